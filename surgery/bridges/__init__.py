@@ -1,0 +1,1 @@
+"""Other model formats, each reached through its makers' own converter."""

@@ -1,0 +1,1 @@
+"""The working graph, and everything that reads, writes, runs or describes it."""

@@ -1,0 +1,162 @@
+"""How a step changed the outer interface.
+
+Replaying a recipe's changes around the untouched original gives the answers that the result must
+match. An oracle takes one dict of feeds per call and the names wanted, and gives one dict of
+values per call. The oracle of a model file is generous, which keeps most changes trivial:
+
+- any tensor of the top graph may be wanted, or be fed in place of what computes it;
+- a random node takes its numbers from the feed named by `randomness.draw_key`;
+- inputs that are left out get made-up values, and feeds that match nothing are ignored.
+
+An oracle may leave out a value that it cannot know at some call.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+
+from surgery.core.graph import Shape
+from surgery.core.weights import Array
+
+Trace: TypeAlias = list[dict[str, Array]]
+Oracle: TypeAlias = Callable[[Trace, Sequence[str]], Trace]
+Conversion: TypeAlias = Callable[[Array], Array]
+
+
+class Change:
+    def adapt(self, before: Oracle) -> Oracle:
+        """The old model behind the new interface."""
+        return before
+
+    def carry(self, feeds: Trace, before: Oracle) -> Trace:
+        """Samples for the old interface, turned into samples for the new one."""
+        return feeds
+
+
+class Reordered(Change):
+    """The same inputs and outputs, in another order."""
+
+
+@dataclass(frozen=True)
+class Dropped(Change):
+    outputs: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Exposed(Change):
+    """Inner tensors became outputs or inputs."""
+
+    outputs: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+
+    def carry(self, feeds: Trace, before: Oracle) -> Trace:
+        if not self.inputs:
+            return feeds
+        return [call | inner for call, inner in zip(feeds, before(feeds, self.inputs), strict=True)]
+
+
+@dataclass(frozen=True)
+class Renamed(Change):
+    names: Mapping[str, str]  # old to new
+
+    def adapt(self, before: Oracle) -> Oracle:
+        old_names = {new: old for old, new in self.names.items()}
+
+        def oracle(feeds: Trace, wanted: Sequence[str]) -> Trace:
+            old_wanted = [old_names.get(name, name) for name in wanted]
+            return _rekey(before(_rekey(feeds, old_names), old_wanted), self.names)
+
+        return oracle
+
+    def carry(self, feeds: Trace, before: Oracle) -> Trace:
+        return _rekey(feeds, self.names)
+
+
+@dataclass(frozen=True)
+class Pinned(Change):
+    values: Mapping[str, Array]
+
+    def adapt(self, before: Oracle) -> Oracle:
+        return lambda feeds, wanted: before([{**call, **self.values} for call in feeds], wanted)
+
+    def carry(self, feeds: Trace, before: Oracle) -> Trace:
+        return [{k: v for k, v in call.items() if k not in self.values} for call in feeds]
+
+
+@dataclass(frozen=True)
+class Narrowed(Change):
+    """Free dimensions were fixed. Samples of another size are cropped or repeated to fit."""
+
+    shapes: Mapping[str, Shape]
+
+    def carry(self, feeds: Trace, before: Oracle) -> Trace:
+        return [{name: self._fit(name, value) for name, value in call.items()} for call in feeds]
+
+    def _fit(self, name: str, value: Array) -> Array:
+        for axis, (have, want) in enumerate(
+            zip(value.shape, self.shapes.get(name, ()), strict=False)
+        ):
+            if isinstance(want, int) and have not in (0, want):
+                value = value.take(np.arange(want), axis, mode="wrap")
+        return value
+
+
+@dataclass(frozen=True)
+class Converted(Change):
+    """Inputs or outputs hold the same information in another form."""
+
+    inputs: Mapping[str, tuple[Conversion, Conversion]] = field(default_factory=dict)  # to new, old
+    outputs: Mapping[str, Conversion] = field(default_factory=dict)  # to new
+
+    def adapt(self, before: Oracle) -> Oracle:
+        to_old = {name: backward for name, (_, backward) in self.inputs.items()}
+        return lambda feeds, wanted: _convert(before(_convert(feeds, to_old), wanted), self.outputs)
+
+    def carry(self, feeds: Trace, before: Oracle) -> Trace:
+        return _convert(feeds, {name: forward for name, (forward, _) in self.inputs.items()})
+
+
+@dataclass(frozen=True)
+class Altered(Change):
+    """The step changes values on purpose, so only the steps around it can be verified."""
+
+    what: str
+
+
+@dataclass(frozen=True)
+class Chain(Change):
+    """Several changes, first to last."""
+
+    changes: Sequence[Change | None]
+
+    def flat(self) -> list[Change]:
+        nested = (c.flat() if isinstance(c, Chain) else [c] for c in self.changes if c)
+        return [change for changes in nested for change in changes]
+
+    def adapt(self, before: Oracle) -> Oracle:
+        for change in self.flat():
+            before = change.adapt(before)
+        return before
+
+    def carry(self, feeds: Trace, before: Oracle) -> Trace:
+        for change in self.flat():
+            feeds, before = change.carry(feeds, before), change.adapt(before)
+        return feeds
+
+
+def _rekey(trace: Trace, names: Mapping[str, str]) -> Trace:
+    return [
+        {name: value for name, value in call.items() if name not in names}
+        | {new: call[old] for old, new in names.items() if old in call}
+        for call in trace
+    ]
+
+
+def _convert(trace: Trace, conversions: Mapping[str, Conversion]) -> Trace:
+    return [
+        call | {name: convert(call[name]) for name, convert in conversions.items() if name in call}
+        for call in trace
+    ]

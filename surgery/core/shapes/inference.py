@@ -1,0 +1,153 @@
+"""The pass itself. It trusts the inputs' shapes and nothing else that a file declares."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from surgery.core.functions import Functions, called_function
+from surgery.core.graph import Dim, Graph, Node, Tensor, Variable
+from surgery.core.protos import read_type
+from surgery.core.shapes import control_flow, values
+from surgery.core.shapes.onnx_rules import Inferred, OnnxRules
+from surgery.core.shapes.rules import RULES, Dims, ShapeConflict
+from surgery.core.symbols import Symbols
+from surgery.core.weights import Array, numpy_dtype
+
+MOST_TRACED_ENTRIES = 1024
+CONTROL_FLOW = {
+    "If": control_flow.infer_if,
+    "Loop": control_flow.infer_loop,
+    "Scan": control_flow.infer_scan,
+}
+
+
+class Inference:
+    """Sets `dtype`, `shape` and, where it is small and known, `value` on each node's outputs."""
+
+    def __init__(self, opsets: Mapping[str, int], functions: Functions) -> None:
+        self.opsets = opsets
+        self.functions = functions
+        self.symbols = Symbols()
+        self.conflicts: dict[Node, str] = {}  # nodes that cannot run on their inputs' shapes
+        self._onnx = OnnxRules(opsets)
+        self._partial: dict[Tensor, Array] = {}
+
+    def run(self, graph: Graph) -> None:
+        self.conflicts.clear()
+        self._partial.clear()
+        self.visit_all(graph)
+
+    def visit_all(self, graph: Graph) -> None:
+        for node in graph.nodes:
+            self.visit(node)
+
+    def visit(self, node: Node) -> None:
+        for output in node.outputs:
+            self.assign(output, Inferred(), None)
+        self.conflicts.pop(node, None)
+        try:
+            if self.functions and called_function(node, self.functions):
+                control_flow.infer_call(node, self)
+            elif self._is_control_flow(node):
+                CONTROL_FLOW[node.op](node, self)
+            elif not node.bodies:
+                self._infer_shapes(node)
+                self._infer_values(node)
+        except ShapeConflict as conflict:
+            self.conflicts[node] = str(conflict)
+        except (IndexError, KeyError, TypeError, ValueError):
+            self.conflicts[node] = "its inputs, outputs and attributes do not fit together"
+        for output in node.outputs:
+            if output.dtype is None and output.declared:
+                output.dtype = read_type(output.declared.type)[0]
+
+    def assign(self, tensor: Variable, like: Tensor | Inferred, dims: Dims | None) -> None:
+        """Give a tensor the type of `like` and these dimensions, each None a new symbol."""
+        tensor.dtype, tensor.other_type, tensor.value = like.dtype, like.other_type, None
+        self._partial.pop(tensor, None)
+        if dims is None:
+            tensor.shape = None
+        else:
+            tensor.shape = tuple(self.symbols.fresh() if dim is None else dim for dim in dims)
+
+    def entries(self, tensor: Tensor | None) -> list[Dim | None] | None:
+        """The entries of a small tensor, with None for each that is unknown."""
+        if tensor is None or tensor.size is None or tensor.size > MOST_TRACED_ENTRIES:
+            return None
+        traced = self._traced(tensor)
+        return [None] * tensor.size if traced is None else traced.ravel().tolist()
+
+    def share_value(self, source: Tensor, destination: Variable) -> None:
+        traced = self._traced(source)
+        if traced is not None:
+            self._remember(destination, traced)
+
+    def _is_control_flow(self, node: Node) -> bool:
+        # Opset 8's Scan has a batch axis and a lengths input that later ones lack.
+        old_scan = node.op == "Scan" and self.opsets[""] < 9
+        return node.op in CONTROL_FLOW and not node.domain and not old_scan
+
+    def _infer_shapes(self, node: Node) -> None:
+        rule = None if node.domain else RULES.get(node.op)
+        ours = rule(node, self.entries, self.symbols) if rule else None
+        for output, inferred in zip(node.outputs, self._onnx.infer(node), strict=True):
+            self.assign(output, inferred, _merge(inferred.shape, ours))
+        if node.op == "Cast" and not node.domain:
+            node.outputs[0].dtype = numpy_dtype(node.attrs["to"])
+        elif rule and node.outputs[0].dtype is None and not node.op.startswith("Non"):
+            node.outputs[0].dtype = node.inputs[0].dtype
+
+    def _infer_values(self, node: Node) -> None:
+        if node.domain:
+            return
+        if node.op in ("Shape", "Size"):
+            self._read_shape(node)
+        elif node.op in values.KERNELS and all(_is_small(output) for output in node.outputs):
+            operands = [self._traced(tensor) for tensor in node.inputs]
+            missing = [i for i, value in enumerate(operands) if value is None and node.input(i)]
+            if missing and (node.op != "Concat" or len(missing) == len(operands)):
+                return
+            for index in missing:
+                operands[index] = np.full(node.inputs[index].static_shape or (), None)
+            results = values.evaluate(node, operands, self.symbols)
+            for output, result in zip(node.outputs, results or (), strict=False):
+                self._remember(output, result)
+
+    def _read_shape(self, node: Node) -> None:
+        shape, output = node.inputs[0].shape, node.outputs[0]
+        output.dtype = control_flow.INT64
+        if shape is None:
+            return
+        part = shape[node.attrs.get("start", 0) : node.attrs.get("end")]
+        entries = np.array(part if node.op == "Shape" else self.symbols.product(shape), object)
+        output.shape = entries.shape
+        self._remember(output, values.settle(entries, np.int64))
+
+    def _traced(self, tensor: Tensor) -> Array | None:
+        if tensor in self._partial:
+            return self._partial[tensor]
+        numeric = tensor.dtype is not None and tensor.dtype.kind in "biuf"
+        return tensor.value if numeric and _is_small(tensor) else None
+
+    def _remember(self, tensor: Variable, value: Array) -> None:
+        if value.dtype == object:
+            self._partial[tensor] = value
+        else:
+            tensor.value = value
+
+
+def _is_small(tensor: Tensor) -> bool:
+    size = tensor.size
+    return size is not None and size <= MOST_TRACED_ENTRIES
+
+
+def _merge(theirs: Dims | None, ours: Dims | None) -> Dims | None:
+    if theirs is None or ours is None or len(theirs) != len(ours):
+        dims = ours if theirs is None else theirs
+    else:
+        dims = [
+            a if isinstance(a, int) or b is None else b for a, b in zip(theirs, ours, strict=True)
+        ]
+    if dims is not None and any(isinstance(dim, int) and dim < 0 for dim in dims):
+        raise ShapeConflict("its input is too small")
+    return dims

@@ -1,0 +1,86 @@
+"""ONNX's own inference for one node, remembered for nodes that are alike."""
+
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple
+
+import onnx
+from onnx import NodeProto, TypeProto, helper, numpy_helper
+
+from surgery.core.graph import Node, Tensor
+from surgery.core.protos import find_schema, is_other_type, make_attribute, read_type, type_of
+from surgery.core.shapes.rules import Dims, ShapeConflict
+from surgery.core.weights import Array, DType
+
+LONGEST_SETTING = 256
+SIZED_BY_FLOATS = frozenset({"OneHot", "Range", "Resize", "Upsample"})
+
+
+class Inferred(NamedTuple):
+    dtype: DType | None = None
+    shape: Dims | None = None
+    other_type: TypeProto | None = None
+
+
+class OnnxRules:
+    def __init__(self, opsets: Mapping[str, int]) -> None:
+        self._opsets = opsets
+        self._seen: dict[Hashable, list[Inferred]] = {}
+
+    def infer(self, node: Node) -> list[Inferred]:
+        opset = self._opsets.get(node.domain, 1)
+        schema = find_schema(node.op, node.domain, opset)
+        if schema is None or any(_is_untyped(tensor) for tensor in node.inputs):
+            return [Inferred()] * len(node.outputs)
+        settings = [_setting(node, tensor) for tensor in node.inputs]
+        key = (
+            schema,
+            repr(node.attrs),
+            *(bool(tensor.name) for tensor in node.outputs),
+            *((t.dtype, t.shape, t.other_type and str(t.other_type)) for t in node.inputs),
+            *(None if value is None else value.tobytes() for value in settings),
+        )
+        if key not in self._seen:
+            self._seen[key] = _ask_onnx(node, schema, opset, settings)
+        return self._seen[key]
+
+
+def _is_untyped(tensor: Tensor) -> bool:
+    return bool(tensor.name) and tensor.dtype is None and tensor.other_type is None
+
+
+def _setting(node: Node, tensor: Tensor) -> Array | None:
+    """The value of an input that may decide a shape."""
+    if tensor.dtype is None or tensor.rank not in (0, 1) or (tensor.size or 0) > LONGEST_SETTING:
+        return None
+    return tensor.value if tensor.dtype.kind == "i" or node.op in SIZED_BY_FLOATS else None
+
+
+def _ask_onnx(
+    node: Node, schema: onnx.defs.OpSchema, opset: int, settings: list[Array | None]
+) -> list[Inferred]:
+    proto = NodeProto(
+        op_type=node.op,
+        domain=node.domain,
+        input=[tensor.name and f"input {i}" for i, tensor in enumerate(node.inputs)],
+        output=[tensor.name and f"output {i}" for i, tensor in enumerate(node.outputs)],
+        attribute=[make_attribute(name, value, schema) for name, value in node.attrs.items()],
+    )
+    inputs = list(zip(proto.input, node.inputs, settings, strict=True))
+    try:
+        types = onnx.shape_inference.infer_node_outputs(
+            schema,
+            proto,
+            {name: type_of(tensor, all_symbols=True) for name, tensor, _ in inputs if name},
+            {name: numpy_helper.from_array(v) for name, _, v in inputs if v is not None},
+            opset_imports=[helper.make_opsetid(node.domain, opset)],
+        )
+    except onnx.shape_inference.InferenceError as error:
+        raise ShapeConflict(str(error).rpartition("Error] ")[2].strip()) from None
+    except (onnx.checker.ValidationError, IndexError, RuntimeError, ValueError):
+        return [Inferred()] * len(node.outputs)  # spelt in a way that its opset does not define
+    found = [types.get(name, TypeProto()) for name in proto.output]
+    smallest = 1 if "Pool" in node.op or "Conv" in node.op else 0
+    sizes = [d for t in found for d in t.tensor_type.shape.dim[1:] if d.HasField("dim_value")]
+    if any(size.dim_value < smallest for size in sizes):
+        raise ShapeConflict("its input is too small")
+    return [Inferred(other_type=t) if is_other_type(t) else Inferred(*read_type(t)) for t in found]

@@ -1,0 +1,133 @@
+"""Shapes that ONNX's own inference misses, because an operand is only partly known."""
+
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
+from typing import TypeAlias
+
+from surgery.core.graph import Dim, Node, Tensor
+from surgery.core.symbols import Symbols, show_shape
+
+Dims: TypeAlias = Sequence[Dim | None]
+Entries: TypeAlias = Callable[[Tensor | None], list[Dim | None] | None]
+Rule: TypeAlias = Callable[[Node, Entries, Symbols], Dims | None]
+
+TO_THE_END = 2**31 - 1
+
+
+class ShapeConflict(Exception):
+    """A node cannot run on the shapes that reach it."""
+
+
+def _reshape(node: Node, entries: Entries, symbols: Symbols) -> Dims | None:
+    source, target = node.inputs[0].shape, entries(node.input(1))
+    if target is None:
+        return None
+    dims = list(target)
+    if not node.attrs.get("allowzero"):
+        for axis in (axis for axis, dim in enumerate(target) if dim == 0):
+            dims[axis] = source[axis] if source is not None and axis < len(source) else None
+    known = [dim for dim in dims if dim is not None and dim != -1]
+    open_count = len(dims) - len(known)
+    if source is None or open_count > 1:
+        return [None if dim == -1 else dim for dim in dims]
+    rest = symbols.quotient(source, known)
+    size, wanted = node.inputs[0].size, symbols.product(known)
+    if size and isinstance(wanted, int) and (rest is None if open_count else size != wanted):
+        asked = tuple("?" if dim is None else dim for dim in target)
+        raise ShapeConflict(f"{show_shape(source)} cannot be reshaped to {show_shape(asked)}")
+    return [rest if dim is None or dim == -1 else dim for dim in dims]
+
+
+def _expand(node: Node, entries: Entries, _: Symbols) -> Dims | None:
+    source, target = node.inputs[0].shape, entries(node.input(1))
+    if source is None or target is None:
+        return None
+    return [_broadcast(a, b) for a, b in zip_longest(source[::-1], target[::-1], fillvalue=1)][::-1]
+
+
+def _broadcast(a: Dim | None, b: Dim | None) -> Dim | None:
+    if a == 1 or a == b:
+        return b
+    if b == 1:
+        return a
+    return next((dim for dim in (a, b) if isinstance(dim, int)), None)
+
+
+def _slice(node: Node, entries: Entries, _: Symbols) -> Dims | None:
+    source = node.inputs[0].shape
+    if source is None:
+        return None
+    starts = node.attrs.get("starts") or entries(node.input(1))
+    ends = node.attrs.get("ends") or entries(node.input(2))
+    if starts is None or ends is None:
+        return [None] * len(source)
+    axes = node.operand(3, "axes", range(len(starts)))
+    steps = node.operand(4, "steps", [1] * len(starts))
+    if axes is None or steps is None:
+        return [None] * len(source)
+    dims: list[Dim | None] = list(source)
+    for start, end, axis, step in zip(starts, ends, axes, steps, strict=True):
+        to_the_end = end == source[axis] or (isinstance(end, int) and end >= TO_THE_END)
+        if not (start == 0 and step == 1 and to_the_end):
+            dims[axis] = None
+    return dims
+
+
+def _flatten(node: Node, _: Entries, symbols: Symbols) -> Dims | None:
+    source, axis = node.inputs[0].shape, node.attrs.get("axis", 1)
+    if source is None:
+        return [None, None]
+    return [symbols.product(source[:axis]), symbols.product(source[axis:])]
+
+
+def _tile(node: Node, entries: Entries, symbols: Symbols) -> Dims | None:
+    source, repeats = node.inputs[0].shape, entries(node.input(1))
+    if source is None or repeats is None:
+        return None
+    pairs = zip(source, repeats, strict=True)
+    return [None if times is None else symbols.product((dim, times)) for dim, times in pairs]
+
+
+def _range(node: Node, entries: Entries, _: Symbols) -> Dims | None:
+    start, limit, step = (entries(tensor) for tensor in node.inputs)
+    return limit if start == [0] and step == [1] else [None]
+
+
+def _resize(node: Node, entries: Entries, _: Symbols) -> Dims | None:
+    if "axes" in node.attrs or node.attrs.get("keep_aspect_ratio_policy", "stretch") != "stretch":
+        return None
+    if sizes := entries(node.input(3)):
+        return sizes
+    source, scales = node.inputs[0].shape, node.operand(min(len(node.inputs) - 1, 2), "scales")
+    if source is None or not scales:
+        return None
+    return [dim if scale == 1 else None for dim, scale in zip(source, scales, strict=True)]
+
+
+def _compress(node: Node, *_: object) -> Dims | None:
+    source, axis = node.inputs[0].shape, node.attrs.get("axis")
+    if axis is None:
+        return [None]
+    return source and [None if i == axis % len(source) else dim for i, dim in enumerate(source)]
+
+
+def _same_as_input(node: Node, *_: object) -> Dims | None:
+    return node.inputs[0].shape
+
+
+RULES: dict[str, Rule] = {
+    "Compress": _compress,
+    "ConstantOfShape": lambda node, entries, _: entries(node.inputs[0]),
+    "Expand": _expand,
+    "Flatten": _flatten,
+    "GroupNormalization": _same_as_input,
+    "MeanVarianceNormalization": _same_as_input,
+    "NonMaxSuppression": lambda *_: [None, 3],
+    "NonZero": lambda node, *_: [node.inputs[0].rank or None, None],
+    "Range": _range,
+    "Reshape": _reshape,
+    "Resize": _resize,
+    "Slice": _slice,
+    "Tile": _tile,
+    "Upsample": _resize,
+}

@@ -1,0 +1,1 @@
+"""Code that drives a written model from the application."""
