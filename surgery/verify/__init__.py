@@ -1,0 +1,1 @@
+"""Compares written files with the untouched original, in onnxruntime."""

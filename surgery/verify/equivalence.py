@@ -1,0 +1,110 @@
+"""Decides whether a result on disk computes what an original on disk does."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+from surgery.core.changes import Chain, Trace
+from surgery.core.errors import NativeError
+from surgery.core.weights import Array
+from surgery.verify.cases import Case, CaseFinder
+from surgery.verify.comparison import Difference, compare, usual_size
+from surgery.verify.evidence import missing_evidence
+from surgery.verify.executor import Executor
+from surgery.verify.sampling import DETECTOR_FLAVOURS, FLAVOURS
+from surgery.verify.ties import answers_on_equal_decisions
+from surgery.verify.tolerance import Tolerance, tolerance_of
+from surgery.verify.verdict import OutputError, Verdict
+
+Samples: TypeAlias = Mapping[str, Trace]  # by file name
+
+ASK_FOR_INPUTS = "pass real inputs with --inputs SAMPLE.npz"
+TIE_NOTE = (
+    "rounding flipped a threshold or a tie; the tensors before it agree within tolerance, "
+    "and what follows agrees on equal inputs"
+)
+
+
+def check_equivalence(
+    original: Executor, changes: Chain, result: Executor, samples: Samples, relative: float | None
+) -> Verdict:
+    finder = _find_cases(original, changes, result, samples)
+    original.close()  # two large models need not be in memory at once
+    if not finder.cases:
+        reason = f"the original does not run on {finder.skipped[0]}; {ASK_FOR_INPUTS}"
+        return Verdict("not verified", reason)
+
+    @functools.cache
+    def tolerance(name: str) -> Tolerance:
+        return tolerance_of(name, (original.program, result.program), relative)
+
+    floors = {name: usual_size(values) for name, values in _answers(finder).items()}
+    errors = dict.fromkeys(finder.wanted, 0.0)
+    notes = [f"skipped, as the original fails on it: {label}" for label in finder.skipped]
+    for case in finder.cases:
+        try:
+            actual = result(case.feeds, finder.wanted)
+        except NativeError as error:
+            return Verdict("differs", f"the result fails on {case.label}: {error.message}")
+        differences = _compare_traces(case.expected, actual, tolerance, floors)
+        if problem := _first_problem(differences, case):
+            retried = answers_on_equal_decisions(
+                original.program, finder.oracle, result, case.feeds, finder.wanted, tolerance
+            )
+            if retried:
+                differences = _compare_traces(retried, actual, tolerance, floors)
+                notes.append(TIE_NOTE)
+            if _first_problem(differences, case):
+                return Verdict("differs", problem)
+        for (name, _), difference in differences.items():
+            errors[name] = max(errors[name], difference.error)
+    lacking = missing_evidence(result.program, _answers(finder))
+    return Verdict(
+        "not verified" if lacking else "verified",
+        lacking and f"{lacking}; {ASK_FOR_INPUTS}",
+        {name: OutputError(error, tolerance(name).relative) for name, error in errors.items()},
+        [case.feeds for case in finder.cases],
+        tuple(dict.fromkeys(notes)),
+    )
+
+
+def _find_cases(
+    original: Executor, changes: Chain, result: Executor, samples: Samples
+) -> CaseFinder:
+    finder = CaseFinder(original, changes, result)
+    for label, sample in samples.items():
+        finder.add_sample(label, sample)
+    for index, flavour in enumerate(FLAVOURS):
+        finder.add_made_up(index, flavour)
+    if not finder.cases:
+        finder.add_made_up_for_original()
+    for flavour in DETECTOR_FLAVOURS:
+        if finder.cases and missing_evidence(result.program, _answers(finder)):
+            finder.add_made_up(0, flavour)
+    return finder
+
+
+def _answers(finder: CaseFinder) -> dict[str, list[Array]]:
+    calls = [call for case in finder.cases for call in case.expected]
+    return {name: [call[name] for call in calls if name in call] for name in finder.wanted}
+
+
+def _compare_traces(
+    expected: Trace,
+    actual: Trace,
+    tolerance: Callable[[str], Tolerance],
+    floors: Mapping[str, float],
+) -> dict[tuple[str, int], Difference]:
+    return {
+        (name, index): compare(value, have[name], tolerance(name), floors[name])
+        for index, (want, have) in enumerate(zip(expected, actual, strict=True))
+        for name, value in want.items()
+    }
+
+
+def _first_problem(differences: Mapping[tuple[str, int], Difference], case: Case) -> str:
+    for (name, index), difference in differences.items():
+        if difference.problem:
+            call = f", call {index + 1}" if index else ""
+            return f'"{name}" {difference.problem} (on {case.label}{call})'
+    return ""

@@ -1,0 +1,52 @@
+"""Whether the original's answers could have shown a fault at all."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from surgery.core.errors import listing
+from surgery.core.program import Program
+from surgery.core.traversal import downstream
+from surgery.core.weights import Array, is_float
+
+SELECTING_OPS = ("Compress", "NonMaxSuppression", "NonZero")
+
+
+def missing_evidence(program: Program, answers: Mapping[str, Sequence[Array]]) -> str:
+    """Why these values of each output prove nothing, or an empty string if they do."""
+    selected = _selected_outputs(program) & answers.keys()
+    if selected and all(_is_padding(value) for name in selected for value in answers[name]):
+        return f"the inputs gave no detections: {listing(sorted(selected))} held nothing"
+    always_empty = {tensor.name for tensor in program.outputs if tensor.size == 0}
+    for name, values in answers.items():
+        if name not in selected | always_empty and all(map(_is_void, values)):
+            return f'the original gave only NaNs or empty tensors for "{name}"'
+    return ""
+
+
+def _selected_outputs(program: Program) -> set[str]:
+    """Outputs that follow a node which picks rows by their values."""
+    names: set[str] = set()
+    for half in program.halves:
+        pickers = [
+            node
+            for node in half.graph.nodes
+            if any(
+                n.op in SELECTING_OPS for n in (node, *(n for b in node.bodies for n in b.walk()))
+            )
+        ]
+        after = downstream(half.graph, pickers)
+        names |= {tensor.name for tensor in half.graph.outputs if tensor.producer in after}
+    return names
+
+
+def _is_void(value: Array) -> bool:
+    if not isinstance(value, np.ndarray):
+        return not value
+    return value.size == 0 or (is_float(value.dtype) and bool(np.isnan(value).all()))
+
+
+def _is_padding(value: Array) -> bool:
+    return _is_void(value) or (
+        isinstance(value, np.ndarray) and bool(np.isin(value, (0, -1)).all())
+    )

@@ -1,0 +1,154 @@
+"""The oracle of a model on disk: it drives the files as a host would."""
+
+import contextlib
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from surgery.core.bundle import Bundle
+from surgery.core.changes import Trace
+from surgery.core.errors import NativeError
+from surgery.core.graph import Variable, redirect
+from surgery.core.load import load
+from surgery.core.program import Program, StateWire
+from surgery.core.runtime import Session
+from surgery.core.save import save
+from surgery.core.traversal import upstream
+from surgery.core.weights import Array
+from surgery.verify.draws import draw_keys, make_pool, share_draws
+from surgery.verify.sampling import bind_sizes, complete_feeds
+
+
+class Executor:
+    """An `Oracle`. With `strict`, each file has to load and run exactly as it is written.
+
+    An original is not held to that: one that onnxruntime refuses runs from a tidied copy.
+    """
+
+    def __init__(self, bundle: Bundle, *, strict: bool) -> None:
+        self.bundle = bundle
+        self.files = [ModelFile(path, strict) for path in (bundle.model, bundle.tail) if path]
+        self.program = self.files[0].program
+        self.program.state = list(bundle.state)
+        self.program.internal_outputs = set(bundle.internal_outputs)
+        self.program.tail = self.files[1].program if bundle.tail else None
+
+    def __call__(self, feeds: Trace, wanted: Sequence[str]) -> Trace:
+        """State starts at its initial value, unless the feeds give another."""
+        results: Trace = []
+        state = {w.input: self._initial(w, feeds[0]) for w in self.bundle.state if feeds}
+        for call in feeds:
+            values = self._step(state | call, [*wanted, *(w.output for w in self.bundle.state)])
+            state = {wire.input: values[wire.output] for wire in self.bundle.state}
+            results.append({name: values[name] for name in wanted})
+        return results
+
+    def has_tensor(self, name: str) -> bool:
+        return any(name in file.tensors for file in self.files)
+
+    def _step(self, feeds: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
+        model, *tails = self.files
+        if not tails:
+            return model.run(feeds, wanted)
+        crossing = [name for name in tails[0].inputs if name in model.outputs]
+        values = model.run(feeds, [*crossing, *(name for name in wanted if name in model.tensors)])
+        return values | tails[0].run(feeds | values, [n for n in wanted if n not in values])
+
+    def _initial(self, wire: StateWire, feeds: Mapping[str, Array]) -> Array:
+        tensor = self.files[0].tensors[wire.input]
+        sizes = bind_sizes(self.program.graph.inputs, feeds)
+        shape = [sizes.get(dim, 1) if isinstance(dim, str) else dim for dim in tensor.shape or ()]
+        return np.full(shape, 0 if wire.initial is None else wire.initial, tensor.dtype)
+
+    def close(self) -> None:
+        """Free the runtime's memory. The executor still works afterwards."""
+        for file in self.files:
+            file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class ModelFile:
+    """One ONNX file. It runs as it is, unless draws or inner tensors call for an edited copy."""
+
+    def __init__(self, path: Path, strict: bool) -> None:
+        self.path = path
+        self.program = load(path)
+        self.program.inline_functions()
+        graph = self.program.graph
+        self.inputs = [tensor.name for tensor in graph.inputs]
+        self.outputs = [tensor.name for tensor in graph.outputs]
+        self.tensors = {tensor.name: tensor for tensor in graph.own_tensors()}
+        self.draws = draw_keys(self.program)
+        self._strict = strict
+        self._loads = False
+        self._sessions: dict[object, tuple[Session, list[str]]] = {}
+        self._resources = contextlib.ExitStack()
+
+    def run(self, feeds: Mapping[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
+        wanted = list(dict.fromkeys(wanted))
+        if missing := [name for name in wanted if name not in self.tensors]:
+            raise NativeError(f'it has no output "{missing[0]}"')
+        feeds = complete_feeds(self.program, feeds)
+        feeds |= {k: make_pool(k, normal) for k, normal in self.draws.items() if k not in feeds}
+        fed = {n: v for n, v in feeds.items() if n in self.tensors and n not in self.inputs}
+        if self.draws or fed or not set(wanted) <= set(self.outputs):
+            if self._strict and not self._loads:
+                self._as_written().load()
+                self._loads = True
+        else:
+            try:
+                return self._as_written().run({name: feeds[name] for name in self.inputs}, wanted)
+            except NativeError:
+                if self._strict:
+                    raise
+        session, inputs = self._edited(fed, wanted)
+        return session.run({name: feeds[name] for name in inputs}, wanted)
+
+    def close(self) -> None:
+        self._sessions.clear()
+        self._resources.close()
+
+    def _as_written(self) -> Session:
+        if None not in self._sessions:
+            self._sessions[None] = self._open(self.path), self.inputs
+        return self._sessions[None][0]
+
+    def _edited(self, fed: Mapping[str, Array], wanted: Sequence[str]) -> tuple[Session, list[str]]:
+        key = frozenset(fed), frozenset(wanted)
+        if key not in self._sessions:
+            program = _probe(self.program.copy(), fed, wanted)
+            folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="surgery-"))
+            path = save(program, Path(folder, "probe.onnx"))[0]
+            self._sessions[key] = self._open(path), [t.name for t in program.graph.inputs]
+        return self._sessions[key]
+
+    def _open(self, path: Path) -> Session:
+        return self._resources.enter_context(contextlib.closing(Session(path)))
+
+
+def _probe(program: Program, fed: Mapping[str, Array], wanted: Sequence[str]) -> Program:
+    """Make `fed` inputs and `wanted` the outputs, and share the random draws."""
+    program.state, program.tail = [], None
+    graph = program.graph
+    tensors = {tensor.name: tensor for tensor in graph.all_tensors()}
+    for name, value in fed.items():
+        computed, tensors[name] = tensors[name], Variable(name, value.dtype)
+        computed.name = program.tensor_names.fresh(name)
+        redirect(computed, tensors[name])
+        graph.inputs.append(tensors[name])
+    graph.outputs = [tensors[name] for name in wanted]
+    for tensor in tensors.values():
+        tensor.declared = None
+    share_draws(program)
+    _, needed = upstream(graph.outputs)
+    graph.inputs = [tensor for tensor in graph.inputs if tensor in needed]
+    program.tidy()
+    return program

@@ -1,0 +1,92 @@
+"""What an input means, judged by its name and by what reads it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from surgery.core.graph import Node, Tensor, Variable
+from surgery.core.weights import is_float
+
+PASS_ALONG = frozenset(
+    {"Cast", "Concat", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Split", "Squeeze"}
+    | {"Tile", "Transpose", "Unsqueeze"}
+)
+
+
+@dataclass(frozen=True)
+class Role:
+    kind: Literal["signal", "uniform", "mask", "fraction", "integer", "choice"]
+    low: int = 0  # for an integer, both ends included
+    high: int = 1
+    choices: tuple[float, ...] = ()
+
+
+SIGNAL = Role("signal")
+
+
+def role_of(tensor: Variable) -> Role:
+    name, uses = tensor.name.lower(), list(_uses(tensor))
+    whole = not is_float(tensor.dtype) or any(not is_float(t.dtype) for t, _, _ in uses)
+    if "mask" in name or tensor.dtype == bool:
+        return Role("mask")
+    if whole:
+        return _whole_number_role(tensor, uses)
+    if re.search("uniform", name):
+        return Role("uniform")
+    if tensor.size == 1 and re.search("thr|iou|conf|score|ratio|prob", name):
+        return Role("fraction")
+    if any(node.op == "NonMaxSuppression" and index > 2 for _, node, index in uses):
+        return Role("fraction")
+    return SIGNAL
+
+
+def _whole_number_role(tensor: Variable, uses: list[tuple[Tensor, Node, int]]) -> Role:
+    roles = [role for _, node, index in uses if (role := _demand(node, index))]
+    ranges = [role for role in roles if role.kind == "integer"]
+    if ranges:
+        return min(ranges, key=lambda role: role.high)
+    if roles and tensor.size == 1:
+        return Role("choice", choices=tuple(c for role in roles for c in role.choices))
+    if is_float(tensor.dtype):
+        return SIGNAL
+    if re.search("len|size|count|num|steps", tensor.name.lower()):
+        return Role("integer", 1, 1)
+    if tensor.dtype is not None and tensor.dtype.itemsize == 1:
+        return Role("integer", 0, 255) if tensor.dtype.kind == "u" else Role("integer", -128, 127)
+    return Role("integer", 1, 3) if tensor.size == 1 else Role("integer", 0, 3)
+
+
+def _demand(node: Node, index: int) -> Role | None:
+    """What this input of this node has to hold."""
+    first = node.inputs[0]
+    match node.op, index:
+        case "Gather" | "GatherElements", 1:
+            count = first.shape[node.attrs.get("axis", 0)] if first.shape else 1
+            return Role("integer", 0, count - 1 if isinstance(count, int) else 0)
+        case "OneHot", 0 if (depth := node.inputs[1].value) is not None:
+            return Role("integer", 0, int(depth.max()) - 1)
+        case ("LSTM" | "GRU" | "RNN", 4):
+            steps = first.shape[node.attrs.get("layout", 0)] if first.shape else 1
+            return Role("integer", 1, steps if isinstance(steps, int) else 3)
+        case "NonMaxSuppression", 2:
+            return Role("integer", 10, 30)
+        case "Equal", _ if (other := node.inputs[1 - index].value) is not None:
+            if other.size == 1:
+                return Role("choice", choices=(other.item(),))
+            return Role("integer", int(other.min()), int(other.max()))
+    return None
+
+
+def _uses(tensor: Tensor) -> Iterator[tuple[Tensor, Node, int]]:
+    """Where the input's values arrive unchanged: the tensor, its reader and the position."""
+    seen, stack = {tensor}, [tensor]
+    while stack:
+        current = stack.pop()
+        for node in current.consumers:
+            index = node.inputs.index(current)
+            if node.op in PASS_ALONG and (index == 0 or node.op == "Concat"):
+                stack += [output for output in node.outputs if output not in seen]
+                seen.update(node.outputs)
+            else:
+                yield current, node, index

@@ -1,0 +1,24 @@
+"""The outcome of verification, as a plain value."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from surgery.core.changes import Trace
+
+
+@dataclass(frozen=True)
+class OutputError:
+    """Both figures are shares of the output's largest value."""
+
+    error: float
+    tolerance: float
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Literal["verified", "not verified", "differs"]
+    reason: str = ""
+    outputs: dict[str, OutputError] = field(default_factory=dict)
+    cases: list[Trace] = field(default_factory=list, repr=False)
+    notes: tuple[str, ...] = ()
+    first_bad_step: str = ""
