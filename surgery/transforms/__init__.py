@@ -1,0 +1,1 @@
+"""Recipe steps, one to a file. Importing a module registers its step."""

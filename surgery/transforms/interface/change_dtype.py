@@ -1,0 +1,55 @@
+"""Another element type at the boundary."""
+
+from collections.abc import Mapping
+from dataclasses import field
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from surgery.core.changes import Change, Conversion, Converted
+from surgery.core.graph import Tensor
+from surgery.core.program import Program
+from surgery.core.steps import transform
+from surgery.core.weights import DType
+from surgery.transforms.interface.ports import Adapter, adapt_input, adapt_output
+
+TypeName: TypeAlias = Literal[
+    "bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16"
+]
+
+
+@transform("change_dtype")
+class ChangeDtype:
+    """Give inputs and outputs another element type. Values are cast, never scaled.
+
+    Options:
+        inputs: A type per input.
+        outputs: A type per output.
+    """
+
+    inputs: Mapping[str, TypeName] = field(default_factory=dict)
+    outputs: Mapping[str, TypeName] = field(default_factory=dict)
+
+    def apply(self, program: Program) -> Change:
+        inputs = {program.find_input(name): np.dtype(to) for name, to in self.inputs.items()}
+        outputs = {program.find_output(name): np.dtype(to) for name, to in self.outputs.items()}
+        change = Converted(
+            {t.name: (_astype(to), _astype(t.dtype)) for t, to in inputs.items()},
+            {t.name: _astype(to) for t, to in outputs.items()},
+        )
+        for tensor, dtype in inputs.items():
+            if tensor.dtype != dtype:
+                adapt_input(program, tensor, dtype, tensor.shape, _cast(tensor.dtype))
+        output: Tensor
+        for output, dtype in outputs.items():
+            if output.dtype != dtype:
+                adapt_output(program, output, _cast(dtype))
+        return change
+
+
+def _astype(dtype: DType | None) -> Conversion:
+    return lambda value: value.astype(dtype)
+
+
+def _cast(dtype: DType | None) -> Adapter:
+    return lambda builder, tensor: builder.cast(tensor, np.dtype(dtype))

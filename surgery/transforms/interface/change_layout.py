@@ -1,0 +1,63 @@
+"""Channels first or channels last at the boundary."""
+
+from collections.abc import Mapping
+from dataclasses import field
+from typing import Literal, TypeAlias
+
+from surgery.core.changes import Change, Conversion, Converted
+from surgery.core.errors import SurgeryError
+from surgery.core.graph import Tensor
+from surgery.core.program import Program
+from surgery.core.steps import transform
+from surgery.core.symbols import show_shape
+from surgery.transforms.interface.ports import Adapter, adapt_input, adapt_output
+
+Layout: TypeAlias = Literal["NCHW", "NHWC"]
+
+PERMUTATION_TO = {"NHWC": (0, 2, 3, 1), "NCHW": (0, 3, 1, 2)}
+OTHER = {"NHWC": "NCHW", "NCHW": "NHWC"}
+
+
+@transform("change_layout")
+class ChangeLayout:
+    """Turn rank-4 inputs and outputs between NCHW and NHWC.
+
+    Options:
+        inputs: The new layout per input, which is taken to have the other one now.
+        outputs: The new layout per output, likewise.
+    """
+
+    inputs: Mapping[str, Layout] = field(default_factory=dict)
+    outputs: Mapping[str, Layout] = field(default_factory=dict)
+
+    def apply(self, program: Program) -> Change:
+        inputs = {program.find_input(name): layout for name, layout in self.inputs.items()}
+        outputs = {program.find_output(name): layout for name, layout in self.outputs.items()}
+        for port in (*inputs, *outputs):
+            _require_rank_4(port)
+        change = Converted(
+            {t.name: (_array_to(to), _array_to(OTHER[to])) for t, to in inputs.items()},
+            {t.name: _array_to(to) for t, to in outputs.items()},
+        )
+        for tensor, layout in inputs.items():
+            shape = tuple((tensor.shape or ())[axis] for axis in PERMUTATION_TO[layout])
+            adapt_input(program, tensor, tensor.dtype, shape, _tensor_to(OTHER[layout]))
+        for output, layout in outputs.items():
+            adapt_output(program, output, _tensor_to(layout))
+        return change
+
+
+def _require_rank_4(tensor: Tensor) -> None:
+    if tensor.rank != 4:
+        raise SurgeryError(
+            f'"{tensor.name}" is {show_shape(tensor.shape)}, and a layout needs rank 4',
+            "name an image input or a feature map",
+        )
+
+
+def _array_to(layout: str) -> Conversion:
+    return lambda value: value.transpose(PERMUTATION_TO[layout]).copy()
+
+
+def _tensor_to(layout: str) -> Adapter:
+    return lambda builder, tensor: builder.transpose(tensor, PERMUTATION_TO[layout])

@@ -1,0 +1,108 @@
+"""Inner tensors as outputs, and the part of a model between named tensors."""
+
+from collections.abc import Iterable
+
+from surgery.core.changes import Chain, Change, Exposed
+from surgery.core.errors import SurgeryError, listing
+from surgery.core.graph import Tensor, Variable, redirect
+from surgery.core.program import Program
+from surgery.core.steps import transform
+from surgery.core.symbols import own_symbols
+from surgery.core.traversal import downstream, upstream
+from surgery.transforms.interface.select_outputs import drop_outputs
+
+
+@transform("expose_tensors")
+class ExposeTensors:
+    """Make inner tensors outputs, after the existing ones.
+
+    Options:
+        names: The tensors. Netron shows their names on a node's outputs.
+    """
+
+    names: tuple[str, ...]
+
+    def apply(self, program: Program) -> Change:
+        tensors = _find_typed(program, self.names)
+        new = [tensor for tensor in tensors if tensor not in program.outputs]
+        program.graph.outputs += [tensor for tensor in new if tensor not in program.graph.outputs]
+        program.internal_outputs -= {tensor.name for tensor in new}
+        return Exposed(outputs=tuple(tensor.name for tensor in new))
+
+
+@transform("cut")
+class Cut:
+    """Keep only the part of the model between the named tensors.
+
+    Any other tensor that crosses a cut at `inputs` becomes an input too.
+
+    Options:
+        inputs: Tensors that become inputs. By default the model starts where it did.
+        outputs: Tensors that become the only outputs. By default the model ends where it did.
+    """
+
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.inputs and not self.outputs:
+            raise SurgeryError("there is nothing to cut at", "give inputs, outputs or both")
+
+    def apply(self, program: Program) -> Change:
+        if program.tail or program.state:
+            raise SurgeryError("the model already has state or a tail", "move this step earlier")
+        starts, ends = _find_typed(program, self.inputs), _find_typed(program, self.outputs)
+        ends = ends or program.outputs
+        _, needed = upstream(ends, stop=starts)
+        if unread := [tensor.name for tensor in starts if tensor not in needed]:
+            raise SurgeryError(f"no output depends on {listing(unread)}", "name an earlier tensor")
+        crossing = _crossing(program, starts, ends)
+        if crossing:
+            names = listing(tensor.name for tensor in crossing)
+            program.notes.append(f"also crossing the cut, and so now fed too: {names}")
+        fed = [t for t in _typed((*starts, *crossing)) if t not in program.graph.inputs]
+        exposed = tuple(tensor.name for tensor in ends if tensor not in program.outputs)
+        dropped = [tensor for tensor in program.outputs if tensor not in ends]
+        program.graph.outputs = [*dropped, *ends]
+        for tensor in fed:
+            _make_input(program, tensor)
+        return Chain(
+            [
+                Exposed(exposed, tuple(tensor.name for tensor in fed)),
+                drop_outputs(program, dropped, keep_inputs=False),
+            ]
+        )
+
+
+def _crossing(program: Program, starts: list[Tensor], ends: list[Tensor]) -> list[Tensor]:
+    """What the kept nodes read from nodes in front of the cut. Constant branches just stay."""
+    graph = program.graph
+    fed = downstream(graph, (node for tensor in graph.inputs for node in tensor.consumers))
+    behind = downstream(graph, (node for tensor in starts for node in tensor.consumers))
+    front = (upstream(starts)[0] & fed) - behind
+    made_in_front = [tensor for node in graph.nodes if node in front for tensor in node.outputs]
+    _, reached = upstream(ends, stop={*starts, *made_in_front})
+    return [tensor for tensor in made_in_front if tensor in reached and tensor not in starts]
+
+
+def _make_input(program: Program, tensor: Tensor) -> None:
+    graph = program.graph
+    fed = Variable(tensor.name, tensor.dtype, own_symbols(tensor.shape or (), tensor.name))
+    redirect(tensor, fed)
+    graph.inputs.append(fed)
+    graph.outputs = [fed if output is tensor else output for output in graph.outputs]
+
+
+def _find_typed(program: Program, names: Iterable[str]) -> list[Tensor]:
+    return _typed(dict.fromkeys(map(program.find_tensor, names)))
+
+
+def _typed(tensors: Iterable[Tensor]) -> list[Tensor]:
+    found = list(tensors)
+    for tensor in found:
+        if tensor.dtype is None or (tensor.shape is None and tensor.declared is None):
+            raise SurgeryError(
+                f'the type or rank of "{tensor.name}" cannot be inferred',
+                "run pin_inputs, fix_shapes and fold_constants first, or choose another tensor",
+            )
+    return found

@@ -1,0 +1,103 @@
+"""Free dimensions become numbers."""
+
+from collections.abc import Mapping
+from dataclasses import field
+
+from surgery.core.changes import Change, Narrowed
+from surgery.core.conventions import BATCH_NAME, TIME_NAME
+from surgery.core.errors import SurgeryError, listing, suggest
+from surgery.core.graph import Dim, Shape, Variable
+from surgery.core.names import find
+from surgery.core.program import Port, Program
+from surgery.core.steps import transform
+from surgery.core.symbols import is_named, show_shape
+
+
+@transform("fix_shapes")
+class FixShapes:
+    """Give free dimensions of the inputs fixed sizes.
+
+    Options:
+        batch: The size of every input's batch: a dimension named like one, or else axis 0.
+        shapes: A whole shape per input. A name or -1 leaves that dimension free.
+        dims: A size per dimension name.
+    """
+
+    batch: int | None = None
+    shapes: Mapping[str, tuple[int | str, ...]] = field(default_factory=dict)
+    dims: Mapping[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        sizes = [
+            *self.dims.values(),
+            *(d for shape in self.shapes.values() for d in shape if d != -1),
+        ]
+        if self.batch is None and not self.shapes and not self.dims:
+            raise SurgeryError("no size is given", "give batch, shapes or dims")
+        if any(isinstance(size, int) and size < 1 for size in (self.batch, *sizes)):
+            raise SurgeryError("a size is below 1", "give sizes of 1 or more")
+
+    def apply(self, program: Program) -> Change:
+        inputs = list(dict.fromkeys((*program.graph.inputs, *program.inputs)))
+        given = {find(name, inputs, "input"): shape for name, shape in self.shapes.items()}
+        sizes = self._named_sizes(inputs)
+        shapes = {tensor: _merge(tensor, shape, sizes) for tensor, shape in given.items()}
+        if self.batch is not None:
+            sizes = dict.fromkeys(self._batch_dims(inputs), self.batch) | sizes
+        for tensor in inputs:
+            shape = shapes.get(tensor, tensor.shape)
+            if shape is not None:
+                shapes[tensor] = tuple(sizes.get(d, d) if isinstance(d, str) else d for d in shape)
+        with program.refusing_new_conflicts("give the sizes that the model was built for"):
+            for tensor, shape in shapes.items():
+                tensor.shape = shape
+        if free := [Port.of(tensor) for tensor in inputs if tensor.static_shape is None]:
+            program.notes.append(f"sizes are still free in {listing(free)}")
+        return Narrowed({tensor.name: shape for tensor, shape in shapes.items()})
+
+    def _named_sizes(self, inputs: list[Variable]) -> dict[str, int]:
+        known = [str(dim) for tensor in inputs for dim in tensor.shape or () if is_named(dim)]
+        for name in self.dims:
+            if name not in known:
+                help = suggest(name, dict.fromkeys(known), "named dimensions")
+                raise SurgeryError(f'no input has a dimension called "{name}"', help)
+        return dict(self.dims)
+
+    def _batch_dims(self, inputs: list[Variable]) -> list[str]:
+        dims: list[str] = []
+        for tensor in inputs:
+            shape = tensor.shape or ()
+            named = [
+                d for d in shape if isinstance(d, str) and BATCH_NAME.fullmatch(d) and is_named(d)
+            ]
+            leading = [d for d in shape[:1] if isinstance(d, str)]
+            dims += named or [d for d in leading if not (is_named(d) and TIME_NAME.fullmatch(d))]
+        first = next((tensor for tensor in inputs if tensor.shape), None)
+        if not dims and first and first.shape and self.batch not in (1, first.shape[0]):
+            raise SurgeryError(
+                f"the model has no free batch to set to {self.batch}: it takes {Port.of(first)}",
+                "export it with that batch size, or with a dynamic one",
+            )
+        return dims
+
+
+def _merge(tensor: Variable, given: Shape, sizes: dict[str, int]) -> Shape:
+    """The input's new shape. Sizes that it settles for other inputs are added to `sizes`."""
+    free = tuple(f"?{tensor.name}[{axis}]" for axis in range(len(given)))
+    current = free if tensor.shape is None else tensor.shape
+    contradiction = SurgeryError(
+        f"the shape {show_shape(given)} contradicts the input {Port.of(tensor)}",
+        "keep its rank and its fixed sizes, and give equal sizes to dimensions of one name",
+    )
+    if len(current) != len(given):
+        raise contradiction
+    settled = dict(sizes)
+    merged: list[Dim] = []
+    for old, new in zip(current, given, strict=True):
+        if isinstance(new, int) and new != -1:
+            if (settled.get(old, new) if isinstance(old, str) else old) != new:
+                raise contradiction
+            if isinstance(old, str):
+                sizes[old] = new
+        merged.append(old if new in (-1, "?") or isinstance(old, int) else new)
+    return tuple(merged)

@@ -1,0 +1,100 @@
+"""New names and a new order for inputs, outputs and free dimensions."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import field, replace
+from typing import TypeVar
+
+from surgery.core.changes import Change, Renamed, Reordered
+from surgery.core.errors import SurgeryError, suggest
+from surgery.core.graph import Tensor
+from surgery.core.names import find
+from surgery.core.program import Program
+from surgery.core.protos import read_type
+from surgery.core.steps import transform
+
+T = TypeVar("T", bound=Tensor)
+
+
+@transform("rename")
+class Rename:
+    """Rename inputs, outputs and free dimensions.
+
+    Options:
+        inputs: Old name to new name.
+        outputs: Old name to new name.
+        dims: Old name to new name. Giving two dimensions one name promises that they are equal.
+    """
+
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    outputs: Mapping[str, str] = field(default_factory=dict)
+    dims: Mapping[str, str] = field(default_factory=dict)
+
+    def apply(self, program: Program) -> Change:
+        inputs = {*program.graph.inputs, *program.inputs}
+        outputs = {*program.graph.outputs, *program.outputs}
+        names = {find(old, inputs, "input").name: new for old, new in self.inputs.items()}
+        names |= {find(old, outputs, "output").name: new for old, new in self.outputs.items()}
+        counts = Counter(names.get(name, name) for name in {t.name for t in inputs | outputs})
+        for name in names.values():
+            if not name or counts[name] > 1:
+                raise SurgeryError(f'the name "{name}" is empty or taken', "choose another name")
+        _rename_dims(program, self.dims)
+        return rename_ports(program, names)
+
+
+def rename_ports(program: Program, names: Mapping[str, str]) -> Renamed:
+    """An inner tensor that has one of the new names gives way at the next clean-up."""
+    for half in program.halves:
+        for tensor in {*half.graph.inputs, *half.graph.outputs}:
+            tensor.name = names.get(tensor.name, tensor.name)
+    program.internal_outputs = {names.get(name, name) for name in program.internal_outputs}
+    program.state = [
+        replace(w, input=names.get(w.input, w.input), output=names.get(w.output, w.output))
+        for w in program.state
+    ]
+    return Renamed(dict(names))
+
+
+def _rename_dims(program: Program, dims: Mapping[str, str]) -> None:
+    ports = [t for half in program.halves for t in (*half.graph.inputs, *half.graph.outputs)]
+    declared = [tensor.declared for tensor in ports if tensor.declared]
+    known = {d for info in declared for d in read_type(info.type)[1] or () if isinstance(d, str)}
+    known |= {d for t in program.graph.inputs for d in t.shape or () if isinstance(d, str)}
+    for name in dims.keys() - known:
+        public = sorted(dim for dim in known if not dim.startswith("?"))
+        raise SurgeryError(f'no dimension is called "{name}"', suggest(name, public, "dimensions"))
+    for info in declared:
+        for dim in info.type.tensor_type.shape.dim:
+            if dim.dim_param in dims:
+                dim.dim_param = dims[dim.dim_param]
+    for tensor in (tensor for half in program.halves for tensor in half.graph.inputs):
+        if tensor.shape:
+            tensor.shape = tuple(dims.get(d, d) if isinstance(d, str) else d for d in tensor.shape)
+
+
+@transform("reorder")
+class Reorder:
+    """Put inputs and outputs in a new order. Those not named follow, in their old order.
+
+    Options:
+        inputs: The first inputs.
+        outputs: The first outputs.
+    """
+
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+
+    def apply(self, program: Program) -> Change:
+        inputs = [find(n, (*program.graph.inputs, *program.inputs), "input") for n in self.inputs]
+        outputs = [
+            find(n, (*program.graph.outputs, *program.outputs), "output") for n in self.outputs
+        ]
+        for half in program.halves:
+            half.graph.inputs = _ordered(half.graph.inputs, inputs)
+            half.graph.outputs = _ordered(half.graph.outputs, outputs)
+        return Reordered()
+
+
+def _ordered(tensors: Sequence[T], first: list[T]) -> list[T]:
+    return sorted(tensors, key=lambda t: first.index(t) if t in first else len(first))

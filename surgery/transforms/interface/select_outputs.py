@@ -1,0 +1,117 @@
+"""Fewer outputs, and nothing that only the others needed."""
+
+from collections.abc import Collection
+
+from surgery.core.changes import Change, Dropped
+from surgery.core.conventions import is_policy_constant, state_pairs_by_name
+from surgery.core.errors import SurgeryError, listing
+from surgery.core.graph import Constant, Tensor
+from surgery.core.program import Program
+from surgery.core.steps import transform
+from surgery.core.traversal import upstream
+
+
+@transform("keep_outputs")
+class KeepOutputs:
+    """Keep the named outputs and delete whatever only the others needed.
+
+    Options:
+        names: The outputs to keep. They stay in the model's own order.
+        keep_constants: Also keep ML-Agents' constants, such as `version_number`.
+        keep_state: Also keep the state that those outputs need, such as `recurrent_out`.
+        keep_inputs: Keep inputs that nothing reads any more.
+    """
+
+    names: tuple[str, ...]
+    keep_constants: bool = True
+    keep_state: bool = True
+    keep_inputs: bool = False
+
+    def apply(self, program: Program) -> Change:
+        if not self.names:
+            raise SurgeryError("no output is named", f"choose from {_output_names(program)}")
+        kept = {_find_output(program, name).name for name in self.names}
+        if self.keep_state:
+            kept |= _state_needed_by(kept, program)
+        if self.keep_constants:
+            kept |= {tensor.name for tensor in program.outputs if is_policy_constant(tensor.name)}
+        else:
+            _forget_constants(program, {c.name for c in program.graph.constants} - kept)
+        dropped = [tensor for tensor in program.outputs if tensor.name not in kept]
+        return drop_outputs(program, dropped, keep_inputs=self.keep_inputs)
+
+
+@transform("drop_outputs")
+class DropOutputs:
+    """Delete the named outputs and whatever only they needed.
+
+    Options:
+        names: The outputs to drop.
+        keep_inputs: Keep inputs that nothing reads any more.
+    """
+
+    names: tuple[str, ...]
+    keep_inputs: bool = False
+
+    def apply(self, program: Program) -> Change:
+        dropped = [program.find_output(name) for name in self.names]
+        if set(dropped) == set(program.outputs):
+            raise SurgeryError("that would drop every output", "leave at least one")
+        _forget_constants(program, {tensor.name for tensor in dropped})
+        return drop_outputs(program, dropped, keep_inputs=self.keep_inputs)
+
+
+@transform("drop_unused_inputs")
+class DropUnusedInputs:
+    """Delete the inputs that no output depends on."""
+
+    def apply(self, program: Program) -> Change:
+        return drop_outputs(program, (), keep_inputs=False)
+
+
+def drop_outputs(program: Program, dropped: Collection[Tensor], *, keep_inputs: bool) -> Dropped:
+    names = tuple(tensor.name for tensor in dropped)
+    read_by_tail = {tensor.name for tensor in program.tail.graph.inputs} if program.tail else set()
+    program.internal_outputs |= read_by_tail.intersection(names)
+    for half in program.halves:
+        half.graph.outputs = [
+            t for t in half.graph.outputs if t not in dropped or t.name in program.internal_outputs
+        ]
+    if keep_inputs:
+        return Dropped(names)
+    program.trim_interface()
+    needed = {tensor for half in program.halves for tensor in upstream(half.graph.outputs)[1]}
+    unused = [tensor for tensor in program.inputs if tensor not in needed]
+    for half in program.halves:
+        half.graph.inputs = [tensor for tensor in half.graph.inputs if tensor not in unused]
+    return Dropped(names, tuple(tensor.name for tensor in unused))
+
+
+def _find_output(program: Program, name: str) -> Tensor:
+    """Naming a state output is allowed; it stays for as long as it is needed."""
+    wired = {wire.output for wire in program.state}
+    matches = [t for t in program.graph.outputs if t.name in wired & {name, f"{name}:0"}]
+    return matches[0] if matches else program.find_output(name)
+
+
+def _state_needed_by(kept: set[str], program: Program) -> set[str]:
+    pairs = state_pairs_by_name((t.name for t in program.inputs), (t.name for t in program.outputs))
+    if program.tail:
+        _, read = upstream(tensor for tensor in program.tail.outputs if tensor.name in kept)
+        kept = kept | ({tensor.name for tensor in read} & program.internal_outputs)
+    state = program.with_their_state(kept, pairs)[0] - kept
+    if state:
+        program.notes.append(f"kept {listing(sorted(state))}, the state that the next call needs")
+    return state
+
+
+def _forget_constants(program: Program, names: set[str]) -> None:
+    """ML-Agents' constants outlive clean-up for as long as the graph lists them."""
+    kept: list[Constant] = [
+        c for c in program.graph.constants if not (c.name in names and is_policy_constant(c.name))
+    ]
+    program.graph.constants = kept
+
+
+def _output_names(program: Program) -> str:
+    return listing(tensor.name for tensor in program.outputs)

@@ -1,0 +1,1 @@
+"""Steps that compute the same with less."""

@@ -1,0 +1,135 @@
+"""Computes once, in a single pass, whatever does not depend on the inputs' values."""
+
+from collections.abc import Hashable, Sequence
+
+from surgery.core.builder import Builder
+from surgery.core.conventions import is_policy_constant
+from surgery.core.graph import Constant, Graph, Node, Tensor, take_over
+from surgery.core.program import Program
+from surgery.core.randomness import holds_random
+from surgery.core.shapes.control_flow import chosen_branch
+from surgery.core.steps import transform
+from surgery.core.weights import Array
+from surgery.transforms.optimise.evaluation import evaluate
+from surgery.transforms.optimise.shortcuts import fix_reshape_target, passed_through
+
+QUANTISING_OPS = frozenset({"DequantizeLinear", "DynamicQuantizeLinear", "QuantizeLinear"})
+
+
+@transform("fold_constants")
+class FoldConstants:
+    """Replace shape arithmetic and other fixed computations by their values.
+
+    Functions, and any If whose condition is known, are inlined, and nodes that do nothing go.
+    A free batch stays free. Random nodes and quantised weights are left alone.
+
+    Options:
+        max_growth: The most bytes that one folded node may add to the file.
+    """
+
+    max_growth: int = 32 * 1024
+
+    def apply(self, program: Program) -> None:
+        for half in program.halves:
+            half.inline_functions()
+            _Folder(half, self.max_growth).fold(half.graph)
+            _store_plainly(half.graph)
+
+
+class _Folder:
+    def __init__(self, program: Program, max_growth: int) -> None:
+        self._program = program
+        self._max_growth = max_growth
+        self._folded: dict[Hashable, Sequence[Tensor]] = {}
+
+    def fold(self, graph: Graph) -> None:
+        waiting, graph.nodes = graph.nodes[::-1], []
+        outputs = set(graph.outputs)
+        while waiting:
+            node = waiting.pop()
+            if node.op == "If" and not node.domain and (branch := chosen_branch(node)):
+                waiting += _inline(node, branch)[::-1]
+                continue
+            # A loop's shapes have to settle before anything inside it is taken as known.
+            self._program.inference.visit(node)
+            builder = Builder(self._program, node.name, graph)
+            results = self._constants(node) or passed_through(node)
+            if results and (node.op != "Identity" or node.outputs[0] not in outputs):
+                builder.replace(node, results)
+                continue
+            for body in node.bodies:
+                self.fold(body)
+            fix_reshape_target(node, builder)
+            graph.nodes.append(node)
+
+    def _constants(self, node: Node) -> Sequence[Tensor] | None:
+        if node.op == "Identity" or _is_quantised(node) or holds_random(node):
+            return None
+        known = [output.value for output in node.outputs]
+        if all(value is not None for value in known):
+            return _named(node, known)
+        inputs = node.reads()
+        if not all(isinstance(tensor, Constant) for tensor in inputs):
+            return None
+        key = node.op, node.domain, repr(node.attrs), len(node.outputs), *node.inputs
+        if node.bodies or key not in self._folded:
+            # An input that other nodes will go on reading stays in the file.
+            freed = sum(t.nbytes for t in set(inputs) if all(map(_will_fold, t.consumers)))
+            values = evaluate(node, self._program, freed + self._max_growth)
+            if values is None:
+                return None
+            self._folded[key] = _named(node, values)
+        return self._folded[key]
+
+
+def _named(node: Node, values: Sequence[Array | None]) -> list[Tensor]:
+    pairs = zip(node.outputs, values, strict=True)
+    return [tensor if value is None else Constant(tensor.name, value) for tensor, value in pairs]
+
+
+def _will_fold(node: Node) -> bool:
+    return all(isinstance(t, Constant) or t.value is not None for t in node.reads())
+
+
+def _is_quantised(node: Node) -> bool:
+    """Also a Cast of 8-bit weights, which is how old opsets spell dequantising."""
+    if node.op == "Cast" and isinstance(weights := node.inputs[0], Constant):
+        return weights.dtype.name in ("int8", "uint8") and len(weights.shape) > 1
+    return node.op in QUANTISING_OPS
+
+
+def _inline(node: Node, branch: Graph) -> list[Node]:
+    nodes, branch.nodes = branch.nodes, []
+    outputs = list(node.outputs)
+    node.disconnect()
+    pairs = zip(branch.outputs, outputs, strict=True)
+    return nodes + [Node("Identity", "", {}, [inner], [outer]) for inner, outer in pairs]
+
+
+def _store_plainly(graph: Graph) -> None:
+    """Constant nodes become initializers, and an output's Identity goes where it can."""
+    for scope in graph.graphs():
+        for constant in scope.constants:
+            # Barracuda 1.0 finds an unread constant only in the form that it was saved in.
+            if constant.consumers or not is_policy_constant(constant.name):
+                constant.saved_node = None
+        for index, output in enumerate(scope.outputs):
+            node = output.producer
+            if node and node.op == "Identity" and node in scope.nodes:
+                scope.outputs[index] = _without_identity(node, scope, graph)
+
+
+def _without_identity(node: Node, scope: Graph, top: Graph) -> Tensor:
+    source, output = node.inputs[0], node.outputs[0]
+    if scope.outputs.count(output) > 1:
+        return output
+    if isinstance(source, Constant) and scope is top and not output.consumers:
+        constant = Constant(output.name, source.contents)
+        constant.declared = output.declared
+        return constant
+    maker = source.producer
+    if maker and maker in scope.nodes and source not in scope.outputs:
+        node.disconnect()
+        scope.nodes.remove(node)
+        take_over(output, source)
+    return output
