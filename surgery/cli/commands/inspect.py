@@ -1,0 +1,20 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from surgery.cli import options
+from surgery.cli.app import app
+
+
+@app.command()
+def inspect(
+    model: Annotated[Path, typer.Argument(help="The model to describe.")],
+    as_json: options.Json = False,
+) -> None:
+    """Show a model's interface and ops, and what each output costs."""
+    from surgery.inspection import inspect_model
+    from surgery.report.inspection import show_inspection
+    from surgery.report.terminal import show_json
+
+    (show_json if as_json else show_inspection)(inspect_model(model))

@@ -1,0 +1,40 @@
+"""Options that several commands share."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from surgery.core.errors import SurgeryError
+
+Models = Annotated[list[Path], typer.Argument(metavar="MODEL...", help="The models to read.")]
+Out = Annotated[
+    Path, typer.Option("--out", "-o", help="A folder, or a path ending in .onnx for one result.")
+]
+Inputs = Annotated[
+    list[Path] | None,
+    typer.Option("--inputs", metavar="SAMPLE.npz", help="The original's inputs, to verify on."),
+]
+Emit = Annotated[
+    list[str] | None, typer.Option("--emit", metavar="KIND", help="Also write this; see `list`.")
+]
+NoVerify = Annotated[bool, typer.Option("--no-verify", help="Do not compare with the original.")]
+RequireVerified = Annotated[
+    bool, typer.Option("--require-verified", help="Fail unless the verdict is `verified`.")
+]
+Tolerance = Annotated[
+    float | None,
+    typer.Option(min=0, help="The error allowed, as a share of each output's largest value."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def assignments(option: str, texts: Iterable[str] | None) -> dict[str, str]:
+    """The values of an option that is written `NAME=VALUE`."""
+    values = {}
+    for text in texts or ():
+        name, equals, values[name] = text.partition("=")
+        if not name or not equals:
+            raise SurgeryError(f'"{text}" is not NAME=VALUE', f"write {option} NAME=VALUE", option)
+    return values

@@ -1,0 +1,54 @@
+"""What `surgery inspect` reports, as plain values."""
+
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+from surgery.core.conventions import is_policy_constant
+from surgery.core.graph import Tensor
+from surgery.core.load import load
+from surgery.core.program import Program
+from surgery.core.summary import Cost, Summary, cost_of, summarise
+from surgery.core.traversal import upstream
+
+
+@dataclass(frozen=True)
+class OutputCost:
+    name: str
+    needs: Cost  # everything that it is computed from
+    saves: Cost  # what dropping it alone would remove
+    frees_inputs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Inspection:
+    file: str
+    file_bytes: int
+    producer: str
+    summary: Summary
+    output_costs: tuple[OutputCost, ...]
+
+
+def inspect_model(path: Path) -> Inspection:
+    program = load(path)
+    return Inspection(
+        str(path),
+        sum(file.stat().st_size for file in program.source_files),
+        f"{program.header.producer_name} {program.header.producer_version}".strip(),
+        summarise(program),
+        tuple(_output_cost(program, output) for output in program.outputs),
+    )
+
+
+def _output_cost(program: Program, output: Tensor) -> OutputCost:
+    """The saving includes what is dead already, since any step removes that too."""
+    graph = program.graph
+    others = [tensor for tensor in graph.outputs if tensor is not output]
+    others += [c for c in graph.constants if is_policy_constant(c.name) and c is not output]
+    nodes, tensors = upstream(others)
+    whole, rest = cost_of(graph.nodes, graph.all_tensors()), cost_of(nodes, tensors)
+    return OutputCost(
+        output.name,
+        cost_of(*upstream([output])),
+        Cost(*(a - b for a, b in zip(astuple(whole), astuple(rest), strict=True))),
+        tuple(tensor.name for tensor in graph.inputs if tensor not in tensors),
+    )

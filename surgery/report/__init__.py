@@ -1,0 +1,1 @@
+"""Renderings of plain result values."""

@@ -1,0 +1,72 @@
+"""What `apply` and `verify` print."""
+
+from collections.abc import Sequence
+
+from rich.table import Table
+from rich.text import Text
+
+from surgery.core.errors import listing
+from surgery.core.program import Port
+from surgery.report.terminal import say, show_table, size, table
+from surgery.runner import Outcome, Result
+from surgery.verify.verdict import Verdict
+
+VERDICT_STYLES = {"verified": "bold green", "not verified": "bold yellow", "differs": "bold red"}
+
+
+def show_outcome(outcome: Outcome) -> None:
+    for result in outcome.results:
+        say((str(result.model), "bold"))
+        show_table(_before_and_after(result))
+        for note in result.notes:
+            say(("  note: ", "cyan"), note)
+        show_verdict(result.verdict, indent="  ")
+        say()
+    if outcome.files:
+        folder = outcome.files[0].parent
+        say(f"wrote {', '.join(path.name for path in outcome.files)} in {folder}")
+    else:
+        say(("nothing was written", "bold red"))
+
+
+def show_verdict(verdict: Verdict, indent: str = "") -> None:
+    for note in verdict.notes:
+        say(indent, ("note: ", "cyan"), note)
+    say(indent, (verdict.status, VERDICT_STYLES[verdict.status]), ": ", _explain(verdict))
+    if verdict.first_bad_step:
+        say(indent, f"the first bad step is {verdict.first_bad_step}")
+
+
+def _explain(verdict: Verdict) -> str:
+    if verdict.reason:
+        return verdict.reason
+    runs = f"{sum(map(len, verdict.cases))} runs"
+    name, worst = max(verdict.outputs.items(), key=lambda entry: entry[1].error)
+    if not worst.error:
+        return f"equal to the original in {runs}"
+    allowed = f"tolerance {worst.tolerance:g}"
+    return f"the largest error in {runs} is {worst.error:.1e}, in {name} ({allowed})"
+
+
+def _before_and_after(result: Result) -> Table:
+    before, after = result.before, result.after
+    grid = table("", "before", "after")
+    grid.add_row("nodes", f"{before.cost.nodes:,}", f"{after.cost.nodes:,}")
+    grid.add_row("weights", size(before.cost.weight_bytes), size(after.cost.weight_bytes))
+    gone = [op for op in before.ops if op not in after.ops]
+    new = [op for op in after.ops if op not in before.ops]
+    grid.add_row("op types", str(len(before.ops)), str(len(after.ops)))
+    for label, old_only, new_only in [("ops gone", gone, []), ("ops new", [], new)]:
+        if old_only or new_only:
+            grid.add_row(label, listing(old_only), listing(new_only))
+    grid.add_row("inputs", _ports(before.inputs, after.inputs), _ports(after.inputs, before.inputs))
+    grid.add_row(
+        "outputs", _ports(before.outputs, after.outputs), _ports(after.outputs, before.outputs)
+    )
+    return grid
+
+
+def _ports(ports: Sequence[Port], others: Sequence[Port]) -> Text:
+    """Ports that did not change are dimmed."""
+    unchanged = set(map(str, others))
+    return Text("\n").join(Text(str(p), "dim" if str(p) in unchanged else "") for p in ports)

@@ -1,0 +1,171 @@
+"""Runs a recipe on a model: apply, write, verify, publish."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from surgery.core.bundle import write_bundle
+from surgery.core.changes import Chain, Change, Trace
+from surgery.core.document import plain_document
+from surgery.core.emitters import EMITTERS, Emission
+from surgery.core.errors import SurgeryError
+from surgery.core.load import load
+from surgery.core.manifest import Manifest, describe_source
+from surgery.core.program import Program
+from surgery.core.staging import publish, refuse_overwriting, staging_folder
+from surgery.core.steps import Step
+from surgery.core.summary import Summary, summarise
+from surgery.recipe import Recipe, plain_step, read_steps
+from surgery.verify.proof import Proof
+from surgery.verify.samples import read_sample
+from surgery.verify.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Settings:
+    samples: Sequence[Path] = ()
+    verify: bool = True
+    require_verified: bool = False
+    tolerance: float | None = None
+    emit: Sequence[str] = ()
+    progress: Callable[[str], None] = lambda _: None
+
+    def accepts(self, verdict: Verdict) -> bool:
+        return (
+            verdict.status == "verified" if self.require_verified else verdict.status != "differs"
+        )
+
+
+@dataclass(frozen=True)
+class Result:
+    """One part of a recipe's work. `model` is where it is, or would have been, written."""
+
+    model: Path
+    before: Summary
+    after: Summary
+    verdict: Verdict
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Either every result is written, or none is."""
+
+    results: list[Result]
+    files: list[Path] = field(default_factory=list)
+
+    @property
+    def succeeded(self) -> bool:
+        return bool(self.files)
+
+
+def apply_recipe(recipe: Recipe, source: Path, out: Path, settings: Settings) -> Outcome:
+    """`out` is a folder, or the path of the one result if it ends in `.onnx`."""
+    settings = replace(settings, emit=tuple(dict.fromkeys((*recipe.emit, *settings.emit))))
+    for kind in settings.emit:
+        EMITTERS.find(kind)
+    settings.progress(f"loading {source.name}")
+    program = load(source)
+    paths = _result_paths(recipe, source, out)
+    sources = {*program.source_files, *settings.samples}
+    refuse_overwriting(paths.values(), sources)
+    job = _Job(source, summarise(program), _read_samples(program, settings), recipe, settings)
+    shared = job.run_steps(recipe.steps, program)
+    folder = next(iter(paths.values())).parent
+    with staging_folder(folder) as staging:
+        results = []
+        for part, path in paths.items():
+            own = program.copy() if len(paths) > 1 else program
+            steps = recipe.parts.get(part, ())
+            changes = shared + job.run_steps(steps, own)
+            verdict = job.write(own, (*recipe.steps, *steps), changes, staging / path.name)
+            notes = tuple(dict.fromkeys(own.notes))
+            results.append(Result(path, job.before, summarise(own), verdict, notes))
+        if not all(settings.accepts(result.verdict) for result in results):
+            return Outcome(results)
+        return Outcome(results, publish(staging, folder, sources))
+
+
+def verify_manifest(source: Path, manifest_path: Path, settings: Settings) -> Verdict:
+    """The steps are replayed only to learn how they changed the interface."""
+    manifest = Manifest.read(manifest_path)
+    program = load(source)
+    if describe_source(source)["sha256"] != manifest.source.get("sha256"):
+        raise SurgeryError(
+            f"this is not the model that {manifest_path.name} was made from",
+            f"name the unchanged {manifest.source.get('file')}, or apply the recipe again",
+            str(source),
+        )
+    bundle = manifest.bundle(manifest_path.parent)
+    for path in filter(None, (bundle.model, bundle.tail)):
+        if not path.is_file():
+            raise SurgeryError("no such file", "keep the result beside its manifest", str(path))
+    samples = _read_samples(program, settings)
+    steps = read_steps(plain_document(manifest.steps, str(manifest_path)))
+    changes = [step.run(program) for step in steps]
+    tolerance = manifest.tolerance if settings.tolerance is None else settings.tolerance
+    settings.progress(f"verifying {bundle.model.name}")
+    return Proof(source, steps, changes, samples, tolerance).check(bundle)
+
+
+@dataclass(frozen=True)
+class _Job:
+    source: Path
+    before: Summary
+    samples: dict[str, Trace]
+    recipe: Recipe
+    settings: Settings
+
+    def run_steps(self, steps: Sequence[Step], program: Program) -> list[Change | None]:
+        changes = []
+        for step in steps:
+            self.settings.progress(step.name)
+            changes.append(step.run(program))
+        return changes
+
+    def write(
+        self, program: Program, steps: Sequence[Step], changes: list[Change | None], path: Path
+    ) -> Verdict:
+        """Write one result and everything that goes with it, unless it differs."""
+        self.settings.progress(f"writing {path.name}")
+        bundle = write_bundle(program, path)
+        verdict = Verdict("not verified", "verification was turned off with --no-verify")
+        if self.settings.verify:
+            self.settings.progress(f"verifying {path.name}")
+            proof = Proof(self.source, steps, changes, self.samples, self.settings.tolerance)
+            verdict = proof.check(bundle)
+            if verdict.status == "differs":
+                self.settings.progress("finding the first bad step")
+                return replace(verdict, first_bad_step=proof.blame())
+        manifest = Manifest(
+            describe_source(self.source),
+            path.name,
+            steps=[plain_step(step) for step in steps],
+            target=self.recipe.target,
+            verdict=verdict.status,
+            reason=verdict.reason,
+            tolerance=self.settings.tolerance,
+            comparison={name: asdict(error) for name, error in verdict.outputs.items()},
+        )
+        manifest.describe(program, bundle, Chain(changes))
+        kinds = tuple(self.settings.emit)
+        for kind in kinds:
+            self.settings.progress(f"emitting {kind}")
+            emission = Emission(program, bundle, kinds, self.recipe.target, verdict.cases)
+            manifest.emitted[kind] = dict(EMITTERS.find(kind)(emission) or {})
+        manifest.write(path.with_suffix(".manifest.json"))
+        return verdict
+
+
+def _result_paths(recipe: Recipe, source: Path, out: Path) -> dict[str, Path]:
+    if out.suffix.lower() != ".onnx":
+        names = {part: f"{source.stem}.{part}.onnx" for part in recipe.parts}
+        return {part: out / name for part, name in (names or {"": f"{source.stem}.onnx"}).items()}
+    if len(recipe.parts) > 1:
+        message = f"the recipe has {len(recipe.parts)} parts, and -o names one file"
+        raise SurgeryError(message, "give -o a folder", str(out))
+    return {next(iter(recipe.parts), ""): out}
+
+
+def _read_samples(original: Program, settings: Settings) -> dict[str, Trace]:
+    return {str(path): [read_sample(path, original)] for path in settings.samples}

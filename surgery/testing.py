@@ -1,0 +1,56 @@
+"""Helpers for testing transforms, ours and plugins' alike."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.parser
+from onnx import ModelProto, helper, numpy_helper
+
+from surgery.core.protos import graph_protos
+from surgery.core.steps import Step, Transform
+from surgery.recipe import Recipe
+from surgery.runner import Settings, apply_recipe
+
+
+def parse(text: str, opset: int = 13, **weights: Any) -> ModelProto:
+    """A model from one graph in ONNX's text format.
+
+    Each keyword adds an initializer: an array, or a shape to fill with seeded random floats.
+    """
+    opsets = [helper.make_opsetid("", opset)]
+    graph = onnx.parser.parse_graph(text)
+    rng = np.random.default_rng(0)
+    for name, value in weights.items():
+        array = rng.normal(0, 0.5, value).astype(np.float32) if isinstance(value, tuple) else value
+        graph.initializer.append(numpy_helper.from_array(np.asarray(array), name))
+    ir_version = max(helper.find_min_ir_version_for(opsets), 4)
+    return helper.make_model(graph, opset_imports=opsets, ir_version=ir_version)
+
+
+def run_verified(
+    model: ModelProto | Path, *transforms: Transform, inputs: Mapping[str, Any] | None = None
+) -> ModelProto:
+    """Apply the transforms as a recipe would, and insist on a valid and verified result."""
+    with tempfile.TemporaryDirectory(prefix="surgery-") as name:
+        folder = Path(name)
+        source = model if isinstance(model, Path) else folder / "model.onnx"
+        if not isinstance(model, Path):
+            onnx.save(model, source)
+        samples = [folder / "sample.npz"] if inputs else []
+        for path in samples:
+            np.savez(path, **(inputs or {}))
+        recipe = Recipe(tuple(map(Step, transforms)))
+        (result,) = apply_recipe(recipe, source, folder / "out", Settings(samples)).results
+        if result.verdict.status != "verified":
+            raise AssertionError(f"{result.verdict.status}: {result.verdict.reason}")
+        onnx.checker.check_model(result.model)
+        return onnx.load(result.model)
+
+
+def ops(model: ModelProto) -> list[str]:
+    """The op types in order, each graph's before its subgraphs'."""
+    return [node.op_type for graph in graph_protos(model.graph) for node in graph.node]
