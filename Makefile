@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+CORPUS ?= ../shared
+
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test lint format corpus clean
+
+demo: $(READY)
+	$(BIN)/python -m surgery apply examples/split_policy.yaml sample_models/policy.onnx -o out
+
+test: $(READY)
+	$(BIN)/python -m pytest -q -n auto
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(READY)
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+corpus: $(READY)
+	$(BIN)/python -m benchmarks.corpus $(CORPUS)
+
+clean:
+	rm -rf $(VENV) out build dist
+
+$(READY): pyproject.toml
+	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@

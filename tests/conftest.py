@@ -1,0 +1,37 @@
+from dataclasses import dataclass
+
+import pytest
+
+from surgery.cli import main
+
+
+@dataclass
+class Run:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def surgery(capsys, tmp_path, monkeypatch):
+    """Runs the command line in an empty working folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Run(stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def recipe(tmp_path):
+    """Writes a recipe with these lines as its steps."""
+
+    def write(*steps):
+        path = tmp_path / "recipe.yaml"
+        path.write_text("version: 1\nsteps:\n" + "".join(f"  - {step}\n" for step in steps))
+        return path
+
+    return write

@@ -1,0 +1,40 @@
+"""Paths, and ways to run a model that do not go through our verifier."""
+
+from pathlib import Path
+
+import onnxruntime
+
+from surgery.core.load import from_proto
+from surgery.core.save import to_proto
+from surgery.core.steps import Step
+
+ROOT = Path(__file__).parents[1]
+SAMPLES = ROOT / "sample_models"
+CASES = ROOT / "tests" / "cases"
+
+
+def run_onnx(model, feeds):
+    """Every output by name, from onnxruntime with its optimisations off."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    source = model if isinstance(model, Path) else model.SerializeToString()
+    session = onnxruntime.InferenceSession(source, options)
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(names, dict(feeds)), strict=True))
+
+
+def run_unverified(model, *transforms):
+    program = from_proto(model)
+    for transform in transforms:
+        Step(transform).run(program)
+    return to_proto(program)
+
+
+def names(infos):
+    return [info.name for info in infos]
+
+
+def dims(info):
+    return [dim.dim_param or dim.dim_value for dim in info.type.tensor_type.shape.dim]
