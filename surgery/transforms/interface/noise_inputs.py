@@ -1,0 +1,154 @@
+"""Random nodes become inputs, so that the caller supplies the chance."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from surgery.core.builder import Builder, rewrite_nodes
+from surgery.core.changes import Altered, Chain, Change, Oracle, Trace
+from surgery.core.errors import SurgeryError, suggest
+from surgery.core.graph import Node, Shape, Tensor, Variable
+from surgery.core.program import Port, Program
+from surgery.core.randomness import NORMAL_OPS, RANDOM_OPS, draw_key, is_random
+from surgery.core.steps import transform
+from surgery.core.symbols import own_symbols
+
+DRAWING_OPS = (*sorted(RANDOM_OPS), "Dropout")
+# Up to here a running sum is a matrix product, which every importer has. CumSum came in opset 11.
+MOST_CLASSES_BY_PRODUCT = 256
+
+
+@dataclass(frozen=True)
+class NoiseInput(Change):
+    draws: Mapping[str, str]  # each new input's draw key
+
+    def adapt(self, before: Oracle) -> Oracle:
+        def oracle(feeds: Trace, wanted: Sequence[str]) -> Trace:
+            drawn = [
+                call | {key: call[name].ravel() for name, key in self.draws.items() if name in call}
+                for call in feeds
+            ]
+            return before(drawn, wanted)
+
+        return oracle
+
+
+@transform("noise_inputs")
+class NoiseInputs:
+    """Replace each random node by a float32 input that the caller fills with fresh noise.
+
+    Normal draws take standard normal noise, and all others noise that is uniform in [0, 1): the
+    model applies the node's mean and scale itself. Multinomial becomes a lookup of its noise in
+    the cumulative probabilities.
+
+    Options:
+        normal: The name of the input for a normal draw, such as `epsilon`. Further ones get `_1`.
+        uniform: The same for the other draws.
+        ops: Replace only these ops. By default, every random one.
+    """
+
+    normal: str = "normal_noise"
+    uniform: str = "uniform_noise"
+    ops: tuple[str, ...] = DRAWING_OPS
+
+    def apply(self, program: Program) -> Change | None:
+        for op in self.ops:
+            if op not in DRAWING_OPS:
+                raise SurgeryError(f"{op} draws nothing", suggest(op, DRAWING_OPS, "random ops"))
+        for half in program.halves:
+            half.inline_functions()
+            self._refuse_loops(half)
+        shapes = {n: _noise_shape(n) for h in program.halves for n in self._draws(h)}
+        keys: dict[str, str] = {}
+        for half in program.halves:
+            noises = {
+                node: self._add_input(program, half, node, shapes[node])
+                for node in self._draws(half)
+            }
+            keys |= {noise.name: draw_key(node) for node, noise in noises.items()}
+            _replace(half, noises)
+        if len(set(keys.values())) < len(keys):
+            return Chain([NoiseInput(keys), Altered("each turn of a loop has its own noise input")])
+        return NoiseInput(keys) if keys else None
+
+    def _draws(self, program: Program) -> list[Node]:
+        return [node for node in program.nodes(*self.ops) if is_random(node)]
+
+    def _refuse_loops(self, program: Program) -> None:
+        draws = set(self._draws(program))
+        for loop in program.nodes("Loop", "Scan"):
+            if inner := [node for body in loop.bodies for node in body.walk() if node in draws]:
+                message = f"{inner[0]} draws anew at each turn of {loop}"
+                raise SurgeryError(message, "run unroll_recurrent or step_recurrent first")
+
+    def _add_input(self, program: Program, half: Program, node: Node, shape: Shape) -> Variable:
+        normal = node.op in NORMAL_OPS
+        name = program.tensor_names.fresh(self.normal if normal else self.uniform)
+        if half is not program:
+            name = half.tensor_names.fresh(name)
+        noise = Variable(name, np.dtype(np.float32), own_symbols(shape, name))
+        half.graph.inputs.append(noise)
+        kind = "standard normal noise" if normal else "noise that is uniform in [0, 1)"
+        program.notes.append(f"fill the new input {Port.of(noise)} with {kind} at every call")
+        return noise
+
+
+def _noise_shape(node: Node) -> Shape:
+    shape = node.outputs[0].shape
+    classes = node.inputs[0].shape if node.op == "Multinomial" else (1,)
+    if shape is None or not classes or isinstance(classes[-1], str):
+        help = "run fix_shapes, pin_inputs and fold_constants first"
+        raise SurgeryError(f"the size of what {node} draws is not known", help)
+    return shape
+
+
+def _replace(program: Program, noises: Mapping[Node, Tensor]) -> None:
+    def rewrite(node: Node, b: Builder) -> list[Tensor] | None:
+        if node not in noises:
+            return None
+        values = _from_noise(node, noises[node], b)
+        pairs = zip(values, node.outputs, strict=False)
+        return [b.cast(value, old.dtype or np.float32) for value, old in pairs]
+
+    rewrite_nodes(program, DRAWING_OPS, rewrite)
+
+
+def _from_noise(node: Node, noise: Tensor, b: Builder) -> list[Tensor]:
+    attrs = node.attrs
+    match node.op:
+        case "Multinomial":
+            return [_look_up(b.cast(node.inputs[0], np.float32), noise, b)]
+        case "Bernoulli":
+            return [b.op("Less", noise, b.cast(node.inputs[0], np.float32))]
+        case "Dropout":
+            ratio = b.cast(node.input(1) or b.constant(0.5, np.float32), np.float32)
+            ratio = b.op("Mul", ratio, b.cast(node.inputs[2], np.float32))
+            kept = b.op("Not", b.op("Less", noise, ratio))
+            gain = b.op("Div", b.cast(kept, np.float32), b.op("Sub", 1, ratio))
+            return [b.op("Mul", b.cast(node.inputs[0], np.float32), gain), kept]
+        case op if op in NORMAL_OPS:
+            offset, scale = attrs.get("mean", 0.0), attrs.get("scale", 1.0)
+        case _:
+            offset = attrs.get("low", 0.0)
+            scale = attrs.get("high", 1.0) - offset
+    scaled = noise if scale == 1 else b.op("Mul", noise, scale)
+    return [b.op("Add", scaled, offset) if offset else scaled]
+
+
+def _look_up(logits: Tensor, noise: Tensor, b: Builder) -> Tensor:
+    """The number of classes whose cumulative probability the noise has passed."""
+    assert logits.shape
+    assert noise.shape
+    classes = int(logits.shape[1])
+    bounds = max(classes - 1, 1)  # the last class has none, so rounding cannot pass it
+    probabilities = b.op("Softmax", logits, axis=1)
+    if classes > MOST_CLASSES_BY_PRODUCT and b.program.opset >= 11:
+        cumulative = b.slice(b.op("CumSum", probabilities, np.array(1, np.int32)), 1, 0, bounds)
+    else:
+        cumulative = b.op("MatMul", probabilities, np.triu(np.ones((classes, bounds), np.float32)))
+    single = noise.shape[1] == 1
+    if not single:
+        cumulative, noise = b.unsqueeze(cumulative, [1]), b.unsqueeze(noise, [2])
+    passed = b.cast(b.op("Less", cumulative, noise), np.float32)
+    return b.reduce("ReduceSum", passed, [1 if single else 2], keepdims=single)
