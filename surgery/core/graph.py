@@ -8,12 +8,12 @@ subgraph that reads an outer tensor holds that very object.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import onnx_graphsurgeon as gs
-from onnx import GraphProto, NodeProto, TypeProto, ValueInfoProto
+from onnx import AttributeProto, GraphProto, NodeProto, TypeProto, ValueInfoProto
 
 from surgery.core.weights import LARGE_BYTES, Array, DType, StoredValues
 
@@ -149,6 +149,10 @@ class Node(gs.Node):
             return default
         return None if tensor.value is None else tensor.value.tolist()
 
+    def attribute_key(self) -> Hashable:
+        """Equal for nodes whose attributes are equal."""
+        return tuple(sorted((name, _value_key(value)) for name, value in self.attrs.items()))
+
     @property
     def bodies(self) -> list["Graph"]:
         return [value for value in self.attrs.values() if isinstance(value, Graph)]
@@ -170,6 +174,14 @@ class Node(gs.Node):
 
     def __str__(self) -> str:
         return f'{self.op} "{self.name}"'
+
+
+def _value_key(value: Any) -> Hashable:
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, value.tobytes()
+    if isinstance(value, AttributeProto):
+        return value.SerializeToString()
+    return value if isinstance(value, Graph) else repr(value)
 
 
 class Graph(gs.Graph):

@@ -34,7 +34,7 @@ class OnnxRules:
         settings = [_setting(node, tensor) for tensor in node.inputs]
         key = (
             schema,
-            repr(node.attrs),
+            node.attribute_key(),
             *(bool(tensor.name) for tensor in node.outputs),
             *((t.dtype, t.shape, t.other_type and str(t.other_type)) for t in node.inputs),
             *(None if value is None else value.tobytes() for value in settings),

@@ -71,7 +71,7 @@ class _Folder:
         inputs = node.reads()
         if not all(isinstance(tensor, Constant) for tensor in inputs):
             return None
-        key = node.op, node.domain, repr(node.attrs), len(node.outputs), *node.inputs
+        key = node.op, node.domain, node.attribute_key(), len(node.outputs), *node.inputs
         if node.bodies or key not in self._folded:
             # An input that other nodes will go on reading stays in the file.
             freed = sum(t.nbytes for t in set(inputs) if all(map(_will_fold, t.consumers)))

@@ -7,20 +7,22 @@ from onnx import ModelProto, ValueInfoProto
 
 from surgery.core.conventions import is_policy_constant
 from surgery.core.errors import NativeError, SurgeryError, listing
-from surgery.core.graph import Constant, Graph, Node, Tensor
+from surgery.core.graph import Constant, Graph, Tensor
 from surgery.core.importer import Importer
 from surgery.core.program import Program
 from surgery.core.randomness import is_random
 from surgery.core.save import whole_model
 from surgery.core.steps import transform
+from surgery.core.traversal import remove_dead_nodes
 from surgery.core.weights import LARGE_BYTES, Skeleton
 from surgery.transforms.optimise import onnxsim_passes
 from surgery.transforms.optimise.fold_constants import FoldConstants
+from surgery.transforms.optimise.fusable import can_absorb, has_fusable_nodes
+from surgery.transforms.optimise.fusions import fuse_gemms, merge_duplicates
 
 MOST_ROUNDS = 3
 # What fusions turn nodes into, and the arithmetic that they leave on weights for us to fold.
 FUSED_OPS = frozenset({"Concat", "Gemm", "Identity", "Reshape", "Slice", "Squeeze", "Transpose"})
-CONVOLUTIONS = ("Conv", "ConvTranspose")
 
 
 @transform("simplify")
@@ -38,8 +40,11 @@ class Simplify:
 
     def apply(self, program: Program) -> None:
         FoldConstants().apply(program)
+        merge_duplicates(program.graph)
+        remove_dead_nodes(program.graph, keep=program.graph.constants)
+        fuse_gemms(program)
         program.tidy()
-        for _ in range(MOST_ROUNDS):
+        for _ in range(MOST_ROUNDS if has_fusable_nodes(program) else 0):
             try:
                 more_to_fuse = self._fuse(program)
             except SurgeryError as error:
@@ -67,14 +72,14 @@ class Simplify:
             raise NativeError("onnxsim changed the random nodes")
         program.graph = candidate.graph
         program.tidy()
-        return len(program.graph.nodes) < count and any(map(_can_absorb, program.nodes()))
+        return len(program.graph.nodes) < count and any(map(can_absorb, program.nodes()))
 
 
 def _hidden_constants(program: Program) -> dict[Constant, None]:
     """What onnxsim sees as typed inputs, and so can neither read, merge nor delete."""
     fusable: set[Tensor] = set()
     unsafe: set[Tensor] = set()
-    for node in filter(_can_absorb, program.nodes()):
+    for node in filter(can_absorb, program.nodes()):
         follower = node.outputs[0].consumers[0]
         # Scaled float16 weights overflow or round, and the errors add up from layer to layer.
         if node.inputs[1].dtype == np.float16 and (follower.op != "Add" or node.input(2)):
@@ -92,14 +97,6 @@ def _hidden_constants(program: Program) -> dict[Constant, None]:
             or is_policy_constant(tensor.name)
         )
     }
-
-
-def _can_absorb(node: Node) -> bool:
-    """Whether the node's weights could take in the scaling that follows it."""
-    if node.op not in CONVOLUTIONS or len(followers := node.outputs[0].consumers) != 1:
-        return False
-    constants = sum(isinstance(tensor, Constant) for tensor in followers[0].inputs)
-    return followers[0].op in ("Add", "BatchNormalization", "Mul") and constants > 0
 
 
 def _reattach(fused: ModelProto, old: Graph, hidden: dict[Constant, None]) -> Graph:
