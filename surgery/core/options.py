@@ -3,7 +3,7 @@
 import dataclasses
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 from surgery.core.document import Item
@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 SCALARS = {str: "a name", int: "a whole number", float: "a number", bool: "true or false"}
+LISTS: dict[Any, type] = {tuple: tuple, Sequence: tuple, list: list, frozenset: frozenset}
 
 
 def read_dataclass(cls: type[T], item: Item) -> T:
@@ -40,8 +41,12 @@ def read_value(hint: Any, item: Item) -> Any:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin in (types.UnionType, typing.Union):
         return _read_union(arguments, item)
-    if origin in (tuple, list, frozenset):
-        return origin(read_value(arguments[0], entry) for entry in item.as_list())
+    if origin is tuple and arguments[-1] is not ...:
+        if len(item.as_list()) != len(arguments):
+            raise item.error(f"expected a list of {len(arguments)} values", "correct that list")
+        return tuple(map(read_value, arguments, item.as_list()))
+    if origin in LISTS:
+        return LISTS[origin](read_value(arguments[0], entry) for entry in item.as_list())
     if origin in (dict, Mapping):
         return {key: read_value(arguments[1], entry) for key, entry in item.as_mapping().items()}
     if origin is Literal:
@@ -73,10 +78,19 @@ def _read_union(options: tuple[Any, ...], item: Item) -> Any:
 def _read_scalar(hint: type, item: Item) -> Any:
     if isinstance(item.value, str):
         try:
-            return BOOLEANS[item.value.lower()] if hint is bool else hint(item.value)
+            return _parse(hint, item.value)
         except (KeyError, ValueError):
             pass
-    raise item.error(f"expected {SCALARS[hint]}, found {item.describe()}", "correct that value")
+    expected = SCALARS.get(hint, f"a {hint.__name__}")
+    raise item.error(f"expected {expected}, found {item.describe()}", "correct that value")
+
+
+def _parse(hint: type, text: str) -> Any:
+    if hint is bool:
+        return BOOLEANS[text.lower()]
+    if hint is float:
+        return float(text.lower().replace(".inf", "inf").replace(".nan", "nan"))
+    return hint(text)
 
 
 def _read_untyped(item: Item) -> Any:

@@ -5,12 +5,13 @@ import pkgutil
 from typing import Generic, TypeVar
 
 from surgery.core.errors import SurgeryError, suggest
+from surgery.core.plugins import load_installed, plugin_of
 
 T = TypeVar("T")
 
 
 class Registry(Generic[T]):
-    """Entries of one kind. The modules of `packages` are imported at the first look-up."""
+    """Entries of one kind. The first look-up imports `packages` and the installed plugins."""
 
     def __init__(self, kind: str, *packages: str) -> None:
         self.kind = kind
@@ -18,14 +19,14 @@ class Registry(Generic[T]):
         self._entries: dict[str, T] = {}
 
     def add(self, name: str, entry: T) -> None:
+        if plugin_of(entry):
+            self._import_packages()  # so that a clash is the plugin's error
         if self._entries.setdefault(name, entry) is not entry:
             raise SurgeryError(f'two {self.kind}s are called "{name}"', "rename one of them")
 
     def all(self) -> dict[str, T]:
-        while self._unimported:
-            package = importlib.import_module(self._unimported.pop())
-            for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-                importlib.import_module(module.name)
+        self._import_packages()
+        load_installed()
         return dict(sorted(self._entries.items()))
 
     def find(self, name: str) -> T:
@@ -35,3 +36,9 @@ class Registry(Generic[T]):
                 f'there is no {self.kind} "{name}"', suggest(name, entries, f"{self.kind}s")
             )
         return entries[name]
+
+    def _import_packages(self) -> None:
+        while self._unimported:
+            package = importlib.import_module(self._unimported.pop())
+            for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+                importlib.import_module(module.name)

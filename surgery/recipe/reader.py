@@ -1,75 +1,192 @@
 """Reads a recipe, and reports its mistakes before any work starts."""
 
+import os
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from surgery.core.document import Item, read_document
+from surgery.core.document import SUFFIXES, Item, check_extent, follow, read_document
 from surgery.core.emitters import EMITTERS
 from surgery.core.errors import SurgeryError, suggest
 from surgery.core.options import read_dataclass, read_value
 from surgery.core.steps import TRANSFORMS, Step
 from surgery.recipe.builtins import builtin_recipes
 from surgery.recipe.model import Recipe
-from surgery.recipe.params import resolve_params, substitute
+from surgery.recipe.params import Substitution, read_overrides, refuse_unknown
 
 VERSION = 1
 KEYS = ["version", "description", "target", "params", "steps", "parts", "emit"]
-PART_NAME = re.compile(r"\w[\w-]*")
+PART_NAME = re.compile(r"\w[\w-]{0,63}")
+MOST_STEPS = 1000
+MOST_INCLUDES = 64
 
 
-def load_recipe(name: str | Path, overrides: Mapping[str, str] | None = None) -> Recipe:
+def load_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """`name` is a file's path, or the name of a built-in recipe."""
-    document = read_document(_locate(str(name)))
-    _check_version(document)
-    fields = dict.fromkeys(KEYS, Item(None, document.where)) | document.as_fields(KEYS, "key")
-    if document.value is None:
-        raise document.error("the recipe is empty", 'start it with "version: 1" and "steps:"')
-    params = resolve_params(fields.pop("params").as_mapping(), overrides or {})
-    description = read_value(str | None, fields.pop("description")) or ""
-    fields = {key: substitute(item, params) for key, item in fields.items()}
-    return Recipe(
-        read_steps(fields["steps"]),
-        _read_parts(fields["parts"]),
-        read_value(str | None, fields["target"]),
-        tuple(map(_read_emitter, fields["emit"].as_list())),
-        description,
-    )
+    given, tally = read_overrides(overrides or {}), _Tally()
+    recipe = _RecipeFile((_locate(str(name), Path()),), given, tally).read()
+    refuse_unknown(given, tally.params)
+    return recipe
 
 
 def read_steps(item: Item) -> tuple[Step, ...]:
-    return tuple(map(_read_step, item.as_list()))
+    """Steps that include nothing, as a manifest holds them."""
+    return tuple(_read_step(*_split_step(entry)) for entry in item.as_list())
 
 
-def _locate(name: str) -> Path:
-    path, builtin = Path(name), builtin_recipes()
-    if path.is_file():
+@dataclass
+class _Tally:
+    """What a recipe and all that it includes have come to so far."""
+
+    params: list[str] = field(default_factory=list)
+    values: int = 0
+    steps: int = 0
+    includes: int = 0
+
+    def admit(self, item: Item, *, values: int = 0, steps: int = 0, includes: int = 0) -> None:
+        self.values += values
+        self.steps += steps
+        self.includes += includes
+        check_extent(self.values, 0, item.where)
+        if self.steps > MOST_STEPS or self.includes > MOST_INCLUDES:
+            most = f"{MOST_STEPS:,} steps" if steps else f"{MOST_INCLUDES} includes"
+            raise item.error(f"the recipe has more than {most}, which is the limit", "split it")
+
+
+class _RecipeFile:
+    """The last file of `chain`. `outer` has the parameters of those before it, and of `--set`."""
+
+    def __init__(self, chain: tuple[Path, ...], outer: Mapping[str, Item], tally: _Tally) -> None:
+        self.chain, self.tally = chain, tally
+        self.document = read_document(chain[-1])
+        self.fields = _read_fields(self.document)
+        self.declared = self.fields["params"].as_mapping()
+        self.params = {**self.declared, **outer}
+        self.included: list[Recipe] = []
+        tally.params += [name for name in self.declared if name not in tally.params]
+
+    def read(self) -> Recipe:
+        substitution = Substitution(self.params)
+        target, steps, parts, emit = (
+            substitution.apply(self.fields[key]).within_limits()
+            for key in ("target", "steps", "parts", "emit")
+        )
+        filled = sum(item.extent[0] for item in (target, steps, parts, emit))
+        self.tally.admit(self.document, values=max(filled, self.document.extent[0]))
+        shared, branches = self._steps(steps), self._parts(parts)
+        kinds = [kind for recipe in self.included for kind in recipe.emit]
+        return Recipe(
+            shared,
+            branches,
+            self._target(target),
+            tuple(dict.fromkeys([*kinds, *map(_read_emitter, emit.as_list())])),
+            read_value(str | None, self.fields["description"]) or "",
+        )
+
+    def _steps(self, item: Item) -> tuple[Step, ...]:
+        steps: list[Step] = []
+        for entry in item.as_list():
+            name, options, where = _split_step(entry)
+            if name == "include":
+                steps += self._include(options)
+            else:
+                self.tally.admit(entry, steps=1)
+                steps.append(_read_step(name, options, where))
+        return tuple(steps)
+
+    def _include(self, item: Item) -> tuple[Step, ...]:
+        self.tally.admit(item, includes=1)
+        nothing = Item(None, item.where)
+        fields = {"recipe": item}
+        if isinstance(item.value, dict):
+            fields = item.as_fields(["recipe", "params"], "option")
+        reference, given = fields.get("recipe", nothing), fields.get("params", nothing).as_mapping()
+        name = read_value(str, reference)
+        try:
+            path = _locate(name, self.chain[-1].parent)
+        except SurgeryError as error:
+            raise error.at(reference.where) from None
+        file = _RecipeFile(follow(self.chain, path, reference), self.params | given, self.tally)
+        refuse_unknown(given, file.declared)
+        recipe = file.read()
+        if recipe.parts:
+            help = "move its shared steps to a recipe of their own, and include that"
+            raise reference.error(f'"{name}" has parts, so it cannot be included', help)
+        self.included.append(recipe)
+        if path in builtin_recipes().values():  # the user's own line is the place to look
+            return tuple(replace(step, where=f"{item.where}: {name}") for step in recipe.steps)
+        return recipe.steps
+
+    def _parts(self, item: Item) -> dict[str, tuple[Step, ...]]:
+        parts, taken = {}, {"tail"}
+        for name, steps in item.as_mapping().items():
+            if not PART_NAME.fullmatch(name) or name.casefold() in taken:
+                help = 'it goes into a file name: use letters, digits, "-" and "_", but not "tail"'
+                raise SurgeryError(f'a part cannot be called "{name}"', help, steps.key_where)
+            self.tally.admit(steps, steps=1)
+            taken.add(name.casefold())
+            parts[name] = self._steps(steps)
+        return parts
+
+    def _target(self, item: Item) -> str | None:
+        name: str | None = read_value(str | None, item)
+        if name is None:
+            return next((recipe.target for recipe in self.included if recipe.target), None)
+        beside = _file(name, self.chain[-1].parent) if name.lower().endswith(SUFFIXES) else None
+        return str(beside or name)
+
+
+def _locate(name: str, folder: Path) -> Path:
+    builtin = builtin_recipes()
+    if path := _file(name, folder) or builtin.get(name.replace("_", "-")):
         return path
-    if name in builtin:
-        return builtin[name]
     help = suggest(name, builtin, "built-in recipes")
+    if name.lower().endswith(SUFFIXES):
+        help = f"check the path, which starts from {folder.absolute()}"
     raise SurgeryError(f'"{name}" is neither a recipe file nor a built-in recipe', help)
 
 
-def _check_version(document: Item) -> None:
-    item = document.as_mapping().get("version")
-    version = VERSION if item is None else read_value(int, item)
+def _file(name: str, folder: Path) -> Path | None:
+    """A path that was written on Windows works anywhere."""
+    paths = (folder / name, folder / name.replace("\\", "/"))
+    return next(filter(os.path.isfile, paths), None)  # `Path.is_file` raises on a long name
+
+
+def _read_fields(document: Item) -> dict[str, Item]:
+    help = 'start it with "version: 1" and "steps:"'
+    if document.value is None:
+        raise document.error("the recipe is empty", help)
+    if not isinstance(document.value, dict):
+        raise document.error(f"expected a recipe, found {document.describe()}", help)
+    item = document.value.get("version")
+    version = VERSION if item is None else read_value(float, item)
     if item and version != VERSION:
         help = "upgrade onnx-surgery" if version > VERSION else f"write version: {VERSION}"
-        raise item.error(f"recipe version {version} is not one that this release reads", help)
+        age = "newer than" if version > VERSION else "not one that"
+        raise item.error(f"recipe version {version:g} is {age} this release reads", help)
+    if item := document.value.get("include"):
+        message, help = '"include" is a step', 'put "- include: RECIPE" under "steps:"'
+        raise SurgeryError(message, help, item.key_where)
+    fields = document.as_fields([*KEYS, "$schema"] if "$schema" in document.value else KEYS, "key")
+    return dict.fromkeys(KEYS, Item(None, document.where)) | fields
 
 
-def _read_step(item: Item) -> Step:
+def _split_step(item: Item) -> tuple[str, Item, str]:
+    """A step's name, its options and its position."""
     if isinstance(item.value, str):
-        name, options, where = item.value, Item(None, item.where), item.where
-    elif isinstance(item.value, dict) and len(item.value) == 1:
+        return item.value, Item(None, item.where), item.where
+    if isinstance(item.value, dict) and len(item.value) == 1:
         ((name, options),) = item.value.items()
-        where = options.key_where
-    else:
-        raise item.error(
-            "a step is one name, with its options under it",
-            'start each step with "- ", and indent its options further than its name',
-        )
+        return name, options, options.key_where
+    raise item.error(
+        "a step is one name, with its options under it",
+        'start each step with "- ", and indent its options further than its name',
+    )
+
+
+def _read_step(name: str, options: Item, where: str) -> Step:
     try:
         cls = TRANSFORMS.find(name.replace("-", "_"))
     except SurgeryError as error:
@@ -79,19 +196,6 @@ def _read_step(item: Item) -> Step:
     except SurgeryError as error:
         error.message = f"{name}: {error.message}"
         raise
-
-
-def _read_parts(item: Item) -> dict[str, tuple[Step, ...]]:
-    parts: dict[str, tuple[Step, ...]] = {}
-    for name, steps in item.as_mapping().items():
-        taken = {"tail", *(part.casefold() for part in parts)}
-        if not PART_NAME.fullmatch(name) or name.casefold() in taken:
-            help = (
-                'it becomes part of a file name: use letters, digits, "-" and "_", but not "tail"'
-            )
-            raise SurgeryError(f'a part cannot be called "{name}"', help, steps.key_where)
-        parts[name] = read_steps(steps)
-    return parts
 
 
 def _read_emitter(item: Item) -> str:

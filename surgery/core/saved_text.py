@@ -1,0 +1,81 @@
+"""Text files as editors save them, made ready for a parser."""
+
+import codecs
+import json
+import re
+from pathlib import Path
+
+from surgery.core.errors import SurgeryError
+
+LARGEST_BYTES = 1_000_000
+# What editors and web pages leave behind, and nobody can see.
+INVISIBLE = str.maketrans({"\u00a0": " ", "\u200b": None, "\ufeff": None})
+CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+JSON_ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|\\.", re.IGNORECASE)
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(LARGEST_BYTES + 1)
+    except OSError as error:
+        message = f"cannot be read: {error.strerror}"
+        raise SurgeryError(message, "check the path", str(path)) from None
+    if len(data) > LARGEST_BYTES:
+        message = f"this is larger than {LARGEST_BYTES // 10**6} MB, the limit for a text file"
+        raise SurgeryError(message, "check that this is the file you meant", str(path))
+    try:
+        text = _decode(data).rstrip("\x1a")  # `copy` on Windows appends that
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        help = "check the order of the arguments, or save the file as UTF-8"
+        raise SurgeryError("this is not a text file", help, str(path))
+    return re.sub(r"\r+\n?", "\n", text.removeprefix("\ufeff"))
+
+
+def as_yaml(text: str, source: str) -> str:
+    """The same document without what a YAML parser would trip over. Lines keep their numbers."""
+    if _is_json(text):
+        text = JSON_ESCAPE.sub(_join_surrogates, text.replace("\t", " "))
+    lines = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if control := CONTROL.search(line):
+            message = f"there is a control character here, U+{ord(control[0]):04X}"
+            raise SurgeryError(message, "delete it", f"{source}:{number}:{control.start() + 1}")
+        line = line.translate(INVISIBLE)
+        content = line.lstrip(" \t")
+        if "\t" in line[: len(line) - len(content)]:
+            if content and not content.startswith("#"):
+                raise tab_error(line, f"{source}:{number}")
+            line = ""
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def tab_error(line: str, where: str) -> SurgeryError:
+    key = line.lstrip(" \t-").partition(":")[0].strip()[:80]
+    column = line.index("\t") + 1
+    message = f'the line of "{key}" is indented with a tab, which YAML does not allow'
+    return SurgeryError(message, "indent with spaces", f"{where}:{column}")
+
+
+def _decode(data: bytes) -> str:
+    encoding = json.detect_encoding(data)  # by the byte order mark, or by where the zeros fall
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError:
+        if not encoding.startswith("utf-8"):
+            raise
+        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252")  # Notepad's "ANSI"
+
+
+def _is_json(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict | list)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _join_surrogates(escape: re.Match[str]) -> str:
+    return escape[0] if len(escape[0]) == 2 else json.loads(f'"{escape[0]}"')
