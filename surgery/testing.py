@@ -1,4 +1,4 @@
-"""Helpers for testing transforms, ours and plugins' alike."""
+"""Helpers for testing transforms and rules, ours and plugins' alike."""
 
 import tempfile
 from collections.abc import Mapping
@@ -12,8 +12,10 @@ from onnx import ModelProto, helper, numpy_helper
 
 from surgery.core.protos import graph_protos
 from surgery.core.steps import Step, Transform
+from surgery.fixing import fix_model
 from surgery.recipe import Recipe
-from surgery.runner import Settings, apply_recipe
+from surgery.runner import Outcome, Settings, apply_recipe
+from surgery.validate import Diagnostic, check_file, load_target
 
 
 def parse(text: str, opset: int = 13, **weights: Any) -> ModelProto:
@@ -36,21 +38,56 @@ def run_verified(
 ) -> ModelProto:
     """Apply the transforms as a recipe would, and insist on a valid and verified result."""
     with tempfile.TemporaryDirectory(prefix="surgery-") as name:
-        folder = Path(name)
-        source = model if isinstance(model, Path) else folder / "model.onnx"
-        if not isinstance(model, Path):
-            onnx.save(model, source)
-        samples = [folder / "sample.npz"] if inputs else []
-        for path in samples:
-            np.savez(path, **(inputs or {}))
+        source, samples = _as_files(model, inputs, Path(name))
         recipe = Recipe(tuple(map(Step, transforms)))
-        (result,) = apply_recipe(recipe, source, folder / "out", Settings(samples)).results
-        if result.verdict.status != "verified":
-            raise AssertionError(f"{result.verdict.status}: {result.verdict.reason}")
-        onnx.checker.check_model(result.model)
-        return onnx.load(result.model)
+        return _verified(apply_recipe(recipe, source, Path(name, "out"), Settings(samples)))
 
 
 def ops(model: ModelProto) -> list[str]:
     """The op types in order, each graph's before its subgraphs'."""
     return [node.op_type for graph in graph_protos(model.graph) for node in graph.node]
+
+
+def findings(model: ModelProto | Path, target: str | Path, rule: str = "") -> list[Diagnostic]:
+    """What `check` reports; with `rule`, only that rule's findings."""
+    with tempfile.TemporaryDirectory(prefix="surgery-") as name:
+        source, _ = _as_files(model, None, Path(name))
+        return [d for d in check_file(source, load_target(target)) if rule in ("", d.rule)]
+
+
+def errors(model: ModelProto | Path, target: str | Path) -> set[str]:
+    """The rules that report an error."""
+    return {found.rule for found in findings(model, target) if found.severity == "error"}
+
+
+def run_fixed(
+    model: ModelProto | Path, target: str | Path, inputs: Mapping[str, Any] | None = None
+) -> ModelProto:
+    """Run `fix`, and insist on a verified result with no error left."""
+    with tempfile.TemporaryDirectory(prefix="surgery-") as name:
+        source, samples = _as_files(model, inputs, Path(name))
+        fixed = fix_model(source, load_target(target), Path(name, "out"), Settings(samples))
+        written = _verified(fixed.outcome)
+        if not fixed.succeeded:
+            raise AssertionError([f"{d.rule}: {d.message}; {d.help}" for d in fixed.remaining])
+        return written
+
+
+def _as_files(
+    model: ModelProto | Path, inputs: Mapping[str, Any] | None, folder: Path
+) -> tuple[Path, list[Path]]:
+    source = model if isinstance(model, Path) else folder / "model.onnx"
+    if not isinstance(model, Path):
+        onnx.save(model, source)
+    samples = [folder / "sample.npz"] if inputs else []
+    for path in samples:
+        np.savez(path, **(inputs or {}))
+    return source, samples
+
+
+def _verified(outcome: Outcome) -> ModelProto:
+    (result,) = outcome.results
+    if result.verdict.status != "verified":
+        raise AssertionError(f"{result.verdict.status}: {result.verdict.reason}")
+    onnx.checker.check_model(result.model)
+    return onnx.load(result.model)

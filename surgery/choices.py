@@ -1,0 +1,39 @@
+"""What only the user can tell `fix`, as the steps that open its recipe."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from surgery.core.document import Item, parse_document, plain_document
+from surgery.core.options import read_dataclass
+from surgery.core.steps import Transform
+from surgery.transforms.interface.fix_shapes import FixShapes
+from surgery.transforms.interface.pin_inputs import PinInputs
+from surgery.transforms.interface.select_outputs import KeepOutputs
+
+
+def chosen_steps(
+    keep: Sequence[str], shapes: Mapping[str, Any], dims: Mapping[str, Any], pins: Mapping[str, Any]
+) -> list[Transform]:
+    """Values are Python's own, or text as it is typed on the command line."""
+    steps: list[Transform] = []
+    if shapes or dims:
+        sizes = {"shapes": _values(shapes, "--shape"), "dims": _values(dims, "--dim")}
+        steps.append(read_dataclass(FixShapes, Item(sizes, "--shape" if shapes else "--dim")))
+    if pins:
+        steps.append(read_dataclass(PinInputs, Item({"values": _values(pins, "--pin")}, "--pin")))
+    if keep:
+        steps.append(KeepOutputs(tuple(keep)))
+    return steps
+
+
+def _values(given: Mapping[str, Any], option: str) -> Item:
+    return Item({name: _value(v, f"{option} {name}") for name, v in given.items()}, option)
+
+
+def _value(value: Any, where: str) -> Item:
+    if not isinstance(value, str):
+        return plain_document(value.tolist() if hasattr(value, "tolist") else value, where)
+    if value.startswith("["):
+        return parse_document(value, where)
+    parts = [Item(part.strip(), where) for part in value.split(",") if part.strip()]
+    return parts[0] if len(parts) == 1 else Item(parts, where)

@@ -1,0 +1,59 @@
+"""Runs a target's rules."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from surgery.core.graph import Node
+from surgery.core.load import load
+from surgery.core.program import Program
+from surgery.validate.findings import Diagnostic, Finding, Fix
+from surgery.validate.rule import RULES, Rule, saved_model
+from surgery.validate.target import SETTINGS_OF_EVERY_RULE, Target
+
+SEVERITIES = ("error", "warning", "note")
+
+
+def check_file(path: Path, target: Target) -> list[Diagnostic]:
+    return [replace(found, file=str(path)) for found in check(load(path), target)]
+
+
+def check(program: Program, target: Target) -> list[Diagnostic]:
+    """Every problem with the model, errors first. Its tail is the host's, and is not judged."""
+    rules = [rule for rule in RULES.all().values() if rule.always or rule.name in target.rules]
+    # Exported once here, and not by each rule that reads the file's spelling.
+    as_saved, program.as_saved = program.as_saved, saved_model(program)
+    try:
+        found = [diagnostic for rule in rules for diagnostic in _run(rule, program, target)]
+    finally:
+        program.as_saved = as_saved
+    return sorted(found, key=lambda diagnostic: SEVERITIES.index(diagnostic.severity))
+
+
+def _run(rule: Rule, program: Program, target: Target) -> Iterator[Diagnostic]:
+    settings = target.rules.get(rule.name, {})
+    own = {key: value for key, value in settings.items() if key not in SETTINGS_OF_EVERY_RULE}
+    for finding in rule.function(program, target, **own):
+        name, label = _subject(finding)
+        op = finding.subject.op if isinstance(finding.subject, Node) else ""
+        usual_error = settings.get("importer_error", "").replace("{op}", op)
+        fix = finding.fix
+        yield Diagnostic(
+            rule.name,
+            finding.severity or settings.get("severity", rule.severity),
+            name,
+            f"{label} {finding.message}".lstrip(),
+            fix if fix is None or isinstance(fix, Fix) else Fix(fix),
+            finding.importer_error or usual_error.replace("{name}", name or ""),
+            finding.help,
+        )
+
+
+def _subject(finding: Finding) -> tuple[str | None, str]:
+    subject = finding.subject
+    if subject is None:
+        return None, ""
+    if isinstance(subject, Node):
+        return subject.name, str(subject)
+    name = subject if isinstance(subject, str) else subject.name
+    return name, f'"{name}"'

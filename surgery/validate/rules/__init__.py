@@ -1,0 +1,1 @@
+"""One module per subject, one folder per family of importers."""

@@ -1,0 +1,1 @@
+"""Rules that any target can turn on."""

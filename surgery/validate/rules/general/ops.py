@@ -1,0 +1,38 @@
+"""Ops that the importer lacks."""
+
+from collections.abc import Iterator
+
+from surgery.core.functions import called_function
+from surgery.core.program import Program
+from surgery.validate.findings import Finding
+from surgery.validate.remedies import fold, remove_node
+from surgery.validate.rule import rule
+from surgery.validate.target import Target
+
+
+@rule(
+    "unsupported-op",
+    errors=[r"Unsupported ONNX Operator", r"\b[A-Z]\w+ not supported", r"Unknown type \w*"],
+)
+def unsupported_op(program: Program, target: Target) -> Iterator[Finding]:
+    """The importer does not know this op.
+
+    Where it can, `fix` folds the node away, unrolls it or rewrites it with simpler ops. Failing
+    that, a node near the outputs moves to a tail that runs as host code.
+    """
+    for node in program.graph.nodes:
+        if not target.accepts(node.op) and not called_function(node, program.inference.functions):
+            yield Finding(
+                node,
+                "is not an op that the importer knows",
+                remove_node(node, program, target),
+                help=f"export the model without {node.op}, or cut it off with --keep",
+            )
+
+
+@rule("local-function")
+def local_function(program: Program, target: Target) -> Iterator[Finding]:
+    """The importer does not expand the functions that a model defines for itself."""
+    for node in program.nodes():
+        if called_function(node, program.inference.functions):
+            yield Finding(node, "calls a function of the model's own", fold())

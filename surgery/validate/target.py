@@ -1,0 +1,124 @@
+"""A target: what one importer accepts, read from a YAML file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from surgery.core.document import Item, read_document
+from surgery.core.errors import SurgeryError, suggest
+from surgery.core.options import read_value
+from surgery.validate.findings import Severity
+from surgery.validate.rule import RULES
+
+VERSION = 1
+FOLDER = Path(__file__).parent / "targets"
+PLAIN_KEYS: dict[str, Any] = {
+    "description": str,
+    "importer": str,
+    "ops": frozenset[str],
+    "dtypes": frozenset[str],
+    "max_rank": int | None,
+    "free_batch": bool,
+}
+KEYS = ["version", "extends", *PLAIN_KEYS, "add_ops", "remove_ops", "rules"]
+SETTINGS_OF_EVERY_RULE: dict[str, Any] = {"severity": Severity, "importer_error": str}
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str  # a built-in name, or the file's path
+    description: str = ""
+    importer: str = ""  # the package and version that the target describes
+    ops: frozenset[str] | None = None  # None accepts every op
+    dtypes: frozenset[str] | None = None  # as NumPy names them
+    max_rank: int | None = None
+    free_batch: bool = False  # a fix must leave the batch free
+    rules: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # each with its settings
+    ancestors: tuple[str, ...] = ()
+    sample_shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # from `--inputs`
+
+    def accepts(self, *ops: str) -> bool:
+        return self.ops is None or self.ops.issuperset(ops)
+
+
+def builtin_targets() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(FOLDER.glob("*.yaml"))}
+
+
+def load_target(name: str | Path) -> Target:
+    """`name` is a built-in target, or the path of a YAML file."""
+    return _load(str(name), Path(), ())
+
+
+def _load(name: str, folder: Path, children: tuple[Path, ...]) -> Target:
+    builtin = builtin_targets()
+    path = builtin.get(name, folder / name)
+    if not path.is_file():
+        help = suggest(name, builtin, "built-in targets")
+        raise SurgeryError(f'"{name}" is neither a built-in target nor a target file', help)
+    if path.resolve() in children:
+        raise SurgeryError(f'the target "{name}" extends itself', "remove one of the `extends`")
+    document = read_document(path)
+    _check_version(document)
+    fields = document.as_fields(KEYS, "key")
+    if not fields.keys() - {"version"}:
+        raise document.error("the target is empty", 'start it with "extends:" or "ops:"')
+    target = Target(name if name in builtin else str(path))
+    if item := fields.get("extends"):
+        try:
+            parent = _load(read_value(str, item), path.parent, (*children, path.resolve()))
+        except SurgeryError as error:
+            raise (error if error.where else error.at(item.where)) from None
+        target = replace(parent, name=target.name, ancestors=(parent.name, *parent.ancestors))
+    return _with_fields(target, fields)
+
+
+def _check_version(document: Item) -> None:
+    item = document.as_mapping().get("version")
+    if item and (version := read_value(int, item)) != VERSION:
+        help = "upgrade onnx-surgery" if version > VERSION else f"write version: {VERSION}"
+        raise item.error(f"target version {version} is not one that this release reads", help)
+
+
+def _with_fields(target: Target, fields: Mapping[str, Item]) -> Target:
+    plain = {key: read_value(PLAIN_KEYS[key], fields[key]) for key in fields if key in PLAIN_KEYS}
+    target = replace(target, **plain)
+    for key, combine in (("add_ops", frozenset.union), ("remove_ops", frozenset.difference)):
+        if item := fields.get(key):
+            if target.ops is None:
+                raise item.error("there is no list of ops to change", "give `ops` or `extends`")
+            target = replace(target, ops=combine(target.ops, read_value(frozenset[str], item)))
+    limits = {"unsupported-op": "ops", "unsupported-dtype": "dtypes", "rank-limit": "max_rank"}
+    implied: dict[str, Any] = {name: {} for name, key in limits.items() if key in fields}
+    rules = implied | dict(target.rules)
+    for name, item in _rule_entries(fields.get("rules")):
+        if item.value in ("off", "false"):
+            rules.pop(name, None)
+        else:
+            rules[name] = {**rules.get(name, {}), **_read_settings(name, item)}
+    return replace(target, rules=rules)
+
+
+def _rule_entries(rules: Item | None) -> list[tuple[str, Item]]:
+    """A mapping of names to settings, or a list of names and such mappings."""
+    entries: list[tuple[str, Item]] = []
+    for entry in rules.as_list() if rules else ():
+        if isinstance(entry.value, str):
+            entries.append((entry.value, Item(None, entry.where, key_where=entry.where)))
+        else:
+            entries += entry.as_mapping().items()
+    for name, item in entries:
+        try:
+            RULES.find(name)
+        except SurgeryError as error:
+            raise error.at(item.key_where) from None
+    return entries
+
+
+def _read_settings(name: str, item: Item) -> dict[str, Any]:
+    if item.value in ("on", "true"):
+        return {}
+    types = RULES.find(name).settings | SETTINGS_OF_EVERY_RULE
+    given = item.as_fields(list(types), "setting")
+    return {key: read_value(types[key], entry) for key, entry in given.items()}
