@@ -1,0 +1,80 @@
+"""ONNX sequences, which are how PyTorch exports a scripted loop's list, as plain tensors."""
+
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from surgery.core.builder import Builder
+from surgery.core.graph import Node, Tensor
+from surgery.transforms.recurrent.stacking import pick, stack
+
+READING_OPS = frozenset({"ConcatFromSequence", "SequenceAt", "SequenceLength"})
+EDITING_OPS = frozenset({"Identity", "SequenceErase", "SequenceInsert"})
+
+
+class Sequences:
+    """Answers a node that reads a sequence by following how that sequence was made."""
+
+    def __init__(self, b: Builder) -> None:
+        self._b = b
+        self._items: dict[Tensor, list[Tensor] | None] = {}
+
+    def read(self, node: Node) -> Tensor | None:
+        items = self._contents(node.inputs[0])
+        if items is None:
+            return None
+        if node.op == "SequenceLength":
+            return self._b.constant(len(items), np.int64)
+        if node.op == "SequenceAt":
+            index = node.operand(1, "position")
+            return (
+                items[index]
+                if isinstance(index, int) and -len(items) <= index < len(items)
+                else None
+            )
+        if not items:
+            return None
+        if node.attrs.get("new_axis"):
+            return stack(items, node.attrs["axis"], self._b)
+        return self._b.concat(items, node.attrs["axis"])
+
+    def _contents(self, sequence: Tensor) -> list[Tensor] | None:
+        edits, start = [], sequence
+        while start not in self._items and start.producer and start.producer.op in EDITING_OPS:
+            edits.append(start.producer)
+            start = start.producer.inputs[0]
+        if start not in self._items:
+            self._items[start] = self._created(start.producer) if start.producer else None
+        items = self._items[start]
+        if items is None or not edits:
+            return items
+        items = list(items)
+        for edit in reversed(edits):
+            inserts = edit.op == "SequenceInsert"
+            position = edit.operand(1 + inserts, "position", len(items) if inserts else -1)
+            if not isinstance(position, int):
+                return None
+            if inserts:
+                items.insert(position, edit.inputs[1])
+            elif edit.op == "SequenceErase":
+                del items[position : position + 1 or None]
+        self._items[sequence] = items
+        return items
+
+    def _created(self, node: Node) -> list[Tensor] | None:
+        if node.op in ("SequenceConstruct", "SequenceEmpty"):
+            return list(node.inputs)
+        if node.op != "SplitToSequence" or (shape := node.inputs[0].shape) is None:
+            return None
+        x, axis, sizes = node.inputs[0], node.attrs.get("axis", 0), node.operand(1, "split", 1)
+        length = shape[axis]
+        if isinstance(length, str) or not sizes:
+            return None
+        if node.input(1) is None and not node.attrs.get("keepdims", 1):
+            return [pick(x, axis, index, self._b) for index in range(length)]
+        starts = (
+            [*range(0, length, sizes), length]
+            if isinstance(sizes, int)
+            else [0, *accumulate(sizes)]
+        )
+        return [self._b.slice(x, axis, start, end) for start, end in pairwise(starts)]

@@ -1,0 +1,67 @@
+"""Recurrent nodes become plain ops, for a known length."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from surgery.core.errors import SurgeryError, suggest
+from surgery.core.graph import Node
+from surgery.core.program import Program
+from surgery.core.randomness import COPY_MARK
+from surgery.core.steps import transform
+from surgery.transforms.optimise.fold_constants import FoldConstants
+from surgery.transforms.recurrent.layers import is_recurrent
+from surgery.transforms.recurrent.layout import cancel_layout
+from surgery.transforms.recurrent.unroller import Unroller
+
+OLDEST_OPSET = 7  # before it, Add and Gemm did not broadcast
+
+
+@transform("unroll_recurrent")
+class UnrollRecurrent:
+    """Replace each LSTM, GRU, RNN, Scan and Loop by plain ops, one copy for each step.
+
+    The length has to be known; the batch may stay free. The interface stays as it is, weights
+    are stored once, and constants are folded. A result of over 100,000 nodes is refused.
+
+    Options:
+        ops: Unroll only nodes of these kinds.
+        nodes: Unroll only the nodes with these names.
+    """
+
+    ops: tuple[Literal["LSTM", "GRU", "RNN", "Scan", "Loop"], ...] = ()
+    nodes: tuple[str, ...] = ()
+
+    def apply(self, program: Program) -> None:
+        for half in program.halves:
+            half.inline_functions()
+        known = [n.name for half in program.halves for n in half.nodes() if is_recurrent(n)]
+        for name in self.nodes:
+            if name not in known:
+                help = suggest(name, known, "recurrent nodes")
+                raise SurgeryError(f'the model has no recurrent node "{name}"', help)
+        for half in program.halves:
+            unroll(half, self._chooses)
+
+    def _chooses(self, node: Node) -> bool:
+        named = not self.nodes or node.name.partition(COPY_MARK)[0] in self.nodes
+        return is_recurrent(node) and named and (not self.ops or node.op in self.ops)
+
+
+def unroll(program: Program, chosen: Callable[[Node], bool] = is_recurrent) -> None:
+    if not any(map(chosen, program.nodes())):
+        return
+    if program.opset < OLDEST_OPSET:
+        message = f"the model has opset {program.opset}, and unrolling needs {OLDEST_OPSET}"
+        raise SurgeryError(message, "raise the opset first, or export the model again")
+    fold(program)
+    old = set(program.nodes())
+    Unroller(program, program.graph, chosen).run()
+    program.tidy()
+    cancel_layout(program, set(program.nodes()) - old)
+    program.tidy()
+    fold(program)
+
+
+def fold(program: Program) -> None:
+    FoldConstants().apply(program)
+    program.tidy()
