@@ -4,9 +4,11 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from surgery.core.conventions import is_policy_constant
+from surgery.core.errors import located
 from surgery.core.graph import Tensor
 from surgery.core.load import load
 from surgery.core.program import Program
+from surgery.core.soundness import require_known_ops, require_well_formed
 from surgery.core.summary import Cost, Summary, cost_of, summarise
 from surgery.core.traversal import upstream
 
@@ -30,6 +32,9 @@ class Inspection:
 
 def inspect_model(path: Path) -> Inspection:
     program = load(path)
+    with located(path):
+        require_well_formed(program)
+        require_known_ops(program)
     return Inspection(
         str(path),
         sum(file.stat().st_size for file in program.source_files),

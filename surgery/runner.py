@@ -8,16 +8,17 @@ from surgery.core.bundle import write_bundle
 from surgery.core.changes import Chain, Change, Trace
 from surgery.core.document import plain_document
 from surgery.core.emitters import EMITTERS, Emission
-from surgery.core.errors import SurgeryError
+from surgery.core.errors import SurgeryError, located
 from surgery.core.load import load
-from surgery.core.manifest import Manifest, describe_source
+from surgery.core.manifest import SUFFIX, Manifest, describe_source
 from surgery.core.program import Program
+from surgery.core.soundness import require_known_ops, require_well_formed
 from surgery.core.staging import publish, refuse_overwriting, staging_folder
 from surgery.core.steps import Step
 from surgery.core.summary import Summary, summarise
 from surgery.recipe import Recipe, plain_step, read_steps
 from surgery.verify.proof import Proof
-from surgery.verify.samples import read_sample
+from surgery.verify.samples import read_sample, require_complete
 from surgery.verify.verdict import Verdict
 
 
@@ -66,6 +67,8 @@ def apply_recipe(recipe: Recipe, source: Path, out: Path, settings: Settings) ->
         EMITTERS.find(kind)
     settings.progress(f"loading {source.name}")
     program = load(source)
+    with located(source):
+        require_well_formed(program)
     paths = _result_paths(recipe, source, out)
     sources = {*program.source_files, *settings.samples}
     refuse_overwriting(paths.values(), sources)
@@ -88,9 +91,11 @@ def apply_recipe(recipe: Recipe, source: Path, out: Path, settings: Settings) ->
 
 def verify_manifest(source: Path, manifest_path: Path, settings: Settings) -> Verdict:
     """The steps are replayed only to learn how they changed the interface."""
-    manifest = Manifest.read(manifest_path)
     program = load(source)
+    manifest = Manifest.read(manifest_path)
     if describe_source(source)["sha256"] != manifest.source.get("sha256"):
+        with located(source):
+            require_known_ops(program)
         raise SurgeryError(
             f"this is not the model that {manifest_path.name} was made from",
             f"name the unchanged {manifest.source.get('file')}, or apply the recipe again",
@@ -128,6 +133,10 @@ class _Job:
     ) -> Verdict:
         """Write one result and everything that goes with it, unless it differs."""
         self.settings.progress(f"writing {path.name}")
+        with located(self.source):
+            require_known_ops(program)
+        require_complete(self.samples, (port.name for port in self.before.inputs), Chain(changes))
+        others = set(path.parent.iterdir())
         bundle = write_bundle(program, path)
         verdict = Verdict("not verified", "verification was turned off with --no-verify")
         if self.settings.verify:
@@ -153,7 +162,8 @@ class _Job:
             self.settings.progress(f"emitting {kind}")
             emission = Emission(program, bundle, kinds, self.recipe.target, verdict.cases)
             manifest.emitted[kind] = dict(EMITTERS.find(kind)(emission) or {})
-        manifest.write(path.with_suffix(".manifest.json"))
+        manifest.list_files(set(path.parent.iterdir()) - others)
+        manifest.write(path.with_suffix(SUFFIX))
         return verdict
 
 

@@ -1,7 +1,9 @@
 """The `surgery` command. Commands import what they need when they run, so `--help` is quick."""
 
+import gc
 import importlib
 import pkgutil
+import signal
 import sys
 import traceback
 
@@ -13,12 +15,19 @@ from surgery.core.errors import SurgeryError
 def main(arguments: list[str] | None = None) -> None:
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}")
+    # Python's default walks a large graph's objects again and again while they are being made.
+    gc.set_threshold(100_000, 50, 100)
+    # Being told to stop then cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(arguments, prog_name="surgery")
     except SurgeryError as error:
         from surgery.report.terminal import show_error
 
         show_error(error)
+        sys.exit(BAD_INPUT)
+    except MemoryError:
+        print("error: out of memory\n  help: free some, or use --no-verify", file=sys.stderr)
         sys.exit(BAD_INPUT)
     except Exception:
         traceback.print_exc()

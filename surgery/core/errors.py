@@ -1,6 +1,7 @@
 """Errors that are the input's fault. Any other exception is a bug of ours."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 MOST_NAMES_LISTED = 12
@@ -27,6 +28,18 @@ class SurgeryError(Exception):
 
 class NativeError(SurgeryError):
     """A native library refused its input, crashed or hung."""
+
+
+class NativeHang(NativeError):
+    """A native library gave no answer in time, so trying again would cost as much."""
+
+
+@contextmanager
+def located(*places: object) -> Iterator[None]:
+    try:
+        yield
+    except SurgeryError as error:
+        raise error.at(*places) from None
 
 
 def listing(names: Iterable[object]) -> str:

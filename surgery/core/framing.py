@@ -8,6 +8,8 @@ from typing import BinaryIO, NamedTuple, TypeAlias
 from google.protobuf.message import DecodeError
 from onnx import TensorProto
 
+from surgery.core.importer import nested_too_deeply
+from surgery.core.limits import DEEPEST_SUBGRAPH
 from surgery.core.weights import BLOB_KEY, LARGE_BYTES, Blob, FileRange, Skeleton
 
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
@@ -19,7 +21,7 @@ PATH_TO_TENSORS = {
     "node": {5: "attribute"},
     "attribute": {5: "tensor", 6: "graph"},
 }
-DEEPEST_MESSAGE = 100  # protobuf's own limit
+DEEPEST_MESSAGE = 3 * (DEEPEST_SUBGRAPH + 2)  # a graph, a node and an attribute per level
 
 Piece: TypeAlias = bytes | Blob
 
@@ -51,7 +53,13 @@ def read_skeleton(path: Path) -> Skeleton:
             return [header.SerializeToString()]
 
         pieces = _rewrite(file, 0, path.stat().st_size, "model", _is_large, lift)
-    skeleton.model.ParseFromString(b"".join(p for p in pieces if isinstance(p, bytes)))
+    data = b"".join(piece for piece in pieces if isinstance(piece, bytes))
+    try:
+        skeleton.model.ParseFromString(data)
+    except DecodeError:
+        # Protobuf says the same of a damaged model and of one that is too deep.
+        _rewrite(BytesIO(data), 0, len(data), "model", lambda _: True, lambda _: [])
+        raise
     return skeleton
 
 
@@ -87,7 +95,7 @@ def _rewrite(
 ) -> list[Piece]:
     """Copy a message, with a new body for each tensor that `enter` leads to."""
     if depth > DEEPEST_MESSAGE:
-        raise DecodeError("messages are nested too deeply")
+        raise nested_too_deeply()
     pieces: list[Piece] = []
     copied = start
     for field in _fields(file, start, end):

@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import TypeAlias
 
 from onnx import AttributeProto, FunctionProto, GraphProto
@@ -9,6 +10,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto
 from surgery.core.errors import SurgeryError
 from surgery.core.graph import Constant, Graph, Node, Tensor, Variable
 from surgery.core.importer import EXPORT_AGAIN, Importer, Scope
+from surgery.core.limits import MOST_INLINED_NODES
 from surgery.core.protos import graph_protos, make_attribute
 from surgery.core.traversal import sort_nodes
 from surgery.core.weights import Skeleton
@@ -18,15 +20,39 @@ DEEPEST_CALL = 50
 Functions: TypeAlias = Mapping[tuple[str, str, str], FunctionProto]
 
 
-def index_functions(functions: Iterable[FunctionProto]) -> Functions:
-    return {(function.domain, function.name, function.overload): function for function in functions}
+def index_functions(protos: Iterable[FunctionProto]) -> Functions:
+    return {(function.domain, function.name, function.overload): function for function in protos}
+
+
+def refuse_runaway_calls(graph: Graph, functions: Functions) -> None:
+    """A few functions that call each other can stand for any number of nodes."""
+
+    @cache
+    def expanded(key: tuple[str, str, str], depth: int) -> int:
+        if key not in functions:
+            return 1
+        if depth > DEEPEST_CALL:
+            raise SurgeryError(f'the function "{key[1]}" calls itself', EXPORT_AGAIN)
+        bodies = graph_protos(GraphProto(node=functions[key].node))
+        calls = ((n.domain, n.op_type, n.overload) for body in bodies for n in body.node)
+        return 1 + sum(expanded(call, depth + 1) for call in calls)
+
+    if functions and sum(expanded(_key(n), 0) - 1 for n in graph.walk()) > MOST_INLINED_NODES:
+        raise SurgeryError(
+            f"its functions expand past the limit of {MOST_INLINED_NODES:,} nodes",
+            "export a smaller model, or one that uses Loop for what repeats",
+        )
+
+
+def _key(node: Node) -> tuple[str, str, str]:
+    return node.domain, node.op, node.extras.overload if node.extras else ""
 
 
 def called_function(node: Node, functions: Functions) -> FunctionProto | None:
-    return functions.get((node.domain, node.op, node.extras.overload if node.extras else ""))
+    return functions.get(_key(node))
 
 
-def inline_calls(graph: Graph, functions: Functions, depth: int = 0) -> None:
+def inline_calls(graph: Graph, functions: Functions) -> None:
     """Replace every call, at any depth, by the function's nodes."""
     for scope in list(graph.graphs()):
         nodes: list[Node] = []
@@ -34,7 +60,7 @@ def inline_calls(graph: Graph, functions: Functions, depth: int = 0) -> None:
             if called_function(node, functions) is None:
                 nodes.append(node)
                 continue
-            body = instantiate(node, node.inputs, functions, depth)
+            body = instantiate(node, node.inputs, functions)
             outputs = list(node.outputs)
             node.disconnect()
             nodes += body.nodes
@@ -44,14 +70,10 @@ def inline_calls(graph: Graph, functions: Functions, depth: int = 0) -> None:
         scope.nodes = nodes
 
 
-def instantiate(
-    call: Node, inputs: Sequence[Tensor], functions: Functions, depth: int = 0
-) -> Graph:
+def instantiate(call: Node, inputs: Sequence[Tensor], functions: Functions) -> Graph:
     """The called function's body reading `inputs`, with the calls inside it expanded too."""
     function = called_function(call, functions)
     assert function is not None
-    if depth > DEEPEST_CALL:
-        raise SurgeryError(f'the function "{function.name}" calls itself', EXPORT_AGAIN)
     proto = GraphProto(node=function.node)
     arguments = {attribute.name: attribute for attribute in function.attribute_proto}
     arguments |= {name: make_attribute(name, value, None) for name, value in call.attrs.items()}
@@ -60,6 +82,8 @@ def instantiate(
     scope: Scope = ChainMap({}, dict(zip(function.input, [*inputs, *omitted], strict=False)))
     body = Graph()
     Importer(Skeleton()).add_nodes(body, proto.node, scope)
+    if missing := [name for name in function.output if name not in scope]:
+        raise SurgeryError(f'the function "{function.name}" never sets {missing[0]}', EXPORT_AGAIN)
     body.outputs = [scope[name] for name in function.output]
     for node in body.walk():
         node.name = f"{call.name}/{node.name or node.outputs[0].name}"
@@ -67,7 +91,7 @@ def instantiate(
         tensor.name = f"{call.name}/{tensor.name}"
         if isinstance(tensor, Constant):
             tensor.saved_node = None
-    inline_calls(body, functions, depth + 1)
+    inline_calls(body, functions)
     sort_nodes(body)
     return body
 

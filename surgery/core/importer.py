@@ -1,5 +1,6 @@
 """ONNX messages to a working graph."""
 
+import math
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
@@ -18,13 +19,25 @@ from onnx import (
 
 from surgery.core.errors import SurgeryError
 from surgery.core.graph import Constant, Graph, Node, Tensor, Variable
+from surgery.core.limits import DEEPEST_SUBGRAPH, LARGEST_CONSTANT_BYTES
 from surgery.core.protos import is_other_type, read_attribute, read_type
-from surgery.core.weights import Array, Skeleton, StoredValues
+from surgery.core.weights import Array, Skeleton, StoredValues, stored_bytes
 
 Scope: TypeAlias = ChainMap[str, Tensor]
 
-CONSTANT_DTYPES = {"float": np.float32, "int": np.int64, "string": np.object_}
+CONSTANT_DTYPES: dict[int, type] = {
+    **dict.fromkeys((AttributeProto.FLOAT, AttributeProto.FLOATS), np.float32),
+    **dict.fromkeys((AttributeProto.INT, AttributeProto.INTS), np.int64),
+    **dict.fromkeys((AttributeProto.STRING, AttributeProto.STRINGS), np.object_),
+}
 EXPORT_AGAIN = "the file is damaged or was edited wrongly; export the model again"
+
+
+def nested_too_deeply() -> SurgeryError:
+    return SurgeryError(
+        f"its subgraphs are nested deeper than the limit of {DEEPEST_SUBGRAPH}",
+        "export it with fewer nested If and Loop nodes",
+    )
 
 
 def default_domain(domain: str) -> str:
@@ -39,7 +52,9 @@ class Importer:
 
     def graph(self, proto: GraphProto, outer: Mapping[str, Tensor]) -> Graph:
         """`outer` holds the tensors of enclosing graphs."""
-        scope: Scope = ChainMap({}, outer)  # type: ignore[arg-type]
+        scope: Scope = outer.new_child() if isinstance(outer, ChainMap) else ChainMap({}, {**outer})
+        if len(scope.maps) - 2 > DEEPEST_SUBGRAPH:
+            raise nested_too_deeply()
         graph = Graph(name=proto.name or "main")
         graph.constants = [Constant(t.name, self._stored(t)) for t in proto.initializer]
         graph.constants += [Constant(s.values.name, _dense(s)) for s in proto.sparse_initializer]
@@ -96,11 +111,19 @@ class Importer:
         return read_attribute(attribute)
 
     def _stored(self, tensor: TensorProto) -> StoredValues:
-        if not tensor.external_data:
-            return StoredValues(tensor)
-        header = TensorProto()
-        header.CopyFrom(tensor)
-        return StoredValues(header, self._skeleton.detach(header))
+        if tensor.data_location == TensorProto.EXTERNAL:
+            raise SurgeryError(
+                f'the weights of "{tensor.name}" are in another file, and were not loaded',
+                "give the model's path, or load it with its external data",
+            )
+        stored = StoredValues(tensor)
+        if tensor.external_data:
+            header = TensorProto()
+            header.CopyFrom(tensor)
+            stored = StoredValues(header, self._skeleton.detach(header))
+        if not _is_complete(stored):
+            raise SurgeryError(f'the data of "{tensor.name}" does not fill its shape', EXPORT_AGAIN)
+        return stored
 
     def _constant(self, proto: NodeProto) -> Constant:
         if len(proto.attribute) != 1 or len(proto.output) != 1:
@@ -111,12 +134,26 @@ class Importer:
             contents = self._stored(attribute.t)
         elif attribute.type == AttributeProto.SPARSE_TENSOR:
             contents = _dense(attribute.sparse_tensor)
+        elif attribute.type in CONSTANT_DTYPES:
+            value = helper.get_attribute_value(attribute)
+            contents = np.array(value, CONSTANT_DTYPES[attribute.type])
         else:
-            dtype = CONSTANT_DTYPES.get(attribute.name.removeprefix("value_").removesuffix("s"))
-            contents = np.array(helper.get_attribute_value(attribute), dtype)
+            raise SurgeryError(f'Constant "{proto.name}" has no value', EXPORT_AGAIN)
         constant = Constant(proto.output[0], contents)
         constant.saved_node = proto
         return constant
+
+
+def _is_complete(stored: StoredValues) -> bool:
+    tensor = stored.tensor
+    if min(stored.shape, default=0) < 0 or len(stored.shape) > 32 or tensor.HasField("segment"):
+        return False
+    if stored.blob or (tensor.raw_data and tensor.data_type != TensorProto.STRING):
+        return (stored.blob.nbytes if stored.blob else len(tensor.raw_data)) == stored_bytes(tensor)
+    try:
+        return stored.load().shape == stored.shape
+    except (IndexError, TypeError, ValueError):
+        return False
 
 
 def _input(info: ValueInfoProto) -> Variable:
@@ -150,10 +187,19 @@ def _resolve(scope: Scope, name: str, role: str) -> Tensor:
 
 
 def _dense(sparse: SparseTensorProto) -> Array:
-    values, indices = numpy_helper.to_array(sparse.values), numpy_helper.to_array(sparse.indices)
-    dense = np.zeros(tuple(sparse.dims), values.dtype)
-    if indices.ndim == 1:
-        dense.reshape(-1)[indices] = values
-    else:
-        dense[tuple(indices.T)] = values
+    name = sparse.values.name
+    try:
+        values, indices = (numpy_helper.to_array(t) for t in (sparse.values, sparse.indices))
+        if math.prod(sparse.dims) * values.itemsize > LARGEST_CONSTANT_BYTES:
+            raise SurgeryError(
+                f'the sparse tensor "{name}" would pass the limit of 1 GiB once it is dense',
+                "no target reads sparse tensors; make that layer smaller",
+            )
+        dense = np.zeros(tuple(sparse.dims), values.dtype)
+        if indices.ndim == 1:
+            dense.reshape(-1)[indices] = values
+        else:
+            dense[tuple(indices.T)] = values
+    except (IndexError, KeyError, TypeError, ValueError):
+        raise SurgeryError(f'the sparse tensor "{name}" is malformed', EXPORT_AGAIN) from None
     return dense

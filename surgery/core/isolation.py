@@ -11,14 +11,16 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from surgery.core.errors import NativeError
+from surgery.core.errors import NativeError, NativeHang
 
 R = TypeVar("R")
 
 DEFAULT_TIMEOUT_SECONDS = 600.0
+TIMEOUT_VARIABLE = "SURGERY_TIMEOUT"
 CHILD = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as m; m.serve()"
 
 
@@ -38,6 +40,7 @@ class Worker:
         process = self._process or self._start()
         assert process.stdin
         assert process.stdout
+        timeout = float(os.environ.get(TIMEOUT_VARIABLE) or timeout)
         watchdog = threading.Timer(timeout, process.kill)
         watchdog.daemon = True
         watchdog.start()
@@ -50,8 +53,9 @@ class Worker:
             watchdog.join(0.05)
             hung = not watchdog.is_alive()
             self.stop()
-            fate = f"gave no answer in {timeout:g} s" if hung else f"crashed ({_ending(status)})"
-            raise NativeError(f"{self.library} {fate}") from None
+            if hung:
+                raise NativeHang(f"{self.library} gave no answer in {timeout:.0f} s") from None
+            raise NativeError(f"{self.library} crashed ({_ending(status)})") from None
         except BaseException:
             self.stop()
             raise
@@ -85,6 +89,7 @@ def _ending(status: int) -> str:
 
 
 def serve() -> None:
+    threading.Thread(target=_die_with_parent, args=(os.getppid(),), daemon=True).start()
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(
         sys.stderr.fileno(), sys.stdout.fileno()
@@ -97,3 +102,10 @@ def serve() -> None:
             reply = False, " ".join(str(error).split()) or type(error).__name__
         pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
         replies.flush()
+
+
+def _die_with_parent(parent: int) -> None:
+    """A killed parent cannot stop a library that is still computing."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)

@@ -1,15 +1,19 @@
 """Model files to programs."""
 
-from pathlib import Path
+import contextlib
+import os
+from pathlib import Path, PureWindowsPath
 
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto
 
 from surgery.core.errors import SurgeryError
+from surgery.core.file_kinds import not_a_model
 from surgery.core.framing import read_skeleton
+from surgery.core.importer import EXPORT_AGAIN
 from surgery.core.program import Program
-from surgery.core.protos import tensor_protos
-from surgery.core.weights import LARGE_BYTES, FileRange, Skeleton
+from surgery.core.protos import repair_text, tensor_protos
+from surgery.core.weights import LARGE_BYTES, FileRange, Skeleton, stored_bytes
 
 
 def load(path: Path) -> Program:
@@ -32,16 +36,29 @@ def from_proto(model: ModelProto) -> Program:
 
 def _read(path: Path) -> Skeleton:
     try:
-        skeleton = read_skeleton(path)
+        if path.is_dir():
+            raise SurgeryError("this folder holds no model", "name the model's file")
+        if path.exists() and not path.is_file():
+            raise SurgeryError("this is not a regular file", "save the model to a file first")
+        with contextlib.suppress(DecodeError):
+            skeleton = read_skeleton(path)
+            if _is_whole(skeleton.model):
+                repair_text(skeleton.model)
+                return skeleton
+        raise not_a_model(path)
     except FileNotFoundError:
         raise SurgeryError("no such file", "check the path and the working folder") from None
     except OSError as error:
-        raise SurgeryError(f"cannot be read: {error.strerror}", "name a readable file") from None
-    except DecodeError:
-        skeleton = Skeleton()
-    if not skeleton.model.ir_version or not skeleton.model.HasField("graph"):
-        raise SurgeryError("this is not a whole ONNX model", "download or export it again")
-    return skeleton
+        raise SurgeryError(
+            f"the file cannot be read: {error.strerror}",
+            "check its permissions, and that no other program holds it",
+        ) from None
+
+
+def _is_whole(model: ModelProto) -> bool:
+    """The opsets follow the graph in a file, so one that is cut between them still parses."""
+    has_opsets = bool(model.opset_import) or model.ir_version < 3
+    return model.ir_version > 0 and model.HasField("graph") and has_opsets
 
 
 def _attach_external_data(skeleton: Skeleton, folder: Path) -> set[Path]:
@@ -61,23 +78,38 @@ def _attach_external_data(skeleton: Skeleton, folder: Path) -> set[Path]:
 
 
 def _locate(tensor: TensorProto, folder: Path) -> FileRange:
-    entries = {entry.key: entry.value for entry in tensor.external_data}
+    entries = {entry.key: str(entry.value) for entry in tensor.external_data}
     location = entries.get("location", "")
-    path = (folder / location).resolve()
-    if not path.is_relative_to(folder):
-        raise SurgeryError(
-            f'its weights are at "{location}", which leads out of the model\'s folder',
-            "copy the data file beside the model, or export with the weights embedded",
-        )
-    if not path.is_file():
-        raise SurgeryError(
-            f'its weights are in "{location}", which is missing', "put that file beside the model"
-        )
-    size, offset = path.stat().st_size, int(entries.get("offset") or 0)
-    length = int(entries.get("length") or size - offset)
+    path = _data_file(location, folder)
+    try:
+        with path.open("rb") as file:
+            size = file.seek(0, os.SEEK_END)
+        offset = int(entries.get("offset") or 0)
+        length = int(entries.get("length") or stored_bytes(tensor))
+    except OSError as error:
+        message = f'its weights file "{location}" cannot be read: {error.strerror}'
+        raise SurgeryError(message, "check that file's permissions") from None
+    except ValueError:
+        raise SurgeryError(f'the place of "{tensor.name}" is not a number', EXPORT_AGAIN) from None
     if not 0 <= offset <= offset + length <= size:
         raise SurgeryError(
             f'its weights file "{location}" is too short to hold "{tensor.name}"',
-            "copy or download that file again",
+            "copy or download that file again; if it is in Git LFS, run `git lfs pull`",
         )
     return FileRange(path, offset, length)
+
+
+def _data_file(location: str, folder: Path) -> Path:
+    """A location written on Windows is understood everywhere, and judged the same."""
+    spelt = PureWindowsPath(location.replace("\0", ""))
+    path = Path(os.path.realpath(folder / spelt.as_posix()))
+    if spelt.anchor or not path.is_relative_to(folder):
+        raise SurgeryError(
+            f'its weights are at "{location}", which leads out of the model\'s folder',
+            "copy the data file itself beside the model, or export with the weights embedded",
+        )
+    if not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on an overlong name)
+        raise SurgeryError(
+            f'its weights are in "{location}", which is missing', "put that file beside the model"
+        )
+    return path

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from surgery.core.errors import SurgeryError
 from surgery.core.program import Port, Program, StateWire
 
 FORMAT = 1
+SUFFIX = ".manifest.json"
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Manifest:
     steps: list[Any] = field(default_factory=list)
     target: str | None = None
     emitted: dict[str, Any] = field(default_factory=dict)  # what each `--emit` has to report
+    files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each, but for models
     verdict: str = "not verified"
     reason: str = ""
     tolerance: float | None = None  # the user's own, if any
@@ -73,16 +76,56 @@ class Manifest:
             if data["format"] > FORMAT:
                 message = f"this manifest has format {data['format']}, newer than {FORMAT}"
                 raise SurgeryError(message, "upgrade onnx-surgery", str(path))
-            return cls(**{f.name: data[f.name] for f in dataclasses.fields(cls) if f.name in data})
+            manifest = cls(
+                **{f.name: data[f.name] for f in dataclasses.fields(cls) if f.name in data}
+            )
+            manifest._check_types()
+            return manifest
         except OSError as error:
             raise SurgeryError(f"cannot be read: {error.strerror}", help, str(path)) from None
-        except (KeyError, TypeError, ValueError):
+        except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
             raise SurgeryError("this is not a manifest", help, str(path)) from None
+
+    def _check_types(self) -> None:
+        bundle = self.bundle(Path())
+        names = [self.model, self.tail or self.model, *self.files.keys()]
+        if any(Path(name).name != name for name in names):
+            raise ValueError("a result's files lie beside its manifest")
+        texts = [*self.source.values(), *(n for w in bundle.state for n in (w.input, w.output))]
+        if not all(isinstance(text, str) for text in texts) or float(self.tolerance or 0) < 0:
+            raise TypeError
+
+    def list_files(self, paths: Iterable[Path]) -> None:
+        """Hashing a large model would double a run's cost, and `verify` judges models anyway."""
+        self.files = {
+            p.name: "" if ".onnx" in p.suffixes[-2:] else _sha256(p) for p in sorted(paths)
+        }
+
+
+def outdated_files(old_path: Path, new_path: Path) -> list[Path]:
+    """An earlier result's files that would not fit the new one, unless someone edited them."""
+    try:
+        old, new = Manifest.read(old_path), Manifest.read(new_path)
+    except SurgeryError:
+        return []
+    if (old.source, old.steps) == (new.source, new.steps):
+        return []
+    listed = {old_path.with_name(name): digest for name, digest in old.files.items()}
+    return [
+        path
+        for path, digest in listed.items()
+        if path.is_file()
+        and (digest == _sha256(path) if digest else path.name.startswith(Path(old.model).stem))
+    ]
 
 
 def describe_source(path: Path) -> dict[str, str]:
+    return {"file": path.name, "sha256": _sha256(path)}
+
+
+def _sha256(path: Path) -> str:
     with path.open("rb") as file:
-        return {"file": path.name, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _describe_wire(wire: StateWire, program: Program) -> dict[str, Any]:

@@ -12,9 +12,9 @@ from surgery.core import names
 from surgery.core.conventions import is_policy_constant
 from surgery.core.errors import SurgeryError
 from surgery.core.exporter import Exporter
-from surgery.core.functions import index_functions, inline_calls
+from surgery.core.functions import index_functions, inline_calls, refuse_runaway_calls
 from surgery.core.graph import Constant, Graph, Node, Shape, Tensor, Variable
-from surgery.core.importer import Importer, default_domain
+from surgery.core.importer import EXPORT_AGAIN, Importer, default_domain
 from surgery.core.protos import make_type, read_type, rename_tensors, restate_type, type_of
 from surgery.core.shapes import Inference
 from surgery.core.symbols import is_named, own_symbols, show_shape
@@ -73,6 +73,7 @@ class Program:
 
     def __post_init__(self) -> None:
         self.inference = Inference(self.opsets, index_functions(self.header.functions))
+        refuse_runaway_calls(self.graph, self.inference.functions)
         saved = {tensor: tensor.name for tensor in self.graph.all_tensors()}
         self._refresh()
         self._saved_names = {t.name: name for t, name in saved.items() if t.name != name}
@@ -87,6 +88,8 @@ class Program:
             domain = default_domain(entry.domain)
             opsets[domain] = max(entry.version, opsets.get(domain, 0))
         opsets.setdefault("", 13)  # a model may use other domains alone
+        if not model.graph.output or not all(info.name for info in model.graph.output):
+            raise SurgeryError("the model has no outputs, or one without a name", EXPORT_AGAIN)
         fields = {descriptor.name: value for descriptor, value in model.ListFields()}
         header = ModelProto(**{k: fields[k] for k in fields if k not in ("graph", "opset_import")})
         # Before IR 4 every initializer has to be listed as an input.

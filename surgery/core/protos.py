@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from google.protobuf.message import Message
 from onnx import (
     AttributeProto,
     GraphProto,
@@ -101,11 +102,11 @@ def make_attribute(name: str, value: Any, schema: onnx.defs.OpSchema | None) -> 
     """An attribute of the type that the op declares, so that `alpha=1` is a float."""
     if isinstance(value, AttributeProto):
         return value
-    declared = _attribute_types(schema).get(name) if schema else None
+    declared = attribute_types(schema).get(name) if schema else None
     if isinstance(value, np.ndarray):
         return helper.make_attribute(name, numpy_helper.from_array(value))
     if isinstance(value, list | tuple):
-        if declared == AttributeProto.FLOATS:
+        if declared == AttributeProto.FLOATS and not any(isinstance(v, str) for v in value):
             return AttributeProto(name=name, type=AttributeProto.FLOATS, floats=value)
         if not value:
             return AttributeProto(name=name, type=AttributeProto.INTS)
@@ -115,7 +116,7 @@ def make_attribute(name: str, value: Any, schema: onnx.defs.OpSchema | None) -> 
 
 
 @cache
-def _attribute_types(schema: onnx.defs.OpSchema) -> dict[str, int]:
+def attribute_types(schema: onnx.defs.OpSchema) -> dict[str, int]:
     return {name: int(a.type) for name, a in schema.attributes.items()}  # type: ignore[call-overload]
 
 
@@ -142,3 +143,21 @@ def rename_tensors(graph: GraphProto, names: Mapping[str, str]) -> None:
         for node in scope.node:
             for listed in (node.input, node.output):
                 listed[:] = [names.get(name, name) for name in listed]
+
+
+def _as_text(field: str | bytes) -> str:
+    """Protobuf gives bytes for a string field that is not UTF-8, as old Windows tools wrote."""
+    return field if isinstance(field, str) else field.decode("latin-1")
+
+
+def repair_text(message: Message) -> None:
+    for descriptor, value in message.ListFields():
+        entries = list(value) if descriptor.is_repeated else [value]
+        if descriptor.type == descriptor.TYPE_MESSAGE:
+            for entry in entries:
+                repair_text(entry)
+        elif descriptor.type == descriptor.TYPE_STRING and bytes in map(type, entries):
+            if descriptor.is_repeated:
+                value[:] = map(_as_text, entries)
+            else:
+                setattr(message, descriptor.name, _as_text(value))

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from surgery.core.isolation import Worker
+from surgery.core.errors import NativeHang
+from surgery.core.isolation import DEFAULT_TIMEOUT_SECONDS, Worker
 
 _worker = Worker("onnxruntime")
 _keys = itertools.count()
@@ -16,7 +17,9 @@ _sessions: dict[int, Any] = {}  # filled in the child alone
 class Session:
     """A model that is loaded when it first runs. Failures are raised as `NativeError`."""
 
-    def __init__(self, model: Path | bytes) -> None:
+    def __init__(self, model: Path | bytes, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
+        self._timeout = timeout
+        self._hang: NativeHang | None = None
         self._model = model if isinstance(model, bytes) else str(model.absolute())
         self._key = next(_keys)
         self._used = False
@@ -25,8 +28,15 @@ class Session:
         self.run({}, [])
 
     def run(self, feeds: Mapping[str, Any], wanted: Sequence[str]) -> dict[str, Any]:
+        if self._hang:
+            raise self._hang
         self._used = True
-        values = _worker.call(_run, self._key, self._model, dict(feeds), list(wanted))
+        arguments = self._key, self._model, dict(feeds), list(wanted)
+        try:
+            values = _worker.call(_run, *arguments, timeout=self._timeout)
+        except NativeHang as hang:
+            self._hang, self._used = hang, False
+            raise
         return dict(zip(wanted, values, strict=True))
 
     def close(self) -> None:

@@ -1,6 +1,7 @@
 """Tensor contents, left in their file until something asks for the values."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
@@ -114,3 +115,11 @@ def onnx_dtype(dtype: DType | type | str) -> int:
 
 def is_float(dtype: DType | None) -> bool:
     return dtype is not None and "float" in dtype.name
+
+
+def stored_bytes(tensor: TensorProto) -> int:
+    """The length of a tensor's raw data. Types narrower than a byte are packed."""
+    dtype = numpy_dtype(tensor.data_type)
+    narrow = re.fullmatch(r"u?int([24])|float([46])_.*", dtype.name)
+    bits = int(narrow[1] or narrow[2]) if narrow else 8 * dtype.itemsize
+    return (math.prod(tensor.dims) * bits + 7) // 8

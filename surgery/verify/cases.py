@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from surgery.core.changes import Chain, Renamed, Trace
-from surgery.core.errors import NativeError
+from surgery.core.errors import NativeError, SurgeryError
 from surgery.core.graph import Variable
+from surgery.core.limits import MOST_MADE_UP_VALUES
 from surgery.core.symbols import show_shape
+from surgery.verify.budget import can_make_up
 from surgery.verify.draws import make_pool
 from surgery.verify.executor import Executor
 from surgery.verify.roles import SIGNAL, Role, role_of
@@ -53,9 +55,17 @@ class CaseFinder:
             self.skipped.append(f"{label} ({error.message})")
 
     def add_made_up(self, index: int, flavour: Flavour) -> None:
-        failures = []
+        failures: list[str] = []
         for sizes in size_choices(self._inputs + self._seedable, index, self._known_sizes):
             label = f"made-up inputs{self._describe(sizes)}"
+            if not can_make_up(self._shapes(sizes)):
+                if self.cases or self.skipped or failures:
+                    continue
+                raise SurgeryError(
+                    f"the inputs hold more than the limit of {MOST_MADE_UP_VALUES:,} values "
+                    "that verification makes up",
+                    "fix smaller shapes, pass a sample with --inputs, or use --no-verify",
+                )
             try:
                 self._add(label, self._make(sizes, flavour, self._calls(sizes), index % 2 == 1))
                 break

@@ -31,7 +31,9 @@ def check_equivalence(
     finder = _find_cases(original, changes, result, samples)
     original.close()  # two large models need not be in memory at once
     if not finder.cases:
-        reason = f"the original does not run on {finder.skipped[0]}; {ASK_FOR_INPUTS}"
+        reason = f"the original does not run on {finder.skipped[0]}" + f"; {ASK_FOR_INPUTS}" * (
+            not samples
+        )
         return Verdict("not verified", reason)
 
     @functools.cache

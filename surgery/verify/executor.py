@@ -10,7 +10,7 @@ import numpy as np
 
 from surgery.core.bundle import Bundle
 from surgery.core.changes import Trace
-from surgery.core.errors import NativeError
+from surgery.core.errors import NativeError, NativeHang
 from surgery.core.graph import Variable, redirect
 from surgery.core.load import load
 from surgery.core.program import Program, StateWire
@@ -18,6 +18,7 @@ from surgery.core.runtime import Session
 from surgery.core.save import save
 from surgery.core.traversal import upstream
 from surgery.core.weights import Array
+from surgery.verify.budget import refuse_huge_tensors, time_limit
 from surgery.verify.draws import draw_keys, make_pool, share_draws
 from surgery.verify.sampling import bind_sizes, complete_feeds
 
@@ -106,8 +107,8 @@ class ModelFile:
         else:
             try:
                 return self._as_written().run({name: feeds[name] for name in self.inputs}, wanted)
-            except NativeError:
-                if self._strict:
+            except NativeError as error:
+                if self._strict or isinstance(error, NativeHang):
                     raise
         session, inputs = self._edited(fed, wanted)
         return session.run({name: feeds[name] for name in inputs}, wanted)
@@ -131,7 +132,10 @@ class ModelFile:
         return self._sessions[key]
 
     def _open(self, path: Path) -> Session:
-        return self._resources.enter_context(contextlib.closing(Session(path)))
+        refuse_huge_tensors(self.program)
+        # A result gets longer, so that a busy machine never makes a sound one differ.
+        timeout = time_limit(self.program) * (4 if self._strict else 1)
+        return self._resources.enter_context(contextlib.closing(Session(path, timeout)))
 
 
 def _probe(program: Program, fed: Mapping[str, Array], wanted: Sequence[str]) -> Program:

@@ -1,10 +1,13 @@
 """The user's own inputs: `.npz` files that hold the original's inputs by name."""
 
 import zipfile
+import zlib
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 
+from surgery.core.changes import Chain, Dropped, Pinned, Renamed, Trace
 from surgery.core.errors import SurgeryError, listing, suggest
 from surgery.core.graph import Variable
 from surgery.core.names import match_name
@@ -39,11 +42,29 @@ def _read_arrays(path: Path) -> dict[str, Array]:
         if isinstance(archive, np.ndarray):
             raise SurgeryError("this holds one array without a name", HOW_TO_SAVE)
         with archive:
-            return dict(archive)
+            return {key: np.asarray(value) for key, value in archive.items()}
     except OSError as error:
         raise SurgeryError(f"cannot be read: {error.strerror}", "check the path") from None
-    except (EOFError, ValueError, zipfile.BadZipFile):
-        raise SurgeryError("this is not an .npz file of plain arrays", HOW_TO_SAVE) from None
+    except (EOFError, NotImplementedError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        if "Object arrays" in str(error):
+            raise SurgeryError(
+                "it holds pickled objects, which are never loaded", HOW_TO_SAVE
+            ) from None
+        raise SurgeryError("this is not a whole .npz file", HOW_TO_SAVE) from None
+
+
+def require_complete(samples: Mapping[str, Trace], inputs: Iterable[str], changes: Chain) -> None:
+    """A sample may leave out only the inputs that the steps pinned or dropped."""
+    needed = {name: name for name in inputs}  # by current name
+    for change in changes.flat():
+        if isinstance(change, Renamed):
+            needed = {change.names.get(now, now): first for now, first in needed.items()}
+        elif isinstance(change, Dropped | Pinned):
+            gone = change.values if isinstance(change, Pinned) else change.inputs
+            needed = {now: first for now, first in needed.items() if now not in gone}
+    for label, sample in samples.items():
+        if missing := [name for name in needed.values() if name not in sample[0]]:
+            raise SurgeryError(f"the sample lacks {listing(missing)}", HOW_TO_SAVE, label)
 
 
 def _conform(value: Array, tensor: Variable) -> Array:

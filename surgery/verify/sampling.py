@@ -10,6 +10,7 @@ from surgery.core.errors import NativeError
 from surgery.core.graph import Variable
 from surgery.core.program import Program
 from surgery.core.weights import Array
+from surgery.verify.budget import can_make_up
 from surgery.verify.roles import Role, role_of
 
 Flavour: TypeAlias = Literal["normal", "unit", "gaps", "blocks", "pixels"]
@@ -74,6 +75,8 @@ def make_value(
     if tensor.dtype is None or tensor.dtype.kind == "O":
         raise NativeError(f'no values can be made up for "{tensor.name}", which is not numeric')
     shape = tuple(sizes.get(dim, 1) if isinstance(dim, str) else dim for dim in tensor.shape or ())
+    if not can_make_up([shape]):
+        raise NativeError(f'"{tensor.name}" is too large to make up')
     value: Array
     match role.kind:
         case "mask":

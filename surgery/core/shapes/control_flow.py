@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from surgery.core.shapes.inference import Inference
 
 INT64, BOOL = numpy_dtype(7), numpy_dtype(9)
+# Each level that is settled can multiply the visits of the levels inside it.
+MOST_SETTLED_LOOP_DEPTH = 3
 
 
 def chosen_branch(node: Node) -> Graph | None:
@@ -91,6 +93,8 @@ def _settle_carried(
 ) -> None:
     """Start from the initial shapes, and free each dimension that an iteration changes."""
     shapes: list[Dims | None] = [tensor.shape for tensor in initial[: len(carried)]]
+    if _loop_depth(body) > MOST_SETTLED_LOOP_DEPTH:
+        shapes = [None] * len(shapes)
     while True:
         for inner, outer, shape in zip(carried, initial, shapes, strict=False):
             inference.assign(inner, outer, shape)
@@ -101,6 +105,11 @@ def _settle_carried(
         shapes = wider
     for output, outer, shape in zip(node.outputs, initial, shapes, strict=False):
         inference.assign(output, outer, shape)
+
+
+def _loop_depth(graph: Graph) -> int:
+    depths = ((node.op != "If") + _loop_depth(b) for node in graph.nodes for b in node.bodies)
+    return max(depths, default=0)
 
 
 def _common(a: Dims | None, b: Dims | None) -> Dims | None:

@@ -34,8 +34,8 @@ class FixShapes:
         ]
         if self.batch is None and not self.shapes and not self.dims:
             raise SurgeryError("no size is given", "give batch, shapes or dims")
-        if any(isinstance(size, int) and size < 1 for size in (self.batch, *sizes)):
-            raise SurgeryError("a size is below 1", "give sizes of 1 or more")
+        if any(isinstance(size, int) and not 0 < size < 2**31 for size in (self.batch, *sizes)):
+            raise SurgeryError("a size is below 1 or above 32 bits", "give the real size")
 
     def apply(self, program: Program) -> Change:
         inputs = list(dict.fromkeys((*program.graph.inputs, *program.inputs)))

@@ -8,6 +8,7 @@ import numpy as np
 from surgery.core.changes import Change, Pinned
 from surgery.core.errors import SurgeryError
 from surgery.core.graph import Constant, Variable, redirect
+from surgery.core.limits import LARGEST_CONSTANT_BYTES
 from surgery.core.program import Port, Program
 from surgery.core.steps import transform
 from surgery.core.weights import Array, is_float
@@ -51,6 +52,9 @@ def _as_array(value: Any, tensor: Variable) -> Array:
     if tensor.shape is None:
         return array
     if array.size == 1 and tensor.static_shape is not None:
+        if (tensor.size or 0) * array.itemsize > LARGEST_CONSTANT_BYTES:
+            message = f"{Port.of(tensor)} is past the limit of 1 GiB for a constant"
+            raise SurgeryError(message, "leave it as an input")
         return np.full(tensor.static_shape, array.item(), tensor.dtype)
     if array.ndim == 0 and tensor.rank == 1:
         return array.reshape(1)

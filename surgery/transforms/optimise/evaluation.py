@@ -15,13 +15,15 @@ from surgery.core.shapes import values
 from surgery.core.weights import Array, Skeleton
 
 # Their result can be any size, so they run only when that size is known beforehand.
-UNBOUNDED_OPS = frozenset({"ConstantOfShape", "Expand", "Loop", "OneHot", "Range", "Tile"})
+UNBOUNDED_OPS = frozenset({"ConstantOfShape", "Expand", "OneHot", "Pad", "Range", "Resize", "Tile"})
 
 
 def evaluate(node: Node, program: Program, max_bytes: int) -> list[Array | None] | None:
     """None if the result would be too large, is not a tensor, or cannot be computed."""
     outputs = [tensor for tensor in node.outputs if tensor.name]
     if node.domain or node in program.inference.conflicts or any(t.dtype is None for t in outputs):
+        return None
+    if node.bodies:  # a loop may run for any time
         return None
     sizes = [
         t.size * t.dtype.itemsize for t in outputs if t.size is not None and t.dtype is not None

@@ -4,7 +4,9 @@ from collections.abc import Hashable, Sequence
 
 from surgery.core.builder import Builder
 from surgery.core.conventions import is_policy_constant
+from surgery.core.errors import SurgeryError
 from surgery.core.graph import Constant, Graph, Node, Tensor, take_over
+from surgery.core.limits import LARGEST_CONSTANT_BYTES
 from surgery.core.program import Program
 from surgery.core.randomness import holds_random
 from surgery.core.shapes.control_flow import chosen_branch
@@ -28,6 +30,13 @@ class FoldConstants:
     """
 
     max_growth: int = 32 * 1024
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.max_growth <= LARGEST_CONSTANT_BYTES:
+            raise SurgeryError(
+                "max_growth is past the limit for a folded constant",
+                f"give 0 to {LARGEST_CONSTANT_BYTES} bytes",
+            )
 
     def apply(self, program: Program) -> None:
         for half in program.halves:
@@ -72,7 +81,7 @@ class _Folder:
         if not all(isinstance(tensor, Constant) for tensor in inputs):
             return None
         key = node.op, node.domain, node.attribute_key(), len(node.outputs), *node.inputs
-        if node.bodies or key not in self._folded:
+        if key not in self._folded:
             # An input that other nodes will go on reading stays in the file.
             freed = sum(t.nbytes for t in set(inputs) if all(map(_will_fold, t.consumers)))
             values = evaluate(node, self._program, freed + self._max_growth)
