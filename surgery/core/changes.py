@@ -13,7 +13,7 @@ An oracle may leave out a value that it cannot know at some call.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -119,6 +119,46 @@ class Converted(Change):
         return _convert(feeds, {name: forward for name, (forward, _) in self.inputs.items()})
 
 
+class Formula(NamedTuple):
+    """A value, as a function of the values with these names."""
+
+    sources: tuple[str, ...]
+    compute: Callable[..., Array]
+
+
+@dataclass(frozen=True)
+class Derived(Change):
+    """Inputs or outputs were split, joined or worked out from others."""
+
+    outputs: Mapping[str, Formula] = field(default_factory=dict)  # from old values and new feeds
+    old_inputs: Mapping[str, Formula] = field(default_factory=dict)  # from the new inputs
+    new_inputs: Mapping[str, Formula] = field(default_factory=dict)  # from the old inputs
+
+    def adapt(self, before: Oracle) -> Oracle:
+        def oracle(feeds: Trace, wanted: Sequence[str]) -> Trace:
+            formulas = {name: self.outputs[name] for name in wanted if name in self.outputs}
+            needed = [name for name in wanted if name not in formulas]
+            needed += [s for f in formulas.values() for s in f.sources if s not in feeds[0]]
+            old_feeds = [call | _derive(self.old_inputs, call) for call in feeds]
+            answers = (
+                before(old_feeds, list(dict.fromkeys(needed))) if needed else [{}] * len(feeds)
+            )
+            return [
+                {name: value for name, value in old.items() if name in wanted}
+                | _derive(formulas, call | old)
+                for call, old in zip(feeds, answers, strict=True)
+            ]
+
+        return oracle
+
+    def carry(self, feeds: Trace, before: Oracle) -> Trace:
+        return [
+            {name: value for name, value in call.items() if name not in self.old_inputs}
+            | _derive(self.new_inputs, call)
+            for call in feeds
+        ]
+
+
 @dataclass(frozen=True)
 class Altered(Change):
     """The step changes values on purpose, so only the steps around it can be verified."""
@@ -153,6 +193,14 @@ def _rekey(trace: Trace, names: Mapping[str, str]) -> Trace:
         | {new: call[old] for old, new in names.items() if old in call}
         for call in trace
     ]
+
+
+def _derive(formulas: Mapping[str, Formula], values: Mapping[str, Array]) -> dict[str, Array]:
+    return {
+        name: compute(*(values[source] for source in sources))
+        for name, (sources, compute) in formulas.items()
+        if all(source in values for source in sources)
+    }
 
 
 def _convert(trace: Trace, conversions: Mapping[str, Conversion]) -> Trace:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
-from surgery.core.changes import Chain, Trace
+from surgery.core.changes import Chain, Converted, Trace
 from surgery.core.errors import NativeError
 from surgery.core.weights import Array
 from surgery.verify.cases import Case, CaseFinder
@@ -78,7 +78,8 @@ def _find_cases(
         finder.add_sample(label, sample)
     for index, flavour in enumerate(FLAVOURS):
         finder.add_made_up(index, flavour)
-    if not finder.cases:
+    # What suits the original reaches the range of a converted input, such as raw pixels.
+    if not finder.cases or any(isinstance(c, Converted) and c.inputs for c in changes.flat()):
         finder.add_made_up_for_original()
     for flavour in DETECTOR_FLAVOURS:
         if finder.cases and missing_evidence(result.program, _answers(finder)):

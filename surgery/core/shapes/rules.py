@@ -111,12 +111,24 @@ def _compress(node: Node, *_: object) -> Dims | None:
     return source and [None if i == axis % len(source) else dim for i, dim in enumerate(source)]
 
 
+def _concat(node: Node, *_: object) -> Dims | None:
+    """PyTorch writes a negative axis at opset 9, which runtimes accept and ONNX does not infer."""
+    axis, shapes = node.attrs.get("axis", 1), [t.shape for t in node.inputs if t.shape]
+    if axis >= 0 or len(shapes) < len(node.inputs):
+        return None
+    dims: list[Dim | None] = list(shapes[0])
+    widths = [width for shape in shapes if isinstance(width := shape[axis], int)]
+    dims[axis] = sum(widths) if len(widths) == len(shapes) else None
+    return dims
+
+
 def _same_as_input(node: Node, *_: object) -> Dims | None:
     return node.inputs[0].shape
 
 
 RULES: dict[str, Rule] = {
     "Compress": _compress,
+    "Concat": _concat,
     "ConstantOfShape": lambda node, entries, _: entries(node.inputs[0]),
     "Expand": _expand,
     "Flatten": _flatten,

@@ -35,7 +35,8 @@ class Rename:
         outputs = {*program.graph.outputs, *program.outputs}
         names = {find(old, inputs, "input").name: new for old, new in self.inputs.items()}
         names |= {find(old, outputs, "output").name: new for old, new in self.outputs.items()}
-        counts = Counter(names.get(name, name) for name in {t.name for t in inputs | outputs})
+        ports = {t.name for t in inputs | outputs} - (program.internal_outputs - names.keys())
+        counts = Counter(names.get(name, name) for name in ports)
         for name in names.values():
             if not name or counts[name] > 1:
                 raise SurgeryError(f'the name "{name}" is empty or taken', "choose another name")
@@ -45,6 +46,8 @@ class Rename:
 
 def rename_ports(program: Program, names: Mapping[str, str]) -> Renamed:
     """An inner tensor that has one of the new names gives way at the next clean-up."""
+    if taken := program.internal_outputs.intersection(names.values()) - names.keys():
+        rename_ports(program, {name: program.tensor_names.fresh(name) for name in taken})
     for half in program.halves:
         for tensor in {*half.graph.inputs, *half.graph.outputs}:
             tensor.name = names.get(tensor.name, tensor.name)

@@ -5,12 +5,13 @@ from collections.abc import Hashable, Sequence
 from surgery.core.builder import Builder
 from surgery.core.conventions import is_policy_constant
 from surgery.core.errors import SurgeryError
-from surgery.core.graph import Constant, Graph, Node, Tensor, take_over
+from surgery.core.graph import Constant, Graph, Node, Tensor, redirect, take_over
 from surgery.core.limits import LARGEST_CONSTANT_BYTES
 from surgery.core.program import Program
 from surgery.core.randomness import holds_random
 from surgery.core.shapes.control_flow import chosen_branch
 from surgery.core.steps import transform
+from surgery.core.symbols import own_symbols
 from surgery.core.weights import Array
 from surgery.transforms.optimise.evaluation import evaluate
 from surgery.transforms.optimise.shortcuts import fix_reshape_target, passed_through
@@ -40,6 +41,8 @@ class FoldConstants:
 
     def apply(self, program: Program) -> None:
         for half in program.halves:
+            if half is not program:
+                _carry_across(program, half)
             half.inline_functions()
             _Folder(half, self.max_growth).fold(half.graph)
             _store_plainly(half.graph)
@@ -89,6 +92,17 @@ class _Folder:
                 return None
             self._folded[key] = _named(node, values)
         return self._folded[key]
+
+
+def _carry_across(program: Program, tail: Program) -> None:
+    """Tell the tail what folding has settled about the tensors that the model hands it."""
+    sources = {tensor.name: tensor for tensor in program.graph.outputs}
+    for tensor in tail.graph.inputs:
+        source = sources.get(tensor.name)
+        if source and source.value is not None:
+            redirect(tensor, Constant(tensor.name, source.value))
+        elif source and source.shape is not None:
+            tensor.shape = own_symbols(source.shape, source.name)
 
 
 def _named(node: Node, values: Sequence[Array | None]) -> list[Tensor]:
