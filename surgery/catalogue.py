@@ -1,20 +1,20 @@
 """Everything that a user can name, with a line on each."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from surgery.core.document import read_document
 from surgery.core.emitters import EMITTERS
-from surgery.core.registry import Registry
 from surgery.core.steps import TRANSFORMS
 from surgery.recipe import builtin_recipes
+from surgery.validate import RULES, builtin_targets, load_target
 
 
-def _headlines(registry: Registry[Any]) -> dict[str, str]:
+def _headlines(entries: Mapping[str, Any]) -> dict[str, str]:
     return {
         name: " ".join((inspect.getdoc(entry) or "").partition("\n\n")[0].split())
-        for name, entry in registry.all().items()
+        for name, entry in entries.items()
     }
 
 
@@ -25,6 +25,8 @@ def _recipes() -> dict[str, str]:
 
 KINDS: dict[str, Callable[[], dict[str, str]]] = {
     "recipes": _recipes,
-    "steps": lambda: _headlines(TRANSFORMS),
-    "emitters": lambda: _headlines(EMITTERS),
+    "steps": lambda: _headlines(TRANSFORMS.all()),
+    "emitters": lambda: _headlines(EMITTERS.all()),
+    "targets": lambda: {name: load_target(name).description for name in builtin_targets()},
+    "rules": lambda: _headlines({name: rule.function for name, rule in RULES.all().items()}),
 }

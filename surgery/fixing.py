@@ -1,27 +1,36 @@
-"""`fix` from end to end: plan a recipe, run it like any other, and check what was written."""
+"""`fix` from end to end: plan a recipe, run it like any other, and save it beside the result."""
 
+import os
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from surgery.core.load import load
-from surgery.core.steps import Transform
-from surgery.planner import Plan, plan
+from surgery.core.steps import Step, Transform
+from surgery.planner import Plan, Repair, plan
 from surgery.recipe import Recipe
-from surgery.runner import Outcome, Settings, apply_recipe
-from surgery.validate import Diagnostic, Target, check_file
+from surgery.recipe.text import Passage, recipe_text
+from surgery.runner import Outcome, Settings, apply_recipe, result_paths
+from surgery.validate import Diagnostic, Target, builtin_targets
 from surgery.verify.samples import read_sample
 
 
 @dataclass(frozen=True)
 class Fixed:
+    """The findings in `outcome` are those of the written file."""
+
     plan: Plan
     outcome: Outcome
-    remaining: list[Diagnostic]
+
+    @property
+    def remaining(self) -> Sequence[Diagnostic]:
+        return self.outcome.results[0].findings
 
     @property
     def succeeded(self) -> bool:
-        return self.outcome.succeeded and all(d.severity != "error" for d in self.remaining)
+        return self.outcome.succeeded
 
 
 def fix_model(
@@ -36,13 +45,15 @@ def fix_model(
     """`first` are the user's own choices, such as the outputs to keep."""
     target = replace(target, sample_shapes=_sample_shapes(source, settings.samples))
     planned = plan(source, target, first, allow_inexact=allow_inexact, progress=settings.progress)
-    outcome = apply_recipe(Recipe(planned.steps, target=target.name), source, out, settings)
-    if not outcome.succeeded:
-        return Fixed(planned, outcome, planned.remaining)
-    explained = {(d.rule, d.message): d for d in planned.remaining}
-    written = check_file(outcome.results[0].model, target)
-    remaining = [replace(explained.get((d.rule, d.message), d), file=d.file) for d in written]
-    return Fixed(planned, outcome, remaining)
+    recipe = Recipe(planned.steps, target=target.name)
+    folder = result_paths(recipe, source, out)[""].parent
+    text = _recipe_text(planned, source, _as_seen_from(folder, target), settings.emit)
+    outcome = apply_recipe(recipe, source, out, settings, recipe_text=text)
+    (result,) = outcome.results
+    # The planner knows which fixes were refused, and why.
+    known = {(found.rule, found.message): found for found in planned.remaining}
+    left = (replace(known.get((d.rule, d.message), d), file=d.file) for d in result.findings)
+    return Fixed(planned, replace(outcome, results=[replace(result, findings=tuple(left))]))
 
 
 def _sample_shapes(source: Path, samples: Sequence[Path]) -> dict[str, tuple[int, ...]]:
@@ -52,3 +63,42 @@ def _sample_shapes(source: Path, samples: Sequence[Path]) -> dict[str, tuple[int
     original = load(source)
     arrays = (read_sample(path, original) for path in reversed(samples))
     return {name: value.shape for sample in arrays for name, value in sample.items()}
+
+
+def _as_seen_from(folder: Path, target: Target) -> str:
+    if target.name in builtin_targets():
+        return target.name
+    path = Path(target.name).resolve()
+    with suppress(ValueError):  # Windows has no relative path to another drive
+        path = Path(os.path.relpath(path, folder.resolve()))
+    return path.as_posix()
+
+
+def _recipe_text(planned: Plan, source: Path, target: str, emit: Sequence[str]) -> str:
+    passages = [_passage(repair, applied=True) for repair in planned.repairs]
+    passages += [_passage(repair, applied=False) for repair in planned.offered]
+    unfixed = [d for d in planned.remaining if d.severity == "error" and not d.fix]
+    if unfixed:
+        passages.append(Passage([f"No fix was found for {line}" for line in _summary(unfixed)]))
+    heading = [f"Planned by `surgery fix` for {source.name}. Run it again with `surgery apply`."]
+    fields = {"target": target} | ({"emit": list(emit)} if emit else {})
+    return recipe_text(heading, fields, passages)
+
+
+def _passage(repair: Repair, *, applied: bool) -> Passage:
+    fix = repair.fix
+    comments = _summary(repair.findings) or ["Asked for on the command line."]
+    if fix.effect:
+        comments.append(f"{'Inexact' if fix.safety == 'inexact' else 'For callers'}: {fix.effect}")
+    if not applied:
+        comments.append("Optional:" if fix.optional else "Left out without --allow-inexact:")
+    return Passage(comments, [Step(step) for step in fix.steps], commented_out=not applied)
+
+
+def _summary(findings: Sequence[Diagnostic]) -> list[str]:
+    """A line for each rule, with its first finding."""
+    first = {found.rule: found for found in reversed(findings)}
+    return [
+        f"{rule}: {first[rule].full_message}" + (f", and {count - 1} more" if count > 1 else "")
+        for rule, count in Counter(found.rule for found in findings).items()
+    ]

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from surgery.core.errors import SurgeryError
+from surgery.core.errors import SurgeryError, located
 from surgery.core.load import load
 from surgery.core.program import Program
+from surgery.core.soundness import require_well_formed
 from surgery.core.steps import Step, Transform
 from surgery.validate import Diagnostic, Fix, Target, check, saved_model
 from surgery.validate.merging import merge_fixes
@@ -137,6 +138,8 @@ class _Planner:
 
     def _replay(self) -> Program:
         program = load(self._source)
+        with located(self._source):
+            require_well_formed(program)
         for step in self._plan.steps:
             step.run(program)
         return program

@@ -17,6 +17,9 @@ from surgery.core.staging import publish, refuse_overwriting, staging_folder
 from surgery.core.steps import Step
 from surgery.core.summary import Summary, summarise
 from surgery.recipe import Recipe, plain_step, read_steps
+from surgery.validate import Diagnostic, Target, builtin_targets, check_file, load_target
+from surgery.validate.findings import has_errors
+from surgery.validate.guard import guard_steps
 from surgery.verify.proof import Proof
 from surgery.verify.samples import read_sample, require_complete
 from surgery.verify.verdict import Verdict
@@ -46,6 +49,7 @@ class Result:
     after: Summary
     verdict: Verdict
     notes: tuple[str, ...]
+    findings: tuple[Diagnostic, ...] = ()  # in the written file, if the recipe has a target
 
 
 @dataclass(frozen=True)
@@ -57,11 +61,18 @@ class Outcome:
 
     @property
     def succeeded(self) -> bool:
-        return bool(self.files)
+        left = (found for result in self.results for found in result.findings)
+        return bool(self.files) and not has_errors(left)
 
 
-def apply_recipe(recipe: Recipe, source: Path, out: Path, settings: Settings) -> Outcome:
-    """`out` is a folder, or the path of the one result if it ends in `.onnx`."""
+def apply_recipe(
+    recipe: Recipe, source: Path, out: Path, settings: Settings, recipe_text: str = ""
+) -> Outcome:
+    """`out` is a folder, or the path of the one result if it ends in `.onnx`.
+
+    `recipe_text` is saved beside the result.
+    """
+    target = load_target(recipe.target) if recipe.target else None
     settings = replace(settings, emit=tuple(dict.fromkeys((*recipe.emit, *settings.emit))))
     for kind in settings.emit:
         EMITTERS.find(kind)
@@ -69,21 +80,26 @@ def apply_recipe(recipe: Recipe, source: Path, out: Path, settings: Settings) ->
     program = load(source)
     with located(source):
         require_well_formed(program)
-    paths = _result_paths(recipe, source, out)
+    paths = result_paths(recipe, source, out)
     sources = {*program.source_files, *settings.samples}
     refuse_overwriting(paths.values(), sources)
-    job = _Job(source, summarise(program), _read_samples(program, settings), recipe, settings)
-    shared = job.run_steps(recipe.steps, program)
+    job = _Job(source, summarise(program), _read_samples(program, settings), target, settings)
+    shared_steps = guard_steps(recipe.steps, target)
+    shared = job.run_steps(shared_steps, program)
     folder = next(iter(paths.values())).parent
     with staging_folder(folder) as staging:
         results = []
         for part, path in paths.items():
             own = program.copy() if len(paths) > 1 else program
-            steps = recipe.parts.get(part, ())
+            steps = guard_steps(recipe.parts.get(part, ()), target)
             changes = shared + job.run_steps(steps, own)
-            verdict = job.write(own, (*recipe.steps, *steps), changes, staging / path.name)
+            staged = staging / path.name
+            verdict, findings = job.write(own, (*shared_steps, *steps), changes, staged)
+            if recipe_text:
+                staged.with_suffix(".recipe.yaml").write_text(recipe_text, "utf-8", newline="\n")
+            placed = tuple(replace(found, file=str(path)) for found in findings)
             notes = tuple(dict.fromkeys(own.notes))
-            results.append(Result(path, job.before, summarise(own), verdict, notes))
+            results.append(Result(path, job.before, summarise(own), verdict, notes, placed))
         if not all(settings.accepts(result.verdict) for result in results):
             return Outcome(results)
         return Outcome(results, publish(staging, folder, sources))
@@ -107,6 +123,8 @@ def verify_manifest(source: Path, manifest_path: Path, settings: Settings) -> Ve
             raise SurgeryError("no such file", "keep the result beside its manifest", str(path))
     samples = _read_samples(program, settings)
     steps = read_steps(plain_document(manifest.steps, str(manifest_path)))
+    if manifest.target in builtin_targets():
+        steps = guard_steps(steps, load_target(manifest.target))
     changes = [step.run(program) for step in steps]
     tolerance = manifest.tolerance if settings.tolerance is None else settings.tolerance
     settings.progress(f"verifying {bundle.model.name}")
@@ -118,7 +136,7 @@ class _Job:
     source: Path
     before: Summary
     samples: dict[str, Trace]
-    recipe: Recipe
+    target: Target | None
     settings: Settings
 
     def run_steps(self, steps: Sequence[Step], program: Program) -> list[Change | None]:
@@ -130,7 +148,7 @@ class _Job:
 
     def write(
         self, program: Program, steps: Sequence[Step], changes: list[Change | None], path: Path
-    ) -> Verdict:
+    ) -> tuple[Verdict, list[Diagnostic]]:
         """Write one result and everything that goes with it, unless it differs."""
         self.settings.progress(f"writing {path.name}")
         with located(self.source):
@@ -145,12 +163,14 @@ class _Job:
             verdict = proof.check(bundle)
             if verdict.status == "differs":
                 self.settings.progress("finding the first bad step")
-                return replace(verdict, first_bad_step=proof.blame())
+                return replace(verdict, first_bad_step=proof.blame()), []
+        target = self.target.name if self.target else None
+        findings = check_file(path, self.target) if self.target else []
         manifest = Manifest(
             describe_source(self.source),
             path.name,
             steps=[plain_step(step) for step in steps],
-            target=self.recipe.target,
+            target=target,
             verdict=verdict.status,
             reason=verdict.reason,
             tolerance=self.settings.tolerance,
@@ -160,14 +180,19 @@ class _Job:
         kinds = tuple(self.settings.emit)
         for kind in kinds:
             self.settings.progress(f"emitting {kind}")
-            emission = Emission(program, bundle, kinds, self.recipe.target, verdict.cases)
-            manifest.emitted[kind] = dict(EMITTERS.find(kind)(emission) or {})
+            emission = Emission(program, bundle, kinds, target, verdict.cases)
+            try:
+                manifest.emitted[kind] = dict(EMITTERS.find(kind)(emission) or {})
+            except SurgeryError as refusal:
+                if not has_errors(findings):
+                    raise
+                program.notes.append(f"{kind} was not emitted: {refusal.message}")
         manifest.list_files(set(path.parent.iterdir()) - others)
         manifest.write(path.with_suffix(SUFFIX))
-        return verdict
+        return verdict, findings
 
 
-def _result_paths(recipe: Recipe, source: Path, out: Path) -> dict[str, Path]:
+def result_paths(recipe: Recipe, source: Path, out: Path) -> dict[str, Path]:
     if out.suffix.lower() != ".onnx":
         names = {part: f"{source.stem}.{part}.onnx" for part in recipe.parts}
         return {part: out / name for part, name in (names or {"": f"{source.stem}.onnx"}).items()}

@@ -27,6 +27,10 @@ Tolerance = Annotated[
     float | None,
     typer.Option(min=0, help="The error allowed, as a share of each output's largest value."),
 ]
+Target = Annotated[
+    str, typer.Option("--target", "-t", help="A built-in target, or the path of a target file.")
+]
+Ignore = Annotated[list[str] | None, typer.Option(metavar="RULE", help="Leave these rules out.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

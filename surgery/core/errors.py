@@ -26,6 +26,10 @@ class SurgeryError(Exception):
         return f"{headline}\n  help: {self.help}" if self.help else headline
 
 
+class BrokenGraph(SurgeryError):
+    """A file parses, but its nodes form no graph. `check` reports that as a finding."""
+
+
 class NativeError(SurgeryError):
     """A native library refused its input, crashed or hung."""
 

@@ -17,7 +17,7 @@ from onnx import (
     numpy_helper,
 )
 
-from surgery.core.errors import SurgeryError
+from surgery.core.errors import BrokenGraph, SurgeryError
 from surgery.core.graph import Constant, Graph, Node, Tensor, Variable
 from surgery.core.limits import DEEPEST_SUBGRAPH, LARGEST_CONSTANT_BYTES
 from surgery.core.protos import is_other_type, read_attribute, read_type
@@ -127,7 +127,7 @@ class Importer:
 
     def _constant(self, proto: NodeProto) -> Constant:
         if len(proto.attribute) != 1 or len(proto.output) != 1:
-            raise SurgeryError(f'Constant "{proto.name}" does not hold one value', EXPORT_AGAIN)
+            raise BrokenGraph(f'Constant "{proto.name}" does not hold one value', EXPORT_AGAIN)
         attribute = proto.attribute[0]
         contents: Array | StoredValues
         if attribute.type == AttributeProto.TENSOR:
@@ -138,7 +138,7 @@ class Importer:
             value = helper.get_attribute_value(attribute)
             contents = np.array(value, CONSTANT_DTYPES[attribute.type])
         else:
-            raise SurgeryError(f'Constant "{proto.name}" has no value', EXPORT_AGAIN)
+            raise BrokenGraph(f'Constant "{proto.name}" has no value', EXPORT_AGAIN)
         constant = Constant(proto.output[0], contents)
         constant.saved_node = proto
         return constant
@@ -172,7 +172,7 @@ def _input(info: ValueInfoProto) -> Variable:
 
 def _define(scope: Scope, tensor: Tensor) -> None:
     if tensor.name in scope.maps[0]:
-        raise SurgeryError(f'the name "{tensor.name}" is defined twice', EXPORT_AGAIN)
+        raise BrokenGraph(f'the name "{tensor.name}" is defined twice', EXPORT_AGAIN)
     if tensor.name:
         scope[tensor.name] = tensor
 
@@ -183,7 +183,7 @@ def _resolve(scope: Scope, name: str, role: str) -> Tensor:
     try:
         return scope[name]
     except KeyError:
-        raise SurgeryError(f'nothing produces "{name}", which is {role}', EXPORT_AGAIN) from None
+        raise BrokenGraph(f'nothing produces "{name}", which is {role}', EXPORT_AGAIN) from None
 
 
 def _dense(sparse: SparseTensorProto) -> Array:

@@ -19,12 +19,13 @@ from surgery.core.weights import LARGE_BYTES, FileRange, Skeleton, stored_bytes
 def load(path: Path) -> Program:
     try:
         skeleton = _read(path)
-        data_files = _attach_external_data(skeleton, path.parent)
+        outside = _attach_external_data(skeleton, path.parent)
         program = Program.from_skeleton(skeleton)
     except SurgeryError as error:
         raise error.at(path) from None
-    program.external_data = bool(data_files)
-    program.source_files = {path.resolve(), *data_files}
+    program.external_data = bool(outside)
+    program.saved_outside = outside
+    program.source_files = {path.resolve(), *(stored.path for _, stored in outside)}
     return program
 
 
@@ -61,20 +62,20 @@ def _is_whole(model: ModelProto) -> bool:
     return model.ir_version > 0 and model.HasField("graph") and has_opsets
 
 
-def _attach_external_data(skeleton: Skeleton, folder: Path) -> set[Path]:
-    files = set()
+def _attach_external_data(skeleton: Skeleton, folder: Path) -> list[tuple[str, FileRange]]:
+    outside = []
     for tensor in tensor_protos(skeleton.model.graph):
         if tensor.data_location != TensorProto.EXTERNAL:
             continue
         stored = _locate(tensor, folder.resolve())
-        files.add(stored.path)
+        outside.append((tensor.name, stored))
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
         if stored.nbytes >= LARGE_BYTES:
             skeleton.attach(tensor, stored)
         else:
             tensor.raw_data = stored.read()
-    return files
+    return outside
 
 
 def _locate(tensor: TensorProto, folder: Path) -> FileRange:

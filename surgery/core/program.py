@@ -19,7 +19,7 @@ from surgery.core.protos import make_type, read_type, rename_tensors, restate_ty
 from surgery.core.shapes import Inference
 from surgery.core.symbols import is_named, own_symbols, show_shape
 from surgery.core.traversal import remove_dead_nodes, sort_nodes, upstream
-from surgery.core.weights import Array, DType, Skeleton
+from surgery.core.weights import Array, DType, FileRange, Skeleton
 
 
 class Port(NamedTuple):
@@ -68,6 +68,7 @@ class Program:
     tail: "Program | None" = None
     internal_outputs: set[str] = field(default_factory=set)  # read by the tail alone
     as_saved: ModelProto | None = None  # the file less its large tensors, until a step runs
+    saved_outside: list[tuple[str, FileRange]] = field(default_factory=list)  # likewise
     notes: list[str] = field(default_factory=list)  # lines that steps have for the user
     source_files: set[Path] = field(default_factory=set)  # still read from, so never overwritten
 
@@ -173,7 +174,7 @@ class Program:
 
     def tidy(self) -> None:
         """Remove what is dead, sort, and refresh names and shapes. Runs after every step."""
-        self.as_saved = None
+        self.as_saved, self.saved_outside = None, []
         self.trim_interface()
         kept = {constant for constant in self.graph.constants if is_policy_constant(constant.name)}
         remove_dead_nodes(self.graph, keep=kept)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from surgery.core.errors import SurgeryError
+from surgery.core.errors import BrokenGraph
 from surgery.core.graph import Constant, Graph, Node, Tensor
 
 
@@ -27,7 +27,7 @@ def _in_order(nodes: list[Node]) -> list[Node]:
             waiting.remove(node)
             ordered.append(node)
         elif node in entered:
-            raise SurgeryError(
+            raise BrokenGraph(
                 f"the graph has a cycle through {node}",
                 "export the model again; in ONNX only a Loop or Scan node can feed back",
             )

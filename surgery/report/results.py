@@ -7,6 +7,7 @@ from rich.text import Text
 
 from surgery.core.errors import listing
 from surgery.core.program import Port
+from surgery.report.findings import show_findings
 from surgery.report.terminal import say, show_table, size, table
 from surgery.runner import Outcome, Result
 from surgery.verify.verdict import Verdict
@@ -21,12 +22,15 @@ def show_outcome(outcome: Outcome) -> None:
         for note in result.notes:
             say(("  note: ", "cyan"), note)
         show_verdict(result.verdict, indent="  ")
+        show_findings(result.findings)
         say()
     if outcome.files:
         folder = outcome.files[0].parent
         say(f"wrote {', '.join(path.name for path in outcome.files)} in {folder}")
     else:
         say(("nothing was written", "bold red"))
+    if outcome.files and not outcome.succeeded:
+        say(("the target's importer will still refuse this model or get it wrong", "bold red"))
 
 
 def show_verdict(verdict: Verdict, indent: str = "") -> None:

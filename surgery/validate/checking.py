@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from surgery.core.errors import BrokenGraph
 from surgery.core.graph import Node
 from surgery.core.load import load
 from surgery.core.program import Program
+from surgery.core.protos import find_schema
+from surgery.core.soundness import malformation
 from surgery.validate.findings import Diagnostic, Finding, Fix
 from surgery.validate.rule import RULES, Rule, saved_model
 from surgery.validate.target import SETTINGS_OF_EVERY_RULE, Target
@@ -15,12 +18,18 @@ SEVERITIES = ("error", "warning", "note")
 
 
 def check_file(path: Path, target: Target) -> list[Diagnostic]:
-    return [replace(found, file=str(path)) for found in check(load(path), target)]
+    try:
+        findings = check(load(path), target)
+    except BrokenGraph as error:
+        findings = [Diagnostic("broken-graph", "error", None, error.message, help=error.help)]
+    return [replace(found, file=str(path)) for found in findings]
 
 
 def check(program: Program, target: Target) -> list[Diagnostic]:
     """Every problem with the model, errors first. Its tail is the host's, and is not judged."""
-    rules = [rule for rule in RULES.all().values() if rule.always or rule.name in target.rules]
+    rules = [rule for rule in RULES.all().values() if target.runs(rule)]
+    if malformed_nodes(program):  # a target's rules count on the operands that each op demands
+        rules = [rule for rule in rules if rule.always]
     # Exported once here, and not by each rule that reads the file's spelling.
     as_saved, program.as_saved = program.as_saved, saved_model(program)
     try:
@@ -28,6 +37,12 @@ def check(program: Program, target: Target) -> list[Diagnostic]:
     finally:
         program.as_saved = as_saved
     return sorted(found, key=lambda diagnostic: SEVERITIES.index(diagnostic.severity))
+
+
+def malformed_nodes(program: Program) -> dict[Node, str]:
+    """An op that is newer than the model's opset is left to the target, as importers allow it."""
+    standard = (node for node in program.nodes() if find_schema(node.op, "", program.opset))
+    return {node: fault for node in standard if (fault := malformation(node, program))}
 
 
 def _run(rule: Rule, program: Program, target: Target) -> Iterator[Diagnostic]:

@@ -1,6 +1,6 @@
 """What a rule reports, and how it can be repaired."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from enum import IntEnum
 from typing import Any, Literal, TypeAlias
@@ -104,3 +104,7 @@ class Diagnostic:
     def full_message(self) -> str:
         quote = f" (the importer says: {self.importer_error})" if self.importer_error else ""
         return self.message + quote
+
+
+def has_errors(findings: Iterable[Diagnostic]) -> bool:
+    return any(found.severity == "error" for found in findings)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from surgery.core.conventions import BATCH_NAME, TIME_NAME
 from surgery.core.errors import listing
-from surgery.core.graph import Dim, Node, Variable
+from surgery.core.graph import Dim, Variable
 from surgery.core.program import Program
 from surgery.core.symbols import is_named, show_shape
 from surgery.transforms.interface.fix_shapes import FixShapes
@@ -74,8 +74,3 @@ def _settled(
         if isinstance(dim, str) and not (batch and keep_batch):
             dims[axis] = sample[axis] if sample else 1 if batch else dim
     return tuple(dims)
-
-
-def remove_node(node: Node, program: Program, target: Target) -> Fix | None:
-    """Every way to be rid of a node that the importer cannot run, the least disturbing first."""
-    return first_of(fold())

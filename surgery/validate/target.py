@@ -1,15 +1,17 @@
 """A target: what one importer accepts, read from a YAML file."""
 
-from collections.abc import Mapping
+import fnmatch
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from surgery.core.document import Item, read_document
+from surgery.core.document import Item, follow, read_document
 from surgery.core.errors import SurgeryError, suggest
 from surgery.core.options import read_value
 from surgery.validate.findings import Severity
-from surgery.validate.rule import RULES
+from surgery.validate.rule import RULES, Rule
 
 VERSION = 1
 FOLDER = Path(__file__).parent / "targets"
@@ -20,6 +22,7 @@ PLAIN_KEYS: dict[str, Any] = {
     "dtypes": frozenset[str],
     "max_rank": int | None,
     "free_batch": bool,
+    "host_code": bool,
 }
 KEYS = ["version", "extends", *PLAIN_KEYS, "add_ops", "remove_ops", "rules"]
 SETTINGS_OF_EVERY_RULE: dict[str, Any] = {"severity": Severity, "importer_error": str}
@@ -34,12 +37,30 @@ class Target:
     dtypes: frozenset[str] | None = None  # as NumPy names them
     max_rank: int | None = None
     free_batch: bool = False  # a fix must leave the batch free
+    host_code: bool = True  # the caller can run a tail
     rules: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # each with its settings
+    ignored: frozenset[str] = frozenset()
     ancestors: tuple[str, ...] = ()
     sample_shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # from `--inputs`
 
     def accepts(self, *ops: str) -> bool:
         return self.ops is None or self.ops.issuperset(ops)
+
+    def runs(self, rule: Rule) -> bool:
+        return (rule.always or rule.name in self.rules) and rule.name not in self.ignored
+
+    def narrowed(self, select: Iterable[str] = (), ignore: Iterable[str] = ()) -> "Target":
+        """The target with fewer rules. Names may be joined by commas, and may hold a `*`."""
+        selected = _matching(select)
+        unselected = RULES.all().keys() - selected if selected else set()
+        return replace(self, ignored=self.ignored | unselected | _matching(ignore))
+
+
+def _matching(patterns: Iterable[str]) -> set[str]:
+    names: set[str] = set()
+    for pattern in (part.strip() for text in patterns for part in text.split(",")):
+        names.update(fnmatch.filter(RULES.all(), pattern) or [RULES.find(pattern).name])
+    return names
 
 
 def builtin_targets() -> dict[str, Path]:
@@ -48,28 +69,34 @@ def builtin_targets() -> dict[str, Path]:
 
 def load_target(name: str | Path) -> Target:
     """`name` is a built-in target, or the path of a YAML file."""
-    return _load(str(name), Path(), ())
+    return _load((_locate(str(name), Path()),))
 
 
-def _load(name: str, folder: Path, children: tuple[Path, ...]) -> Target:
+def _locate(name: str, folder: Path) -> Path:
     builtin = builtin_targets()
-    path = builtin.get(name, folder / name)
-    if not path.is_file():
+    path = builtin.get(name, folder / name.replace("\\", "/"))
+    if not os.path.isfile(path):  # noqa: PTH113 (`Path.is_file` raises on a long name)
         help = suggest(name, builtin, "built-in targets")
         raise SurgeryError(f'"{name}" is neither a built-in target nor a target file', help)
-    if path.resolve() in children:
-        raise SurgeryError(f'the target "{name}" extends itself', "remove one of the `extends`")
+    return path
+
+
+def _load(chain: tuple[Path, ...]) -> Target:
+    """The last file of `chain`, which those before it extend."""
+    path = chain[-1]
     document = read_document(path)
     _check_version(document)
     fields = document.as_fields(KEYS, "key")
     if not fields.keys() - {"version"}:
         raise document.error("the target is empty", 'start it with "extends:" or "ops:"')
-    target = Target(name if name in builtin else str(path))
+    target = Target(path.stem if path in builtin_targets().values() else str(path))
     if item := fields.get("extends"):
+        name = read_value(str, item)
         try:
-            parent = _load(read_value(str, item), path.parent, (*children, path.resolve()))
+            extended = _locate(name, path.parent)
         except SurgeryError as error:
-            raise (error if error.where else error.at(item.where)) from None
+            raise error.at(item.where) from None
+        parent = _load(follow(chain, extended, item))
         target = replace(parent, name=target.name, ancestors=(parent.name, *parent.ancestors))
     return _with_fields(target, fields)
 
@@ -78,7 +105,8 @@ def _check_version(document: Item) -> None:
     item = document.as_mapping().get("version")
     if item and (version := read_value(int, item)) != VERSION:
         help = "upgrade onnx-surgery" if version > VERSION else f"write version: {VERSION}"
-        raise item.error(f"target version {version} is not one that this release reads", help)
+        age = "newer than" if version > VERSION else "not one that"
+        raise item.error(f"target version {version} is {age} this release reads", help)
 
 
 def _with_fields(target: Target, fields: Mapping[str, Item]) -> Target:

@@ -9,7 +9,7 @@ from surgery.cli.app import FAILED, app
 @app.command()
 def fix(
     models: options.Models,
-    target: Annotated[str, typer.Option("--target", "-t", help="A target's name or file.")],
+    target: options.Target,
     out: options.Out,
     keep: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Keep only these outputs.")
@@ -35,7 +35,7 @@ def fix(
     """Plan a recipe from the findings, run it, verify it and check again."""
     from surgery.choices import chosen_steps
     from surgery.fixing import fix_model
-    from surgery.report.findings import show_findings
+    from surgery.report.findings import show_plan
     from surgery.report.results import show_outcome
     from surgery.report.terminal import progress
     from surgery.runner import Settings
@@ -55,7 +55,7 @@ def fix(
                 inputs or (), not no_verify, require_verified, tolerance, emit or (), update
             )
             fixed = fix_model(model, loaded, out, settings, first, allow_inexact=allow_inexact)
+        show_plan(fixed.plan)
         show_outcome(fixed.outcome)
-        show_findings(fixed.remaining)
         succeeded &= fixed.succeeded
     raise typer.Exit(0 if succeeded else FAILED)

@@ -1,6 +1,7 @@
 """onnxsim's fusions, under guard."""
 
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 from onnx import ModelProto, ValueInfoProto
@@ -30,7 +31,8 @@ class Simplify:
     """Fold constants, then fuse neighbouring nodes, such as Conv with BatchNormalization.
 
     onnxsim does the fusing. It is not allowed to add an unusual op, merge random draws, or make
-    weights that float16 cannot hold. If it fails, the model stays as it was, with a note.
+    weights that float16 cannot hold. If it fails, the model stays as it was, with a note. In a
+    recipe with a `target`, it adds nothing that the importer rejects and undoes no fix.
 
     Options:
         skip: Names of further onnxsim passes to leave out.
@@ -39,10 +41,19 @@ class Simplify:
     skip: tuple[str, ...] = ()
 
     def apply(self, program: Program) -> None:
-        FoldConstants().apply(program)
-        merge_duplicates(program.graph)
-        remove_dead_nodes(program.graph, keep=program.graph.constants)
-        fuse_gemms(program)
+        for stage in self.stages().values():
+            stage(program)
+
+    def stages(self) -> dict[str, Callable[[Program], object]]:
+        """The work in parts, any of which a target's guard may take back."""
+        return {
+            "folding": FoldConstants().apply,
+            "merging duplicates": _merge_duplicates,
+            "fusing Gemms": fuse_gemms,
+            "fusing with onnxsim": self._fuse_in_rounds,
+        }
+
+    def _fuse_in_rounds(self, program: Program) -> None:
         program.tidy()
         for _ in range(MOST_ROUNDS if has_fusable_nodes(program) else 0):
             try:
@@ -73,6 +84,11 @@ class Simplify:
         program.graph = candidate.graph
         program.tidy()
         return len(program.graph.nodes) < count and any(map(can_absorb, program.nodes()))
+
+
+def _merge_duplicates(program: Program) -> None:
+    merge_duplicates(program.graph)
+    remove_dead_nodes(program.graph, keep=program.graph.constants)
 
 
 def _hidden_constants(program: Program) -> dict[Constant, None]:

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 
 from surgery.core.functions import called_function
 from surgery.core.program import Program
-from surgery.validate.findings import Finding
-from surgery.validate.remedies import fold, remove_node
+from surgery.transforms.tail.plan import dynamic_nodes
+from surgery.transforms.tail.split_tail import SplitTail
+from surgery.validate.findings import Finding, Fix, Phase
+from surgery.validate.remedies import fold
+from surgery.validate.removal import TAIL_EFFECT, how_to_avoid, remove_node
 from surgery.validate.rule import rule
 from surgery.validate.target import Target
 
@@ -26,7 +29,7 @@ def unsupported_op(program: Program, target: Target) -> Iterator[Finding]:
                 node,
                 "is not an op that the importer knows",
                 remove_node(node, program, target),
-                help=f"export the model without {node.op}, or cut it off with --keep",
+                help=how_to_avoid(node, program),
             )
 
 
@@ -36,3 +39,16 @@ def local_function(program: Program, target: Target) -> Iterator[Finding]:
     for node in program.nodes():
         if called_function(node, program.inference.functions):
             yield Finding(node, "calls a function of the model's own", fold())
+
+
+@rule("data-dependent-shape")
+def data_dependent_shape(program: Program, target: Target) -> Iterator[Finding]:
+    """A size or a branch depends on the data, as in NonZero and NMS, and the importer plans ahead.
+
+    `fix` moves these nodes and what follows them to a tail, which `--emit` turns into host code.
+    """
+    for node in dynamic_nodes(program):
+        split = Fix(SplitTail(), safety="interface", phase=Phase.SPLIT, effect=TAIL_EFFECT)
+        message = "has sizes or branches that depend on the data"
+        fix = split if target.host_code else None
+        yield Finding(node, message, fix, help=how_to_avoid(node, program))

@@ -1,0 +1,20 @@
+from typing import Annotated
+
+import typer
+
+from surgery.cli.app import app
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def explain(
+    words: Annotated[
+        list[str],
+        typer.Argument(metavar="NAME-OR-ERROR-TEXT", help='"-" reads the text from a pipe.'),
+    ],
+) -> None:
+    """Explain a rule, step, target or recipe, or an error pasted from Unity's console."""
+    import sys
+
+    from surgery import explaining
+
+    print(explaining.explain(sys.stdin.read() if words == ["-"] else " ".join(words)))

@@ -1,0 +1,19 @@
+"""A file spelt the way that every importer reads."""
+
+from surgery.core.graph import Constant
+from surgery.core.program import Program
+from surgery.core.steps import transform
+
+
+@transform("resave")
+class Resave:
+    """Write the same graph in the plainest form.
+
+    Constants become dense initializers that hold raw bytes, nodes are sorted, and those that no
+    output needs go.
+    """
+
+    def apply(self, program: Program) -> None:
+        for tensor in program.graph.all_tensors():
+            if isinstance(tensor, Constant):
+                tensor.saved_node = None

@@ -1,0 +1,96 @@
+"""The ways to be rid of a node that an importer cannot run."""
+
+from typing import Any
+
+from surgery.core.errors import listing
+from surgery.core.graph import Node, Tensor
+from surgery.core.program import Program
+from surgery.core.randomness import holds_random
+from surgery.core.shapes.control_flow import chosen_branch
+from surgery.core.traversal import downstream, upstream
+from surgery.transforms.optimise.resave import Resave
+from surgery.transforms.recurrent.layers import is_recurrent
+from surgery.transforms.recurrent.lengths import length_of
+from surgery.transforms.recurrent.unroll_recurrent import UnrollRecurrent
+from surgery.transforms.tail.plan import LAYER_OPS, dynamic_nodes, plan_tail
+from surgery.transforms.tail.split_tail import SplitTail
+from surgery.validate.findings import Fix, Phase
+from surgery.validate.remedies import GIVE_SIZES, first_of, fold, settle_shapes
+from surgery.validate.target import Target
+
+TAIL_EFFECT = "the last nodes move to NAME.tail.onnx; --emit turns that into host code"
+
+
+def remove_node(node: Node, program: Program, target: Target) -> Fix | None:
+    """Every fix that may work, the least disturbing first."""
+    if not any(t.consumers or t in program.graph.outputs for t in node.outputs):
+        return Fix(Resave(), phase=Phase.FOLD)
+    if node.op == "If" and chosen_branch(node):
+        return fold()
+    deciders = node.inputs[:1] if node.op == "If" else node.reads()
+    sizes_alone = not holds_random(node) and not inputs_behind(deciders, program)
+    return first_of(
+        first_of(fold(), *_settlements(program, target)) if sizes_alone else None,
+        unroll(node, program, target) if is_recurrent(node) else None,
+        _unroll_owner(node, program, target),
+        move_to_host(node, program, target),
+    )
+
+
+def unroll(node: Node, program: Program, target: Target) -> Fix | None:
+    """Unroll every node of this kind, once the samples have settled its length."""
+    kind: Any = node.op
+    step = Fix(UnrollRecurrent(ops=(kind,)), phase=Phase.STATE)
+    if isinstance(length_of(node, program), int):
+        return step
+    all_but_batch, everything = _settlements(program, target)
+    return first_of(all_but_batch, step, everything)
+
+
+def move_to_host(node: Node, program: Program, target: Target) -> Fix | None:
+    """None where trained layers would go along, or the target's caller cannot run a tail."""
+    if not target.host_code or _layers_follow(node, program):
+        return None
+    with_dynamic, alone = (
+        Fix(step, safety="interface", phase=Phase.SPLIT, effect=TAIL_EFFECT)
+        for step in (SplitTail(), SplitTail(nodes=(node.name,), dynamic=False))
+    )
+    # A cut in front of the data-dependent nodes has fixed shapes, and one behind them has not.
+    behind_dynamic = not upstream(node.outputs)[0].isdisjoint(dynamic_nodes(program))
+    return first_of(with_dynamic if behind_dynamic else None, alone)
+
+
+def _layers_follow(node: Node, program: Program) -> bool:
+    followers = downstream(program.graph, [node])
+    if any(follower.op in LAYER_OPS for follower in followers):
+        return True  # the usual case, and far quicker to see than to plan a tail
+    return bool(plan_tail(program, [node]).layers)
+
+
+def how_to_avoid(node: Node, program: Program) -> str:
+    """What the user can do about a node for which no fix works."""
+    if node.op == "If" and (inputs := inputs_behind(node.inputs[:1], program)):
+        if all(tensor.size == 1 for tensor in inputs):
+            return f"choose a branch with {listing(f'--pin {t.name}=VALUE' for t in inputs)}"
+    elif is_recurrent(node) or node.op == "If":
+        return f"{GIVE_SIZES}, or a length with --pin NAME=VALUE"
+    return f"export the model without {node.op}, or leave out what needs it with --keep NAME"
+
+
+def inputs_behind(tensors: list[Tensor], program: Program) -> list[Tensor]:
+    """The inputs on whose values, and not only on whose sizes, these tensors depend."""
+    sizes = {node.outputs[0] for node in program.nodes("Shape", "Size")}
+    _, reached = upstream(tensors, sizes)
+    return [tensor for tensor in program.graph.inputs if tensor in reached]
+
+
+def _settlements(program: Program, target: Target) -> list[Fix | None]:
+    return [settle_shapes(program, target, keep_batch=keep) for keep in (True, False)]
+
+
+def _unroll_owner(node: Node, program: Program, target: Target) -> Fix | None:
+    """A sequence that a Loop fills or reads goes when the Loop does."""
+    sequences = [tensor for tensor in (*node.inputs, *node.outputs) if tensor.other_type]
+    near = (n for tensor in sequences for n in (*tensor.inputs, *tensor.consumers))
+    loop = next((n for n in near if n is not node and is_recurrent(n)), None)
+    return loop and unroll(loop, program, target)
