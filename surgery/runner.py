@@ -7,7 +7,7 @@ from pathlib import Path
 from surgery.core.bundle import write_bundle
 from surgery.core.changes import Chain, Change, Trace
 from surgery.core.document import plain_document
-from surgery.core.emitters import EMITTERS, Emission
+from surgery.core.emitters import EMITTERS, Emission, Mismatch
 from surgery.core.errors import SurgeryError, located
 from surgery.core.load import load
 from surgery.core.manifest import SUFFIX, Manifest, describe_source
@@ -178,15 +178,21 @@ class _Job:
         )
         manifest.describe(program, bundle, Chain(changes))
         kinds = tuple(self.settings.emit)
+        lineage = (self.target.name, *self.target.ancestors) if self.target else ()
+        emission = Emission(
+            program, bundle, kinds, target, verdict.cases, lineage, self.settings.tolerance
+        )
         for kind in kinds:
             self.settings.progress(f"emitting {kind}")
-            emission = Emission(program, bundle, kinds, target, verdict.cases)
             try:
                 manifest.emitted[kind] = dict(EMITTERS.find(kind)(emission) or {})
             except SurgeryError as refusal:
-                if not has_errors(findings):
+                if has_errors(findings):
+                    program.notes.append(f"{kind} was not emitted: {refusal.message}")
+                elif isinstance(refusal, Mismatch):
+                    return Verdict("differs", str(refusal)), findings
+                else:
                     raise
-                program.notes.append(f"{kind} was not emitted: {refusal.message}")
         manifest.list_files(set(path.parent.iterdir()) - others)
         manifest.write(path.with_suffix(SUFFIX))
         return verdict, findings

@@ -6,8 +6,13 @@ from typing import Any, TypeAlias
 
 from surgery.core.bundle import Bundle
 from surgery.core.changes import Trace
+from surgery.core.errors import SurgeryError
 from surgery.core.program import Program
 from surgery.core.registry import Registry
+
+
+class Mismatch(SurgeryError):
+    """An emitted file does not run, or computes something else. The verdict is `differs`."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,8 @@ class Emission:
     kinds: tuple[str, ...]  # every emitter of this run
     target: str | None
     cases: list[Trace]  # the inputs that the result was verified on; none with `--no-verify`
+    lineage: tuple[str, ...] = ()  # the target, then those that it extends
+    tolerance: float | None = None  # the user's own, if any
 
 
 # What it returns, if anything, goes into the manifest under `emitted`.

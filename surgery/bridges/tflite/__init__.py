@@ -1,0 +1,1 @@
+"""`.tflite` files: onnx2tf converts, and the real interpreter has the last word."""

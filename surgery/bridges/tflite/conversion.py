@@ -1,0 +1,65 @@
+"""Hands a model to onnx2tf in the form that it is least likely to misread."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from surgery.bridges.tflite.tools import worker
+from surgery.core.builder import Builder
+from surgery.core.errors import NativeError
+from surgery.core.graph import Constant
+from surgery.core.program import Program
+from surgery.core.protos import type_of
+from surgery.core.save import to_proto
+
+
+def convert(program: Program, outputs: Sequence[str], folder: Path) -> Path:
+    """A `.tflite` with the model's inputs, and with these tensors as its outputs."""
+    model = to_proto(copy := _with_outputs(program, outputs))
+    del model.graph.value_info[:]
+    for node in copy.graph.nodes:
+        for tensor in node.outputs:
+            if tensor.static_shape is not None and tensor not in copy.graph.outputs:
+                model.graph.value_info.add(name=tensor.name, type=type_of(tensor))
+    source = folder / "model.onnx"
+    source.write_bytes(model.SerializeToString())
+    try:
+        worker.call(_run_onnx2tf, source, [tensor.name for tensor in copy.graph.inputs])
+    except NativeError as error:
+        reason = re.sub(r"^.*?: |node=\S+ ", "", error.message)
+        raise NativeError(f"onnx2tf cannot convert it: {reason}") from None
+    return folder / "model_float32.tflite"
+
+
+def _with_outputs(program: Program, outputs: Sequence[str]) -> Program:
+    copy = program.copy()
+    copy.state, copy.tail, copy.external_data = [], None, False
+    tensors = {tensor.name: tensor for tensor in copy.graph.all_tensors()}
+    # An output straight from Conv, pooling or Resize would come out channels-last.
+    builder = Builder(copy, "output")
+    copy.graph.outputs = [builder.op("Identity", tensors[name]) for name in outputs]
+    # onnx2tf respells some names, and guesses a tensor's layout from others.
+    for index, tensor in enumerate(copy.graph.all_tensors()):
+        tensor.name, tensor.declared = f"t{index}", None
+        if isinstance(tensor, Constant):
+            tensor.saved_node = None
+    for index, node in enumerate(copy.graph.walk()):
+        node.name = f"n{index}"
+    copy.tidy()
+    return copy
+
+
+def _run_onnx2tf(source: Path, inputs: list[str]) -> None:
+    import onnx2tf
+
+    try:
+        onnx2tf.convert(
+            input_onnx_file_path=str(source),
+            output_folder_path=str(source.parent),
+            not_use_onnxsim=True,
+            not_use_opname_auto_generate=True,
+            keep_shape_absolutely_input_names=inputs,
+            verbosity="error",
+        )
+    except SystemExit as stop:
+        raise RuntimeError(f"it stopped with status {stop.code}") from None

@@ -1,0 +1,117 @@
+"""What the written ONNX file computes, which a `.tflite` has to match."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from surgery.core.changes import Trace
+from surgery.core.emitters import Emission
+from surgery.core.graph import Node
+from surgery.core.weights import Array, is_float
+from surgery.verify.cases import CHEAP_INPUT_VALUES
+from surgery.verify.comparison import compare, usual_size
+from surgery.verify.executor import ModelFile
+from surgery.verify.roles import role_of
+from surgery.verify.sampling import FLAVOURS, make_value
+from surgery.verify.ties import DECIDING_OPS
+from surgery.verify.tolerance import tolerance_of
+
+CALLS_WHEN_COSTLY = 2  # one cannot show hidden state
+
+
+class Reference:
+    """The model without its tail, on the inputs that it was verified on."""
+
+    def __init__(self, emission: Emission) -> None:
+        self.file = ModelFile(emission.bundle.model, strict=True)
+        self.program = self.file.program
+        self.largest_error = 0.0  # of the last comparison
+        self._emission = emission
+        self.feeds = [call for case in self._cases() for call in self._with_state(case)]
+
+    @property
+    def decisions(self) -> list[Node]:
+        """The nodes at which a rounding error can flip a result."""
+        nodes = {node for node in self.program.graph.nodes if _decides(node)}
+        fresh = (n for n in self.program.graph.nodes if n in nodes)
+        return [n for n in fresh if all(tensor.producer not in nodes for tensor in n.inputs)]
+
+    def problem(self, actual: Trace, wanted: Sequence[str], given: Sequence[str] = ()) -> str:
+        """How `wanted` differ, when the tensors `given` are taken from `actual` as they are."""
+        actual = [{n: self._as_in_onnx(n, value) for n, value in call.items()} for call in actual]
+        expected = [
+            self.file.run(feeds | {name: have[name] for name in given}, wanted)
+            for feeds, have in zip(self.feeds, actual, strict=True)
+        ]
+        self.largest_error = 0.0
+        # Inner tensors are many, and all allow what the model's outputs do.
+        tolerances = [
+            tolerance_of(name, [self.program], self._emission.tolerance)
+            for name in self.file.outputs
+        ]
+        tolerance = max(tolerances, key=lambda found: (found.step, found.relative))
+        for name in wanted:
+            floor = usual_size([call[name] for call in expected])
+            for number, (want, have) in enumerate(zip(expected, actual, strict=True), 1):
+                difference = compare(want[name], have[name], tolerance, floor)
+                if difference.problem:
+                    return f'"{name}" {difference.problem} (at call {number})'
+                self.largest_error = max(self.largest_error, difference.error)
+        return ""
+
+    def problem_on_equal_decisions(self, actual: Trace) -> str:
+        """Compare each decision on equal inputs, and all between them on equal decisions."""
+        before, after = self.around_decisions()
+        return self.problem(actual, after, before) or self.problem(
+            actual, [*before, *self.file.outputs], after
+        )
+
+    def around_decisions(self) -> tuple[list[str], list[str]]:
+        nodes = self.decisions
+        before = (t.name for node in nodes for t in node.inputs if t.producer and is_float(t.dtype))
+        return list(dict.fromkeys(before)), [t.name for node in nodes for t in node.outputs]
+
+    def _as_in_onnx(self, name: str, value: Array) -> Array:
+        """onnx2tf gives a scalar the shape [1], and may narrow int64 or widen float16."""
+        tensor = self.file.tensors[name]
+        if tensor.shape == () and value.size == 1:
+            value = value.reshape(())
+        alike = tensor.dtype is not None and tensor.dtype.kind == value.dtype.kind
+        return value.astype(tensor.dtype) if alike else value
+
+    def _cases(self) -> list[Trace]:
+        inputs, rng = self._emission.program.inputs, np.random.default_rng(0)
+        cases = self._emission.cases
+        if sum(map(len, cases)) < CALLS_WHEN_COSTLY:
+            made_up = [
+                {t.name: make_value(t, role_of(t), {}, flavour, rng) for t in inputs}
+                for flavour in FLAVOURS
+            ]
+            cases = [*cases, made_up]
+        if sum(t.size or 0 for t in self.program.graph.inputs) <= CHEAP_INPUT_VALUES:
+            return cases
+        return [case[:1] for case in (cases * CALLS_WHEN_COSTLY)[:CALLS_WHEN_COSTLY]]
+
+    def _with_state(self, case: Trace) -> Trace:
+        wires, tensors = self._emission.bundle.state, self.file.tensors
+        state = {
+            wire.input: np.full(
+                tensors[wire.input].static_shape or (),
+                0 if wire.initial is None else wire.initial,
+                tensors[wire.input].dtype,
+            )
+            for wire in wires
+        }
+        calls = []
+        for call in case:
+            calls.append({name: (state | call)[name] for name in self.file.inputs})
+            if wires:
+                values = self.file.run(calls[-1], [wire.output for wire in wires])
+                state = {wire.input: values[wire.output] for wire in wires}
+        return calls
+
+
+def _decides(node: Node) -> bool:
+    truncates = node.op == "Cast" and not is_float(node.outputs[0].dtype)
+    inexact = any(tensor.producer and is_float(tensor.dtype) for tensor in node.inputs)
+    return inexact and (truncates or node.op in DECIDING_OPS | {"Equal"})
