@@ -27,7 +27,13 @@ class OnnxRules:
         self._seen: dict[Hashable, list[Inferred]] = {}
 
     def infer(self, node: Node) -> list[Inferred]:
-        opset = self._opsets.get(node.domain, 1)
+        """An op or a type from a later opset, which a step may be about to lower, still infers."""
+        found = self._infer_in(self._opsets.get(node.domain, 1), node)
+        if node.domain or any(part is not None for inferred in found for part in inferred):
+            return found
+        return self._infer_in(onnx.defs.onnx_opset_version(), node)
+
+    def _infer_in(self, opset: int, node: Node) -> list[Inferred]:
         schema = find_schema(node.op, node.domain, opset)
         if schema is None or any(_is_untyped(tensor) for tensor in node.inputs):
             return [Inferred()] * len(node.outputs)

@@ -1,0 +1,1 @@
+"""Exact rewrites into simpler ops and plainer spellings, for importers that know less."""

@@ -1,0 +1,72 @@
+"""Ops that a target lacks, as ops that it has."""
+
+from collections.abc import Collection
+
+from surgery.core.builder import Builder, rewrite_nodes
+from surgery.core.errors import SurgeryError, suggest
+from surgery.core.graph import Node
+from surgery.core.program import Program
+from surgery.core.steps import transform
+from surgery.transforms.lower.decompositions.table import expand
+from surgery.transforms.lower.node_rewrite import Declined, Results, find_nodes, rehearsal
+from surgery.transforms.lower.opsets.fit import standard_ops
+
+
+@transform("decompose")
+class Decompose:
+    """Replace nodes by simpler ops that compute the same.
+
+    Where and the comparisons assume that no NaN reaches them. Erf, and so Gelu, is a fit that is
+    within 1e-6 of the function. A node with no exact form is refused.
+
+    Options:
+        ops: Ops to replace wherever they occur, such as HardSwish.
+        nodes: Names of single nodes to replace.
+        avoid: Ops that the replacements must not use. Those in the model already stay.
+    """
+
+    ops: tuple[str, ...] = ()
+    nodes: tuple[str, ...] = ()
+    avoid: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.ops and not self.nodes:
+            raise SurgeryError("nothing is named", "give ops: [HardSwish] or nodes: [NAME]")
+        for op in (*self.ops, *self.avoid):
+            if op not in standard_ops():
+                raise SurgeryError(f'ONNX has no op "{op}"', suggest(op, standard_ops(), "ops"))
+
+    def apply(self, program: Program) -> None:
+        named = find_nodes(program, self.nodes)
+        for node in named:
+            if node.domain:
+                raise Declined(f'it belongs to "{node.domain}", not to ONNX').at(node)
+        unwanted = {*self.ops, *self.avoid}
+
+        def rewrite(node: Node, builder: Builder) -> Results | None:
+            if node.op not in self.ops and node not in named:
+                return None
+            try:
+                return expand(node, builder, lambda inner: inner.op in unwanted)
+            except Declined as reason:
+                raise reason.at(node) from None
+
+        rewrite_nodes(program, {*self.ops, *(node.op for node in named)}, rewrite)
+
+
+def decomposition_for(program: Program, node: Node, allowed: Collection[str]) -> Decompose | None:
+    """The step that turns this node into allowed ops alone, if there is one."""
+    met: set[str] = set()
+
+    def unwanted(inner: Node) -> bool:
+        met.add(inner.op)
+        return inner.op not in allowed
+
+    if node.domain:
+        return None
+    try:
+        with rehearsal(program) as builder:
+            expand(node, builder, unwanted)
+    except Declined:
+        return None
+    return Decompose(nodes=(node.name,), avoid=tuple(sorted(met.difference(allowed))))

@@ -1,0 +1,150 @@
+"""Activation functions."""
+
+import math
+
+import numpy as np
+
+from surgery.core.builder import Builder
+from surgery.core.graph import Node, Tensor
+from surgery.core.randomness import is_random
+from surgery.core.weights import is_float
+from surgery.transforms.lower.blocks import (
+    clip,
+    indicator,
+    scale,
+    shift,
+)
+from surgery.transforms.lower.decompositions.table import decomposition
+from surgery.transforms.lower.known import (
+    dtype_of,
+    is_used,
+)
+from surgery.transforms.lower.node_rewrite import Declined
+
+# erf(x) = tanh(x P(x^2)), fitted for least relative error up to where float32 erf is 1.
+ERF_POLYNOMIAL = (
+    1.12837927,
+    0.102769055,
+    -1.91826826e-4,
+    -6.19789644e-4,
+    8.76398908e-5,
+    -5.66903114e-6,
+    1.41893872e-7,
+)
+ERF_SATURATES = 4.0
+SELU_ALPHA, SELU_GAMMA = 1.6732631921768188, 1.0507010221481323
+
+
+@decomposition("HardSigmoid")
+def hard_sigmoid(node: Node, b: Builder) -> Tensor:
+    sloped = scale(b, node.inputs[0], node.attrs.get("alpha", 0.2))
+    return clip(b, shift(b, sloped, node.attrs.get("beta", 0.5)), 0, 1)
+
+
+@decomposition("HardSwish")
+def hard_swish(node: Node, b: Builder) -> Tensor:
+    (x,) = node.inputs
+    return b.op("Mul", x, b.op("HardSigmoid", x, alpha=1 / 6, beta=0.5))
+
+
+@decomposition("Swish")
+def swish(node: Node, b: Builder) -> Tensor:
+    (x,) = node.inputs
+    return b.op("Mul", x, b.op("Sigmoid", scale(b, x, node.attrs.get("alpha", 1))))
+
+
+@decomposition("Erf")
+def erf(node: Node, b: Builder) -> Tensor:
+    x = clip(b, node.inputs[0], -ERF_SATURATES, ERF_SATURATES)
+    square = b.op("Mul", x, x)
+    *lower, highest = ERF_POLYNOMIAL
+    total = scale(b, square, highest)
+    for coefficient in reversed(lower[1:]):
+        total = b.op("Mul", shift(b, total, coefficient), square)
+    return b.op("Tanh", b.op("Mul", shift(b, total, lower[0]), x))
+
+
+@decomposition("Gelu")
+def gelu(node: Node, b: Builder) -> Tensor:
+    (x,) = node.inputs
+    if node.attrs.get("approximate") == "tanh":
+        cubic = b.op("Mul", shift(b, scale(b, b.op("Mul", x, x), 0.044715), 1), x)
+        gate = b.op("Tanh", scale(b, cubic, math.sqrt(2 / math.pi)))
+    else:
+        gate = b.op("Erf", scale(b, x, math.sqrt(0.5)))
+    return b.op("Mul", scale(b, x, 0.5), shift(b, gate, 1))
+
+
+@decomposition("Softplus")
+def softplus(node: Node, b: Builder) -> Tensor:
+    (x,) = node.inputs
+    decay = b.op("Exp", b.op("Neg", b.op("Abs", x)))
+    return b.op("Add", b.op("Relu", x), b.op("Log", shift(b, decay, 1)))
+
+
+@decomposition("Mish")
+def mish(node: Node, b: Builder) -> Tensor:
+    (x,) = node.inputs
+    return b.op("Mul", x, b.op("Tanh", b.op("Softplus", x)))
+
+
+@decomposition("Softsign")
+def softsign(node: Node, b: Builder) -> Tensor:
+    (x,) = node.inputs
+    return b.op("Div", x, shift(b, b.op("Abs", x), 1))
+
+
+@decomposition("Elu")
+def elu(node: Node, b: Builder) -> Tensor:
+    (x,) = node.inputs
+    below = shift(b, b.op("Exp", b.op("Min", x, 0)), -1)
+    return b.op("Add", b.op("Relu", x), scale(b, below, node.attrs.get("alpha", 1)))
+
+
+@decomposition("Celu")
+def celu(node: Node, b: Builder) -> Tensor:
+    alpha = node.attrs.get("alpha", 1)
+    if alpha <= 0:
+        raise Declined("its alpha is not positive")
+    return scale(b, b.op("Elu", scale(b, node.inputs[0], 1 / alpha)), alpha)
+
+
+@decomposition("Selu")
+def selu(node: Node, b: Builder) -> Tensor:
+    unscaled = b.op("Elu", node.inputs[0], alpha=node.attrs.get("alpha", SELU_ALPHA))
+    return scale(b, unscaled, node.attrs.get("gamma", SELU_GAMMA))
+
+
+@decomposition("Relu")
+def relu(node: Node, b: Builder) -> Tensor:
+    return b.op("Max", node.inputs[0], 0)
+
+
+@decomposition("LeakyRelu", "PRelu")
+def leaky_relu(node: Node, b: Builder) -> Tensor:
+    x, slope = node.inputs[0], node.input(1) or node.attrs.get("alpha", 0.01)
+    return b.op("Add", b.op("Relu", x), b.op("Mul", b.op("Min", x, 0), slope))
+
+
+@decomposition("ThresholdedRelu")
+def thresholded_relu(node: Node, b: Builder) -> Tensor:
+    (x,) = node.inputs
+    return b.op("Mul", x, indicator(b, "Greater", x, node.attrs.get("alpha", 1)))
+
+
+@decomposition("Shrink")
+def shrink(node: Node, b: Builder) -> Tensor:
+    (x,), limit, bias = node.inputs, node.attrs.get("lambd", 0.5), node.attrs.get("bias", 0)
+    wide = x if is_float(x.dtype) else b.cast(x, np.float32)
+    above = b.op("Mul", shift(b, wide, -bias), indicator(b, "Greater", wide, limit))
+    below = b.op("Mul", shift(b, wide, bias), indicator(b, "Less", wide, -limit))
+    return b.cast(b.op("Add", above, below), dtype_of(x))
+
+
+@decomposition("Dropout")
+def dropout(node: Node, b: Builder) -> Tensor:
+    if is_random(node):
+        raise Declined("it is in training mode", "export the model in evaluation mode")
+    if is_used(node, 1, b.program):
+        raise Declined("its mask is used")
+    return node.inputs[0]

@@ -1,0 +1,112 @@
+"""Elementwise arithmetic."""
+
+import numpy as np
+
+from surgery.core.builder import Builder
+from surgery.core.graph import Node, Tensor
+from surgery.core.weights import is_float
+from surgery.transforms.lower.blocks import chain, indicator, scale, shift
+from surgery.transforms.lower.decompositions.table import decomposition
+from surgery.transforms.lower.known import dtype_of, value_of
+from surgery.transforms.lower.node_rewrite import Declined
+
+HIGHEST_UNROLLED_POWER = 16
+
+
+@decomposition("Sum", "Mean")
+def total(node: Node, b: Builder) -> Tensor:
+    summed = chain(b, "Add", node.inputs)
+    return scale(b, summed, 1 / len(node.inputs) if node.op == "Mean" else 1)
+
+
+@decomposition("Neg")
+def negate(node: Node, b: Builder) -> Tensor:
+    return scale(b, node.inputs[0], -1)
+
+
+@decomposition("Abs")
+def absolute(node: Node, b: Builder) -> Tensor:
+    (x,) = node.inputs
+    return x if dtype_of(x).kind == "u" else b.op("Max", x, b.op("Neg", x))
+
+
+@decomposition("Reciprocal")
+def reciprocal(node: Node, b: Builder) -> Tensor:
+    return b.op("Div", 1, node.inputs[0])
+
+
+@decomposition("Sign")
+def sign(node: Node, b: Builder) -> Tensor:
+    (x,) = node.inputs
+    return b.op("Sub", indicator(b, "Greater", x, 0), indicator(b, "Less", x, 0))
+
+
+@decomposition("Ceil")
+def ceil(node: Node, b: Builder) -> Tensor:
+    return b.op("Neg", b.op("Floor", b.op("Neg", node.inputs[0])))
+
+
+@decomposition("Round")
+def round_half_to_even(node: Node, b: Builder) -> Tensor:
+    """Above an odd number, the threshold for rounding up is the float just below one half."""
+    (x,) = node.inputs
+    half = dtype_of(x).type(0.5)
+    below = b.op("Floor", x)
+    odd = b.op("Sub", below, scale(b, b.op("Floor", scale(b, below, 0.5)), 2))
+    threshold = shift(b, scale(b, odd, np.nextafter(half, half - half) - half), 0.5)
+    return b.op("Add", below, indicator(b, "Greater", b.op("Sub", x, below), threshold))
+
+
+@decomposition("Mod")
+def modulo(node: Node, b: Builder) -> Tensor:
+    x, divisor = node.inputs
+    if divisor.value is not None and np.isinf(divisor.value).any():
+        raise Declined("its divisor is infinite")
+    quotient: Tensor = b.op("Div", x, divisor)  # of integers, truncated
+    if is_float(x.dtype) and not node.attrs.get("fmod"):
+        return b.op("Sub", x, b.op("Mul", b.op("Floor", quotient), divisor))
+    if is_float(x.dtype):
+        quotient = b.op("Mul", b.op("Floor", b.op("Abs", quotient)), b.op("Sign", quotient))
+    rest = b.op("Sub", x, b.op("Mul", quotient, divisor))
+    if node.attrs.get("fmod") or dtype_of(x).kind == "u":
+        return rest
+    opposed = indicator(b, "Less", b.op("Mul", rest, b.op("Sign", divisor)), 0)
+    return b.op("Add", rest, b.op("Mul", opposed, divisor))
+
+
+@decomposition("Pow")
+def power(node: Node, b: Builder) -> Tensor:
+    base, exponent = node.inputs
+    if exponent.value is None and is_float(base.dtype) and np.all(value_of(base) > 0):
+        rate = np.log(value_of(base))
+        return b.op("Exp", b.op("Mul", b.cast(exponent, dtype_of(base)), np.asarray(rate)))
+    if value_of(exponent).size != 1 or base.shape != node.outputs[0].shape:
+        raise Declined("it has several exponents")
+    number = value_of(exponent).item()
+    whole, fraction = divmod(abs(number), 1)
+    if not is_float(base.dtype) and (number < 0 or fraction):
+        raise Declined(f"it raises integers to the power {number}")
+    if fraction not in (0, 0.5):
+        return b.op("Exp", scale(b, b.op("Log", base), number))
+    if whole > HIGHEST_UNROLLED_POWER:
+        raise Declined(f"its exponent is beyond {HIGHEST_UNROLLED_POWER}")
+    factors = [base] * int(whole) + ([b.op("Sqrt", base)] if fraction else [])
+    product = chain(b, "Mul", factors) if factors else shift(b, scale(b, base, 0), 1)
+    return b.op("Reciprocal", product) if number < 0 else product
+
+
+@decomposition("Tan")
+def tangent(node: Node, b: Builder) -> Tensor:
+    return b.op("Div", b.op("Sin", *node.inputs), b.op("Cos", *node.inputs))
+
+
+@decomposition("Cosh", "Sinh")
+def hyperbolic(node: Node, b: Builder) -> Tensor:
+    (x,) = node.inputs
+    cosh = scale(b, b.op("Add", b.op("Exp", x), b.op("Exp", b.op("Neg", x))), 0.5)
+    return cosh if node.op == "Cosh" else b.op("Mul", cosh, b.op("Tanh", x))
+
+
+@decomposition("CastLike")
+def cast_like(node: Node, b: Builder) -> Tensor:
+    return b.cast(node.inputs[0], dtype_of(node.inputs[1]))

@@ -1,0 +1,156 @@
+"""Ops that copy, repeat and rearrange."""
+
+import itertools
+import math
+
+import numpy as np
+
+from surgery.core.builder import Builder
+from surgery.core.graph import Node, Tensor
+from surgery.transforms.lower.blocks import (
+    length,
+    reshape_to,
+    shift,
+    take,
+)
+from surgery.transforms.lower.decompositions.table import decomposition
+from surgery.transforms.lower.known import (
+    dtype_of,
+    from_front,
+    rank_of,
+    setting,
+    shape_of,
+    size_of,
+    sizes_of,
+    value_of,
+)
+from surgery.transforms.lower.node_rewrite import Declined, Results
+
+MOST_COPIES_JOINED = 8
+
+
+@decomposition("Identity")
+def identity(node: Node, b: Builder) -> Tensor:
+    return node.inputs[0]
+
+
+@decomposition("Flatten", "Squeeze", "Unsqueeze")
+def as_reshape(node: Node, b: Builder) -> Tensor:
+    return reshape_to(b, node.inputs[0], shape_of(node.outputs[0]))
+
+
+@decomposition("Split")
+def split(node: Node, b: Builder) -> Results:
+    x = node.inputs[0]
+    axis = from_front(node.attrs.get("axis", 0), x)
+    bounds = itertools.pairwise([0, *itertools.accumulate(split_sizes(node))])
+    return [b.slice(x, axis, start, end) for start, end in bounds]
+
+
+@decomposition("Split")
+def split_free_axis(node: Node, b: Builder) -> Results:
+    x, count = node.inputs[0], len(node.outputs)
+    axis = from_front(node.attrs.get("axis", 0), x)
+    if b.has_attribute("Slice", "starts"):
+        raise Declined("this opset's Slice takes no computed bounds")
+    if given := node.input(1):
+        sizes = [take(b, given, 0, [index]) for index in range(count)]
+    else:
+        rounded_up = b.op("Div", shift(b, length(b, x, axis), count - 1), count)
+        sizes = [b.reshape(rounded_up, [1])] * count
+    ends = itertools.accumulate(sizes, lambda end, size: b.op("Add", end, size))
+    bounds: list[Tensor] = [b.constant([0], np.int64), *ends]
+    return [b.op("Slice", x, start, end, [axis]) for start, end in itertools.pairwise(bounds)]
+
+
+def split_sizes(node: Node) -> list[int]:
+    """Without stated sizes the parts are equal, but for a smaller last one."""
+    if stated := setting(node, 1, "split"):
+        return stated
+    total, count = size_of(node.inputs[0], node.attrs.get("axis", 0)), len(node.outputs)
+    each = math.ceil(total / count)
+    return [max(min(each, total - index * each), 0) for index in range(count)]
+
+
+@decomposition("Tile")
+def tile(node: Node, b: Builder) -> Tensor:
+    x = node.inputs[0]
+    for axis, count in enumerate(value_of(node.inputs[1]).tolist()):
+        few = count <= MOST_COPIES_JOINED or isinstance(shape_of(x)[axis], str)
+        if count and few:
+            x = b.concat([x] * count, axis)
+        else:
+            x = take(b, x, axis, np.tile(np.arange(size_of(x, axis)), count))
+    return x
+
+
+@decomposition("Expand")
+def expand_as_tile(node: Node, b: Builder) -> Tensor:
+    x, wanted = node.inputs[0], value_of(node.inputs[1]).tolist()
+    if len(wanted) > rank_of(x):
+        x = b.unsqueeze(x, range(len(wanted) - rank_of(x)))
+    wanted = [1] * (rank_of(x) - len(wanted)) + wanted
+    repeats = [n if n != 1 and size_of(x, axis) == 1 else 1 for axis, n in enumerate(wanted)]
+    return x if set(repeats) <= {1} else b.op("Tile", x, repeats)
+
+
+@decomposition("Expand")
+def expand_by_broadcasting(node: Node, b: Builder) -> Tensor:
+    x, shape = node.inputs
+    ones = b.op("ConstantOfShape", shape, value=np.ones(1, dtype_of(x)))
+    return b.op("And" if dtype_of(x).kind == "b" else "Mul", x, ones)
+
+
+@decomposition("ConstantOfShape")
+def constant_of_shape(node: Node, b: Builder) -> Tensor:
+    value = node.attrs.get("value", np.zeros(1, np.float32)).reshape(())
+    shape = node.inputs[0]
+    if shape.value is None:
+        return b.op("Expand", value, shape)
+    return b.constant(np.full(shape.value, value))
+
+
+@decomposition("Range")
+def fixed_range(node: Node, b: Builder) -> Tensor:
+    start, limit, step = (value_of(tensor).item() for tensor in node.inputs)
+    return b.constant(np.arange(start, limit, step), node.inputs[0].dtype)
+
+
+@decomposition("Range")
+def computed_range(node: Node, b: Builder) -> Tensor:
+    """The positions of the nonzero entries in a row of ones count upwards."""
+    start, limit, step = node.inputs
+    span = b.op("Div", b.cast(b.op("Sub", limit, start), np.float32), b.cast(step, np.float32))
+    count = b.reshape(b.cast(b.op("Relu", b.op("Ceil", span)), np.int64), [1])
+    ones = b.op("ConstantOfShape", count, value=np.ones(1, np.float32))
+    counted = b.cast(b.squeeze(b.op("NonZero", ones), [0]), dtype_of(start))
+    return b.op("Add", b.op("Mul", counted, step), start)
+
+
+@decomposition("DepthToSpace")
+def depth_to_space_in_default_order(node: Node, b: Builder) -> Tensor:
+    (x,), block = node.inputs, node.attrs["blocksize"]
+    if node.attrs.get("mode") != "CRD":
+        return depth_to_space(node, b)
+    order = np.arange(size_of(x, 1)).reshape(-1, block**2).T.ravel()
+    return b.op("DepthToSpace", take(b, x, 1, order), blocksize=block)
+
+
+@decomposition("DepthToSpace")
+def depth_to_space(node: Node, b: Builder) -> Tensor:
+    (x,), block = node.inputs, node.attrs["blocksize"]
+    channels, height, width = sizes_of(x, 1)
+    depth = channels // block**2
+    if node.attrs.get("mode") == "CRD":
+        x = take(b, x, 1, np.arange(channels).reshape(depth, -1).T.ravel())
+    blocks = b.reshape(x, [0, block, block, depth, height, width])
+    return b.reshape(b.transpose(blocks, [0, 3, 4, 1, 5, 2]), [0, depth, height * block, -1])
+
+
+@decomposition("SpaceToDepth")
+def space_to_depth(node: Node, b: Builder) -> Tensor:
+    (x,), block = node.inputs, node.attrs["blocksize"]
+    channels, height, width = sizes_of(x, 1)
+    blocks = b.reshape(x, [0, channels, height // block, block, width // block, block])
+    order = [0, 1, 3, 5, 2, 4] if node.attrs.get("mode") == "CRD" else [0, 3, 5, 1, 2, 4]
+    return b.reshape(b.transpose(blocks, order), [0, -1, height // block, width // block])

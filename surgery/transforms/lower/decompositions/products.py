@@ -1,0 +1,98 @@
+"""Matrix products."""
+
+from typing import TypeAlias
+
+from surgery.core.builder import Builder
+from surgery.core.graph import Node, Tensor
+from surgery.transforms.lower.blocks import (
+    scale,
+)
+from surgery.transforms.lower.decompositions.table import decomposition
+from surgery.transforms.lower.known import (
+    rank_of,
+)
+from surgery.transforms.lower.node_rewrite import Declined
+
+Labelled: TypeAlias = tuple[Tensor, str]  # a tensor, and a letter for each of its axes
+
+ELLIPSIS_LABELS = "0123456789"
+
+
+@decomposition("Gemm")
+def gemm(node: Node, b: Builder) -> Tensor:
+    left, right = (
+        _transposed(b, tensor) if node.attrs.get(flag) else tensor
+        for tensor, flag in zip(node.inputs, ("transA", "transB"), strict=False)
+    )
+    y = scale(b, b.op("MatMul", left, right), node.attrs.get("alpha", 1))
+    bias, beta = node.input(2), node.attrs.get("beta", 1)
+    return b.op("Add", y, scale(b, bias, beta)) if bias and beta else y
+
+
+@decomposition("Einsum")
+def einsum(node: Node, b: Builder) -> Tensor:
+    terms, result = _parse(node)
+    done, *waiting = zip(node.inputs, terms, strict=True)
+    while waiting:
+        following = waiting.pop(0)
+        needed = result + "".join(labels for _, labels in waiting)
+        done = _summed(b, done, needed + following[1])
+        done = _multiplied(b, done, _summed(b, following, needed + done[1]), needed)
+    return _arranged(b, _summed(b, done, result), result)
+
+
+def _transposed(b: Builder, matrix: Tensor) -> Tensor:
+    value = matrix.value
+    return b.transpose(matrix, [1, 0]) if value is None else b.constant(value.T)
+
+
+def _parse(node: Node) -> tuple[list[str], str]:
+    """The labels of each input and of the result, with digits for the axes of an ellipsis."""
+    given, arrow, result = node.attrs["equation"].replace(" ", "").partition("->")
+    terms, widest = [], ""
+    for term, tensor in zip(given.split(","), node.inputs, strict=True):
+        count = rank_of(tensor) - len(term.replace("...", ""))
+        digits = ELLIPSIS_LABELS[len(ELLIPSIS_LABELS) - count :]
+        terms.append(term.replace("...", digits))
+        widest = max(widest, digits, key=len)
+    if any(len(set(term)) < len(term) for term in terms):
+        raise Declined("it takes a diagonal")
+    if not arrow:
+        result = "..." + "".join(sorted(c for c in given if c.isalpha() and given.count(c) == 1))
+    return terms, result.replace("...", widest)
+
+
+def _summed(b: Builder, term: Labelled, needed: str) -> Labelled:
+    tensor, labels = term
+    axes = [axis for axis, label in enumerate(labels) if label not in needed]
+    kept = "".join(label for label in labels if label in needed)
+    return (b.reduce("ReduceSum", tensor, axes, keepdims=False) if axes else tensor), kept
+
+
+def _arranged(b: Builder, term: Labelled, order: str) -> Tensor:
+    """The axes in this order, with size 1 for each label that the term lacks."""
+    tensor, labels = term
+    tensor = b.transpose(tensor, [labels.index(label) for label in order if label in labels])
+    missing = [axis for axis, label in enumerate(order) if label not in labels]
+    return b.unsqueeze(tensor, missing) if missing else tensor
+
+
+def _multiplied(b: Builder, left: Labelled, right: Labelled, needed: str) -> Labelled:
+    """One MatMul over the last shared label. Other labels broadcast, so no size need be known."""
+    every = "".join(dict.fromkeys(left[1] + right[1]))
+    inner = "".join(label for label in every if label not in needed)[-1:]
+    if not inner:
+        return b.op("Mul", _arranged(b, left, every), _arranged(b, right, every)), every
+    row = "".join(label for label in left[1] if label not in right[1])[-1:] or "<"
+    column = "".join(label for label in right[1] if label not in left[1])[-1:] or ">"
+    batch = "".join(label for label in every if label not in row + inner + column)
+    right_batch = batch if set(batch) & set(right[1]) else ""
+    product = b.op(
+        "MatMul",
+        _arranged(b, left, batch + row + inner),
+        _arranged(b, right, right_batch + inner + column),
+    )
+    labels = batch + row + column
+    added = [axis for axis, label in enumerate(labels) if label in "<>"]
+    tensor = b.squeeze(product, added) if added else product
+    return _summed(b, (tensor, labels.replace("<", "").replace(">", "")), needed)

@@ -1,0 +1,143 @@
+"""Reductions and running totals."""
+
+import math
+
+import numpy as np
+
+from surgery.core.builder import Builder
+from surgery.core.graph import Node, Tensor
+from surgery.core.weights import is_float
+from surgery.transforms.lower.blocks import (
+    along,
+    chain,
+    scale,
+    shift,
+    subtract_from,
+    take,
+)
+from surgery.transforms.lower.decompositions.table import decomposition
+from surgery.transforms.lower.known import (
+    dtype_of,
+    from_front,
+    rank_of,
+    setting,
+    size_of,
+    value_of,
+)
+from surgery.transforms.lower.node_rewrite import Declined
+
+MOST_FACTORS = 64
+
+
+@decomposition("ReduceL1")
+def l1(node: Node, b: Builder) -> Tensor:
+    return _reduce(node, b, "ReduceSum", b.op("Abs", node.inputs[0]))
+
+
+@decomposition("ReduceSumSquare")
+def sum_of_squares(node: Node, b: Builder) -> Tensor:
+    return _reduce(node, b, "ReduceSum", b.op("Mul", node.inputs[0], node.inputs[0]))
+
+
+@decomposition("ReduceL2")
+def l2(node: Node, b: Builder) -> Tensor:
+    dtype = dtype_of(node.inputs[0])
+    x = b.cast(node.inputs[0], dtype if is_float(dtype) else np.float32)
+    return b.cast(b.op("Sqrt", _reduce(node, b, "ReduceSum", b.op("Mul", x, x))), dtype)
+
+
+@decomposition("ReduceLogSum")
+def log_sum(node: Node, b: Builder) -> Tensor:
+    return b.op("Log", _reduce(node, b, "ReduceSum", node.inputs[0]))
+
+
+@decomposition("ReduceLogSumExp")
+def log_sum_exp(node: Node, b: Builder) -> Tensor:
+    x, axes = node.inputs[0], _axes(node)
+    if not axes:
+        return x
+    peak: Tensor = b.reduce("ReduceMax", x, axes, keepdims=True)
+    peak = b.op("Max", peak, np.finfo(np.result_type(dtype_of(x), np.float16)).min)
+    total = _reduce(node, b, "ReduceSum", b.op("Exp", b.op("Sub", x, peak)))
+    return b.op("Add", b.op("Log", total), peak if _keeps(node) else b.squeeze(peak, axes))
+
+
+@decomposition("ReduceMean")
+def mean(node: Node, b: Builder) -> Tensor:
+    x = node.inputs[0]
+    count = math.prod(size_of(x, axis) for axis in _axes(node))
+    return b.op("Div", _reduce(node, b, "ReduceSum", x), count)
+
+
+@decomposition("ReduceMin")
+def minimum(node: Node, b: Builder) -> Tensor:
+    if dtype_of(node.inputs[0]).kind in "bu":
+        raise Declined("its values cannot be negated")
+    return b.op("Neg", _reduce(node, b, "ReduceMax", b.op("Neg", node.inputs[0])))
+
+
+@decomposition("ReduceProd")
+def product(node: Node, b: Builder) -> Tensor:
+    x, axes = node.inputs[0], _axes(node)
+    for axis in axes:
+        count = size_of(x, axis)
+        if not 0 < count <= MOST_FACTORS:
+            raise Declined(f"it has {count} factors, and 1 to {MOST_FACTORS} can be written out")
+        x = chain(b, "Mul", [take(b, x, axis, [index]) for index in range(count)])
+    return x if _keeps(node) or not axes else b.squeeze(x, axes)
+
+
+@decomposition("GlobalAveragePool", "GlobalMaxPool")
+def global_pool(node: Node, b: Builder) -> Tensor:
+    op = "ReduceMax" if node.op == "GlobalMaxPool" else "ReduceMean"
+    return b.reduce(op, node.inputs[0], range(2, rank_of(node.inputs[0])), keepdims=True)
+
+
+@decomposition("ArgMax", "ArgMin")
+def index_of_extreme(node: Node, b: Builder) -> Tensor:
+    """The entries that reach the extreme are scored by position, and the best score tells which."""
+    (x,) = node.inputs
+    axis = from_front(node.attrs.get("axis", 0), x)
+    count, last = size_of(x, axis), node.attrs.get("select_last_index")
+    reduction, worse = ("ReduceMax", "Less") if node.op == "ArgMax" else ("ReduceMin", "Greater")
+    hits = b.op("Not", b.op(worse, x, b.reduce(reduction, x, [axis], keepdims=True)))
+    scores = along(np.arange(count, dtype=np.float32)[:: 1 if last else -1], axis, rank_of(x))
+    scored = b.op("Mul", b.cast(hits, np.float32), scores)
+    best = b.reduce("ReduceMax", scored, [axis], keepdims=_keeps(node))
+    return b.cast(best if last else subtract_from(b, count - 1, best), np.int64)
+
+
+@decomposition("CumSum", "CumProd")
+def running_total(node: Node, b: Builder) -> Tensor:
+    """Each round doubles the reach, so n entries take log2(n) rounds."""
+    x = node.inputs[0]
+    axis = from_front(value_of(node.inputs[1]).item(), x)
+    count, (op, neutral) = size_of(x, axis), ("Add", 0) if node.op == "CumSum" else ("Mul", 1)
+    order = -1 if node.attrs.get("reverse") else 1
+
+    def part(of: Tensor, start: int, end: int) -> Tensor:
+        return take(b, of, axis, range(count)[::order][start:end][::order])
+
+    if node.attrs.get("exclusive"):
+        first = shift(b, scale(b, part(x, 0, 1), 0), neutral)
+        x = b.concat([first, part(x, 0, -1)][::order], axis) if count > 1 else first
+    for reach in (2**step for step in range(max(count - 1, 0).bit_length())):
+        combined = b.op(op, part(x, reach, count), part(x, 0, -reach))
+        x = b.concat([part(x, 0, reach), combined][::order], axis)
+    return x
+
+
+def _axes(node: Node) -> list[int]:
+    x, axes = node.inputs[0], setting(node, 1, "axes")
+    if not axes:
+        return [] if node.attrs.get("noop_with_empty_axes") else list(range(rank_of(x)))
+    return sorted(from_front(axis, x) for axis in axes)
+
+
+def _keeps(node: Node) -> bool:
+    return bool(node.attrs.get("keepdims", 1))
+
+
+def _reduce(node: Node, b: Builder, op: str, x: Tensor) -> Tensor:
+    axes = _axes(node)
+    return b.reduce(op, x, axes, keepdims=_keeps(node)) if axes else x

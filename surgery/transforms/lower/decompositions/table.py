@@ -1,0 +1,96 @@
+"""The routes by op, and following them until no unwanted op is left."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+
+from surgery.core.builder import Builder
+from surgery.core.graph import Node, Tensor, redirect
+from surgery.core.registry import Registry
+from surgery.core.traversal import upstream
+from surgery.transforms.lower.decompositions.function_bodies import function_body, has_function_body
+from surgery.transforms.lower.node_rewrite import Declined, Results, undone_if_declined
+from surgery.transforms.lower.opsets.fit import misfit, mistyped_inputs
+
+Route: TypeAlias = Callable[[Node, Builder], Results]
+Unwanted: TypeAlias = Callable[[Node], bool]
+R = TypeVar("R", bound=Route)
+
+ROUTES: Registry[list[Route]] = Registry("decomposition", "surgery.transforms.lower.decompositions")
+_routes: dict[str, list[Route]] = {}
+
+
+def decomposition(*ops: str) -> Callable[[R], R]:
+    """Register a route, which builds a node's results or raises `Declined`. Earlier is better."""
+
+    def register(route: R) -> R:
+        for op in ops:
+            ROUTES.add(op, _routes.setdefault(op, []))
+            _routes[op].append(route)
+        return route
+
+    return register
+
+
+def expand(
+    node: Node, b: Builder, unwanted: Unwanted, above: tuple[str, ...] = ()
+) -> list[Tensor | None]:
+    """The node's results by the first route that ends in wanted ops, all valid in the opset."""
+    reasons = []
+    for route in _routes_for(node, b.program.opset) if node.op not in above else ():
+        try:
+            with undone_if_declined(b):
+                return _follow(route, node, b, unwanted, (*above, node.op))
+        except Declined as reason:
+            reasons.append(reason)
+    needed = f"it needs {node.op}, for which there is" if above else "there is"
+    raise reasons[0] if reasons else Declined(f"{needed} no exact form in other ops")
+
+
+def _routes_for(node: Node, opset: int) -> list[Route]:
+    routes = list(ROUTES.all().get(node.op, ()))
+    if mistyped_inputs(node, opset):
+        routes.append(_in_floats)
+    if has_function_body(node.op, opset):
+        routes.append(function_body)
+    return routes
+
+
+def _follow(
+    route: Route, node: Node, b: Builder, unwanted: Unwanted, above: tuple[str, ...]
+) -> list[Tensor | None]:
+    start = len(b.graph.nodes)
+    built = route(node, b)
+    results: list[Tensor | None] = list(built) if isinstance(built, Sequence) else [built]
+
+    def substitute(inner: Node, stand_ins: Sequence[Tensor | None]) -> None:
+        for old, new in zip(inner.outputs, stand_ins, strict=False):
+            if new is not None:
+                redirect(old, new)
+                results[:] = [new if result is old else result for result in results]
+
+    made = b.graph.nodes[start:]
+    for inner in made:
+        if inner in b.program.inference.conflicts:
+            raise Declined(f"its shapes do not suit {inner.op}")
+        if all(output.value is not None for output in inner.outputs):
+            substitute(inner, [b.constant(output.value) for output in inner.outputs])
+    needed, _ = upstream(filter(None, results), stop=set(node.inputs))
+    for inner in made:
+        if inner in needed and (unwanted(inner) or misfit(inner, b.program.opset)):
+            substitute(inner, expand(inner, b, unwanted, above))
+    return results
+
+
+def _in_floats(node: Node, b: Builder) -> Results:
+    """The same op on floats, for types that this opset's version does not take yet."""
+    mistyped = mistyped_inputs(node, b.program.opset)
+    types = {tensor.dtype for tensor in mistyped if tensor.dtype is not None}
+    if node.op == "Cast" or any(dtype.kind not in "biu" for dtype in types):
+        raise Declined(f"it cannot work on {mistyped[0].dtype}")
+    wide = np.float64 if any(dtype.itemsize > 2 for dtype in types) else np.float32
+    inputs = [b.cast(tensor, wide) if tensor in mistyped else tensor for tensor in node.inputs]
+    twin = b.node(node.op, *inputs, outputs=len(node.outputs), **node.attrs)
+    pairs = zip(twin.outputs, node.outputs, strict=True)
+    return [new if old.dtype is None else b.cast(new, old.dtype) for new, old in pairs]

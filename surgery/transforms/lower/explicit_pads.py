@@ -1,0 +1,25 @@
+"""Padding as numbers, which importers cannot work out wrongly."""
+
+from surgery.core.builder import Builder
+from surgery.core.graph import Node
+from surgery.core.steps import transform
+from surgery.transforms.lower.node_rewrite import NodeRewrite, Results
+from surgery.transforms.lower.windows import CONVOLUTIONS, POOLS, Window
+
+
+@transform("explicit_pads")
+class ExplicitPads(NodeRewrite):
+    """Replace `auto_pad`, and ConvTranspose's `output_shape`, by the pads that they stand for.
+
+    Options:
+        nodes: The nodes to rewrite. By default, all that need it.
+    """
+
+    ops = (*CONVOLUTIONS, *POOLS)
+
+    def rewrite(self, node: Node, b: Builder) -> Results | None:
+        if node.attrs.get("auto_pad", "NOTSET") == "NOTSET" and "output_shape" not in node.attrs:
+            return None
+        window = Window.of(node)
+        attrs = window.attrs_with(pads=window.pads(), auto_pad=None, output_shape=None)
+        return b.node(node.op, *node.inputs, outputs=len(node.outputs), **attrs).outputs

@@ -1,0 +1,257 @@
+"""Ops whose meaning or defaults differ between opsets.
+
+A conversion edits the node in place or gives stand-ins for its outputs. The builder is already in
+the new opset. What is left over is respelt, and decomposed if it still does not fit.
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from surgery.core.builder import Builder
+from surgery.core.graph import Node
+from surgery.core.randomness import is_random
+from surgery.core.weights import is_float
+from surgery.transforms.lower.blocks import length
+from surgery.transforms.lower.decompositions.movement import split_sizes
+from surgery.transforms.lower.flatten_softmax import SINGLE_AXIS_SINCE, on_rows, softmax_axes
+from surgery.transforms.lower.known import dtype_of, from_front, is_used, rank_of, setting
+from surgery.transforms.lower.node_rewrite import Declined, Results
+from surgery.transforms.lower.opsets.resize import convert_resize
+from surgery.transforms.lower.opsets.spelling import NEGATIVE_AXES_SINCE, REDUCTIONS, set_input
+from surgery.transforms.lower.plain_pooling import PlainPooling
+from surgery.transforms.lower.slice_to_gather import SliceToGather
+
+Conversion: TypeAlias = Callable[[Node, Builder, int], Results | None]
+
+CONVERSIONS: dict[str, Conversion] = {"Resize": convert_resize, "Upsample": convert_resize}
+GRID_SAMPLE_MODES = {"linear": "bilinear", "cubic": "bicubic"}
+LARGEST_INDEX = 2**31 - 1
+
+
+def converts(*ops: str) -> Callable[[Conversion], Conversion]:
+    def register(conversion: Conversion) -> Conversion:
+        CONVERSIONS.update(dict.fromkeys(ops, conversion))
+        return conversion
+
+    return register
+
+
+def _crosses(b: Builder, old: int, version: int) -> bool:
+    return (old < version) != (b.program.opset < version)
+
+
+@converts("Softmax", "LogSoftmax", "Hardmax")
+def softmax(node: Node, b: Builder, old: int) -> Results | None:
+    x = node.inputs[0]
+    stated = node.attrs.get("axis", -1 if old >= SINGLE_AXIS_SINCE else 1)
+    if not _crosses(b, old, SINGLE_AXIS_SINCE):
+        return None
+    if stated == -1 or from_front(stated, x) == rank_of(x) - 1:
+        node.attrs["axis"] = stated
+        return None
+    axes = softmax_axes(node, old)
+    if old < SINGLE_AXIS_SINCE:
+        return on_rows(node, b, axes)
+    swap = list(range(rank_of(x)))
+    swap[axes[0]], swap[-1] = swap[-1], axes[0]
+    return b.transpose(b.op(node.op, b.transpose(x, swap), axis=len(swap) - 1), swap)
+
+
+@converts(*REDUCTIONS)
+def reduction(node: Node, b: Builder, old: int) -> Results | None:
+    if not node.attrs.get("noop_with_empty_axes") or not b.has_attribute(node.op, "axes"):
+        return None
+    del node.attrs["noop_with_empty_axes"]
+    if setting(node, 1, "axes"):
+        return None
+    return b.reduce(node.op, b.unsqueeze(node.inputs[0], [0]), [0], keepdims=False)
+
+
+@converts("Split")
+def split(node: Node, b: Builder, old: int) -> None:
+    if b.has_attribute("Split", "num_outputs"):
+        if not node.input(1) and "split" not in node.attrs:
+            node.attrs["num_outputs"] = len(node.outputs)
+    elif "num_outputs" in node.attrs:
+        node.attrs["split"] = split_sizes(node)
+        del node.attrs["num_outputs"]
+
+
+@converts("Slice")
+def strided_slice(node: Node, b: Builder, old: int) -> Results | None:
+    if not b.has_attribute("Slice", "starts") or not node.input(4):
+        return None
+    gathered = SliceToGather().rewrite(node, b)
+    set_input(node, 4, None)
+    return gathered
+
+
+@converts("Shape")
+def part_of_shape(node: Node, b: Builder, old: int) -> Results | None:
+    start, end = node.attrs.get("start", 0), node.attrs.get("end", LARGEST_INDEX)
+    if b.has_attribute("Shape", "start") or (start, end) == (0, LARGEST_INDEX):
+        return None
+    return b.slice(b.op("Shape", node.inputs[0]), 0, start, end)
+
+
+@converts("Reshape")
+def reshape(node: Node, b: Builder, old: int) -> None:
+    if node.attrs.get("allowzero") and not b.has_attribute("Reshape", "allowzero"):
+        if 0 in (b.program.inference.entries(node.inputs[1]) or ()):
+            raise Declined("it makes an axis of size 0")
+        del node.attrs["allowzero"]
+
+
+@converts("Gather")
+def gather(node: Node, b: Builder, old: int) -> None:
+    x, indices = node.inputs[0], node.inputs[1].value
+    if b.program.opset < NEGATIVE_AXES_SINCE and indices is not None and np.any(indices < 0):
+        size = b.cast(length(b, x, node.attrs.get("axis", 0)), indices.dtype)
+        offsets = b.op("Mul", size, np.asarray(indices < 0, indices.dtype))
+        wrapped = b.op("Add", offsets, indices)
+        node.inputs[1] = wrapped if wrapped.value is None else b.constant(wrapped.value)
+
+
+@converts("Gemm")
+def gemm(node: Node, b: Builder, old: int) -> None:
+    if b.program.opset < 11 and not node.input(2):
+        width = (node.outputs[0].shape or (1,))[-1]
+        zeros = np.zeros(width if isinstance(width, int) else 1)
+        set_input(node, 2, b.constant(zeros, dtype_of(node.inputs[0]), "bias"))
+
+
+@converts("Pow")
+def power(node: Node, b: Builder, old: int) -> Results | None:
+    base, exponent = node.inputs
+    if b.program.opset < 12 and base.dtype != exponent.dtype:
+        if not is_float(base.dtype):
+            wide = [b.cast(tensor, np.float64) for tensor in node.inputs]
+            return b.cast(b.op("Pow", *wide), dtype_of(base))
+        value, dtype = exponent.value, dtype_of(base)
+        node.inputs[1] = b.cast(exponent, dtype) if value is None else b.constant(value, dtype)
+    return None
+
+
+@converts("Mod")
+def modulo(node: Node, b: Builder, old: int) -> None:
+    if is_float(node.inputs[0].dtype) and not node.attrs.get("fmod") and b.program.opset < 28:
+        raise Declined("floats need fmod=1 before opset 28")
+
+
+@converts("Clip")
+def crossed_limits(node: Node, b: Builder, old: int) -> None:
+    low, high = node.operand(1, "min"), node.operand(2, "max")
+    if b.has_attribute("Clip", "min") and None not in (low, high) and low > high:
+        raise Declined("its min is above its max")
+
+
+@converts("Pad")
+def padding(node: Node, b: Builder, old: int) -> None:
+    if node.attrs.get("mode") == "wrap" and b.program.opset < 19:
+        raise Declined("its mode, wrap, came in opset 19")
+    if node.input(3) and b.program.opset < 18:
+        pads = np.zeros((2, rank_of(node.inputs[0])), np.int64)
+        pads[:, setting(node, 3, "axes")] = np.reshape(setting(node, 1, "pads"), (2, -1))
+        node.inputs[1] = b.constant(pads.ravel(), name="pads")
+        set_input(node, 3, None)
+
+
+@converts("AveragePool", "MaxPool")
+def pool(node: Node, b: Builder, old: int) -> Results | None:
+    dilated = set(node.attrs.get("dilations", ())) - {1}
+    used = {"ceil_mode": node.attrs.get("ceil_mode"), "dilations": dilated}
+    lost = any(value and not b.has_attribute(node.op, name) for name, value in used.items())
+    return PlainPooling().rewrite(node, b) if lost else None
+
+
+@converts("TopK")
+def top_k(node: Node, b: Builder, old: int) -> Results | None:
+    if b.has_attribute("TopK", "largest"):
+        return None
+    node.attrs.pop("sorted", None)
+    if node.attrs.pop("largest", 1):
+        return None
+    x, axis = b.op("Neg", node.inputs[0]), from_front(node.attrs.get("axis", -1), node.inputs[0])
+    if b.has_attribute("TopK", "k"):
+        top = b.node("TopK", x, outputs=2, axis=axis, k=setting(node, 1, "k")[0])
+    else:
+        top = b.node("TopK", x, node.inputs[1], outputs=2, axis=axis)
+    return [b.op("Neg", top.outputs[0]), top.outputs[1]]
+
+
+@converts("Dropout")
+def dropout(node: Node, b: Builder, old: int) -> Results | None:
+    if _crosses(b, old, 10) and is_used(node, 1, b.program):
+        raise Declined("its mask is used, and changed type in opset 10")
+    if is_random(node) or is_used(node, 1, b.program) or b.program.opset >= 12 <= old:
+        return None
+    return node.inputs[0]
+
+
+@converts("Scatter", "ScatterElements", "ScatterND")
+def scatter(node: Node, b: Builder, old: int) -> None:
+    if node.attrs.get("reduction") in ("max", "min") and b.program.opset < 18:
+        raise Declined(f"its reduction, {node.attrs['reduction']}, came in opset 18")
+    if node.op != "ScatterND":
+        if node.attrs.get("reduction") == "none":
+            del node.attrs["reduction"]
+        node.op = "Scatter" if b.program.opset < 11 else "ScatterElements"
+
+
+@converts("DequantizeLinear", "QuantizeLinear")
+def quantisation(node: Node, b: Builder, old: int) -> None:
+    if not b.has_attribute(node.op, "axis"):
+        if node.inputs[1].size != 1:
+            raise Declined("it has a scale for each channel, which came in opset 13")
+        node.attrs.pop("axis", None)
+
+
+@converts("GroupNormalization")
+def group_norm(node: Node, b: Builder, old: int) -> None:
+    if _crosses(b, old, 21):
+        raise Declined("its scale changed meaning in opset 21")
+
+
+@converts("GridSample")
+def grid_sample(node: Node, b: Builder, old: int) -> None:
+    if b.program.opset < 20 and node.inputs[0].rank != 4:
+        raise Declined("before opset 20 it samples images alone")
+    if mode := node.attrs.get("mode", "").removeprefix("bi"):
+        node.attrs["mode"] = GRID_SAMPLE_MODES.get(mode, mode) if b.program.opset < 20 else mode
+
+
+@converts("RoiAlign")
+def roi_align(node: Node, b: Builder, old: int) -> None:
+    name, older = "coordinate_transformation_mode", "output_half_pixel"
+    if old < 16 <= b.program.opset:
+        node.attrs[name] = older
+    elif b.program.opset < 16 <= old and node.attrs.pop(name, None) != older:
+        raise Declined("its half_pixel coordinates came in opset 16")
+
+
+@converts("DFT")
+def fourier_transform(node: Node, b: Builder, old: int) -> None:
+    if _crosses(b, old, 20) and not node.input(2):
+        node.attrs.setdefault("axis", 1 if old < 20 else -2)
+
+
+@converts("GRU", "LSTM", "RNN")
+def recurrent(node: Node, b: Builder, old: int) -> Results | None:
+    if not node.attrs.get("layout") or b.has_attribute(node.op, "layout"):
+        return None
+    batch_first = (0, 5, 6)  # the sequence and the initial states
+    inputs = [
+        b.transpose(tensor, [1, 0, 2]) if tensor.name and index in batch_first else tensor
+        for index, tensor in enumerate(node.inputs)
+    ]
+    attrs = {name: value for name, value in node.attrs.items() if name != "layout"}
+    y, *states = b.node(node.op, *inputs, outputs=len(node.outputs), **attrs).outputs
+    return [b.transpose(y, [2, 0, 1, 3]), *(b.transpose(state, [1, 0, 2]) for state in states)]
+
+
+@converts("Scan")
+def scan(node: Node, b: Builder, old: int) -> None:
+    if old < 9:
+        raise Declined("opset 8's Scan has a batch axis that later ones lack")

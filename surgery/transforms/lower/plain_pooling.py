@@ -1,0 +1,87 @@
+"""Pools without the attributes that importers ignore."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from surgery.core.builder import Builder
+from surgery.core.graph import Node, Tensor
+from surgery.core.steps import transform
+from surgery.transforms.lower.blocks import (
+    along,
+    chain,
+    pad,
+    take,
+)
+from surgery.transforms.lower.known import (
+    dtype_of,
+    size_of,
+    sizes_of,
+)
+from surgery.transforms.lower.node_rewrite import Declined, NodeRewrite
+from surgery.transforms.lower.windows import Window, refuse_indices
+
+
+@transform("plain_pooling")
+class PlainPooling(NodeRewrite):
+    """Rewrite pools so that they need no `ceil_mode`, `count_include_pad` or `dilations`.
+
+    Options:
+        nodes: The nodes to rewrite. By default, all that need it.
+    """
+
+    ops = ("AveragePool", "MaxPool")
+
+    def rewrite(self, node: Node, b: Builder) -> Tensor | None:
+        window = Window.of(node)
+        dilated, counted = window.reach != window.kernel, node.attrs.get("count_include_pad")
+        if not (dilated or counted or node.attrs.get("ceil_mode")):
+            return None
+        refuse_indices(node, b.program)
+        x, pads, count = node.inputs[0], window.pads(), len(window.kernel)
+        extra = [0] * count + [_overhang(window, pads, axis) for axis in range(count)]
+        if counted:  # the stated padding counts towards the average, and the overhang does not
+            x, pads = _padded(b, x, pads, 0), [0] * len(pads)
+        pads = [stated + more for stated, more in zip(pads, extra, strict=True)]
+        if dilated:
+            return _pool_by_gathering(b, window, x, pads)
+        return b.op(node.op, x, kernel_shape=window.kernel, strides=window.strides, pads=pads)
+
+
+def _overhang(window: Window, pads: Sequence[int], axis: int) -> int:
+    """How far `ceil_mode` lets the last window pass the padding. It may not start in it."""
+    stride, reach = window.strides[axis], window.reach[axis]
+    if stride == 1 or not window.node.attrs.get("ceil_mode"):
+        return 0
+    filled = size_of(window.node.inputs[0], axis + 2) + pads[axis]
+    padded = filled + pads[axis + len(window.kernel)]
+    last_start = math.ceil((padded - reach) / stride) * stride
+    return last_start + reach - padded if last_start < filled else 0
+
+
+def _padded(b: Builder, x: Tensor, pads: Sequence[int], value: float) -> Tensor:
+    count = len(pads) // 2
+    return pad(b, x, [0, 0, *pads[:count], 0, 0, *pads[count:]], value)
+
+
+def _pool_by_gathering(b: Builder, window: Window, x: Tensor, pads: Sequence[int]) -> Tensor:
+    """Axis by axis, gather each tap of every window. A tap in the padding repeats a real one."""
+    count = len(window.kernel)
+    for index, size in enumerate(sizes_of(x, 2)):
+        axis, reach = index + 2, window.reach[index]
+        end = size + pads[index + count] - reach + 1
+        starts = np.arange(-pads[index], end, window.strides[index])
+        taps = starts + np.arange(0, reach, window.dilations[index])[:, None]
+        real = (taps >= 0) & (taps < size)
+        if not real.any(axis=0).all():
+            raise Declined("one of its windows holds only padding")
+        taps = np.where(real, taps, np.where(real, taps, 0).max(axis=0))
+        parts = [take(b, x, axis, tap) for tap in taps]
+        if window.node.op == "MaxPool":
+            x = chain(b, "Max", parts)
+            continue
+        shares = (real / real.sum(axis=0)).astype(dtype_of(x))
+        weighted = zip(parts, (along(share, axis, count + 2) for share in shares), strict=True)
+        x = chain(b, "Add", [b.op("Mul", part, share) for part, share in weighted])
+    return x

@@ -1,0 +1,74 @@
+"""Assignments such as `y[..., :2] = v`, which PyTorch exports as ScatterND."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from surgery.core.builder import Builder
+from surgery.core.graph import Node, Tensor
+from surgery.core.steps import transform
+from surgery.core.weights import Array
+from surgery.transforms.lower.blocks import (
+    reshape_to,
+    take,
+)
+from surgery.transforms.lower.known import (
+    derived_value,
+    shape_of,
+    size_of,
+    sizes_of,
+)
+from surgery.transforms.lower.node_rewrite import Declined, NodeRewrite
+
+COMBINERS = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
+
+
+@transform("scatter_to_slices")
+class ScatterToSlices(NodeRewrite):
+    """Replace ScatterND with fixed indices by Slice and Concat.
+
+    Indices that do not form a block become a Gather.
+
+    Options:
+        nodes: The nodes to rewrite. By default, all whose indices are fixed.
+    """
+
+    ops = ("ScatterND",)
+
+    def rewrite(self, node: Node, b: Builder) -> Tensor:
+        x, updates = node.inputs[0], node.inputs[2]
+        indices = derived_value(node.inputs[1], b.program)
+        depth = indices.shape[-1]
+        sizes, rest = sizes_of(x, 0, depth), shape_of(x)[depth:]
+        points = indices.reshape(-1, depth) % sizes
+        if not len(points):
+            return x
+        flat = np.ravel_multi_index(tuple(points.T), sizes)
+        combiner = COMBINERS.get(node.attrs.get("reduction", "none"))
+        if combiner and len(np.unique(flat)) < len(flat):
+            raise Declined("it accumulates several updates into one entry")
+        picks = [np.unique(column) for column in points.T]
+        block = [len(pick) for pick in picks]
+        if math.prod(block) == len(flat) and np.all(np.diff(flat) > 0):
+            return _overwrite(b, x, reshape_to(b, updates, (*block, *rest)), picks, combiner)
+        rows = reshape_to(b, x, (math.prod(sizes), *rest))
+        new = reshape_to(b, updates, (len(flat), *rest))
+        return reshape_to(b, _overwrite(b, rows, new, [flat], combiner), shape_of(x))
+
+
+def _overwrite(
+    b: Builder, x: Tensor, new: Tensor, picks: Sequence[Array], combiner: str | None, axis: int = 0
+) -> Tensor:
+    """`x` with `new` at every combination of `picks`, which holds the indices for each axis."""
+    if axis == len(picks):
+        return b.op(combiner, x, new) if combiner else new
+    pick, size = picks[axis], size_of(x, axis)
+    middle = _overwrite(b, take(b, x, axis, pick), new, picks, combiner, axis + 1)
+    if np.all(np.diff(pick) == 1):
+        before, after = range(pick[0]), range(pick[-1] + 1, size)
+        first, last = ([take(b, x, axis, side)] if side else [] for side in (before, after))
+        return b.concat([*first, middle, *last], axis)
+    sources = np.arange(size)
+    sources[pick] = size + np.arange(len(pick))
+    return take(b, b.concat([x, middle], axis), axis, sources)
