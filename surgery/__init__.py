@@ -1,8 +1,60 @@
-"""Make trained models embeddable, and prove that they still compute the same."""
+"""Make trained models embeddable, and prove that they still compute the same.
 
+The public API is `__all__` here, `surgery.plugin` and `surgery.testing`. It is imported at first
+use, so that `surgery --help` and child processes start without NumPy and ONNX.
+"""
+
+import importlib
 import os
+import sys
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from surgery.api import (
+        Diagnostic,
+        Run,
+        SurgeryError,
+        Verdict,
+        apply,
+        check,
+        fix,
+        load,
+        load_plugin,
+        verify,
+    )
+
+__all__ = [
+    "Diagnostic",
+    "Run",
+    "SurgeryError",
+    "Verdict",
+    "apply",
+    "check",
+    "fix",
+    "load",
+    "load_plugin",
+    "verify",
+]
+__version__ = "0.1.0"
 
 # onnxruntime reads this on import, and child processes inherit it.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-__version__ = "0.1.0"
+
+class _LazyPackage(ModuleType):
+    def __getattr__(self, name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'surgery' has no attribute {name!r}")
+        return getattr(importlib.import_module("surgery.api"), name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """Importing the subpackage `verify` must not hide the function."""
+        if name not in __all__ or not isinstance(value, ModuleType):
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return [*__all__, "__version__"]
+
+
+sys.modules[__name__].__class__ = _LazyPackage

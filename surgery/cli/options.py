@@ -8,10 +8,11 @@ import typer
 
 from surgery.core.errors import SurgeryError
 
-Models = Annotated[list[Path], typer.Argument(metavar="MODEL...", help="The models to read.")]
-Out = Annotated[
-    Path, typer.Option("--out", "-o", help="A folder, or a path ending in .onnx for one result.")
+Models = Annotated[
+    list[Path],
+    typer.Argument(metavar="MODEL...", readable=False, help="Files, folders or patterns."),
 ]
+OUT = typer.Option("--out", "-o", help="A folder, or a path ending in .onnx for one result.")
 Inputs = Annotated[
     list[Path] | None,
     typer.Option("--inputs", metavar="SAMPLE.npz", help="The original's inputs, to verify on."),
@@ -32,6 +33,12 @@ Target = Annotated[
 ]
 Ignore = Annotated[list[str] | None, typer.Option(metavar="RULE", help="Leave these rules out.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Jobs = Annotated[
+    int, typer.Option("--jobs", "-j", min=0, help="Models to work on at once; 0 is one a core.")
+]
+Report = Annotated[
+    Path | None, typer.Option(metavar="FILE.html", help="Also write a report for a browser.")
+]
 
 
 def assignments(option: str, texts: Iterable[str] | None) -> dict[str, str]:

@@ -108,6 +108,7 @@ def parse_document(text: str, source: str) -> Item:
 
 def plain_document(value: Any, where: str) -> Item:
     """The tree for values that came from JSON or Python."""
+    value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
         return Item(
             {str(k): plain_document(v, where) for k, v in value.items()}, where, False, where

@@ -20,6 +20,7 @@ from surgery.core.errors import NativeError, NativeHang
 R = TypeVar("R")
 
 DEFAULT_TIMEOUT_SECONDS = 600.0
+NO_TIMEOUT = 30 * 86400.0  # near the longest wait that Windows takes
 TIMEOUT_VARIABLE = "SURGERY_TIMEOUT"
 CHILD = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as m; m.serve()"
 
@@ -34,13 +35,16 @@ class Worker:
         atexit.register(self.stop)
 
     def call(
-        self, function: Callable[..., R], *args: Any, timeout: float = DEFAULT_TIMEOUT_SECONDS
+        self,
+        function: Callable[..., R],
+        *args: Any,
+        timeout: float | None = DEFAULT_TIMEOUT_SECONDS,
     ) -> R:
         """Call a module-level function in the child. What it raises becomes a `NativeError`."""
         process = self._process or self._start()
         assert process.stdin
         assert process.stdout
-        timeout = float(os.environ.get(TIMEOUT_VARIABLE) or timeout)
+        timeout = float(os.environ.get(TIMEOUT_VARIABLE) or timeout) if timeout else NO_TIMEOUT
         watchdog = threading.Timer(timeout, process.kill)
         watchdog.daemon = True
         watchdog.start()
@@ -64,6 +68,11 @@ class Worker:
         if not succeeded:
             raise NativeError(f"{self.library}: {result}")
         return result
+
+    def interrupt(self) -> None:
+        """Ask the child to end, from any thread. Unlike `stop`, this lets it clean up."""
+        if process := self._process:
+            process.terminate()
 
     def stop(self) -> None:
         if self._process:

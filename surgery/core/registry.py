@@ -18,8 +18,8 @@ class Registry(Generic[T]):
         self._unimported = list(packages)
         self._entries: dict[str, T] = {}
 
-    def add(self, name: str, entry: T) -> None:
-        if plugin_of(entry):
+    def add(self, name: str, entry: T, definition: object = None) -> None:
+        if plugin_of(definition or entry):
             self._import_packages()  # so that a clash is the plugin's error
         if self._entries.setdefault(name, entry) is not entry:
             raise SurgeryError(f'two {self.kind}s are called "{name}"', "rename one of them")

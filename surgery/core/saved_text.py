@@ -1,4 +1,4 @@
-"""Text files as editors save them, made ready for a parser."""
+"""Text files: read as editors save them, and written whole or not at all."""
 
 import codecs
 import json
@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from surgery.core.errors import SurgeryError
+from surgery.core.staging import staging_folder
 
 LARGEST_BYTES = 1_000_000
 # What editors and web pages leave behind, and nobody can see.
@@ -32,6 +33,22 @@ def read_text(path: Path) -> str:
         help = "check the order of the arguments, or save the file as UTF-8"
         raise SurgeryError("this is not a text file", help, str(path))
     return re.sub(r"\r+\n?", "\n", text.removeprefix("\ufeff"))
+
+
+def require_suffix(path: Path, suffixes: tuple[str, ...]) -> None:
+    """So that a slip on the command line cannot overwrite a model."""
+    if path.suffix.lower() not in suffixes:
+        message = f"this file's name must end in {' or '.join(suffixes)}"
+        raise SurgeryError(message, "choose another name", str(path))
+
+
+def write_text(path: Path, text: str, suffixes: tuple[str, ...]) -> None:
+    require_suffix(path, suffixes)
+    with staging_folder(path.parent) as staging:
+        staged = staging / path.name
+        staged.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        staged.replace(path)
 
 
 def as_yaml(text: str, source: str) -> str:

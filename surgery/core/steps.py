@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeVar, dataclass_transform
 
 from surgery.core.changes import Change
 from surgery.core.errors import SurgeryError
+from surgery.core.plugins import blaming_plugins
 from surgery.core.program import Port, Program
 from surgery.core.registry import Registry
 
@@ -49,6 +50,10 @@ class Step:
         return step_name(self.transform)
 
     def run(self, program: Program) -> Change | None:
+        with blaming_plugins(self.transform):
+            return self._run(program)
+
+    def _run(self, program: Program) -> Change | None:
         before = _promised_interface(program)
         program.as_saved = None
         try:
@@ -56,6 +61,8 @@ class Step:
             program.tidy()
         except SurgeryError as error:
             raise error.at(self.where, self.name) from None
+        if not isinstance(change, Change | None):
+            raise TypeError(f"the step {self.name} must return a Change or None")
         if change is None and not _same_interface(before, _promised_interface(program)):
             raise RuntimeError(f"the step {self.name} changed the interface without declaring it")
         return change

@@ -2,12 +2,19 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from surgery.core.document import SUFFIXES, Item, check_extent, follow, read_document
+from surgery.core.document import (
+    SUFFIXES,
+    Item,
+    check_extent,
+    follow,
+    plain_document,
+    read_document,
+)
 from surgery.core.emitters import EMITTERS
 from surgery.core.errors import SurgeryError, suggest
 from surgery.core.options import read_dataclass, read_value
@@ -29,6 +36,16 @@ def load_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) ->
     recipe = _RecipeFile((_locate(str(name), Path()),), given, tally).read()
     refuse_unknown(given, tally.params)
     return recipe
+
+
+def recipe_of(entries: Iterable[Any]) -> Recipe:
+    """From Python: each entry is a transform, or a step as a file would spell it."""
+    steps: list[Step] = []
+    for number, entry in enumerate(entries, 1):
+        where = f"step {number}"
+        is_plain = isinstance(entry, str | dict)
+        steps += read_steps(plain_document(entry, where)) if is_plain else [Step(entry, where)]
+    return Recipe(tuple(steps))
 
 
 def read_steps(item: Item) -> tuple[Step, ...]:

@@ -1,14 +1,18 @@
 """What `apply` and `verify` print."""
 
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 from rich.table import Table
 from rich.text import Text
 
 from surgery.core.errors import listing
 from surgery.core.program import Port
+from surgery.rehearsal import Effect, Rehearsal
 from surgery.report.findings import show_findings
-from surgery.report.terminal import say, show_table, size, table
+from surgery.report.terminal import is_verbose, say, show_table, size, table
+from surgery.run import Run
 from surgery.runner import Outcome, Result
 from surgery.verify.verdict import Verdict
 
@@ -36,12 +40,34 @@ def show_outcome(outcome: Outcome) -> None:
 def show_verdict(verdict: Verdict, indent: str = "") -> None:
     for note in verdict.notes:
         say(indent, ("note: ", "cyan"), note)
-    say(indent, (verdict.status, VERDICT_STYLES[verdict.status]), ": ", _explain(verdict))
+    say(indent, (verdict.status, VERDICT_STYLES[verdict.status]), ": ", explain_verdict(verdict))
     if verdict.first_bad_step:
         say(indent, f"the first bad step is {verdict.first_bad_step}")
+    for name, output in verdict.outputs.items() if is_verbose() else ():
+        say(indent, f"  {name}: error {output.error:.1e}, tolerance {output.tolerance:g}")
 
 
-def _explain(verdict: Verdict) -> str:
+def show_rehearsals(source: Path, rehearsals: Sequence[Rehearsal]) -> None:
+    for rehearsal in rehearsals:
+        say((str(source), "bold"), rehearsal.part and f", part {rehearsal.part}")
+        grid = table("step", "nodes", "weights", "effect")
+        for effect in rehearsal.effects:
+            grid.add_row(*effect_cells(effect))
+        show_table(grid)
+
+
+def effect_cells(effect: Effect) -> tuple[str, ...]:
+    nodes = dict.fromkeys(f"{count:,}" for count in effect.nodes)
+    weights = dict.fromkeys(map(size, effect.weight_bytes))
+    changes = "\n".join(effect.changes) or "no change in ops or interface"
+    return effect.step, " -> ".join(nodes), " -> ".join(weights), changes
+
+
+def run_as_json(source: Path, run: Run) -> dict[str, Any]:
+    return {"source": source, "succeeded": run.succeeded, **vars(run.outcome)}
+
+
+def explain_verdict(verdict: Verdict) -> str:
     if verdict.reason:
         return verdict.reason
     runs = f"{sum(map(len, verdict.cases))} runs"

@@ -1,23 +1,51 @@
 """The console, and pieces that every report uses."""
 
 import json
+import math
+import os
+import re
+import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-from rich.console import Console
+from rich.console import Console, RenderableType
+from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
 from surgery.core.errors import SurgeryError
+from surgery.core.plugins import PluginError
 
 PIPE_WIDTH = 200
+# A name from a model could move the cursor, reverse the text, or give GitHub Actions a command.
+UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+CI_COMMAND = re.compile(r"^(\s*:)(?=:)|(##)(?=(?:vso)?\[)", re.MULTILINE)
+
+_verbosity = 0
+
+
+def set_verbosity(*, quiet: bool, verbose: bool) -> None:
+    global _verbosity
+    _verbosity = verbose - quiet
+
+
+def is_quiet() -> bool:
+    return _verbosity < 0
+
+
+def is_verbose() -> bool:
+    return _verbosity > 0
 
 
 def console(*, stderr: bool = False) -> Console:
     """Markup is off, because names from a model may look like it."""
-    screen = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    colours: Any = None if os.environ.get("NO_COLOR") else "auto"
+    screen = Console(
+        stderr=stderr, color_system=colours, markup=False, highlight=False, emoji=False
+    )
     if not screen.is_terminal:
         screen.width = PIPE_WIDTH
     return screen
@@ -25,7 +53,7 @@ def console(*, stderr: bool = False) -> Console:
 
 def say(*parts: str | tuple[str, str], stderr: bool = False) -> None:
     """One line, never folded, from texts and `(text, style)` pairs."""
-    console(stderr=stderr).print(Text.assemble(*parts), soft_wrap=True)
+    _show(Text.assemble(*parts, no_wrap=True, overflow="ignore"), console(stderr=stderr))
 
 
 def table(*headings: str, right: tuple[str, ...] = ()) -> Table:
@@ -36,13 +64,12 @@ def table(*headings: str, right: tuple[str, ...] = ()) -> Table:
 
 
 def show_table(grid: Table) -> None:
-    screen = console()
-    with screen.capture() as captured:
-        screen.print(grid)
-    screen.file.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
+    _show(grid, console())
 
 
 def show_error(error: SurgeryError) -> None:
+    if is_verbose() and isinstance(error, PluginError) and error.__cause__:
+        say("".join(traceback.format_exception(error.__cause__)), stderr=True)
     say(("error: ", "bold red"), str(error), stderr=True)
 
 
@@ -50,15 +77,30 @@ def show_json(value: Any) -> None:
     print(json.dumps(_plain(value), indent=2))
 
 
+def printable(text: str) -> str:
+    return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def _show(content: RenderableType, screen: Console) -> None:
+    segments = [Segment(printable(text), style) for text, style, _ in screen.render(content)]
+    with screen.capture() as captured:
+        screen.print(Segments(segments), crop=False)
+    text = CI_COMMAND.sub(r"\1\2 ", captured.get())
+    text = "".join(f"{line.rstrip()}\n" for line in text.removesuffix("\n").split("\n"))
+    stream = sys.stderr if screen.stderr else sys.stdout
+    stream.write(text.encode(screen.encoding, "backslashreplace").decode(screen.encoding))
+    stream.flush()
+
+
 @contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
-    """A spinner that names the current work, on a terminal only."""
+def progress(prefix: str = "") -> Iterator[Callable[[str], None]]:
+    """A spinner that names the current work, on a terminal; elsewhere lines, if verbose."""
     screen = console(stderr=True)
-    if not screen.is_terminal:
-        yield lambda _: None
+    if is_quiet() or not screen.is_terminal:
+        yield lambda text: say(prefix, text, stderr=True) if is_verbose() else None
         return
     with screen.status("") as status:
-        yield lambda text: status.update(Text(text))
+        yield lambda text: status.update(Text(prefix + printable(text)))
 
 
 def size(count: float) -> str:
@@ -71,11 +113,13 @@ def size(count: float) -> str:
 
 def _plain(value: Any) -> Any:
     if hasattr(value, "as_json"):
-        return value.as_json()
+        return _plain(value.as_json())
     if is_dataclass(value):
         return {f.name: _plain(getattr(value, f.name)) for f in fields(value) if f.repr}
     if isinstance(value, dict):
         return {key: _plain(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(entry) for entry in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None  # JSON has no such number
     return value if isinstance(value, str | int | float | None) else str(value)

@@ -7,6 +7,7 @@ from pathlib import Path
 from surgery.core.errors import BrokenGraph
 from surgery.core.graph import Node
 from surgery.core.load import load
+from surgery.core.plugins import blaming_plugins
 from surgery.core.program import Program
 from surgery.core.protos import find_schema
 from surgery.core.soundness import malformation
@@ -32,8 +33,11 @@ def check(program: Program, target: Target) -> list[Diagnostic]:
         rules = [rule for rule in rules if rule.always]
     # Exported once here, and not by each rule that reads the file's spelling.
     as_saved, program.as_saved = program.as_saved, saved_model(program)
+    found: list[Diagnostic] = []
     try:
-        found = [diagnostic for rule in rules for diagnostic in _run(rule, program, target)]
+        for rule in rules:
+            with blaming_plugins(rule.function):
+                found += _run(rule, program, target)
     finally:
         program.as_saved = as_saved
     return sorted(found, key=lambda diagnostic: SEVERITIES.index(diagnostic.severity))

@@ -49,7 +49,7 @@ def rule(
     """
 
     def register(function: F) -> F:
-        RULES.add(name, Rule(name, function, severity, tuple(errors), always))
+        RULES.add(name, Rule(name, function, severity, tuple(errors), always), function)
         return function
 
     return register

@@ -10,6 +10,7 @@ from typing import Any
 from surgery.core.document import Item, follow, read_document
 from surgery.core.errors import SurgeryError, suggest
 from surgery.core.options import read_value
+from surgery.core.registry import Registry
 from surgery.validate.findings import Severity
 from surgery.validate.rule import RULES, Rule
 
@@ -26,6 +27,8 @@ PLAIN_KEYS: dict[str, Any] = {
 }
 KEYS = ["version", "extends", *PLAIN_KEYS, "add_ops", "remove_ops", "rules"]
 SETTINGS_OF_EVERY_RULE: dict[str, Any] = {"severity": Severity, "importer_error": str}
+
+_ADDED: Registry[Path] = Registry("target")
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,21 @@ def _matching(patterns: Iterable[str]) -> set[str]:
 
 
 def builtin_targets() -> dict[str, Path]:
+    """Every target that has a name: ours, then plugins'."""
+    return _own_targets() | _ADDED.all()
+
+
+def add_target(path: str | Path) -> None:
+    """Let a target file be named by its stem, as the built-in ones are."""
+    file = Path(path).resolve()
+    if not file.is_file():
+        raise SurgeryError(f'there is no target file "{file}"', "ship it with the plugin")
+    if file.stem in _own_targets():
+        raise SurgeryError(f'two targets are called "{file.stem}"', "rename the file")
+    _ADDED.add(file.stem, file)
+
+
+def _own_targets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(FOLDER.glob("*.yaml"))}
 
 

@@ -1,9 +1,11 @@
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from surgery.cli import options
-from surgery.cli.app import FAILED, app
+from surgery.cli.app import app
 from surgery.core.errors import SurgeryError
 
 
@@ -11,7 +13,7 @@ from surgery.core.errors import SurgeryError
 def apply(
     recipe: Annotated[str, typer.Argument(help="A YAML file, or a built-in recipe's name.")],
     models: options.Models,
-    out: options.Out,
+    out: Annotated[Path | None, options.OUT] = None,
     params: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Set a parameter.")
     ] = None,
@@ -20,24 +22,39 @@ def apply(
     no_verify: options.NoVerify = False,
     require_verified: options.RequireVerified = False,
     tolerance: options.Tolerance = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what each step would change; write nothing.")
+    ] = False,
+    report: options.Report = None,
+    jobs: options.Jobs = 1,
+    as_json: options.Json = False,
 ) -> None:
     """Run a recipe on models, and verify the results."""
+    from surgery import api
+    from surgery.cli.editing import edit_models, rehearse_models
+    from surgery.cli.sweep import Sweep
     from surgery.recipe import load_recipe
-    from surgery.report.results import show_outcome
-    from surgery.report.terminal import progress
-    from surgery.runner import Settings, apply_recipe
+    from surgery.sources import find_models, place_results
+    from surgery.validate import load_target
 
     loaded = load_recipe(recipe, options.assignments("--set", params))
-    one_file = out.suffix.lower() == ".onnx"
-    if len({"" if one_file else model.stem for model in models}) < len(models):
-        raise SurgeryError("two results would have one name", "give each its own output folder")
-    succeeded = True
-    for model in models:
-        with progress() as update:
-            settings = Settings(
-                inputs or (), not no_verify, require_verified, tolerance, emit or (), update
-            )
-            outcome = apply_recipe(loaded, model, out, settings)
-        show_outcome(outcome)
-        succeeded &= outcome.succeeded
-    raise typer.Exit(0 if succeeded else FAILED)
+    if loaded.target:
+        load_target(loaded.target)  # so that a mistake in it is reported once, not for each model
+    sweep = Sweep(find_models(models, out), jobs, report, as_json)
+    if dry_run:
+        rehearse_models(sweep, loaded)
+    elif out is None:
+        raise SurgeryError("there is nowhere to write the result", "add -o OUT, or --dry-run")
+    else:
+        edit = partial(
+            api.apply,
+            loaded,
+            inputs=inputs or (),
+            emit=emit or (),
+            verify=not no_verify,
+            require_verified=require_verified,
+            tolerance=tolerance,
+        )
+        outs = place_results(sweep.models, out, loaded.parts, emitting=bool(emit or loaded.emit))
+        edit_models(sweep, edit, outs)
+    sweep.finish()

@@ -1,10 +1,11 @@
 from enum import StrEnum
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from surgery.cli import options
-from surgery.cli.app import FAILED, app
+from surgery.cli.app import app
 
 
 class Format(StrEnum):
@@ -22,19 +23,29 @@ def check(
         list[str] | None, typer.Option(metavar="RULE", help="Run only these rules.")
     ] = None,
     ignore: options.Ignore = None,
+    report: options.Report = None,
+    jobs: options.Jobs = 1,
+    as_json: options.Json = False,
 ) -> None:
     """List everything that a target's importer refuses or gets wrong."""
+    from surgery import api
+    from surgery.cli.sweep import Sweep
+    from surgery.dossier import describe_check
     from surgery.report.findings import show_annotations, show_check
-    from surgery.report.terminal import show_json
-    from surgery.validate import check_file, load_target
+    from surgery.sources import find_models
+    from surgery.validate import load_target
     from surgery.validate.findings import has_errors
 
-    loaded = load_target(target).narrowed(select or (), ignore or ())
-    findings = []
-    for model in models:
-        findings += (own := check_file(model, loaded))
-        if format is Format.text:
-            show_check(model, loaded.name, own)
-    if format is not Format.text:
-        (show_json if format is Format.json else show_annotations)(findings)
-    raise typer.Exit(FAILED if has_errors(findings) else 0)
+    name = load_target(target).narrowed(select or (), ignore or ()).name
+    check_one = partial(api.check, target=target, select=select or (), ignore=ignore or ())
+    sweep = Sweep(find_models(models), jobs, report, as_json or format is Format.json)
+    for model, findings in sweep.results([partial(check_one, model) for model in sweep.models]):
+        if sweep.judge(model, passed=not has_errors(findings)):
+            if format is Format.github:
+                show_annotations(findings)
+            else:
+                show_check(model, name, findings)
+        sweep.records += findings
+        if report:
+            sweep.dossiers.append(describe_check(model, name, findings))
+    sweep.finish()

@@ -1,16 +1,18 @@
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from surgery.cli import options
-from surgery.cli.app import FAILED, app
+from surgery.cli.app import app
 
 
 @app.command()
 def fix(
     models: options.Models,
     target: options.Target,
-    out: options.Out,
+    out: Annotated[Path, options.OUT],
     keep: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Keep only these outputs.")
     ] = None,
@@ -31,31 +33,32 @@ def fix(
     no_verify: options.NoVerify = False,
     require_verified: options.RequireVerified = False,
     tolerance: options.Tolerance = None,
+    report: options.Report = None,
+    jobs: options.Jobs = 1,
+    as_json: options.Json = False,
 ) -> None:
     """Plan a recipe from the findings, run it, verify it and check again."""
-    from surgery.choices import chosen_steps
-    from surgery.fixing import fix_model
-    from surgery.report.findings import show_plan
-    from surgery.report.results import show_outcome
-    from surgery.report.terminal import progress
-    from surgery.runner import Settings
+    from surgery import api
+    from surgery.cli.editing import edit_models
+    from surgery.cli.sweep import Sweep
+    from surgery.sources import find_models, place_results
     from surgery.validate import load_target
 
-    loaded = load_target(target)
-    first = chosen_steps(
-        keep or (),
-        options.assignments("--shape", shape),
-        options.assignments("--dim", dim),
-        options.assignments("--pin", pin),
+    load_target(target)  # so that a mistake in it is reported once, not for each model
+    edit = partial(
+        api.fix,
+        target=target,
+        keep=keep or (),
+        shapes=options.assignments("--shape", shape),
+        dims=options.assignments("--dim", dim),
+        pins=options.assignments("--pin", pin),
+        allow_inexact=allow_inexact,
+        inputs=inputs or (),
+        emit=emit or (),
+        verify=not no_verify,
+        require_verified=require_verified,
+        tolerance=tolerance,
     )
-    succeeded = True
-    for model in models:
-        with progress() as update:
-            settings = Settings(
-                inputs or (), not no_verify, require_verified, tolerance, emit or (), update
-            )
-            fixed = fix_model(model, loaded, out, settings, first, allow_inexact=allow_inexact)
-        show_plan(fixed.plan)
-        show_outcome(fixed.outcome)
-        succeeded &= fixed.succeeded
-    raise typer.Exit(0 if succeeded else FAILED)
+    sweep = Sweep(find_models(models, out), jobs, report, as_json)
+    edit_models(sweep, edit, place_results(sweep.models, out, emitting=bool(emit)))
+    sweep.finish()

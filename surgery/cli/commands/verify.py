@@ -14,14 +14,21 @@ def verify(
     inputs: options.Inputs = None,
     require_verified: options.RequireVerified = False,
     tolerance: options.Tolerance = None,
+    as_json: options.Json = False,
 ) -> None:
     """Compare a written result with its original again."""
+    from surgery import api
     from surgery.report.results import show_verdict
-    from surgery.report.terminal import progress
-    from surgery.runner import Settings, verify_manifest
+    from surgery.report.terminal import is_quiet, progress, show_json
+    from surgery.runner import Settings
 
     with progress() as update:
-        settings = Settings(inputs or (), True, require_verified, tolerance, progress=update)
-        verdict = verify_manifest(original, manifest, settings)
-    show_verdict(verdict)
-    raise typer.Exit(0 if settings.accepts(verdict) else FAILED)
+        verdict = api.verify(
+            original, manifest, inputs=inputs or (), tolerance=tolerance, progress=update
+        )
+    passed = Settings(require_verified=require_verified).accepts(verdict)
+    if as_json:
+        show_json(verdict)
+    elif not (passed and is_quiet()):
+        show_verdict(verdict)
+    raise typer.Exit(0 if passed else FAILED)

@@ -1,0 +1,141 @@
+"""The Python API. The command line calls these same functions."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from onnx import ModelProto
+
+from surgery.choices import chosen_steps
+from surgery.core import load as loading
+from surgery.core.bundle import Bundle
+from surgery.core.errors import SurgeryError
+from surgery.core.manifest import SUFFIX
+from surgery.core.plugins import load_plugin
+from surgery.core.save import to_proto
+from surgery.core.steps import Transform
+from surgery.fixing import fix_model
+from surgery.recipe import Recipe, load_recipe, recipe_of
+from surgery.run import Run
+from surgery.runner import Settings, apply_recipe, verify_manifest
+from surgery.validate import Diagnostic, check_file, load_target
+from surgery.verify.proof import Proof
+from surgery.verify.samples import read_sample
+from surgery.verify.verdict import Verdict
+from surgery.workspace import FilePath, Model, Samples, workspace
+
+__all__ = [
+    "Diagnostic",
+    "Run",
+    "SurgeryError",
+    "Verdict",
+    "apply",
+    "check",
+    "fix",
+    "load",
+    "load_plugin",
+    "verify",
+]
+
+
+def load(path: FilePath) -> ModelProto:
+    """Read a model whole, and tidy it as every command does."""
+    return to_proto(loading.load(Path(path)))
+
+
+def apply(
+    recipe: FilePath | Sequence[str | Mapping[str, Any] | Transform] | Recipe,
+    model: Model,
+    out: FilePath | None = None,
+    *,
+    params: Mapping[str, Any] | None = None,
+    inputs: Samples = (),
+    emit: Sequence[str] = (),
+    verify: bool = True,
+    require_verified: bool = False,
+    tolerance: float | None = None,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Run:
+    """Run a recipe: a built-in name, a file, or a list of steps spelt as in a file.
+
+    Without `out` nothing is left on disk, and the run holds the result.
+    """
+    if isinstance(recipe, str | os.PathLike):
+        recipe = load_recipe(os.fspath(recipe), params)
+    elif not isinstance(recipe, Recipe):
+        recipe = recipe_of(recipe)
+    with workspace() as files:
+        samples = files.samples(inputs)
+        settings = Settings(samples, verify, require_verified, tolerance, _names(emit), progress)
+        outcome = apply_recipe(recipe, files.model(model), files.output(out), settings)
+        return Run.of(recipe, outcome, in_memory=out is None)
+
+
+def check(
+    model: Model, target: FilePath, *, select: Sequence[str] = (), ignore: Sequence[str] = ()
+) -> list[Diagnostic]:
+    """Everything that the target's importer refuses or gets wrong, errors first."""
+    narrowed = load_target(os.fspath(target)).narrowed(_names(select), _names(ignore))
+    with workspace() as files:
+        findings = check_file(files.model(model), narrowed)
+    return [replace(f, file="") for f in findings] if isinstance(model, ModelProto) else findings
+
+
+def fix(
+    model: Model,
+    target: FilePath,
+    out: FilePath | None = None,
+    *,
+    keep: Sequence[str] = (),
+    shapes: Mapping[str, Any] | None = None,
+    dims: Mapping[str, Any] | None = None,
+    pins: Mapping[str, Any] | None = None,
+    allow_inexact: bool = False,
+    inputs: Samples = (),
+    emit: Sequence[str] = (),
+    verify: bool = True,
+    require_verified: bool = False,
+    tolerance: float | None = None,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Run:
+    """Plan a recipe from the findings, run it as `apply` does, and check the result."""
+    loaded = load_target(os.fspath(target))
+    first = chosen_steps(_names(keep), shapes or {}, dims or {}, pins or {})
+    with workspace() as files:
+        samples = files.samples(inputs)
+        settings = Settings(samples, verify, require_verified, tolerance, _names(emit), progress)
+        source, folder = files.model(model), files.output(out)
+        fixed = fix_model(source, loaded, folder, settings, first, allow_inexact=allow_inexact)
+        recipe = Recipe(fixed.plan.steps, target=loaded.name)
+        return Run.of(recipe, fixed.outcome, fixed.plan, in_memory=out is None)
+
+
+def verify(
+    original: Model,
+    result: Model | Run,
+    *,
+    inputs: Samples = (),
+    tolerance: float | None = None,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Verdict:
+    """Compare a result with its original: a manifest's path, a run, or a model in memory."""
+    with workspace() as files:
+        source, samples = files.model(original), files.samples(inputs)
+        settings = Settings(samples, tolerance=tolerance, progress=progress)
+        if isinstance(result, Run):
+            manifests = [
+                path for path in result.on_disk(files.folder) if path.name.endswith(SUFFIX)
+            ]
+            return Run.worst([verify_manifest(source, path, settings) for path in manifests])
+        if isinstance(result, ModelProto):
+            program, written = loading.load(source), files.model(result, "result.onnx")
+            given = {str(path): [read_sample(path, program)] for path in samples}
+            return Proof(source, (), (), given, tolerance).check(Bundle(written))
+        return verify_manifest(source, Path(result), settings)
+
+
+def _names(given: Sequence[str]) -> Sequence[str]:
+    """One name counts as a list of one, as it does in a recipe."""
+    return [given] if isinstance(given, str) else given

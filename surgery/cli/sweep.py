@@ -1,0 +1,89 @@
+"""The loop under `apply`, `check` and `fix`: progress, failures, the summary and the report."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+import typer
+
+from surgery.batch import Bug, ignore, run_all
+from surgery.cli.app import BAD_INPUT, BUG, FAILED
+from surgery.core.errors import SurgeryError, listing
+from surgery.core.saved_text import require_suffix
+from surgery.core.staging import refuse_overwriting
+from surgery.core.text import one_line
+from surgery.dossier import Dossier
+from surgery.report.html.page import SUFFIXES, write_report
+from surgery.report.terminal import is_quiet, progress, say, show_error, show_json
+
+T = TypeVar("T")
+
+SUMMARY = {0: "passed", FAILED: "failed", BAD_INPUT: "refused", BUG: "met a bug"}
+
+
+class Sweep:
+    """A command iterates over `results`, adds to `records` and `dossiers`, and calls `finish`."""
+
+    def __init__(self, models: list[Path], jobs: int, report: Path | None, as_json: bool) -> None:
+        if report:
+            require_suffix(report, SUFFIXES)
+            refuse_overwriting([report], models)
+        self.models, self.report, self.as_json = models, report, as_json
+        self.jobs = min(jobs or os.cpu_count() or 1, len(models))
+        self.records: list[Any] = []  # for JSON
+        self.dossiers: list[Dossier] = []
+        self._statuses = dict.fromkeys(models, 0)
+        self._update: Callable[[str], None] = ignore
+
+    @property
+    def progress(self) -> Callable[[str], None]:
+        """For a task to name its current work, which one in another process cannot."""
+        return ignore if self.jobs > 1 else lambda text: self._update(text)
+
+    def results(self, tasks: Sequence[Callable[[], T]]) -> Iterator[tuple[Path, T]]:
+        """One task for each model. Models that are refused are reported here, and left out."""
+        with closing(run_all(tasks, self.jobs)) as results:
+            for number, model in enumerate(self.models, 1):
+                count = f"[{number}/{len(self.models)}] " * (len(self.models) > 1)
+                with progress(count) as self._update:
+                    self._update(one_line(model.name))
+                    result = next(results)
+                if isinstance(result, SurgeryError):
+                    self._refuse(model, result)
+                else:
+                    yield model, result
+
+    def judge(self, model: Path, *, passed: bool) -> bool:
+        """Record how the model did, and say whether to print that as text."""
+        self._statuses[model] = 0 if passed else FAILED
+        return not self.as_json and not (passed and is_quiet())
+
+    def finish(self) -> NoReturn:
+        statuses = Counter(self._statuses.values())
+        if min(statuses) < BAD_INPUT:
+            if self.as_json:
+                show_json(self.records)
+            if self.report:
+                write_report(self.report, self.dossiers)
+                if not is_quiet():
+                    say(f"wrote the report {self.report}", stderr=self.as_json)
+        if len(self.models) > 1 and (max(statuses) or not is_quiet()):
+            self._summarise(statuses)
+        raise typer.Exit(max(statuses))
+
+    def _refuse(self, model: Path, error: SurgeryError) -> None:
+        self._statuses[model] = BUG if isinstance(error, Bug) else BAD_INPUT
+        if len(self.models) > 1 and str(model) not in error.where:
+            error.at(model)
+        self.dossiers.append(Dossier(str(model), error=str(error)))
+        show_error(error)
+
+    def _summarise(self, statuses: Counter[int]) -> None:
+        counts = ", ".join(f"{statuses[status]} {SUMMARY[status]}" for status in sorted(statuses))
+        say((f"{len(self.models)} models: {counts}", "bold"), stderr=self.as_json)
+        for status in sorted(statuses.keys() - {0}):
+            models = listing(model for model, own in self._statuses.items() if own == status)
+            say((f"  {SUMMARY[status]}: ", "red"), one_line(models), stderr=self.as_json)

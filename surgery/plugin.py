@@ -1,0 +1,39 @@
+"""What a plugin imports to write steps, rules and targets. Ours are written with the same."""
+
+from typing import Any
+
+from surgery.core.builder import Builder, rewrite_nodes
+from surgery.core.changes import Altered, Change, Converted, Dropped, Renamed
+from surgery.core.errors import SurgeryError
+from surgery.core.graph import Node, Tensor
+from surgery.core.program import Program
+from surgery.core.steps import Transform, transform
+from surgery.recipe import recipe_of
+from surgery.validate import Finding, Fix, Target, rule
+from surgery.validate.target import add_target
+
+__all__ = [
+    "Altered",
+    "Builder",
+    "Change",
+    "Converted",
+    "Dropped",
+    "Finding",
+    "Fix",
+    "Node",
+    "Program",
+    "Renamed",
+    "SurgeryError",
+    "Target",
+    "Tensor",
+    "add_target",
+    "rewrite_nodes",
+    "rule",
+    "step",
+    "transform",
+]
+
+
+def step(name: str, /, **options: Any) -> Transform:
+    """Any step by its name in recipes, to serve as a fix or to test."""
+    return recipe_of([{name: options}]).steps[0].transform

@@ -1,0 +1,45 @@
+"""What `diff` prints."""
+
+from rich.text import Text
+
+from surgery.difference import Difference, Entry
+from surgery.report.terminal import is_verbose, say, show_table, table
+from surgery.verify.distance import Distances
+
+MARKS = {"removed": Text("-", "red"), "added": Text("+", "green"), "changed": Text("~", "yellow")}
+MOST_ROWS = 6  # of each kind of change to nodes and weights
+
+
+def show_difference(difference: Difference) -> None:
+    say(("- ", "red"), difference.files[0], ("\n+ ", "green"), difference.files[1])
+    for title, entries in difference.sections.items():
+        if entries:
+            say((title, "bold"))
+            _show_entries(entries, brief=title in ("nodes", "weights") and not is_verbose())
+    if not any(difference.sections.values()):
+        say("no difference in the interface, ops, nodes or weights")
+    _show_values(difference.values)
+
+
+def _show_entries(entries: list[Entry], *, brief: bool) -> None:
+    grid = table("", "", "")
+    for change, mark in MARKS.items():
+        rows = [entry for entry in entries if entry.change == change]
+        shown = rows[:MOST_ROWS] if brief else rows
+        for entry in shown:
+            grid.add_row(mark, entry.name, entry.detail)
+        if rest := len(rows) - len(shown):
+            grid.add_row(mark, Text(f"and {rest:,} more; --verbose lists them", "dim"), "")
+    show_table(grid)
+
+
+def _show_values(values: Distances) -> None:
+    if values.reason:
+        say(("values", "bold"), f" were not compared: {values.reason}")
+        return
+    say(("values", "bold"), f", in {values.runs} runs")
+    grid = table("", "")
+    for name, distance in values.outputs.items():
+        close = f"within tolerance: {distance.error:.1e}" if distance.error else "equal"
+        grid.add_row(name, Text(distance.problem, "red") if distance.problem else close)
+    show_table(grid)

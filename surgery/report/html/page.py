@@ -1,0 +1,167 @@
+"""The page is built as a tree of elements, so that a name can only ever be text."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element, tostring
+
+from surgery import __version__
+from surgery.core.outline import Outline, match_nodes
+from surgery.core.saved_text import write_text
+from surgery.dossier import Dossier
+from surgery.report.html.picture import picture
+from surgery.report.results import effect_cells, explain_verdict
+from surgery.report.terminal import printable
+from surgery.validate import Diagnostic
+
+FOLDER = Path(__file__).parent
+SUFFIXES = (".html", ".htm")
+SCRIPTS = ("vendor/dagre-3.1.5.min.js", "report.js")
+LEGEND = {
+    "removed": "removed",
+    "added": "added",
+    "host": "host code",
+    "state": "state wire",
+    "flagged": "has a finding",
+}
+MOST_ALIKE_SHOWN = 3
+
+
+def write_report(path: Path, dossiers: Sequence[Dossier]) -> None:
+    scripts = [(FOLDER / name).read_text("utf-8") for name in SCRIPTS]
+    licence = (FOLDER / "vendor/LICENSE").read_text("utf-8")
+    scripts[0] = f"/* dagre\n{licence}*/\n{scripts[0]}"
+    allowed = " ".join(f"'sha256-{_digest(script)}'" for script in scripts)
+    policy = f"default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src {allowed}"
+    title = dossiers[0].title if len(dossiers) == 1 else f"{len(dossiers)} models"
+    head = _tag(
+        "head",
+        _tag("meta", charset="utf-8"),
+        _tag("meta", content=policy, **{"http-equiv": "Content-Security-Policy"}),
+        _tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        _tag("link", rel="icon", href="data:,"),
+        _tag("title", f"{title} - onnx-surgery"),
+        _tag("style", (FOLDER / "report.css").read_text("utf-8")),
+    )
+    links = (_tag("a", d.title, href=f"#model-{i}") for i, d in enumerate(dossiers))
+    body = _tag(
+        "body",
+        _tag("nav", *links) if len(dossiers) > 1 else "",
+        *(_tag("section", *_section(d), id=f"model-{i}") for i, d in enumerate(dossiers)),
+        _tag("footer", f"onnx-surgery {__version__}"),
+        *(_tag("script", script) for script in scripts),
+    )
+    page = tostring(_tag("html", head, body, lang="en"), "unicode", "html")
+    write_text(path, f"<!doctype html>\n{page}\n", SUFFIXES)
+
+
+def _section(dossier: Dossier) -> Iterator[Element]:
+    yield _tag("h1", dossier.title, _tag("small", dossier.target and f" for {dossier.target}"))
+    if dossier.error:
+        yield _tag("pre", dossier.error, class_="differs")
+    if verdict := dossier.verdict:
+        badge = _tag("b", verdict.status, class_=f"badge {verdict.status.replace(' ', '-')}")
+        blame = verdict.first_bad_step and f". The first bad step is {verdict.first_bad_step}"
+        yield _tag("p", badge, " ", explain_verdict(verdict), blame)
+        yield from (_tag("p", note) for note in verdict.notes)
+    if dossier.before:
+        keys = (_tag("span", text, class_=f"key {mark}") for mark, text in LEGEND.items())
+        yield _tag("p", *keys, "Click a group to open it, and a node for details.", class_="legend")
+        yield _tag("div", *_figures(dossier, dossier.before), class_="figures")
+    if dossier.target and not dossier.error:
+        yield from _findings("Findings in the original", dossier.found)
+        if dossier.left is not None:
+            yield from _findings("Findings in the result", dossier.left)
+    effects = list(map(effect_cells, dossier.effects))
+    yield from _table("Steps", ("Step", "Nodes", "Weights", "Effect"), effects)
+    errors = [
+        (name, f"{output.error:.1e}" if output.error else "0", f"{output.tolerance:g}")
+        for name, output in (verdict.outputs if verdict else {}).items()
+    ]
+    headings = ("Output", "Largest error, as a share of its largest value", "Tolerance")
+    yield from _table("Error per output", headings, errors)
+
+
+def _figures(dossier: Dossier, before: Outline) -> Iterator[Element]:
+    after = dossier.after
+    if after is None:
+        yield _figure("Graph", before, {}, dossier.found)
+        return
+    pairs = match_nodes(before, after)
+    kept = set(pairs.values())
+    old, new = ({p.name for p in (*side.inputs, *side.outputs)} for side in (before, after))
+    marks: dict[object, str] = dict.fromkeys(old - new, "removed") | dict.fromkeys(
+        new - old, "added"
+    )
+    marks |= {node: "removed" for node in before.nodes if node not in pairs}
+    marks |= {node: "added" for node in after.nodes if node not in kept}
+    marks |= {node: "host" for node in after.nodes if node.on_host}
+    marks |= {node: "host" for node, twin in pairs.items() if twin.on_host}
+    yield _figure("Before", before, marks, dossier.found)
+    yield _figure("After", after, marks, dossier.left or ())
+
+
+def _figure(
+    title: str, outline: Outline, marks: Mapping[object, str], findings: Sequence[Diagnostic]
+) -> Element:
+    on_host = sum(node.on_host for node in outline.nodes)
+    count = f" {len(outline.nodes) - on_host:,} ops" + f", and {on_host:,} on the host" * (
+        on_host > 0
+    )
+    data = json.dumps(picture(outline, marks, findings), separators=(",", ":"))
+    return _tag(
+        "figure",
+        _tag(
+            "figcaption",
+            _tag("span", _tag("b", title), count),
+            _tag("input", type="search", placeholder="Find a node or op"),
+            *(_tag("button", text, name=text) for text in ("-", "+", "fit", "reset")),
+        ),
+        _tag("div", _tag("svg"), class_="canvas"),
+        _tag("pre", class_="details"),
+        _tag("script", data.replace("<", "\\u003c"), type="application/json"),
+    )
+
+
+def _findings(title: str, findings: Sequence[Diagnostic]) -> Iterator[Element]:
+    groups: dict[tuple[str, str, str], list[Element]] = {}
+    for found in findings:
+        advice = f"{found.fix} ({found.fix.safety})" if found.fix else found.help
+        link = _tag("a", found.message, **{"data-node": found.node or ""})
+        groups.setdefault((found.severity, found.rule, advice), []).append(link)
+    rows = []
+    for (severity, rule, advice), links in groups.items():
+        rest = links[MOST_ALIKE_SHOWN:]
+        more = _tag("details", _tag("summary", f"{len(rest):,} more"), *rest) if rest else ""
+        places = _tag("div", *links[:MOST_ALIKE_SHOWN], more)
+        rows.append((_tag("b", severity, class_=f"badge {severity}"), rule, places, advice))
+    yield from _table(title, ("Severity", "Rule", "Where", "Fix"), rows)
+    if not rows:
+        yield from (_tag("h2", title), _tag("p", "None."))
+
+
+def _table(
+    title: str, headings: Sequence[str], rows: Sequence[Iterable[Element | str]]
+) -> Iterator[Element]:
+    if rows:
+        yield _tag("h2", title)
+        lines = (_tag("tr", *(_tag("td", cell) for cell in row)) for row in rows)
+        yield _tag("table", _tag("tr", *(_tag("th", heading) for heading in headings)), *lines)
+
+
+def _tag(tag: str, /, *children: Element | str, **attributes: str) -> Element:
+    element = Element(tag, {key.removesuffix("_"): value for key, value in attributes.items()})
+    for child in children:
+        if isinstance(child, Element):
+            element.append(child)
+        elif len(element):
+            element[-1].tail = (element[-1].tail or "") + printable(child)
+        else:
+            element.text = (element.text or "") + (child if tag == "script" else printable(child))
+    return element
+
+
+def _digest(script: str) -> str:
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

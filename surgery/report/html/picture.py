@@ -1,0 +1,95 @@
+"""A graph as the data that the report's script draws."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from surgery.core.outline import Outline, Vertex
+from surgery.core.program import Port
+from surgery.core.symbols import show_shape
+from surgery.report.html.grouping import Tree, common_scope, group_nodes
+from surgery.validate import Diagnostic
+
+OPS_IN_A_LABEL = 3
+
+
+def picture(
+    outline: Outline, marks: Mapping[object, str], findings: Sequence[Diagnostic]
+) -> dict[str, Any]:
+    """`marks` holds `removed`, `added` or `host` for nodes, and for ports by name."""
+    drawing = _Drawing(marks, findings)
+    wired = {*outline.state, *outline.state.values()}
+    inputs = {p.name: drawing.port(p, "input", p.name in wired) for p in outline.inputs}
+    for tree in group_nodes(outline):
+        drawing.tree(tree, None)
+    outputs = {p.name: drawing.port(p, "output", p.name in wired) for p in outline.outputs}
+    producers = inputs | {p.name: box for node, box in drawing.nodes.items() for p in node.outputs}
+    readers = [(port.name, box) for node, box in drawing.nodes.items() for port in node.inputs]
+    return {
+        "boxes": drawing.boxes,
+        "edges": [[producers[t], box] for t, box in (*readers, *outputs.items()) if t in producers],
+        "wires": [[outputs[output], inputs[name]] for name, output in outline.state.items()],
+    }
+
+
+class _Drawing:
+    """Boxes for ports, nodes and groups. Each is known by its index."""
+
+    def __init__(self, marks: Mapping[object, str], findings: Sequence[Diagnostic]) -> None:
+        self.boxes: list[dict[str, Any]] = []
+        self.nodes: dict[Vertex, int] = {}
+        self._marks = marks
+        self._findings: dict[str | None, list[str]] = {}
+        for found in (found for found in findings if found.severity != "note"):
+            self._findings.setdefault(found.node, []).append(f"{found.rule}: {found.message}")
+
+    def port(self, port: Port, kind: str, is_state: bool) -> int:
+        mark = "state" if is_state else self._marks.get(port.name)
+        caption = f"{port.dtype} {show_shape(port.shape)}"
+        return self._add(kind, None, port.name, port.name, caption, mark, [f"{kind} {port}"])
+
+    def tree(self, tree: Tree, parent: int | None) -> None:
+        if isinstance(tree, Vertex):
+            shape = show_shape(tree.outputs[0].shape) if tree.outputs else ""
+            mark, details = self._marks.get(tree), list(_details(tree))
+            self.nodes[tree] = self._add("node", parent, tree.name, tree.op, shape, mark, details)
+            return
+        nodes = list(_leaves(tree))
+        ops = Counter(node.op for node in nodes).most_common(OPS_IN_A_LABEL)
+        scope = "host code" if nodes[0].on_host else common_scope(nodes)
+        title = f"{scope}: {len(nodes):,} nodes".removeprefix(": ")
+        group = self._add("group", parent, None, title, ", ".join(op for op, _ in ops), None, [])
+        for branch in tree:
+            self.tree(branch, group)
+
+    def _add(
+        self,
+        kind: str,
+        parent: int | None,
+        name: str | None,
+        title: str,
+        caption: str,
+        mark: str | None,
+        details: list[str],
+    ) -> int:
+        findings = self._findings.get(name, []) if name else []
+        self.boxes.append(
+            {"kind": kind, "parent": parent, "name": name, "title": title, "caption": caption}
+            | {"mark": mark, "flagged": bool(findings), "details": details + findings}
+        )
+        return len(self.boxes) - 1
+
+
+def _leaves(tree: Tree) -> Iterator[Vertex]:
+    if isinstance(tree, Vertex):
+        yield tree
+    else:
+        for branch in tree:
+            yield from _leaves(branch)
+
+
+def _details(node: Vertex) -> Iterator[str]:
+    yield str(node)
+    yield from (f"{key} = {value}" for key, value in node.attributes.items())
+    yield from (f"{'constant' if p.name in node.constants else 'reads'} {p}" for p in node.inputs)
+    yield from (f"gives {port}" for port in node.outputs)

@@ -1,0 +1,89 @@
+"""The recipe that `surgery init` writes: what suits the model is on, and choices are commented."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from surgery.core.conventions import is_policy_constant, state_pairs_by_name
+from surgery.core.errors import SurgeryError, listing, located
+from surgery.core.load import load
+from surgery.core.program import Port, Program
+from surgery.core.soundness import require_known_ops, require_well_formed
+from surgery.core.steps import TRANSFORMS, Step
+from surgery.core.symbols import is_named
+from surgery.recipe.text import Passage, recipe_text
+from surgery.transforms.tail.plan import dynamic_nodes
+
+EXAMPLE_SIZE = 64
+
+
+def starter_recipe(source: Path) -> str:
+    """Each step that is on has been tried on the model."""
+    program = load(source)
+    with located(source):
+        require_well_formed(program)
+        require_known_ops(program)
+    heading = [
+        f"A starter recipe for {source.name}. Steps run from top to bottom.",
+        f"Try it:  surgery apply THIS_FILE {source.name} --dry-run",
+        "`surgery list steps` shows every step, and `surgery explain STEP` its options.",
+        "Add `target: NAME` to check the result, and `emit: [csharp]` to get host code.",
+        *(f"input  {Port.of(tensor)}" for tensor in program.inputs),
+        *(f"output {Port.of(tensor)}" for tensor in program.outputs),
+    ]
+    passages = [_tried(passage, program) for passage in _suggestions(program)]
+    return recipe_text(heading, {}, passages)
+
+
+def _suggestions(program: Program) -> Iterator[Passage]:
+    """Each looks at the program as the steps before it have left it."""
+    outputs = [tensor.name for tensor in program.outputs if not is_policy_constant(tensor.name)]
+    if len(outputs) > 1:
+        comment = "Name only the outputs that you read, and the rest of the model goes."
+        yield _choice(comment, "keep_outputs", names=tuple(outputs))
+    counters = [t.name for t in program.inputs if t.size == 1 and t.dtype and t.dtype.kind == "i"]
+    if counters:
+        comment = "Make an input a constant, if you always pass the same value."
+        yield _choice(comment, "pin_inputs", values=dict.fromkeys(counters, 1))
+    if any(tensor.static_shape is None for tensor in program.inputs):
+        yield _passage("Run one sample at a time.", "fix_shapes", batch=1)
+    free = [d for t in program.inputs for d in t.shape or () if isinstance(d, str) and is_named(d)]
+    if free:
+        comment = "These sizes are still free. Put in the ones that you use."
+        yield _choice(comment, "fix_shapes", dims=dict.fromkeys(free, EXAMPLE_SIZE))
+    yield _passage("Work out all that does not depend on the inputs' values.", "fold_constants")
+    if recurrent := dict.fromkeys(node.op for node in program.nodes("LSTM", "GRU", "RNN", "Scan")):
+        yield _choice(
+            f"Either spell {listing(recurrent)} out for each time step,", "unroll_recurrent"
+        )
+        yield _choice(
+            "or take one time step a call, and let the host carry the state.", "step_recurrent"
+        )
+    elif state_pairs_by_name((tensor.name for tensor in program.inputs), outputs):
+        yield _choice("Let the generated host code carry the state between calls.", "wire_state")
+    if dynamic := dict.fromkeys(node.op for node in dynamic_nodes(program)):
+        comment = f"The sizes after {listing(dynamic)} depend on data. Move that part to the host."
+        yield _passage(comment, "split_tail")
+    yield _passage("Fuse and merge nodes.", "simplify")
+
+
+def _passage(comment: str, name: str, **options: object) -> Passage:
+    return Passage([comment], [Step(TRANSFORMS.find(name)(**options))])
+
+
+def _choice(comment: str, name: str, **options: object) -> Passage:
+    return replace(_passage(comment, name, **options), commented_out=True)
+
+
+def _tried(passage: Passage, program: Program) -> Passage:
+    if passage.commented_out:
+        return passage
+    trial = program.copy()
+    try:
+        for step in passage.steps:
+            step.run(trial)
+    except SurgeryError as error:
+        comments = [*passage.comments, f"Off, as the step refuses this model: {error.message}"]
+        return replace(passage, comments=comments, commented_out=True)
+    vars(program).update(vars(trial))
+    return passage

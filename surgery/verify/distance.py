@@ -1,0 +1,99 @@
+"""How far apart two unrelated models' outputs are, where they take the same inputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from surgery.core.bundle import Bundle
+from surgery.core.changes import Chain
+from surgery.core.errors import NativeError, listing
+from surgery.core.graph import Tensor
+from surgery.core.program import Program
+from surgery.core.traversal import upstream
+from surgery.core.weights import Array
+from surgery.verify.cases import CaseFinder
+from surgery.verify.comparison import compare, usual_size
+from surgery.verify.executor import Executor
+from surgery.verify.samples import read_sample
+from surgery.verify.sampling import FLAVOURS
+from surgery.verify.tolerance import Tolerance, tolerance_of
+
+
+@dataclass(frozen=True)
+class Distance:
+    error: float  # the largest, as a share of the output's largest value
+    within_tolerance: bool
+    problem: str
+
+
+@dataclass(frozen=True)
+class Distances:
+    outputs: dict[str, Distance] = field(default_factory=dict)
+    runs: int = 0
+    reason: str = ""  # why nothing was compared
+
+
+def measure_distances(
+    first: Path, second: Path, samples: Sequence[Path], relative: float | None
+) -> Distances:
+    with Executor(Bundle(first), strict=False) as a, Executor(Bundle(second), strict=False) as b:
+        given = {str(path): [read_sample(path, a.program)] for path in samples}
+        theirs = {tensor.name for tensor in b.program.outputs}
+        shared = [tensor.name for tensor in a.program.outputs if tensor.name in theirs]
+        if not shared:
+            return Distances(reason="no output has the same name in both")
+        if clashes := _clashing_inputs(a.program, b.program, shared):
+            return Distances(reason=f"they differ in the inputs {listing(clashes)}")
+        loose, tight = sorted((a, b), key=lambda model: -_freedom(model.program))
+        finder = CaseFinder(loose, Chain(()), tight)
+        finder.wanted = shared
+        for label, sample in given.items():
+            finder.add_sample(label, sample)
+        for index, flavour in enumerate(FLAVOURS):
+            finder.add_made_up(index, flavour)
+        if not finder.cases:
+            return Distances(reason=f"{loose.bundle.model.name} fails on {finder.skipped[0]}")
+        try:
+            actual = [call for case in finder.cases for call in tight(case.feeds, shared)]
+        except NativeError as error:
+            return Distances(reason=f"{tight.bundle.model.name} fails ({error.message})")
+        expected = [call for case in finder.cases for call in case.expected]
+        firsts, seconds = (expected, actual) if loose is a else (actual, expected)
+        outputs = {
+            name: _distance(
+                [call[name] for call in firsts],
+                [call[name] for call in seconds],
+                tolerance_of(name, (a.program, b.program), relative),
+            )
+            for name in shared
+        }
+        return Distances(outputs, len(expected))
+
+
+def _distance(firsts: list[Array], seconds: list[Array], tolerance: Tolerance) -> Distance:
+    floor = usual_size(firsts)
+    found = [compare(a, b, tolerance, floor) for a, b in zip(firsts, seconds, strict=True)]
+    worst = max(found, key=lambda difference: (bool(difference.problem), difference.error))
+    return Distance(worst.error, not worst.problem, worst.problem)
+
+
+def _clashing_inputs(a: Program, b: Program, outputs: Sequence[str]) -> list[str]:
+    """Of the inputs that these outputs need, those that no one value could feed to both."""
+    ours, theirs = ({tensor.name: tensor for tensor in side.inputs} for side in (a, b))
+    needed: set[str] = set()
+    for side in (a, b):
+        _, reached = upstream(map(side.find_output, outputs))
+        needed |= {tensor.name for tensor in side.inputs if tensor in reached}
+    both = ours.keys() & theirs.keys()
+    return sorted((needed - both) | {name for name in both if not _agree(ours[name], theirs[name])})
+
+
+def _agree(a: Tensor, b: Tensor) -> bool:
+    if a.dtype != b.dtype or a.shape is None or b.shape is None:
+        return a.dtype == b.dtype
+    dims = zip(a.shape, b.shape, strict=False)
+    return a.rank == b.rank and all(x == y or str in (type(x), type(y)) for x, y in dims)
+
+
+def _freedom(program: Program) -> int:
+    return sum(isinstance(dim, str) for tensor in program.inputs for dim in tensor.shape or "?")
