@@ -25,6 +25,13 @@ Oracle: TypeAlias = Callable[[Trace, Sequence[str]], Trace]
 Conversion: TypeAlias = Callable[[Array], Array]
 
 
+class Calls(NamedTuple):
+    """What a run of made-up calls has to be like for the old model to answer it."""
+
+    length: int | None = None
+    held: frozenset[str] = frozenset()  # feeds that keep their value from call to call
+
+
 class Change:
     def adapt(self, before: Oracle) -> Oracle:
         """The old model behind the new interface."""
@@ -33,6 +40,10 @@ class Change:
     def carry(self, feeds: Trace, before: Oracle) -> Trace:
         """Samples for the old interface, turned into samples for the new one."""
         return feeds
+
+    def schedule(self, calls: Calls) -> Calls:
+        """What the old interface demanded of a run of calls, for the new one."""
+        return calls
 
 
 class Reordered(Change):
@@ -73,6 +84,9 @@ class Renamed(Change):
 
     def carry(self, feeds: Trace, before: Oracle) -> Trace:
         return _rekey(feeds, self.names)
+
+    def schedule(self, calls: Calls) -> Calls:
+        return calls._replace(held=frozenset(self.names.get(name, name) for name in calls.held))
 
 
 @dataclass(frozen=True)
@@ -185,6 +199,11 @@ class Chain(Change):
         for change in self.flat():
             feeds, before = change.carry(feeds, before), change.adapt(before)
         return feeds
+
+    def schedule(self, calls: Calls) -> Calls:
+        for change in self.flat():
+            calls = change.schedule(calls)
+        return calls
 
 
 def _rekey(trace: Trace, names: Mapping[str, str]) -> Trace:

@@ -10,6 +10,7 @@ from surgery.core.graph import Node
 NORMAL_OPS = frozenset({"RandomNormal", "RandomNormalLike"})
 RANDOM_OPS = NORMAL_OPS | {"Bernoulli", "Multinomial", "RandomUniform", "RandomUniformLike"}
 COPY_MARK = "#copy"
+DRAW_PREFIX = "draw of "
 
 
 def is_random(node: Node) -> bool:
@@ -31,4 +32,4 @@ def draw_key(node: Node) -> str:
 
     They are standard normal for `NORMAL_OPS`, and uniform in [0, 1) for the others.
     """
-    return f"draw of {node.name.partition(COPY_MARK)[0]}"
+    return DRAW_PREFIX + node.name.partition(COPY_MARK)[0]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surgery.core.changes import Chain, Renamed, Trace
+from surgery.core.changes import Calls, Chain, Renamed, Trace
 from surgery.core.errors import NativeError, SurgeryError
 from surgery.core.graph import Variable
 from surgery.core.limits import MOST_MADE_UP_VALUES
@@ -40,6 +40,7 @@ class CaseFinder:
         self._inputs = program.inputs
         self._seedable = [t for t in program.graph.inputs if t.name in {w.input for w in exposed}]
         self._roles = {tensor: self._role(tensor) for tensor in self._inputs}
+        self._schedule = changes.schedule(Calls())
         self._known_sizes: list[Sizes] = []
         self._count = 0
 
@@ -90,9 +91,18 @@ class CaseFinder:
 
     def _make(self, sizes: Sizes, flavour: Flavour, calls: int, seed_state: bool = False) -> Trace:
         trace = [dict(self._one_call(sizes, flavour)) for _ in range(calls)]
+        if flavour == "gaps" and self._result.program.state and calls > 2:
+            # A step of zeros is how a sequence marks padding.
+            signals = [tensor.name for tensor, role in self._roles.items() if role == SIGNAL]
+            trace[calls // 2] |= {name: np.zeros_like(trace[0][name]) for name in signals}
+        held = {name: value for name, value in trace[0].items() if name in self._schedule.held}
+        trace = [call | held for call in trace]
         rng = np.random.default_rng(self._count)
-        for tensor in self._seedable if seed_state else ():
-            trace[0][tensor.name] = make_value(tensor, SIGNAL, sizes, "unit", rng)
+        initial = {wire.input: wire.initial for wire in self._result.program.state}
+        for tensor in self._seedable:
+            value, start = make_value(tensor, SIGNAL, sizes, "unit", rng), initial[tensor.name]
+            usual = np.full_like(value, 0 if start is None else start)
+            trace[0][tensor.name] = value if seed_state else usual
         return trace
 
     def _one_call(self, sizes: Sizes, flavour: Flavour) -> Iterator[tuple[str, np.ndarray]]:
@@ -105,8 +115,8 @@ class CaseFinder:
                 yield key, make_pool(key, normal, self._count)
 
     def _calls(self, sizes: Sizes) -> int:
-        if self._result.program.state:
-            return CALLS_WITH_STATE
+        if self._result.program.state or self._schedule.length:
+            return self._schedule.length or CALLS_WITH_STATE
         values = sum(np.prod(shape) for shape in self._shapes(sizes))
         return CALLS_WHEN_CHEAP if values <= CHEAP_INPUT_VALUES else 1
 

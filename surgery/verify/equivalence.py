@@ -19,6 +19,10 @@ from surgery.verify.verdict import OutputError, Verdict
 Samples: TypeAlias = Mapping[str, Trace]  # by file name
 
 ASK_FOR_INPUTS = "pass real inputs with --inputs SAMPLE.npz"
+ONE_CALL_ONLY = (
+    "the original takes no more steps than one call does, so only the first call was compared "
+    "and not the state that it hands on; export it with a longer or a free length"
+)
 TIE_NOTE = (
     "rounding flipped a threshold or a tie; the tensors before it agree within tolerance, "
     "and what follows agrees on equal inputs"
@@ -61,9 +65,14 @@ def check_equivalence(
         for (name, _), difference in differences.items():
             errors[name] = max(errors[name], difference.error)
     lacking = missing_evidence(result.program, _answers(finder))
+    lacking = lacking and f"{lacking}; {ASK_FOR_INPUTS}"
+    if result.program.state and not any(
+        call for case in finder.cases for call in case.expected[1:]
+    ):
+        lacking = lacking or ONE_CALL_ONLY
     return Verdict(
         "not verified" if lacking else "verified",
-        lacking and f"{lacking}; {ASK_FOR_INPUTS}",
+        lacking,
         {name: OutputError(error, tolerance(name).relative) for name, error in errors.items()},
         [case.feeds for case in finder.cases],
         tuple(dict.fromkeys(notes)),

@@ -21,6 +21,7 @@ from surgery.core.weights import Array
 from surgery.verify.budget import refuse_huge_tensors, time_limit
 from surgery.verify.draws import draw_keys, make_pool, share_draws
 from surgery.verify.sampling import bind_sizes, complete_feeds
+from surgery.verify.time_major import make_time_major
 
 
 class Executor:
@@ -152,6 +153,7 @@ def _probe(program: Program, fed: Mapping[str, Array], wanted: Sequence[str]) ->
     for tensor in tensors.values():
         tensor.declared = None
     share_draws(program)
+    make_time_major(program)
     _, needed = upstream(graph.outputs)
     graph.inputs = [tensor for tensor in graph.inputs if tensor in needed]
     program.tidy()

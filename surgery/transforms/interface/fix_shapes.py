@@ -11,6 +11,7 @@ from surgery.core.names import find
 from surgery.core.program import Port, Program
 from surgery.core.steps import transform
 from surgery.core.symbols import is_named, show_shape
+from surgery.transforms.recurrent.pairs import find_state_pairs
 
 
 @transform("fix_shapes")
@@ -43,7 +44,7 @@ class FixShapes:
         sizes = self._named_sizes(inputs)
         shapes = {tensor: _merge(tensor, shape, sizes) for tensor, shape in given.items()}
         if self.batch is not None:
-            sizes = dict.fromkeys(self._batch_dims(inputs), self.batch) | sizes
+            sizes = dict.fromkeys(self._batch_dims(inputs, program), self.batch) | sizes
         for tensor in inputs:
             shape = shapes.get(tensor, tensor.shape)
             if shape is not None:
@@ -63,14 +64,17 @@ class FixShapes:
                 raise SurgeryError(f'no input has a dimension called "{name}"', help)
         return dict(self.dims)
 
-    def _batch_dims(self, inputs: list[Variable]) -> list[str]:
+    def _batch_dims(self, inputs: list[Variable], program: Program) -> list[str]:
         dims: list[str] = []
+        state = {*find_state_pairs(program), *(wire.input for wire in program.state)}
         for tensor in inputs:
             shape = tensor.shape or ()
             named = [
                 d for d in shape if isinstance(d, str) and BATCH_NAME.fullmatch(d) and is_named(d)
             ]
-            leading = [d for d in shape[:1] if isinstance(d, str)]
+            # State is often laid out as [layers, batch, width].
+            front = shape[:2] if tensor.name in state and len(shape) == 3 else shape[:1]
+            leading = [d for d in front if isinstance(d, str)][:1]
             dims += named or [d for d in leading if not (is_named(d) and TIME_NAME.fullmatch(d))]
         first = next((tensor for tensor in inputs if tensor.shape), None)
         if not dims and first and first.shape and self.batch not in (1, first.shape[0]):

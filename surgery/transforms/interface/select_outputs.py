@@ -3,12 +3,13 @@
 from collections.abc import Collection
 
 from surgery.core.changes import Change, Dropped
-from surgery.core.conventions import is_policy_constant, state_pairs_by_name
+from surgery.core.conventions import is_policy_constant
 from surgery.core.errors import SurgeryError, listing
 from surgery.core.graph import Constant, Tensor
 from surgery.core.program import Program
 from surgery.core.steps import transform
 from surgery.core.traversal import upstream
+from surgery.transforms.recurrent.pairs import find_state_pairs
 
 
 @transform("keep_outputs")
@@ -95,7 +96,7 @@ def _find_output(program: Program, name: str) -> Tensor:
 
 
 def _state_needed_by(kept: set[str], program: Program) -> set[str]:
-    pairs = state_pairs_by_name((t.name for t in program.inputs), (t.name for t in program.outputs))
+    pairs = find_state_pairs(program)
     if program.tail:
         _, read = upstream(tensor for tensor in program.tail.outputs if tensor.name in kept)
         kept = kept | ({tensor.name for tensor in read} & program.internal_outputs)

@@ -18,12 +18,12 @@ NODES_PER_CELL = {"LSTM": 21, "GRU": 16, "RNN": 4}
 STREAM_INSTEAD = "use step_recurrent, which takes one step a call, or fix a shorter length"
 
 
-def length_of(node: Node, program: Program) -> Dim | None:
+def length_of(node: Node, program: Program, count_to: int = 0) -> Dim | None:
     """The number of steps: a number, a free dimension, or None if neither is evident."""
     if node.op in LAYER_OPS:
         return Layer(node).length
     if node.op == "Loop":
-        return _trip_count(node, program)
+        return _trip_count(node, program, count_to)
     axes = node.attrs.get("scan_input_axes") or [int(program.opset < 9)] * len(node.inputs)
     scanned = zip(node.inputs[-node.attrs["num_scan_inputs"] :], axes, strict=False)
     dims = [tensor.shape[axis] for tensor, axis in scanned if tensor.shape]
@@ -77,8 +77,8 @@ def least_nodes(node: Node, program: Program, chosen: Callable[[Node], bool]) ->
     return steps * max(sum(least_nodes(n, program, chosen) for n in inner), 1)
 
 
-def _trip_count(node: Node, program: Program) -> Dim | None:
-    """Runs just the condition. A count too large to unroll is not counted to its end."""
+def _trip_count(node: Node, program: Program, count_to: int) -> Dim | None:
+    """Runs just the condition. It stops at `count_to`, or else past what could be unrolled."""
     body: Graph = node.attrs["body"]
     limit, go = node.input(0), node.input(1)
     most = (program.inference.entries(limit) or [None])[0] if limit else np.iinfo(np.int64).max
@@ -90,7 +90,7 @@ def _trip_count(node: Node, program: Program) -> Dim | None:
             return most if not isinstance(most, int) else max(most, 0)
     if not isinstance(most, int):
         return None
-    enough = MOST_NODES // max(len(body.nodes) - len(nodes), 1) * 2
+    enough = count_to or MOST_NODES // max(len(body.nodes) - len(nodes), 1) * 2
     for trip in range(min(most, enough)):
         if state[0] is None or not state[0].all():
             return None if state[0] is None else trip

@@ -8,6 +8,7 @@ import numpy as np
 from surgery.core.builder import Builder
 from surgery.core.errors import SurgeryError
 from surgery.core.graph import Graph, Node, Tensor
+from surgery.core.program import Program
 from surgery.transforms.recurrent.lengths import known_length, unknown_length
 from surgery.transforms.recurrent.stacking import pick, stack
 
@@ -34,6 +35,12 @@ def unroll_loop(node: Node, run_body: RunBody, b: Builder) -> list[Tensor]:
         rows.append(results[len(state) :])
     scanned = body.outputs[1 + len(state) :]
     return state + [_collect(node, [r[i] for r in rows], t, 0, b) for i, t in enumerate(scanned)]
+
+
+def set_trip_count(node: Node, count: int, program: Program) -> None:
+    b = Builder(program, node.name)
+    node.inputs[0], node.inputs[1] = b.constant(count, np.int64), b.constant(True)
+    node.attrs["body"].outputs[0] = b.constant(True)
 
 
 def unroll_scan(node: Node, run_body: RunBody, b: Builder) -> list[Tensor]:

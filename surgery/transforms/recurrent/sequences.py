@@ -4,8 +4,9 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from surgery.core.builder import Builder
-from surgery.core.graph import Node, Tensor
+from surgery.core.builder import Builder, rewrite_nodes
+from surgery.core.graph import Node, Tensor, Variable
+from surgery.core.program import Program
 from surgery.transforms.recurrent.stacking import pick, stack
 
 READING_OPS = frozenset({"ConcatFromSequence", "SequenceAt", "SequenceLength"})
@@ -78,3 +79,35 @@ class Sequences:
             else [0, *accumulate(sizes)]
         )
         return [self._b.slice(x, axis, start, end) for start, end in pairwise(starts)]
+
+
+def lists_to_scan_outputs(program: Program) -> None:
+    """A list that a Loop appends to, and that is then stacked, becomes an output of that Loop.
+
+    That gives the result a shape, and a time axis that can be followed.
+    """
+
+    def rewrite(node: Node, b: Builder) -> Tensor | None:
+        loop = node.inputs[0].producer
+        if loop is None or loop.op != "Loop":
+            return None
+        body, index = loop.attrs["body"], loop.outputs.index(node.inputs[0])
+        start, append = loop.inputs[2 + index].producer, body.outputs[1 + index].producer
+        if not (start and start.op == "SequenceEmpty" and append and append.op == "SequenceInsert"):
+            return None
+        item = append.inputs[1]
+        if append.inputs[0] is not body.inputs[2 + index] or append.input(2) or item.shape is None:
+            return None
+        new_axis = node.attrs.get("new_axis", 0)
+        axis = node.attrs["axis"] % (len(item.shape) + new_axis)
+        if not new_axis and item.shape[axis] != 1:
+            return None
+        body.outputs.append(item)
+        loop.outputs.append(Variable(program.tensor_names.fresh(loop.name)))
+        program.inference.visit(loop)
+        steps = loop.outputs[-1] if new_axis else b.squeeze(loop.outputs[-1], [axis + 1])
+        rest = range(1, len(item.shape) + new_axis)
+        return b.transpose(steps, [*rest[:axis], 0, *rest[axis:]])
+
+    rewrite_nodes(program, {"ConcatFromSequence"}, rewrite)
+    program.tidy()

@@ -48,12 +48,12 @@ class UnrollRecurrent:
 
 
 def unroll(program: Program, chosen: Callable[[Node], bool] = is_recurrent) -> None:
+    fold(program)
     if not any(map(chosen, program.nodes())):
         return
     if program.opset < OLDEST_OPSET:
         message = f"the model has opset {program.opset}, and unrolling needs {OLDEST_OPSET}"
         raise SurgeryError(message, "raise the opset first, or export the model again")
-    fold(program)
     old = set(program.nodes())
     Unroller(program, program.graph, chosen).run()
     program.tidy()

@@ -1,0 +1,119 @@
+"""A sequence model becomes a cell."""
+
+import numpy as np
+
+from surgery.core.changes import Chain, Change
+from surgery.core.errors import SurgeryError, listing
+from surgery.core.graph import Shape
+from surgery.core.program import Program
+from surgery.core.randomness import draw_key, is_random
+from surgery.core.stateful import Streamed, TimeAxis
+from surgery.core.steps import transform
+from surgery.core.weights import is_float
+from surgery.transforms.recurrent.hidden_state import expose, hidden_slots
+from surgery.transforms.recurrent.layers import LAYER_OPS, is_recurrent
+from surgery.transforms.recurrent.lengths import length_of
+from surgery.transforms.recurrent.pairs import find_state_pairs
+from surgery.transforms.recurrent.recurrences import Recurrence, find_recurrences
+from surgery.transforms.recurrent.sequences import lists_to_scan_outputs
+from surgery.transforms.recurrent.shorten import shorten
+from surgery.transforms.recurrent.survey import Survey, survey
+from surgery.transforms.recurrent.timeline import Packing, cannot_stream
+from surgery.transforms.recurrent.unroll_recurrent import fold, unroll
+from surgery.transforms.recurrent.wire_state import HOW_TO_DECLARE, wire
+
+
+@transform("step_recurrent")
+class StepRecurrent:
+    """Turn a sequence model into a cell of plain ops, with its state as inputs and outputs.
+
+    The time axis stays, with a size of `steps`. State that the model already exposes keeps its
+    names and packing, and an input that gave the length is removed. A model that needs later
+    steps to compute earlier ones, or that pools or convolves across time, is refused.
+
+    Options:
+        steps: How many steps one call takes.
+    """
+
+    steps: int = 1
+
+    def __post_init__(self) -> None:
+        if self.steps < 1:
+            raise SurgeryError(f"steps is {self.steps}", "give 1 or more")
+
+    def apply(self, program: Program) -> Change:
+        fold(program)
+        lists_to_scan_outputs(program)
+        wired, copied = wire(program, find_state_pairs(program))
+        program.tidy()
+        recurrences = _recurrences_to_step(program)
+        lengths = {length_of(recurrence.node, program) for recurrence in recurrences}
+        is_cell_already = lengths <= {self.steps} and not hidden_slots(program, recurrences)
+        change = wired if is_cell_already else self._stream(program, recurrences)
+        program.tidy()
+        unroll(program)
+        return Chain([change, copied])
+
+    def _stream(self, program: Program, recurrences: list[Recurrence]) -> Change:
+        found, slots = survey(program, recurrences), hidden_slots(program, recurrences)
+        if found.fixed and found.length % self.steps:
+            raise SurgeryError(
+                f"the length is fixed at {found.length}, which is no multiple of {self.steps}",
+                "choose steps that divide it, or export the model with a free length",
+            )
+        shorten(program, found, recurrences, self.steps)
+        program.tidy()
+        change = _declare(program, found, self.steps)
+        before = len(program.state)
+        expose(program, slots)
+        added = [f"{wire.output} feeds {wire.input}" for wire in program.state[before:]]
+        program.notes += [f"new state: {listing(added)}"] * bool(added)
+        return change
+
+
+def _recurrences_to_step(program: Program) -> list[Recurrence]:
+    recurrences = find_recurrences(program.graph, program.opset)
+    for recurrence in recurrences:
+        if recurrence.obstacle:
+            raise cannot_stream(recurrence.node, recurrence.obstacle)
+    branches = (body for node in program.graph.nodes if node.op == "If" for body in node.bodies)
+    nested = [n for body in branches for n in body.walk() if n.op in LAYER_OPS]
+    if nested and (recurrences or not program.state):
+        message = f"{nested[0]} is in a branch that an input chooses"
+        raise SurgeryError(message, "choose the branch with pin_inputs or fix_shapes first")
+    if not recurrences and not program.state:
+        loops = [node for node in program.nodes() if is_recurrent(node)]
+        if loops:
+            raise cannot_stream(loops[0], "does not read a sequence one step after another")
+        raise SurgeryError(
+            "the model has no recurrent layer or loop, and no evident state",
+            "if the exporter unrolled the steps, export one step with its state as inputs and "
+            f"outputs; if it has those, {HOW_TO_DECLARE}",
+        )
+    return recurrences
+
+
+def _declare(program: Program, found: Survey, steps: int) -> Streamed:
+    timeline = found.timeline
+    axes = {
+        axis.tensor.name: TimeAxis(axis.position, packing is Packing.MINOR)
+        for axis, packing in timeline.packing.items()
+    }
+    sequences = [tensor for tensor in program.inputs if tensor.name in axes]
+    shapes: dict[str, Shape] = {tensor.name: tensor.shape or () for tensor in sequences}
+    draws = {draw_key(node): node.outputs[0] for node in program.nodes() if is_random(node)}
+    for key, tensor in draws.items():
+        if tensor in timeline.axes:
+            axes[key], shapes[key] = axes[tensor.name], tensor.shape or ()
+    if found.length == 1 and not any((t.rank or 0) > 2 or not is_float(t.dtype) for t in sequences):
+        axes, shapes = {}, {}  # the model adds the time axis itself, so no input has one
+    names = {*(tensor.name for tensor in program.inputs), *draws}
+    return Streamed(
+        steps,
+        found.length if found.fixed else None,
+        axes,
+        shapes,
+        held=frozenset(names - axes.keys()),
+        first_only=frozenset(wire.input for wire in program.state),
+        counts={t.name: np.full(t.static_shape or (), steps, t.dtype) for t in found.counts},
+    )

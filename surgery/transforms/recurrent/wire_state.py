@@ -1,0 +1,74 @@
+"""State that a model already exposes is declared as state."""
+
+from collections.abc import Mapping
+from dataclasses import field
+
+from surgery.core.changes import Chain, Change
+from surgery.core.errors import SurgeryError, listing
+from surgery.core.graph import Node, Tensor, Variable
+from surgery.core.program import Port, Program, StateWire
+from surgery.core.stateful import Copied, Wired
+from surgery.core.steps import transform
+from surgery.transforms.recurrent.pairs import can_feed, find_state_pairs
+
+HOW_TO_DECLARE = "name them, as in wire_state: {pairs: {h_in: h_out}}"
+
+
+@transform("wire_state")
+class WireState:
+    """Declare that an input is fed from an output of the call before, starting from zeros.
+
+    Names and packing stay as they are. The manifest lists each pair, generated code carries it
+    from call to call, and keeping only some outputs never drops the state that they need.
+
+    Options:
+        pairs: The output that feeds each input. If none is given, they are inferred.
+    """
+
+    pairs: Mapping[str, str] = field(default_factory=dict)
+
+    def apply(self, program: Program) -> Change:
+        pairs = self.pairs or find_state_pairs(program)
+        if not pairs and not program.state:
+            raise SurgeryError(
+                "no input of the model is evidently fed from an output",
+                f"{HOW_TO_DECLARE}, or use step_recurrent if the state is hidden inside the model",
+            )
+        return Chain(wire(program, pairs))
+
+
+def wire(program: Program, pairs: Mapping[str, str]) -> tuple[Wired | None, Copied | None]:
+    if not pairs:
+        return None, None
+    ends = {program.find_input(i): program.find_output(o) for i, o in pairs.items()}
+    for taker, giver in ends.items():
+        _check(program, taker, giver)
+    if len(set(ends.values())) < len(ends):
+        raise SurgeryError("one output is to feed two inputs", "give each input its own output")
+    named = {taker.name: giver.name for taker, giver in ends.items()}
+    program.state += [StateWire(taker, giver, exposed=True) for taker, giver in named.items()]
+    program.notes.append(f"state: {listing(f'{o} feeds {i}' for i, o in named.items())}")
+    return Wired(named), _keep_an_output(program)
+
+
+def _keep_an_output(program: Program) -> Copied | None:
+    """A bare cell gives nothing but its state, which would leave the application no result."""
+    if program.outputs:
+        return None
+    source = program.find_tensor(program.state[0].output)
+    copy = Variable(program.tensor_names.fresh("output"), source.dtype, source.shape)
+    program.graph.nodes.append(Node("Identity", "", {}, [source], [copy]))
+    program.graph.outputs.append(copy)
+    program.notes.append(
+        f'every output is state, so "{copy.name}" was added as a copy of "{source.name}"'
+    )
+    return Copied({copy.name: source.name})
+
+
+def _check(program: Program, taker: Tensor, giver: Tensor) -> None:
+    if not can_feed(giver, taker):
+        message = f"the output {Port.of(giver)} cannot feed the input {Port.of(taker)}"
+        raise SurgeryError(message, "pair an input with an output of the same type and shape")
+    if program.tail and program.tail in (program.half_with(taker), program.half_with(giver)):
+        message = f'"{taker.name}" or "{giver.name}" belongs to the tail'
+        raise SurgeryError(message, "put this step before the one that splits the model")
