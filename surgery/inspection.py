@@ -11,6 +11,8 @@ from surgery.core.program import Program
 from surgery.core.soundness import require_known_ops, require_well_formed
 from surgery.core.summary import Cost, Summary, cost_of, summarise
 from surgery.core.traversal import upstream
+from surgery.transforms.recurrent.overview import LayerOverview, describe_layers
+from surgery.transforms.recurrent.pairs import find_state_pairs
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Inspection:
     producer: str
     summary: Summary
     output_costs: tuple[OutputCost, ...]
+    recurrent: tuple[LayerOverview, ...]
+    state: dict[str, str]  # each input that is fed from an output, with that output
 
 
 def inspect_model(path: Path) -> Inspection:
@@ -41,6 +45,8 @@ def inspect_model(path: Path) -> Inspection:
         f"{program.header.producer_name} {program.header.producer_version}".strip(),
         summarise(program),
         tuple(_output_cost(program, output) for output in program.outputs),
+        describe_layers(program),
+        find_state_pairs(program),
     )
 
 

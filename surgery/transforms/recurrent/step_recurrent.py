@@ -42,6 +42,12 @@ class StepRecurrent:
             raise SurgeryError(f"steps is {self.steps}", "give 1 or more")
 
     def apply(self, program: Program) -> Change:
+        change = self.make_cell(program)
+        unroll(program)
+        return change
+
+    def make_cell(self, program: Program) -> Change:
+        """Everything but turning the recurrent nodes into plain ops."""
         fold(program)
         lists_to_scan_outputs(program)
         wired, copied = wire(program, find_state_pairs(program))
@@ -51,7 +57,6 @@ class StepRecurrent:
         is_cell_already = lengths <= {self.steps} and not hidden_slots(program, recurrences)
         change = wired if is_cell_already else self._stream(program, recurrences)
         program.tidy()
-        unroll(program)
         return Chain([change, copied])
 
     def _stream(self, program: Program, recurrences: list[Recurrence]) -> Change:
