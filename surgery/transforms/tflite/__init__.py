@@ -1,0 +1,1 @@
+"""Steps that bring nodes within the limits of TFLite's kernels."""

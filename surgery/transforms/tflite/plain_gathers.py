@@ -1,0 +1,41 @@
+"""Gathers whose indices need no wrapping by the converter."""
+
+import numpy as np
+
+from surgery.core.builder import Builder
+from surgery.core.graph import Node, Tensor
+from surgery.core.steps import transform
+from surgery.transforms.lower.known import from_front, size_of, sizes_of
+from surgery.transforms.lower.node_rewrite import Declined, NodeRewrite
+
+GATHER_ND_SINCE = 11
+
+
+@transform("plain_gathers")
+class PlainGathers(NodeRewrite):
+    """Count a Gather's fixed indices from the front, and use GatherND for computed ones.
+
+    Options:
+        nodes: The nodes to rewrite. By default, all that need it.
+    """
+
+    ops = ("Gather",)
+
+    def rewrite(self, node: Node, b: Builder) -> Tensor | None:
+        x, indices = node.inputs
+        axis = from_front(node.attrs.get("axis", 0), x)
+        if (fixed := indices.value) is not None:
+            if fixed.min(initial=0) >= 0:
+                return None
+            return b.op("Gather", x, np.asarray(fixed % size_of(x, axis)), axis=axis)
+        if b.program.opset < GATHER_ND_SINCE:
+            raise Declined("this opset has no GatherND", f"run set_opset: {GATHER_ND_SINCE} first")
+        sizes, shape = sizes_of(x), sizes_of(node.outputs[0])
+        outer, length, inner = np.prod(sizes[:axis]), sizes[axis], np.prod(sizes[axis + 1 :])
+        rows = b.reshape(b.cast(indices, np.int32), [-1, 1])
+        negative = b.cast(b.op("Less", rows, 0), np.int32)
+        rows = b.cast(b.op("Add", rows, b.op("Mul", negative, length)), np.int64)
+        if outer == 1:
+            return b.reshape(b.op("GatherND", b.reshape(x, [length, int(inner)]), rows), shape)
+        table = b.transpose(b.reshape(x, [int(outer), length, int(inner)]), [1, 0, 2])
+        return b.reshape(b.transpose(b.op("GatherND", table, rows), [1, 0, 2]), shape)

@@ -1,0 +1,1 @@
+"""What onnx2tf, LiteRT and TFLite Micro refuse or get wrong."""
