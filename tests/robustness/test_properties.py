@@ -1,0 +1,24 @@
+"""Short seeded runs of what `python -m benchmarks.soak` runs at length."""
+
+from collections import Counter
+
+import pytest
+
+from tests.robustness.mangling import check_damaged_model, check_range_reader
+from tests.robustness.trials import run_trial
+
+
+@pytest.mark.parametrize(("seeds", "verify"), [(range(150), False), (range(150, 190), True)])
+def test_generated_recipes_on_generated_models(tmp_path, seeds, verify):
+    outcomes = Counter(run_trial(seed, tmp_path, verify=verify) for seed in seeds)
+    assert outcomes["matched"] > len(seeds) / 2
+
+
+def test_the_range_reader_agrees_with_protobuf(tmp_path):
+    outcomes = Counter(check_range_reader(seed, tmp_path) for seed in range(400))
+    assert min(outcomes["matched"], outcomes["refused"]) > 50
+
+
+def test_damaged_models_never_end_in_a_traceback(tmp_path):
+    outcomes = Counter(check_damaged_model(seed, tmp_path) for seed in range(200))
+    assert min(outcomes["processed"], outcomes["refused"]) > 20
