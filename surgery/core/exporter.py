@@ -9,7 +9,7 @@ from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, ValueInfoPr
 from surgery.core.graph import Constant, Graph, Node, Tensor
 from surgery.core.names import make_names_unique
 from surgery.core.protos import find_schema, make_attribute, restate_type, type_of
-from surgery.core.weights import LARGE_BYTES, Skeleton, StoredValues, onnx_dtype
+from surgery.core.weights import LARGE_BYTES, Skeleton, StoredValues, is_native, onnx_dtype
 
 
 class Exporter:
@@ -112,7 +112,7 @@ class Exporter:
                 for field in ("float", "int32", "int64", "double", "uint64"):
                     proto.ClearField(f"{field}_data")
                 proto.raw_data = numpy_helper.from_array(constant.value).raw_data
-        elif contents.nbytes >= LARGE_BYTES and contents.dtype.kind in "biuf":
+        elif contents.nbytes >= LARGE_BYTES and is_native(contents.dtype):
             proto.CopyFrom(TensorProto(dims=contents.shape, data_type=onnx_dtype(contents.dtype)))
             self._skeleton.attach(proto, np.ascontiguousarray(contents).data.cast("B"))
         else:

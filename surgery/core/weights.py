@@ -113,6 +113,11 @@ def onnx_dtype(dtype: DType | type | str) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
+def is_native(dtype: DType | None) -> bool:
+    """Whether NumPy itself computes in this type, as it does not for bfloat16, float8 or int4."""
+    return dtype is not None and dtype.isbuiltin != 2 and dtype.kind in "biuf"
+
+
 def is_float(dtype: DType | None) -> bool:
     return dtype is not None and "float" in dtype.name
 

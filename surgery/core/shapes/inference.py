@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from surgery.core.functions import Functions, called_function
-from surgery.core.graph import Dim, Graph, Node, Tensor, Variable
+from surgery.core.graph import Constant, Dim, Graph, Node, Tensor, Variable
 from surgery.core.protos import read_type
 from surgery.core.shapes import control_flow, values
 from surgery.core.shapes.onnx_rules import Inferred, OnnxRules
 from surgery.core.shapes.rules import RULES, Dims, ShapeConflict
 from surgery.core.symbols import Symbols
-from surgery.core.weights import Array, numpy_dtype
+from surgery.core.weights import Array, is_native, numpy_dtype
 
 MOST_TRACED_ENTRIES = 1024
 CONTROL_FLOW = {
@@ -55,7 +55,7 @@ class Inference:
                 self._infer_values(node)
         except ShapeConflict as conflict:
             self.conflicts[node] = str(conflict)
-        except (IndexError, KeyError, TypeError, ValueError):
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
             self.conflicts[node] = "its inputs, outputs and attributes do not fit together"
         for output in node.outputs:
             if output.dtype is None and output.declared:
@@ -126,8 +126,9 @@ class Inference:
     def _traced(self, tensor: Tensor) -> Array | None:
         if tensor in self._partial:
             return self._partial[tensor]
-        numeric = tensor.dtype is not None and tensor.dtype.kind in "biuf"
-        return tensor.value if numeric and _is_small(tensor) else None
+        if not isinstance(tensor, Constant):
+            return tensor.value
+        return tensor.value if is_native(tensor.dtype) and _is_small(tensor) else None
 
     def _remember(self, tensor: Variable, value: Array) -> None:
         if value.dtype == object:

@@ -81,11 +81,13 @@ def _ask_onnx(
             opset_imports=[helper.make_opsetid(node.domain, opset)],
         )
     except onnx.shape_inference.InferenceError as error:
+        if node.op == "Range":  # runtimes take one-element lists for its scalars
+            return [Inferred(node.inputs[0].dtype)]
         raise ShapeConflict(str(error).rpartition("Error] ")[2].strip()) from None
     except (onnx.checker.ValidationError, IndexError, RuntimeError, ValueError):
         return [Inferred()] * len(node.outputs)  # spelt in a way that its opset does not define
     found = [types.get(name, TypeProto()) for name in proto.output]
-    smallest = 1 if "Pool" in node.op or "Conv" in node.op else 0
+    smallest = 1 if node.op.endswith(("Conv", "Pool")) else 0
     sizes = [d for t in found for d in t.tensor_type.shape.dim[1:] if d.HasField("dim_value")]
     if any(size.dim_value < smallest for size in sizes):
         raise ShapeConflict("its input is too small")

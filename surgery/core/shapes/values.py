@@ -12,7 +12,7 @@ import numpy as np
 
 from surgery.core.graph import Node
 from surgery.core.symbols import Symbols
-from surgery.core.weights import Array
+from surgery.core.weights import Array, is_native
 
 Kernel: TypeAlias = Callable[..., Any]
 
@@ -113,7 +113,7 @@ def evaluate(node: Node, operands: Sequence[Array | None], symbols: Symbols) -> 
     if node.domain or node.op not in KERNELS or "broadcast" in node.attrs:
         return None
     tensors = [tensor for tensor in (*node.inputs, *node.outputs) if tensor.name]
-    if any(tensor.dtype is None or tensor.dtype.kind not in "biuf" for tensor in tensors):
+    if not all(is_native(tensor.dtype) for tensor in tensors):
         return None
     partial = any(operand is not None and operand.dtype == object for operand in operands)
     try:

@@ -12,7 +12,7 @@ from surgery.core.program import Program
 from surgery.core.runtime import Session
 from surgery.core.save import whole_model
 from surgery.core.shapes import values
-from surgery.core.weights import Array, Skeleton
+from surgery.core.weights import Array, Skeleton, is_native
 
 # Their result can be any size, so they run only when that size is known beforehand.
 UNBOUNDED_OPS = frozenset({"ConstantOfShape", "Expand", "OneHot", "Pad", "Range", "Resize", "Tile"})
@@ -21,7 +21,9 @@ UNBOUNDED_OPS = frozenset({"ConstantOfShape", "Expand", "OneHot", "Pad", "Range"
 def evaluate(node: Node, program: Program, max_bytes: int) -> list[Array | None] | None:
     """None if the result would be too large, is not a tensor, or cannot be computed."""
     outputs = [tensor for tensor in node.outputs if tensor.name]
-    if node.domain or node in program.inference.conflicts or any(t.dtype is None for t in outputs):
+    if node.domain or node in program.inference.conflicts:
+        return None
+    if not all(is_native(tensor.dtype) for tensor in outputs):
         return None
     if node.bodies:  # a loop may run for any time
         return None
