@@ -13,6 +13,8 @@ from surgery.core.steps import transform
 from surgery.core.symbols import is_named, show_shape
 from surgery.transforms.recurrent.pairs import find_state_pairs
 
+STILL_FREE = "sizes are still free in"
+
 
 @transform("fix_shapes")
 class FixShapes:
@@ -52,8 +54,7 @@ class FixShapes:
         with program.refusing_new_conflicts("give the sizes that the model was built for"):
             for tensor, shape in shapes.items():
                 tensor.shape = shape
-        if free := [Port.of(tensor) for tensor in inputs if tensor.static_shape is None]:
-            program.notes.append(f"sizes are still free in {listing(free)}")
+        note_free_sizes(program)
         return Narrowed({tensor.name: shape for tensor, shape in shapes.items()})
 
     def _named_sizes(self, inputs: list[Variable]) -> dict[str, int]:
@@ -83,6 +84,14 @@ class FixShapes:
                 "export it with that batch size, or with a dynamic one",
             )
         return dims
+
+
+def note_free_sizes(program: Program) -> None:
+    """It replaces what an earlier step had to say of them."""
+    program.notes = [note for note in program.notes if not note.startswith(STILL_FREE)]
+    inputs = dict.fromkeys((*program.graph.inputs, *program.inputs))
+    if free := [Port.of(tensor) for tensor in inputs if tensor.static_shape is None]:
+        program.notes.append(f"{STILL_FREE} {listing(free)}")
 
 
 def _merge(tensor: Variable, given: Shape, sizes: dict[str, int]) -> Shape:

@@ -19,6 +19,13 @@ def repeated_value(tensor: Tensor) -> Array | None:
     shape = [1 if isinstance(dim, str) else dim for dim in tensor.shape]
     if node.op == "ConstantOfShape":
         return np.full(shape, np.ravel(node.attrs.get("value", 0))[0], tensor.dtype)
+    if node.op == "Concat":
+        parts = [part for part in map(repeated_value, node.inputs) if part is not None]
+        axis = node.attrs["axis"]
+        if len(parts) < len(node.inputs) or isinstance(tensor.shape[axis], str):
+            return None
+        sizes = [[*shape[:axis], part.shape[axis], *shape[axis:][1:]] for part in parts]
+        return np.concatenate(list(map(np.broadcast_to, parts, sizes)), axis)
     follows = ("Cast", "Expand", "Gather", "Slice", "Split", "Tile", "Transpose", *RESHAPING_OPS)
     source = repeated_value(node.inputs[0]) if node.op in follows else None
     if source is None or not source.size:

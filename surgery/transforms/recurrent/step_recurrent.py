@@ -10,6 +10,7 @@ from surgery.core.randomness import draw_key, is_random
 from surgery.core.stateful import Streamed, TimeAxis
 from surgery.core.steps import transform
 from surgery.core.weights import is_float
+from surgery.transforms.interface.fix_shapes import note_free_sizes
 from surgery.transforms.recurrent.hidden_state import expose, hidden_slots
 from surgery.transforms.recurrent.layers import LAYER_OPS, is_recurrent
 from surgery.transforms.recurrent.lengths import length_of
@@ -44,6 +45,7 @@ class StepRecurrent:
     def apply(self, program: Program) -> Change:
         change = self.make_cell(program)
         unroll(program)
+        note_free_sizes(program)
         return change
 
     def make_cell(self, program: Program) -> Change:
