@@ -7,14 +7,16 @@ from pathlib import Path
 from surgery.bridges.tflite.tools import worker
 from surgery.core.builder import Builder
 from surgery.core.errors import NativeError
-from surgery.core.graph import Constant
+from surgery.core.graph import Constant, Tensor
 from surgery.core.program import Program
 from surgery.core.protos import type_of
 from surgery.core.save import to_proto
 
+COPYING_OPS = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
+
 
 def convert(program: Program, outputs: Sequence[str], folder: Path) -> Path:
-    """A `.tflite` with the model's inputs, and with these tensors as its outputs."""
+    """A `.tflite` with the model's inputs, and with these tensors as its first outputs."""
     model = to_proto(copy := _with_outputs(program, outputs))
     del model.graph.value_info[:]
     for node in copy.graph.nodes:
@@ -38,6 +40,8 @@ def _with_outputs(program: Program, outputs: Sequence[str]) -> Program:
     # An output straight from Conv, pooling or Resize would come out channels-last.
     builder = Builder(copy, "output")
     copy.graph.outputs = [builder.op("Identity", tensors[name]) for name in outputs]
+    copy.tidy()
+    copy.graph.outputs += _shared_sources(copy.graph.outputs)
     # onnx2tf respells some names, and guesses a tensor's layout from others.
     for index, tensor in enumerate(copy.graph.all_tensors()):
         tensor.name, tensor.declared = f"t{index}", None
@@ -47,6 +51,21 @@ def _with_outputs(program: Program, outputs: Sequence[str]) -> Program:
         node.name = f"n{index}"
     copy.tidy()
     return copy
+
+
+def _shared_sources(outputs: Sequence[Tensor]) -> list[Tensor]:
+    """What the outputs are mere copies of, where other nodes read that too.
+
+    onnx2tf drops such a copy by renaming its source, which leaves the other readers with nothing.
+    It does not rename an output.
+    """
+    sources = []
+    for tensor in outputs:
+        while (node := tensor.producer) and node.op in COPYING_OPS:
+            tensor = node.inputs[0]
+            if tensor.producer and len(tensor.consumers) > 1:
+                sources.append(tensor)
+    return list(dict.fromkeys(sources))
 
 
 def _run_onnx2tf(source: Path, inputs: list[str]) -> None:

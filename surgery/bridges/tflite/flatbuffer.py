@@ -42,6 +42,12 @@ def trim(source: Path, path: Path, inputs: Sequence[str], outputs: Mapping[int, 
         raise ValueError("onnx2tf changed the number of inputs or outputs")
     graph.outputs = [graph.outputs[position] for position in outputs]
     _drop_unread(graph)
+    computed = {*graph.inputs, *(index for op in graph.operators for index in op.outputs)}
+    for index, tensor in enumerate(graph.tensors):
+        filled = index in computed or tensor.isVariable or 0 in _shape(tensor)
+        if not filled and model.buffers[tensor.buffer].data is None:
+            # TFLite Micro would read whatever the arena holds there.
+            raise ValueError("onnx2tf left a tensor that nothing computes")
     for tensor in graph.tensors:
         tensor.name = None
     ports = {"inputs": list(inputs), "outputs": list(outputs.values())}
@@ -61,7 +67,7 @@ def _drop_unread(graph: Any) -> None:
     needed, live = {*graph.inputs, *graph.outputs}, []
     for op in reversed(graph.operators or ()):
         if needed.intersection(op.outputs) - {OMITTED}:
-            needed.update(*(found for found in _tensor_lists(op).values()))
+            needed.update(*_tensor_lists(op).values())
             live.append(op)
     kept = sorted(needed - {OMITTED})
     places = {old: new for new, old in enumerate(kept)} | {OMITTED: OMITTED}
