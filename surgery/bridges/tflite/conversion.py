@@ -4,15 +4,16 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from surgery.bridges.tflite.tools import worker
 from surgery.core.builder import Builder
 from surgery.core.errors import NativeError
-from surgery.core.graph import Constant, Tensor
+from surgery.core.graph import Constant
 from surgery.core.program import Program
 from surgery.core.protos import type_of
 from surgery.core.save import to_proto
-
-COPYING_OPS = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
+from surgery.core.weights import is_float
 
 
 def convert(program: Program, outputs: Sequence[str], folder: Path) -> Path:
@@ -37,11 +38,12 @@ def _with_outputs(program: Program, outputs: Sequence[str]) -> Program:
     copy = program.copy()
     copy.state, copy.tail, copy.external_data = [], None, False
     tensors = {tensor.name: tensor for tensor in copy.graph.all_tensors()}
-    # An output straight from Conv, pooling or Resize would come out channels-last.
-    builder = Builder(copy, "output")
-    copy.graph.outputs = [builder.op("Identity", tensors[name]) for name in outputs]
-    copy.tidy()
-    copy.graph.outputs += _shared_sources(copy.graph.outputs)
+    wanted = [tensors[name] for name in outputs]
+    # onnx2tf takes liberties with an output that no node reads: it leaves it channels-last, or
+    # gives its name to a tensor that others still need. So each gets a reader.
+    builder = Builder(copy, "reader")
+    readers = [builder.cast(t, np.int32 if is_float(t.dtype) else np.float32) for t in wanted]
+    copy.graph.outputs = [*wanted, *readers]
     # onnx2tf respells some names, and guesses a tensor's layout from others.
     for index, tensor in enumerate(copy.graph.all_tensors()):
         tensor.name, tensor.declared = f"t{index}", None
@@ -51,21 +53,6 @@ def _with_outputs(program: Program, outputs: Sequence[str]) -> Program:
         node.name = f"n{index}"
     copy.tidy()
     return copy
-
-
-def _shared_sources(outputs: Sequence[Tensor]) -> list[Tensor]:
-    """What the outputs are mere copies of, where other nodes read that too.
-
-    onnx2tf drops such a copy by renaming its source, which leaves the other readers with nothing.
-    It does not rename an output.
-    """
-    sources = []
-    for tensor in outputs:
-        while (node := tensor.producer) and node.op in COPYING_OPS:
-            tensor = node.inputs[0]
-            if tensor.producer and len(tensor.consumers) > 1:
-                sources.append(tensor)
-    return list(dict.fromkeys(sources))
 
 
 def _run_onnx2tf(source: Path, inputs: list[str]) -> None:

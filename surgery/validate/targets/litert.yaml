@@ -21,6 +21,7 @@ rules:
   free-dimension:
   unknown-shape:
   data-dependent-shape:
+  unwired-state:
   random-draw:
   stateful-lstm:
   half-precision:

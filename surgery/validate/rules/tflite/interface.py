@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from surgery.core.program import Program
 from surgery.core.randomness import is_random
 from surgery.transforms.interface.noise_inputs import NoiseInputs
+from surgery.transforms.recurrent.pairs import find_state_pairs
+from surgery.transforms.recurrent.wire_state import WireState
 from surgery.validate.findings import Finding, Fix, Phase
 from surgery.validate.remedies import first_of, fold
 from surgery.validate.rule import rule
@@ -22,3 +24,15 @@ def random_draw(program: Program, target: Target) -> Iterator[Finding]:
     for node in filter(is_random, program.graph.nodes):
         noise = Fix(NoiseInputs(), safety="interface", phase=Phase.STATE, effect=NOISE_EFFECT)
         yield Finding(node, "draws random numbers", first_of(fold(), noise))
+
+
+@rule("unwired-state", severity="note")
+def unwired_state(program: Program, target: Target) -> Iterator[Finding]:
+    """An input is evidently fed from an output of the call before.
+
+    `fix` declares the pair as state, so that the manifest lists it and generated code carries it.
+    """
+    for taker, giver in find_state_pairs(program).items():
+        effect = f"generated code feeds {giver} to {taker}"
+        fix = Fix(WireState({taker: giver}), safety="interface", phase=Phase.PIN, effect=effect)
+        yield Finding(program.find_input(taker), f'is state, fed from "{giver}"', fix)
