@@ -1,0 +1,1 @@
+"""Policies for ML-Agents, and out of it."""

@@ -1,0 +1,62 @@
+"""The constants that describe a policy to ML-Agents."""
+
+import math
+
+from surgery.core.changes import Change
+from surgery.core.errors import SurgeryError
+from surgery.core.program import Program
+from surgery.core.steps import transform
+from surgery.transforms.policy.contract import (
+    CONTINUOUS,
+    DISCRETE,
+    MEMORY_IN,
+    OLD_ACTION,
+    SIZE_CONSTANTS,
+    Policy,
+    width_of,
+)
+from surgery.transforms.policy.discrete import logits_of, pickers_of
+from surgery.transforms.policy.edits import put_constants
+
+
+@transform("write_policy_constants")
+class WritePolicyConstants:
+    """Write `version_number`, `memory_size` and the action shapes of an ML-Agents policy anew.
+
+    They are read off the inputs and outputs, and written as the float outputs that every package
+    accepts. This repairs a policy that another tool has stripped.
+    """
+
+    def apply(self, program: Program) -> Change:
+        policy = Policy.view(program)
+        continuous, discrete = policy.continuous, policy.discrete
+        if not policy.observations or not (continuous or discrete):
+            message = "the observations or the actions do not have ML-Agents' names"
+            raise SurgeryError(message, "use wrap_policy for a policy from another trainer")
+        old = any(not name.startswith("obs_") for name in policy.observations)
+        version = policy.version or (2 if old else 3)
+        memory = policy.inputs.get(MEMORY_IN)
+        sizes = [dim for dim in (memory.shape or ())[1:] if isinstance(dim, int)] if memory else [0]
+        values: dict[str, object] = {"version_number": [version], "memory_size": [math.prod(sizes)]}
+        if continuous and policy.has_new_actions:
+            values[SIZE_CONSTANTS[CONTINUOUS]] = [width_of(continuous)]
+        if discrete and policy.has_new_actions:
+            values[SIZE_CONSTANTS[DISCRETE]] = (
+                [width_of(discrete)]
+                if version < 3
+                else [
+                    policy.numbers(SIZE_CONSTANTS[DISCRETE])
+                    or [width_of(logits_of(node)) for node in pickers_of(discrete)]
+                ]
+            )
+        if action := policy.outputs.get(OLD_ACTION):
+            values |= {
+                "is_continuous_control": [_is_continuous(policy)],
+                "action_output_shape": [width_of(action)],
+            }
+        return put_constants(program, values)
+
+
+def _is_continuous(policy: Policy) -> bool:
+    stated = policy.number("is_continuous_control")
+    return "action_masks" not in policy.inputs if stated is None else bool(stated)
