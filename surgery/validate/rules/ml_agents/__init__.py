@@ -1,0 +1,1 @@
+"""The contract between a policy and the C# side of ML-Agents."""
