@@ -13,6 +13,8 @@ from surgery.core.summary import Cost, Summary, cost_of, summarise
 from surgery.core.traversal import upstream
 from surgery.transforms.recurrent.overview import LayerOverview, describe_layers
 from surgery.transforms.recurrent.pairs import find_state_pairs
+from surgery.transforms.tail.overview import TailOverview, describe_tail
+from surgery.validate.policy_overview import PolicyOverview, describe_policy
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Inspection:
     output_costs: tuple[OutputCost, ...]
     recurrent: tuple[LayerOverview, ...]
     state: dict[str, str]  # each input that is fed from an output, with that output
+    tail: TailOverview | None
+    policy: PolicyOverview | None
 
 
 def inspect_model(path: Path) -> Inspection:
@@ -47,6 +51,8 @@ def inspect_model(path: Path) -> Inspection:
         tuple(_output_cost(program, output) for output in program.outputs),
         describe_layers(program),
         find_state_pairs(program),
+        describe_tail(program),
+        describe_policy(program),
     )
 
 

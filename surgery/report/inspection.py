@@ -1,9 +1,12 @@
 """What `inspect` prints."""
 
+from surgery.core.errors import listing
 from surgery.core.summary import Cost
 from surgery.inspection import Inspection
 from surgery.report.terminal import say, show_table, size, table
 from surgery.transforms.recurrent.overview import LayerOverview
+from surgery.transforms.tail.overview import TailOverview
+from surgery.validate.policy_overview import PolicyOverview
 
 
 def show_inspection(inspection: Inspection) -> None:
@@ -30,6 +33,10 @@ def show_inspection(inspection: Inspection) -> None:
     show_table(costs)
     if inspection.recurrent:
         _show_layers(inspection.recurrent)
+    if inspection.tail:
+        _show_tail(inspection.tail)
+    if inspection.policy:
+        _show_policy(inspection.policy)
 
 
 def _show_layers(layers: tuple[LayerOverview, ...]) -> None:
@@ -43,6 +50,41 @@ def _show_layers(layers: tuple[LayerOverview, ...]) -> None:
     show_table(rows)
     for obstacle in dict.fromkeys(layer.obstacle for layer in layers if layer.obstacle):
         say(obstacle)
+
+
+def _show_tail(tail: TailOverview) -> None:
+    say()
+    if tail.layers:
+        say(f"Sizes or branches depend on data at {listing(tail.starts)}.")
+        say(f"That is no tail to split off, as trained layers follow: {listing(tail.layers)}.")
+        return
+    say(("dynamic tail", "bold"), f"  {sum(tail.ops.values())} nodes, at a batch of 1")
+    rows = table("", "")
+    rows.add_row("starts at", listing(tail.starts))
+    rows.add_row("cut at", "\n".join(map(str, tail.cut)))
+    if tail.inputs:
+        rows.add_row("own inputs", "\n".join(map(str, tail.inputs)))
+    rows.add_row("ops", ", ".join(f"{op} {count}" for op, count in tail.ops.items()))
+    show_table(rows)
+
+
+def _show_policy(policy: PolicyOverview) -> None:
+    say()
+    say(("ML-Agents policy", "bold"), f"  version {policy.version or 'not stated'}")
+    continuous, branches = policy.continuous_actions, policy.discrete_branches
+    rows = table("", "")
+    rows.add_row("observations", "\n".join(map(str, policy.observations)))
+    rows.add_row("continuous actions", "unknown" if continuous is None else str(continuous))
+    rows.add_row(
+        "discrete branches", "unknown" if branches is None else listing(branches) or "none"
+    )
+    rows.add_row("memory size", str(policy.memory_size))
+    rows.add_row("deterministic inference", "yes" if policy.deterministic_inference else "no")
+    if policy.unread_outputs:
+        rows.add_row("never read", listing(policy.unread_outputs))
+    for target, broken in policy.packages.items():
+        rows.add_row(target, f"does not run: {listing(broken)}" if broken else "runs")
+    show_table(rows)
 
 
 def _describe(cost: Cost) -> str:

@@ -283,3 +283,11 @@ def test_a_negative_axis_at_opset_9_does_not_hide_the_cut():
         opset=9,
     )
     assert [t.shape for t in plan_tail(from_proto(model)).crossing] == [("batch", 4)]
+
+
+def test_inspect_shows_the_cut(surgery):
+    model = CASES / "nms_tail_batched.onnx"
+    tail = json.loads(surgery("inspect", model, "--json").out)["tail"]
+    assert [port["name"] for port in tail["cut"]] == ["boxes", "scores"]
+    assert "cut at" in surgery("inspect", model).out
+    assert "dynamic tail" not in surgery("inspect", CASES / "softmax_inner_axis.onnx").out
