@@ -7,7 +7,7 @@ from typing import Any
 from surgery.validate.findings import Fix
 
 # Options that list what a step works on. Any other tuple, such as a shape, is one value.
-SELECTIONS = frozenset({"nodes", "ops", "names", "tensors", "inputs", "outputs"})
+SELECTIONS = frozenset({"nodes", "ops", "names", "tensors", "inputs", "outputs", "avoid"})
 
 
 def merge_fixes(first: Fix, second: Fix) -> Fix | None:

@@ -1,5 +1,6 @@
 """The ways to be rid of a node that an importer cannot run."""
 
+from dataclasses import replace
 from typing import Any
 
 from surgery.core.errors import listing
@@ -8,6 +9,11 @@ from surgery.core.program import Program
 from surgery.core.randomness import holds_random
 from surgery.core.shapes.control_flow import chosen_branch
 from surgery.core.traversal import downstream, upstream
+from surgery.transforms.lower.decompose import decomposition_for
+from surgery.transforms.lower.decompositions.table import ROUTES
+from surgery.transforms.lower.dequantise import QUANTISED_OPS, Dequantise
+from surgery.transforms.lower.node_rewrite import NodeRewrite
+from surgery.transforms.lower.opsets.fit import standard_ops
 from surgery.transforms.optimise.resave import Resave
 from surgery.transforms.recurrent.layers import is_recurrent
 from surgery.transforms.recurrent.lengths import length_of
@@ -27,14 +33,43 @@ def remove_node(node: Node, program: Program, target: Target) -> Fix | None:
         return Fix(Resave(), phase=Phase.FOLD)
     if node.op == "If" and chosen_branch(node):
         return fold()
+    if node.op in QUANTISED_OPS:  # folding leaves these alone
+        return first_of(Fix(Dequantise(), phase=Phase.FOLD), decompose(node, program, target))
     deciders = node.inputs[:1] if node.op == "If" else node.reads()
     sizes_alone = not holds_random(node) and not inputs_behind(deciders, program)
     return first_of(
         first_of(fold(), *_settlements(program, target)) if sizes_alone else None,
         unroll(node, program, target) if is_recurrent(node) else None,
         _unroll_owner(node, program, target),
+        decompose(node, program, target),
         move_to_host(node, program, target),
     )
+
+
+def decompose(node: Node, program: Program, target: Target) -> Fix | None:
+    """Rewrite the node with other ops of the target's. Some routes need the sizes fixed first."""
+    allowed = standard_ops() if target.ops is None else target.ops
+    if step := decomposition_for(program, node, allowed):
+        whole_op = not target.accepts(node.op)
+        shorter = replace(step, ops=(node.op,), nodes=()) if whole_op else None
+        return first_of(*(Fix(s, phase=Phase.DECOMPOSE) for s in (shorter, step) if s))
+    if node.domain or node.op not in ROUTES.all():
+        return None
+    return make_known(node, program, target)
+
+
+def make_known(node: Node, program: Program, target: Target) -> Fix | None:
+    """What may turn a node's computed operands and free sizes into numbers."""
+    free = any(tensor.static_shape is None for tensor in node.reads())
+    folding = fold() if any(t.producer for t in node.inputs[1:]) else None
+    return first_of(folding, *(_settlements(program, target) if free else ()))
+
+
+def rewrite(step: type[NodeRewrite], node: Node, program: Program, target: Target) -> Fix | None:
+    """The step for this one node, or else whatever stands in its way."""
+    if step().can_rewrite(program, node):
+        return Fix(step((node.name,)))
+    return first_of(make_known(node, program, target), move_to_host(node, program, target))
 
 
 def unroll(node: Node, program: Program, target: Target) -> Fix | None:

@@ -40,7 +40,7 @@ class PlainPooling(NodeRewrite):
             return None
         refuse_indices(node, b.program)
         x, pads, count = node.inputs[0], window.pads(), len(window.kernel)
-        extra = [0] * count + [_overhang(window, pads, axis) for axis in range(count)]
+        extra = [0] * count + [overhang(window, pads, axis) for axis in range(count)]
         if counted:  # the stated padding counts towards the average, and the overhang does not
             x, pads = _padded(b, x, pads, 0), [0] * len(pads)
         pads = [stated + more for stated, more in zip(pads, extra, strict=True)]
@@ -49,7 +49,7 @@ class PlainPooling(NodeRewrite):
         return b.op(node.op, x, kernel_shape=window.kernel, strides=window.strides, pads=pads)
 
 
-def _overhang(window: Window, pads: Sequence[int], axis: int) -> int:
+def overhang(window: Window, pads: Sequence[int], axis: int) -> int:
     """How far `ceil_mode` lets the last window pass the padding. It may not start in it."""
     stride, reach = window.strides[axis], window.reach[axis]
     if stride == 1 or not window.node.attrs.get("ceil_mode"):

@@ -17,9 +17,66 @@ ops: [
   Softsign, SpaceToDepth, Split, Sqrt, Squeeze, Sub, Sum, Swish, Tan, Tanh, ThresholdedRelu, Tile,
   TopK, Transpose, Trilu, Unsqueeze, Upsample, Where, Xor
 ]
+# It computes in float32 and int32, and converts the others.
+dtypes: [
+  bfloat16, bool, float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64
+]
 max_rank: 8
 rules:
   unsupported-op: {importer_error: "{op} not supported"}
   local-function: {importer_error: "{op} not supported"}
-  input-without-shape:
+  rank-limit: {importer_error: "ValueError: TensorShape are capped to rank=8"}
+  input-without-shape: {importer_error: NullReferenceException}
   unknown-shape:
+
+  sentis-opset-domain:
+  sentis-constant-form: {plain_numbers: false}
+  sentis-constant-type: {listed_too: false}
+  sentis-typed-field: {readable: [bool, int8, int16, int32, uint8, uint16]}
+  sentis-external-data:
+  sentis-echoed-input:
+  sentis-name-suffix:
+
+  sentis-integer-op:
+    ops: [
+      DepthToSpace, Einsum, Erf, Gemm, GridSample, MatMul, MaxPool, PRelu, Pow, ReduceL2,
+      ReduceLogSum, ReduceLogSumExp, ReduceMean, Relu, Resize, Shrink, SpaceToDepth, TopK
+    ]
+  sentis-bool-cast:
+  sentis-narrow-cast:
+  sentis-large-integer:
+
+  sentis-pool-attribute:
+  sentis-transposed-convolution: {grouped_and_dilated: false}
+  sentis-same-padding:
+  sentis-resize:
+  sentis-bicubic-sampling:
+
+  sentis-old-softmax:
+  sentis-lstm-outputs:
+  sentis-lstm-activations: {by_position: true}
+  sentis-layer-norm:
+  sentis-missing-output:
+  sentis-single-operand: {ops: [Mean, Sum], importer_error: required Input 1 was not found.}
+  sentis-one-hot:
+  sentis-smallest-k:
+  sentis-negative-index:
+  sentis-unhandled-form: {empty_reductions: false}
+  sentis-ignored-attribute:
+    understood:
+      BatchNormalization.training_mode: 0
+      RoiAlign.coordinate_transformation_mode: output_half_pixel
+      ScatterElements.reduction: [none, add, mul]
+      ScatterND.reduction: [none, add, mul]
+      SpaceToDepth.mode: DCR
+      Swish.alpha: 1.0
+
+  sentis-transpose-chain:
+  sentis-short-expand:
+  sentis-lost-rank: {arithmetic_on_scalars: false}
+  sentis-wrong-fusion: {linear_layers: false}
+  sentis-einsum:
+
+  sentis-cpu-fallback:
+  sentis-readback:
+  sentis-pixel-backend:

@@ -1,0 +1,1 @@
+"""Repairs for what Sentis refuses or gets wrong."""

@@ -1,0 +1,22 @@
+"""Outputs of their own for inputs that a model hands straight back."""
+
+from surgery.core.changes import Change, Derived, Formula
+from surgery.core.graph import Node, Variable
+from surgery.core.program import Program
+from surgery.core.steps import transform
+
+
+@transform("copy_echoed_inputs")
+class CopyEchoedInputs:
+    """Where an input is listed as an output too, give that output the name NAME_out."""
+
+    def apply(self, program: Program) -> Change:
+        graph, formulas = program.graph, {}
+        for index, tensor in enumerate(graph.outputs):
+            if tensor in graph.inputs:
+                copy = graph.outputs[index] = Variable(
+                    program.tensor_names.fresh(f"{tensor.name}_out")
+                )
+                graph.nodes.append(Node("Identity", "", {}, [tensor], [copy]))
+                formulas[copy.name] = Formula((tensor.name,), lambda value: value)
+        return Derived(formulas)

@@ -1,0 +1,119 @@
+"""Nodes spelt the one way that Sentis reads correctly."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from surgery.core.builder import Builder
+from surgery.core.graph import Node, Tensor
+from surgery.core.steps import transform
+from surgery.core.weights import is_float
+from surgery.transforms.lower.known import dtype_of, rank_of, size_of, sizes_of, value_of
+from surgery.transforms.lower.node_rewrite import NodeRewrite, Results
+from surgery.transforms.lower.windows import Window
+
+
+def _like(node: Node, b: Builder, *inputs: Tensor) -> Results:
+    return b.node(node.op, *inputs, outputs=len(node.outputs), **node.attrs).outputs
+
+
+def _all_lstm_outputs(node: Node, b: Builder) -> Results | None:
+    if sum(bool(tensor.name) for tensor in node.outputs) == 3:
+        return None
+    return b.node("LSTM", *node.inputs, outputs=3, **node.attrs).outputs
+
+
+def _zero_bias(node: Node, b: Builder) -> Results | None:
+    if node.input(2):
+        return None
+    x, scale = node.inputs[:2]
+    return _like(node, b, x, scale, b.constant(np.zeros(sizes_of(scale), dtype_of(scale))))
+
+
+def _integer_depth(node: Node, b: Builder) -> Results | None:
+    if not any(is_float(tensor.dtype) for tensor in node.inputs[:2]):
+        return None
+    return _like(node, b, *(b.cast(t, np.int64) for t in node.inputs[:2]), node.inputs[2])
+
+
+def _stated_permutation(node: Node, b: Builder) -> Results | None:
+    x = node.inputs[0]
+    return None if "perm" in node.attrs else b.transpose(x, range(rank_of(x))[::-1])
+
+
+def _full_shape(node: Node, b: Builder) -> Results | None:
+    x, shape = node.inputs
+    missing = rank_of(x) - size_of(shape, 0)
+    if missing <= 0:
+        return None
+    return b.op("Expand", x, b.concat([b.constant([1] * missing, np.int64), shape], 0))
+
+
+def _indices_from_front(node: Node, b: Builder) -> Results | None:
+    x, given, updates = node.inputs
+    indices = value_of(given)
+    if (indices >= 0).all():
+        return None
+    sizes = sizes_of(x, 0, indices.shape[-1])
+    return _like(node, b, x, b.constant(indices % sizes, indices.dtype), updates)
+
+
+def _equal_ranks(node: Node, b: Builder) -> Results | None:
+    rank = max(map(rank_of, node.inputs))
+    if all(rank_of(tensor) == rank for tensor in node.inputs):
+        return None
+    lifted = (b.unsqueeze(t, range(n)) if (n := rank - rank_of(t)) else t for t in node.inputs)
+    return _like(node, b, *lifted)
+
+
+def _largest_of_negated(node: Node, b: Builder) -> Results | None:
+    if node.attrs.get("largest", 1):
+        return None
+    attrs: dict[str, Any] = node.attrs | {"largest": 1}
+    top = b.node("TopK", b.op("Neg", node.inputs[0]), *node.inputs[1:], outputs=2, **attrs)
+    return [b.op("Neg", top.outputs[0]), top.outputs[1]]
+
+
+def _crop_after(node: Node, b: Builder) -> Results | None:
+    window = Window.of(node)
+    pads, count = window.pads(), len(window.kernel)
+    if not any(pads):
+        return None
+    attrs = window.attrs_with(pads=None, auto_pad=None, output_shape=None)
+    y = b.op(node.op, *node.inputs, **attrs)
+    for axis, (start, end) in enumerate(zip(pads[:count], pads[count:], strict=True), start=2):
+        if start or end:
+            y = b.slice(y, axis, start, -end or np.iinfo(np.int32).max)
+    return y
+
+
+SPELLINGS: dict[str, Callable[[Node, Builder], Results | None]] = {
+    "ConvTranspose": _crop_after,
+    "Expand": _full_shape,
+    "LSTM": _all_lstm_outputs,
+    "LayerNormalization": _zero_bias,
+    "OneHot": _integer_depth,
+    "ScatterND": _indices_from_front,
+    "TopK": _largest_of_negated,
+    "Transpose": _stated_permutation,
+} | dict.fromkeys(("Add", "Div", "Mul", "Pow", "Sub"), _equal_ranks)
+
+
+@transform("respell")
+class Respell(NodeRewrite):
+    """Spell out what nodes leave to ONNX's defaults and conveniences.
+
+    An LSTM names all three outputs, LayerNormalization gets a bias, Transpose a permutation,
+    Expand a size for every axis, OneHot integer operands, and ScatterND indices from the front.
+    Arithmetic gets operands of one rank, ConvTranspose is cropped by a Slice, and TopK finds the
+    smallest values as the largest negated ones.
+
+    Options:
+        nodes: The nodes to rewrite. By default, all that need it.
+    """
+
+    ops = tuple(SPELLINGS)
+
+    def rewrite(self, node: Node, b: Builder) -> Results | None:
+        return SPELLINGS[node.op](node, b)

@@ -1,0 +1,1 @@
+"""What Unity Sentis and Inference Engine refuse, get wrong or run slowly."""

@@ -1,0 +1,19 @@
+version: 1
+extends: sentis-2.1
+description: Unity Inference Engine 2.2
+importer: com.unity.ai.inference 2.2.1
+add_ops: [Mish]
+rules:
+  sentis-integer-op:
+    ops: [
+      Einsum, Erf, Gemm, GridSample, MatMul, MaxPool, PRelu, Pow, ReduceL2, ReduceLogSum,
+      ReduceLogSumExp, ReduceMean, Relu, Resize, Shrink
+    ]
+  sentis-same-padding: off
+  sentis-ignored-attribute:
+    understood:
+      BatchNormalization.training_mode: 0
+      ScatterElements.reduction: [none, add, mul, max, min]
+      ScatterND.reduction: [none, add, mul, max, min]
+      SpaceToDepth.mode: DCR
+      Swish.alpha: 1.0
