@@ -2,11 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
+BENCH := $(VENV)/bench
 CORPUS ?= ../shared
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint format corpus clean
+.PHONY: demo test lint format corpus bench clean
 
 demo: $(READY)
 	$(BIN)/python -m surgery apply examples/split_policy.yaml sample_models/policy.onnx -o out
@@ -26,6 +27,14 @@ format: $(READY)
 
 corpus: $(READY)
 	$(BIN)/python -m benchmarks.corpus $(CORPUS)
+
+# The peers get an environment of their own, since what they install slows onnxsim's start.
+bench: $(READY)
+	test -d $(BENCH) || $(PYTHON) -m venv $(BENCH)
+	$(BENCH)/bin/python -m pip install --quiet . colored huggingface_hub onnxslim polygraphy psutil
+	$(BENCH)/bin/python -m benchmarks.peers
+	$(BENCH)/bin/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.lean_policy
 
 clean:
 	rm -rf $(VENV) out build dist

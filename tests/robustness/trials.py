@@ -33,7 +33,7 @@ def make_plan(maker, model):
     plan = Plan({name: name for name in names(model.graph.output)})
     for _ in range(maker.rng.integers(1, 6)):
         output = maker.pick(plan.outputs)
-        match maker.pick(["batch", "pin", "keep", "rename", "plain", "plain", "plain"]):
+        match maker.pick(["batch", "pin", "keep", "rename", "opset", "plain", "plain", "plain"]):
             case "batch" if plan.batch is None:
                 plan.batch = maker.pick([1, 2])
                 plan.steps.append({"fix_shapes": {"batch": plan.batch}})
@@ -46,6 +46,8 @@ def make_plan(maker, model):
             case "rename":
                 old, plan.outputs[output] = plan.outputs[output], f"renamed{len(plan.steps)}"
                 plan.steps.append({"rename": {"outputs": {old: plan.outputs[output]}}})
+            case "opset":
+                plan.steps.append({"set_opset": {"version": maker.pick([9, 11, 13, 18, 21])}})
             case _:
                 plan.steps.append(maker.pick(PLAIN_STEPS))
     return plan

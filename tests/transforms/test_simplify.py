@@ -77,3 +77,19 @@ def test_a_crash_leaves_the_model_and_a_note(monkeypatch):
     Step(Simplify()).run(program)
     assert len(program.graph.nodes) == 2
     assert "onnxsim crashed" in program.notes[0]
+
+
+def test_common_fusions_do_not_start_onnxsim(monkeypatch):
+    monkeypatch.delattr(onnxsim_passes, "fuse")
+    model = parse(
+        """g (float[n,4] x) => (float[n,1,2,1] y) {
+            a = MatMul(x, w) b = Add(bias, a)
+            c = Tanh(b) d = Tanh(b) e = Add(c, d)
+            f = Unsqueeze(e, last) y = Unsqueeze(f, one)
+        }""",
+        w=(4, 2),
+        bias=(2,),
+        last=[-1],
+        one=[1],
+    )
+    assert ops(run_verified(model, Simplify())) == ["Gemm", "Tanh", "Add", "Unsqueeze"]

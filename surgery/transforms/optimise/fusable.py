@@ -17,7 +17,7 @@ MERGES_WITH = {
     "Squeeze": {"Squeeze", "Unsqueeze"},
     "Transpose": {"Transpose"},
     "Where": {"Not"},
-    "Unsqueeze": {"Squeeze", "Unsqueeze"}
+    "Unsqueeze": {"Squeeze"}
     | {f"Reduce{kind}" for kind in ("L1", "L2", "Max", "Mean", "Min", "Prod", "Sum")},
 }
 NEUTRAL_OPERAND = {"Add": 0, "And": 1, "Div": 1, "Mul": 1, "Or": 0, "Pow": 1, "Sub": 0}

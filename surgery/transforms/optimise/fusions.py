@@ -1,4 +1,4 @@
-"""The two rewrites that nearly every model needs, done without starting onnxsim."""
+"""The rewrites that most models need, done without starting onnxsim."""
 
 from collections.abc import Collection, Hashable
 
@@ -33,6 +33,23 @@ def _is_dense_layer(matmul: Node, bias: Tensor) -> bool:
     if not isinstance(weights, Constant) or not isinstance(bias, Constant):
         return False
     return x.rank == weights.rank == 2 and bias.shape == weights.shape[1:] and is_float(x.dtype)
+
+
+def fuse_unsqueezes(program: Program) -> int:
+    """Two Unsqueezes in a row, as `mask[:, None, None]` exports, become one."""
+
+    def fuse(second: Node, builder: Builder) -> Tensor | None:
+        first, rank = second.inputs[0].producer, second.outputs[0].rank
+        if first is None or first.op != "Unsqueeze" or first.domain or rank is None:
+            return None
+        inner, outer = first.operand(1, "axes"), second.operand(1, "axes")
+        if not isinstance(inner, list) or not isinstance(outer, list):
+            return None
+        added = {axis % rank for axis in outer}
+        carried = [axis for axis in range(rank) if axis not in added]
+        return builder.unsqueeze(first.inputs[0], sorted(added | {carried[a] for a in inner}))
+
+    return rewrite_nodes(program, ["Unsqueeze"], fuse)
 
 
 def merge_duplicates(graph: Graph) -> None:

@@ -19,7 +19,7 @@ from surgery.core.weights import LARGE_BYTES, Skeleton
 from surgery.transforms.optimise import onnxsim_passes
 from surgery.transforms.optimise.fold_constants import FoldConstants
 from surgery.transforms.optimise.fusable import can_absorb, has_fusable_nodes
-from surgery.transforms.optimise.fusions import fuse_gemms, merge_duplicates
+from surgery.transforms.optimise.fusions import fuse_gemms, fuse_unsqueezes, merge_duplicates
 
 MOST_ROUNDS = 3
 # What fusions turn nodes into, and the arithmetic that they leave on weights for us to fold.
@@ -50,6 +50,7 @@ class Simplify:
             "folding": FoldConstants().apply,
             "merging duplicates": _merge_duplicates,
             "fusing Gemms": fuse_gemms,
+            "fusing Unsqueezes": fuse_unsqueezes,
             "fusing with onnxsim": self._fuse_in_rounds,
         }
 
