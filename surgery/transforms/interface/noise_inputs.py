@@ -118,7 +118,7 @@ def _from_noise(node: Node, noise: Tensor, b: Builder) -> list[Tensor]:
     attrs = node.attrs
     match node.op:
         case "Multinomial":
-            return [_look_up(b.cast(node.inputs[0], np.float32), noise, b)]
+            return [look_up_class(b.cast(node.inputs[0], np.float32), noise, b)]
         case "Bernoulli":
             return [b.op("Less", noise, b.cast(node.inputs[0], np.float32))]
         case "Dropout":
@@ -136,7 +136,7 @@ def _from_noise(node: Node, noise: Tensor, b: Builder) -> list[Tensor]:
     return [b.op("Add", scaled, offset) if offset else scaled]
 
 
-def _look_up(logits: Tensor, noise: Tensor, b: Builder) -> Tensor:
+def look_up_class(logits: Tensor, noise: Tensor, b: Builder) -> Tensor:
     """The number of classes whose cumulative probability the noise has passed."""
     assert logits.shape
     assert noise.shape

@@ -45,7 +45,7 @@ class PlainPooling(NodeRewrite):
             x, pads = _padded(b, x, pads, 0), [0] * len(pads)
         pads = [stated + more for stated, more in zip(pads, extra, strict=True)]
         if dilated:
-            return _pool_by_gathering(b, window, x, pads)
+            return pool_by_gathering(b, window, x, pads)
         return b.op(node.op, x, kernel_shape=window.kernel, strides=window.strides, pads=pads)
 
 
@@ -65,7 +65,7 @@ def _padded(b: Builder, x: Tensor, pads: Sequence[int], value: float) -> Tensor:
     return pad(b, x, [0, 0, *pads[:count], 0, 0, *pads[count:]], value)
 
 
-def _pool_by_gathering(b: Builder, window: Window, x: Tensor, pads: Sequence[int]) -> Tensor:
+def pool_by_gathering(b: Builder, window: Window, x: Tensor, pads: Sequence[int]) -> Tensor:
     """Axis by axis, gather each tap of every window. A tap in the padding repeats a real one."""
     count = len(window.kernel)
     for index, size in enumerate(sizes_of(x, 2)):

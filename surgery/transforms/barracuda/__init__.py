@@ -1,0 +1,1 @@
+"""Rewrites that only Barracuda's importers need."""

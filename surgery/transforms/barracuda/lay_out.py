@@ -1,0 +1,188 @@
+"""The fix for everything that comes of Barracuda's holding tensors in its own order."""
+
+from collections import Counter
+
+import numpy as np
+
+from surgery.core.builder import Builder, rewrite_nodes
+from surgery.core.errors import SurgeryError
+from surgery.core.graph import Constant, Node, Tensor, Variable
+from surgery.core.program import Port, Program
+from surgery.core.shapes import Inference
+from surgery.core.steps import transform
+from surgery.core.weights import is_float
+from surgery.transforms.barracuda.importers import Version
+from surgery.transforms.barracuda.layout import elementwise, layers, lines, movement  # noqa: F401
+from surgery.transforms.barracuda.layout.scene import LOWERINGS, Scene
+from surgery.transforms.barracuda.layout.views import SAMPLES, Unfit, View
+from surgery.transforms.lower.decompose import decomposition_for
+from surgery.transforms.lower.decompositions.table import expand
+from surgery.transforms.lower.lift_to_2d import LiftTo2d
+from surgery.transforms.lower.node_rewrite import Declined, Results, undone_if_declined
+from surgery.transforms.lower.opsets.fit import standard_ops
+from surgery.transforms.lower.plain_pooling import PlainPooling
+from surgery.transforms.lower.resize_to_gathers import ResizeToGathers
+from surgery.transforms.optimise.fold_constants import FoldConstants
+
+LARGEST_FOLDED_BYTES = 16 * 1024 * 1024
+FIX_SIZES = "give the inputs fixed sizes with fix_shapes, or move the node out with split_tail"
+
+
+@transform("lay_out_for_barracuda")
+class LayOutForBarracuda:
+    """Rebuild the model from float32 tensors of rank 2 and 4 that Barracuda reads correctly.
+
+    Barracuda holds every tensor with its channels last, and guesses what a Reshape, a Transpose or
+    an axis means for that order. This step leaves it nothing to guess. The result has opset 9 and
+    the same interface. Sizes must be fixed, but for a batch on axis 0 whose samples never mix.
+
+    Options:
+        version: The importer to build for: "1.0", "1.3" or "3.0".
+    """
+
+    version: Version = "3.0"
+
+    def apply(self, program: Program) -> None:
+        for port in (*program.graph.inputs, *program.graph.outputs):
+            if port.rank is None or port.rank > 4:
+                message = f"{Port.of(port)} does not have a rank of 4 or less"
+                raise SurgeryError(message, "give it one with fix_shapes or reshape_ports")
+        self._simplify_ops(program)
+        scene = Scene(program, self.version)
+        _empty(program)
+        for tensor, sized in zip(program.graph.inputs, scene.original.graph.inputs, strict=True):
+            scene.values[sized] = _admit(tensor, sized, scene)
+        _lower_nodes(scene, self.version)
+        outputs = zip(program.graph.outputs, scene.original.graph.outputs, strict=True)
+        program.graph.outputs = [_present(tensor, sized, scene) for tensor, sized in outputs]
+
+    def obstacles(self, program: Program) -> list[Node]:
+        """The nodes that the step has no form for, whatever their sizes."""
+        allowed = _ops_for(self.version) | {"Shape"}
+        return [
+            node
+            for node in program.graph.nodes
+            if not _is_lowered(node, self.version)
+            and not any(output.value is not None for output in node.outputs)
+            and node.op not in ("Shape", *ResizeToGathers.ops)
+            and not decomposition_for(program, node, allowed)
+        ]
+
+    def _simplify_ops(self, program: Program) -> None:
+        def unwanted(node: Node) -> bool:
+            return node.op != "Shape" and not _is_lowered(node, self.version)
+
+        def decompose(node: Node, builder: Builder) -> Results | None:
+            try:
+                with undone_if_declined(builder):
+                    return expand(node, builder, unwanted) if unwanted(node) else None
+            except Declined:
+                return None
+
+        FoldConstants().apply(program)
+        program.tidy()
+        for step in (LiftTo2d(), PlainPooling(), ResizeToGathers()):
+            step.apply(program)
+        rewrite_nodes(program, standard_ops(), decompose)
+        program.tidy()
+        FoldConstants(LARGEST_FOLDED_BYTES).apply(program)
+        program.tidy()
+
+
+def _ops_for(version: Version) -> set[str]:
+    later = (ops for since, ops in elementwise.ACTIVATIONS.items() if since > version)
+    return set(LOWERINGS).difference(" ".join(later).split())
+
+
+def _is_lowered(node: Node, version: Version) -> bool:
+    if node.op in layers.MAP_OPS and node.inputs[0].rank != 4 and "Normalization" in node.op:
+        return False
+    since = next((v for v, ops in elementwise.ACTIVATIONS.items() if node.op in ops.split()), "")
+    return not node.domain and node.op in LOWERINGS and since <= version
+
+
+def _empty(program: Program) -> None:
+    for node in program.graph.nodes:
+        node.disconnect()
+    program.graph.nodes = []
+    program.opsets[""] = layers.OPSET
+    program.inference = Inference(program.opsets, {})
+
+
+def _admit(tensor: Variable, sized: Tensor, scene: Scene) -> View:
+    free = [axis for axis, dim in enumerate(tensor.shape or ()) if isinstance(dim, str)]
+    if free not in ([], [0]):
+        message = f"{Port.of(tensor)} has a free size that is not a batch on axis 0"
+        raise SurgeryError(message, "give it a fixed size with fix_shapes")
+    scene.canvas.b.prefix = tensor.name
+    values = scene.canvas.b.cast(tensor, np.float32)
+    return scene.admit(values, scene.shape(sized), batched=bool(free))
+
+
+def _lower_nodes(scene: Scene, version: Version) -> None:
+    graph = scene.original.graph
+    readers = Counter([*graph.outputs, *(tensor for node in graph.nodes for tensor in node.inputs)])
+    for node in graph.nodes:
+        if all(output.value is not None for output in node.outputs):
+            continue
+        scene.canvas.b.prefix = node.name
+        try:
+            if not _is_lowered(node, version):
+                raise Unfit("has no form that Barracuda is known to get right")
+            _lower(node, scene)
+        except Unfit as reason:
+            raise SurgeryError(f"{node} {reason}", FIX_SIZES) from None
+        readers.subtract(node.inputs)
+        for tensor in node.inputs:
+            if not readers[tensor]:  # a view is as large as the tensor that it describes
+                scene.values.pop(tensor, None)
+
+
+def _lower(node: Node, scene: Scene) -> None:
+    used = [t for t in node.outputs if t.consumers or t in scene.original.graph.outputs]
+    if any(0 in scene.shape(tensor) for tensor in used) and node.op != "Slice":
+        raise Unfit("has an empty result")
+    results = LOWERINGS[node.op](node, scene)
+    results = results if isinstance(results, list) else [results]
+    scene.values.update(zip(node.outputs, results, strict=False))
+    for tensor in used:
+        if tensor not in scene.values:
+            raise Unfit(f'has a further output, "{tensor.name}"')
+        value = scene.values[tensor]
+        if isinstance(value, View) and value.sheet.batched != bool(scene.batch_axes(tensor)):
+            raise Unfit("drops or adds a free batch")
+
+
+def _present(output: Tensor, sized: Tensor, scene: Scene) -> Tensor:
+    if not sized.producer:
+        return output
+    b = scene.canvas.b
+    b.prefix = output.name
+    try:
+        value, axes = scene.value(sized), scene.batch_axes(sized)
+        if not isinstance(value, View) and not axes:
+            constant = Constant(output.name, np.array(value))
+            constant.declared = output.declared
+            return constant
+        result = _in_its_shape(scene.view(sized), axes, scene)
+    except Unfit as reason:
+        raise SurgeryError(f'the output "{output.name}" {reason}', FIX_SIZES) from None
+    # Barracuda skips a Cast. These make it plain that there is nothing for one to do.
+    if output.dtype == np.bool_:
+        result = b.op("Greater", result, 0.5)
+    elif output.dtype is not None:
+        result = b.cast(result if is_float(output.dtype) else b.op("Floor", result), output.dtype)
+    assert isinstance(output, Variable)
+    if not output.producer:
+        b.graph.nodes.append(Node("Identity", "", {}, [result], [output]))
+    return output
+
+
+def _in_its_shape(view: View, batch_axes: list[int], scene: Scene) -> Tensor:
+    if batch_axes in ([], [0]):
+        return scene.present(view)
+    if scene.canvas.version == "1.0" or len(batch_axes) > 1:
+        raise Unfit("has a free batch that is not on axis 0")
+    rows = scene.present(view.at(view.places.reshape(SAMPLES, -1)))
+    target = [-1 if axis in batch_axes else size for axis, size in enumerate(view.places.shape)]
+    return scene.canvas.b.op("Reshape", rows, target)

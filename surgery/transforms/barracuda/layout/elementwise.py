@@ -1,0 +1,259 @@
+"""Ops that work element by element. Integers and truth values are held as floats."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+import numpy as np
+
+from surgery.core.builder import Builder
+from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.weights import Array, is_float
+from surgery.transforms.barracuda.layout import views
+from surgery.transforms.barracuda.layout.canvas import TO_NCHW
+from surgery.transforms.barracuda.layout.scene import Scene, lowers
+from surgery.transforms.barracuda.layout.views import Grid, Sheet, Unfit, Value, View, count_to
+
+ACTIVATIONS = {
+    "1.0": "Abs Ceil Elu Exp Floor LeakyRelu Log Neg Reciprocal Relu Selu Sigmoid Sqrt Tanh",
+    "1.3": "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Sin Sinh Softplus Tan",
+    "3.0": "Erf HardSigmoid Sign",
+}
+COMMUTATIVE = {"Add": "Add", "And": "Mul", "Max": "Max", "Min": "Min", "Mul": "Mul"}
+COMMUTATIVE |= {"Or": "Max", "Sum": "Add"}
+
+
+def combine(
+    operands: Sequence[Value],
+    compute: Callable[..., Tensor],
+    scene: Scene,
+    *,
+    as_maps: bool = False,
+) -> View:
+    """Bring the operands, one of them a view, into one order, and pass them to `compute`."""
+    arrays = [x.places if isinstance(x, View) else x for x in operands]
+    shape = np.broadcast_shapes(*(array.shape for array in arrays))
+    live = [x for x in operands if isinstance(x, View)]
+    main = max(live, key=lambda view: (view.sheet.batched, view.places.size))
+    grid, places = _own_order(main, live, shape) or _order_by_axes(main, live, shape)
+    aligned: list[Sheet | Array] = []
+    for operand, array in zip(operands, arrays, strict=True):
+        if array.size == 1 and not isinstance(operand, View):
+            aligned.append(array.reshape(1, 1, 1, 1))
+            continue
+        laid = np.empty(places.size, array.dtype)
+        laid[places] = array
+        laid = laid.reshape(-1, *grid[1:])
+        if main.sheet.batched and not (isinstance(operand, View) and operand.sheet.batched):
+            laid = views.one_sample(laid)
+        if isinstance(operand, View):
+            aligned.append(scene.canvas.arrange(operand.sheet, views.shrunk(laid)))
+        else:
+            aligned.append(views.shrunk(laid))
+    as_maps |= grid[1:3] != (1, 1) or any(
+        x.tensor.rank == 4 for x in aligned if isinstance(x, Sheet)
+    )
+    result = compute(*(_spelt(x, scene, as_maps=as_maps) for x in aligned))
+    # Where every operand repeats along an axis, so does the result, and it is computed once.
+    grids = (x.grid if isinstance(x, Sheet) else x.shape for x in aligned)
+    sheet = main.sheet.holding(result, np.broadcast_shapes(*grids))
+    if sheet.grid != grid:
+        places = np.broadcast_to(sheet.places(), (sheet.samples, *grid[1:])).ravel()[places]
+    return View(sheet, places)
+
+
+def _own_order(
+    main: View, live: Sequence[View], shape: tuple[int, ...]
+) -> tuple[Grid, Array] | None:
+    """The order that the main operand has in memory, unless a view would have to be repeated."""
+    size, sheet = math.prod(shape), main.sheet
+    if any(view.places.size not in (1, size) for view in live) or main.places.size < size:
+        return None
+    places = views.ranks_of(main.places).reshape(shape)
+    if places.max() + 1 < size:
+        return None
+    if size % sheet.samples:
+        raise Unfit("takes part of a free batch")
+    size //= sheet.samples
+    lines = views.used_lines(sheet, main.places % sheet.size)
+    if lines is None or math.prod(map(len, lines)) != size:
+        return (1, 1, 1, size), places
+    rows, height, width, channels = map(len, lines)
+    return (1, rows * height, width, channels), places
+
+
+def _order_by_axes(main: View, live: Sequence[View], shape: tuple[int, ...]) -> tuple[Grid, Array]:
+    """An order in which the axes that operands repeat along stay apart, where there is room."""
+    order = views.axes_by_stride(main.at(np.broadcast_to(main.places, shape)))
+    sizes = {axis: shape[axis] for axis in order if shape[axis] > 1}
+    if main.sheet.batched:
+        first = next(iter(sizes), None)
+        if first is None or sizes[first] % views.SAMPLES:
+            raise Unfit("takes part of a free batch")
+        sizes[first] //= views.SAMPLES
+
+    def repeats(axis: int) -> list[bool]:
+        return [np.broadcast_to(view.places, shape).strides[axis] == 0 for view in live]
+
+    axes = [axis for axis, size in sizes.items() if size > 1]
+    groups = itertools.groupby(axes, repeats if len(axes) > 3 else None)
+    dims = [1, 1, 1, *(math.prod(sizes[axis] for axis in group) for _, group in groups)]
+    counted = count_to(math.prod(shape)).reshape([shape[axis] for axis in order])
+    return (1, math.prod(dims[:-2]), *dims[-2:]), counted.transpose(np.argsort(order))
+
+
+def _spelt(operand: Sheet | Array, scene: Scene, *, as_maps: bool) -> Tensor:
+    if isinstance(operand, Sheet):
+        return scene.canvas.as_map(operand) if as_maps else operand.tensor
+    # 1.0 reads a constant [1, C] as a column.
+    return scene.canvas.constant(operand.transpose(TO_NCHW) if as_maps else operand.ravel())
+
+
+def _combine_inputs(
+    node: Node, scene: Scene, compute: Callable[..., Tensor], count: int | None = None
+) -> View:
+    tensors = node.inputs[:count]
+    operands = [scene.value(tensor) for tensor in tensors]
+    if not any(isinstance(x, View) for x in operands):
+        index = max(range(len(tensors)), key=lambda i: len(scene.batch_axes(tensors[i])))
+        operands[index] = scene.view(tensors[index])
+    # 1.0 takes a result's rank from the first operand, so a constant there must have the full one.
+    constant_first = node.op in ("Div", "Pow") and not isinstance(operands[0], View)
+    return combine(operands, compute, scene, as_maps=constant_first)
+
+
+@lowers(*" ".join(ACTIVATIONS.values()).split())
+def activation(node: Node, scene: Scene) -> View:
+    return _combine_inputs(node, scene, lambda x: scene.canvas.b.op(node.op, x, **node.attrs))
+
+
+@lowers("Clip")
+def clip(node: Node, scene: Scene) -> View:
+    limit, bounds = float(np.finfo(np.float32).max), {}
+    for index, (name, default) in enumerate([("min", -limit), ("max", limit)], 1):
+        given = node.input(index)
+        bounds[name] = float(scene.fixed(given).item() if given else node.attrs.get(name, default))
+    return _combine_inputs(node, scene, lambda x: scene.canvas.b.op("Clip", x, **bounds), 1)
+
+
+@lowers(*COMMUTATIVE)
+def commutative(node: Node, scene: Scene) -> View:
+    def compute(*operands: Tensor) -> Tensor:
+        return reduce(
+            lambda x, y: _commute(scene.canvas.b, COMMUTATIVE[node.op], x, y), _live_first(operands)
+        )
+
+    return _combine_inputs(node, scene, compute)
+
+
+@lowers("Sub")
+def subtract(node: Node, scene: Scene) -> View:
+    b = scene.canvas.b
+
+    def compute(x: Tensor, y: Tensor) -> Tensor:
+        return b.op("Add", b.op("Neg", y), x) if isinstance(x, Constant) else b.op("Sub", x, y)
+
+    return _combine_inputs(node, scene, compute)
+
+
+@lowers("Div", "Pow")
+def divide_or_raise(node: Node, scene: Scene) -> View:
+    def compute(x: Tensor, y: Tensor) -> Tensor:
+        result = scene.canvas.b.op(node.op, x, y)
+        exact = node.op == "Pow" or is_float(node.outputs[0].dtype)
+        return result if exact else truncate(scene.canvas.b, result)
+
+    return _combine_inputs(node, scene, compute)
+
+
+@lowers("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Xor")
+def compare(node: Node, scene: Scene) -> View:
+    b = scene.canvas.b
+
+    def compute(x: Tensor, y: Tensor) -> Tensor:
+        if node.op in ("Equal", "Xor"):  # opset 9 has Equal for integers alone
+            differs = b.op("Add", _less(b, x, y), _less(b, y, x))
+            return differs if node.op == "Xor" else _not(b, differs)
+        holds = _less(b, x, y) if node.op in ("Less", "GreaterOrEqual") else _less(b, y, x)
+        return _not(b, holds) if node.op.endswith("OrEqual") else holds
+
+    return _combine_inputs(node, scene, compute)
+
+
+@lowers("Not")
+def logical_not(node: Node, scene: Scene) -> View:
+    return _combine_inputs(node, scene, lambda x: _not(scene.canvas.b, x))
+
+
+@lowers("Where")
+def where(node: Node, scene: Scene) -> View:
+    b = scene.canvas.b
+
+    def compute(mask: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        if scene.canvas.version != "1.0" and not isinstance(mask, Constant):
+            return b.op("Where", b.op("Greater", mask, 0.5), x, y)
+        # Unlike a product with the mask, this lets infinities through.
+        kept = _commute(b, "Min", x, _infinity(mask, np.inf, scene))
+        return _commute(b, "Max", kept, _commute(b, "Min", y, _infinity(mask, -np.inf, scene)))
+
+    return _combine_inputs(node, scene, compute)
+
+
+@lowers("PRelu")
+def prelu(node: Node, scene: Scene) -> View:
+    b = scene.canvas.b
+
+    def compute(x: Tensor, slope: Tensor) -> Tensor:
+        if isinstance(slope, Constant) and math.prod(slope.shape[2:]) == 1:
+            return b.op("PRelu", x, slope)
+        return b.op("Sub", b.op("Relu", x), b.op("Mul", b.op("Relu", b.op("Neg", x)), slope))
+
+    return _combine_inputs(node, scene, compute)
+
+
+@lowers("Cast")
+def cast(node: Node, scene: Scene) -> Value:
+    b, value = scene.canvas.b, scene.value(node.inputs[0])
+    source, result = node.inputs[0].dtype, node.outputs[0].dtype
+    if not isinstance(value, View):
+        return value.astype(result)
+    if result == np.bool_ and source != np.bool_:
+        return combine(
+            [value], lambda x: b.cast(b.op("Greater", b.op("Abs", x), 0), np.float32), scene
+        )
+    if is_float(source) and not is_float(result):
+        return combine([value], lambda x: truncate(b, x), scene)
+    return value
+
+
+def truncate(b: Builder, x: Tensor) -> Tensor:
+    """Round towards zero."""
+    above, below = b.op("Relu", x), b.op("Relu", b.op("Neg", x))
+    return b.op("Sub", b.op("Floor", above), b.op("Floor", below))
+
+
+def _live_first(operands: Sequence[Tensor]) -> list[Tensor]:
+    return sorted(operands, key=lambda x: isinstance(x, Constant))
+
+
+def _commute(b: Builder, op: str, x: Tensor, y: Tensor) -> Tensor:
+    if isinstance(x, Constant) and isinstance(y, Constant):
+        return b.constant(np.minimum(x.value, y.value))  # `where` alone gets here, with a Min
+    return b.op(op, *_live_first([x, y]))
+
+
+def _infinity(mask: Tensor, where_true: float, scene: Scene) -> Tensor:
+    """That infinity where the mask holds, and the other one elsewhere."""
+    if isinstance(mask, Constant):
+        return scene.canvas.constant((mask.value - 0.5) * where_true)
+    return scene.canvas.b.op("Mul", scene.canvas.b.op("Sub", mask, 0.5), where_true)
+
+
+def _less(b: Builder, x: Tensor, y: Tensor) -> Tensor:
+    holds = b.op("Greater", y, x) if isinstance(x, Constant) else b.op("Less", x, y)
+    return b.cast(holds, np.float32)
+
+
+def _not(b: Builder, x: Tensor) -> Tensor:
+    return b.op("Add", b.op("Neg", x), 1)

@@ -1,0 +1,58 @@
+"""Ops that stay as they are, and get their operand in the shape that ONNX gave it."""
+
+import numpy as np
+
+from surgery.core.graph import Node
+from surgery.core.protos import find_schema
+from surgery.core.randomness import RANDOM_OPS
+from surgery.transforms.barracuda.layout.scene import Scene, lowers
+from surgery.transforms.barracuda.layout.views import Unfit, View
+
+OPSET = 9  # the last in which every setting that all three importers read is an attribute
+
+MAP_OPS = frozenset(
+    {"AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "InstanceNormalization", "LRN"}
+    | {"MaxPool"}
+)
+LATER_DEFAULTS = {"ceil_mode": 0, "dilations": [1, 1], "training_mode": 0}
+
+
+@lowers(*MAP_OPS)
+def layer(node: Node, scene: Scene) -> View:
+    x, schema = scene.view(node.inputs[0]), find_schema(node.op, "", OPSET)
+    assert schema
+    if x.places.ndim != 4:
+        raise Unfit("works on neither one nor two spatial axes")
+    attrs = {name: value for name, value in node.attrs.items() if name in schema.attributes}
+    for name in node.attrs.keys() - attrs.keys():
+        if node.attrs[name] != LATER_DEFAULTS.get(name, node.attrs[name]):
+            raise Unfit(f"sets {name}")
+    weights = [scene.canvas.constant(scene.fixed(t)) for t in node.inputs[1:] if t.name]
+    result = scene.canvas.b.op(node.op, scene.present(x), *weights, **attrs)
+    return scene.admit(result, scene.shape(node.outputs[0]), batched=x.sheet.batched)
+
+
+@lowers(*RANDOM_OPS - {"Bernoulli"})
+def draw(node: Node, scene: Scene) -> View:
+    """The numbers are drawn as one row per sample, in the order that the original has them."""
+    canvas, shape = scene.canvas, scene.shape(node.outputs[0])
+    attrs = {name: value for name, value in node.attrs.items() if name not in ("dtype", "shape")}
+    batched = bool(scene.batch_axes(node.outputs[0]))
+    if node.op == "Multinomial":
+        made = canvas.b.node(node.op, scene.present(scene.view(node.inputs[0])), **attrs)
+        drawn = scene.admit(canvas.b.cast(made.outputs[0], np.float32), shape, batched=batched)
+    elif node.inputs:
+        like = scene.view(node.inputs[0])
+        row = scene.present(like.at(like.places.reshape(like.sheet.samples, -1)))
+        made = canvas.b.node(node.op, row, **attrs)
+        drawn = scene.admit(
+            made.outputs[0],
+            (like.sheet.samples, like.places.size // like.sheet.samples),
+            batched=batched,
+        )
+    else:
+        size = int(np.prod(shape))
+        made = canvas.b.node(node.op, shape=[1, size], **attrs)
+        drawn = scene.admit(made.outputs[0], (1, size), batched=False)
+    made.name = node.name
+    return drawn.at(drawn.places.reshape(shape))

@@ -1,0 +1,234 @@
+"""Ops that work along some axes of a tensor: reductions, Softmax and matrix products."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from surgery.core.graph import Node, Tensor
+from surgery.core.weights import Array, is_float
+from surgery.transforms.barracuda.layout.elementwise import combine, truncate
+from surgery.transforms.barracuda.layout.movement import moved
+from surgery.transforms.barracuda.layout.scene import Scene, lowers
+from surgery.transforms.barracuda.layout.views import Sheet, Unfit, Value, View, count_to
+
+GLOBAL_POOLS = {"ReduceMax": "GlobalMaxPool", "ReduceMean": "GlobalAveragePool"}
+
+
+@dataclass(frozen=True)
+class Lines:
+    """A view as a table with one line per row, both rows and columns in the order of memory."""
+
+    sheet: Sheet
+    table: Array
+    rows: Array  # the table's row for each index of the other axes, and in their shape
+    columns: Array  # the index along the line that each column stands for
+
+    @classmethod
+    def of(cls, view: View, axes: Sequence[int]) -> "Lines":
+        places = np.moveaxis(view.places, axes, range(-len(axes), 0))
+        others = places.shape[: places.ndim - len(axes)]
+        table = places.reshape(math.prod(others), -1)
+        if len(table) % view.sheet.samples or np.ptp(table[0] // view.sheet.size):
+            raise Unfit("works across the samples of a free batch")
+        rows, columns = np.argsort(table[:, 0], kind="stable"), np.argsort(table[0], kind="stable")
+        return cls(view.sheet, table[rows][:, columns], np.argsort(rows).reshape(others), columns)
+
+    @property
+    def per_sample(self) -> int:
+        return len(self.table) // self.sheet.samples
+
+    def on_channels(self, scene: Scene) -> Sheet:
+        grid = self.sheet.map_grid(self.per_sample, len(self.columns))
+        return scene.canvas.arrange(self.sheet, self.table.reshape(-1, *grid[1:]))
+
+    def on_width(self) -> Array | None:
+        """The places as [N, H, W, C] with the lines along W, if that is how memory has them."""
+        inner = int(np.searchsorted(self.table[:, 0], self.table[0, min(1, len(self.columns) - 1)]))
+        if inner < 2 or self.per_sample % inner:
+            return None
+        return self.table.reshape(self.sheet.samples, -1, inner, len(self.columns)).swapaxes(2, 3)
+
+    def result(self, sheet: Sheet) -> View:
+        """View a sheet that holds one new line for each row. That line is the last axis."""
+        return View(sheet, sheet.places().reshape(len(self.table), -1)[self.rows])
+
+
+def reduced(op: str, view: View, axes: Sequence[int], scene: Scene) -> View:
+    """The reduction, with its axes kept."""
+    canvas, lines = scene.canvas, Lines.of(view, axes)
+    across = lines.on_width()
+    if across is not None and across.shape[1] == 1 and op in GLOBAL_POOLS:
+        grid = view.sheet.map_grid(*across.shape[2:])
+        sheet = canvas.arrange(view.sheet, across.reshape(-1, *grid[1:]))
+        tensor = canvas.b.op(GLOBAL_POOLS[op], canvas.as_map(sheet))
+        result = sheet.holding(tensor, (1, 1, 1, grid[3]))
+    elif across is not None and canvas.version != "1.0":
+        sheet = canvas.arrange(view.sheet, across)
+        tensor = canvas.b.reduce(op, canvas.as_map(sheet), [3], keepdims=True)
+        result = sheet.holding(tensor, (*sheet.grid[:2], 1, sheet.grid[3]))
+    else:
+        sheet = lines.on_channels(scene)
+        tensor = canvas.b.reduce(op, sheet.tensor, [1], keepdims=True)
+        result = sheet.holding(tensor, (*sheet.grid[:3], 1))
+    shape = [1 if axis in axes else size for axis, size in enumerate(view.places.shape)]
+    return View(result, lines.result(result).places.reshape(shape))
+
+
+@lowers("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", *GLOBAL_POOLS.values())
+def reduction(node: Node, scene: Scene) -> Value:
+    view = scene.view(node.inputs[0])
+    op, axes, rank = node.op, node.operand(1, "axes", []), view.places.ndim
+    if op in GLOBAL_POOLS.values():
+        op, axes = "ReduceMax" if op == "GlobalMaxPool" else "ReduceMean", range(2, rank)
+    if axes is None:
+        raise Unfit("computes its axes")
+    if not axes and node.attrs.get("noop_with_empty_axes"):
+        return view
+    result = reduced(op, view, sorted({axis % rank for axis in axes or range(rank)}), scene)
+    if op == "ReduceMean" and not is_float(node.outputs[0].dtype):
+        result = combine([result], lambda x: truncate(scene.canvas.b, x), scene)
+    return result.at(result.places.reshape(scene.shape(node.outputs[0])))
+
+
+@lowers("LogSoftmax", "Softmax")
+def softmax(node: Node, scene: Scene) -> View:
+    b, x = scene.canvas.b, scene.view(node.inputs[0])
+    one_axis = scene.original.opset >= 13
+    axis = node.attrs.get("axis", -1 if one_axis else 1) % x.places.ndim
+    axes = [axis] if one_axis else list(range(axis, x.places.ndim))
+    lines = Lines.of(x, axes)
+    # Barracuda's own LogSoftmax takes the logarithm last, so unlikely classes come out infinite.
+    if node.op == "Softmax" and lines.per_sample == 1:
+        row = lines.on_channels(scene)
+        flat = scene.canvas.reshape(row.tensor, row.grid[3:])
+        result = lines.result(row.holding(b.op("Softmax", flat, axis=1)))
+        places = result.places[..., np.argsort(lines.columns)]
+        places = places.reshape(*lines.rows.shape, *(x.places.shape[a] for a in axes))
+        return result.at(np.moveaxis(places, range(-len(axes), 0), axes))
+    shifted = combine(
+        [x, reduced("ReduceMax", x, axes, scene)], lambda *xs: b.op("Sub", *xs), scene
+    )
+    powers = combine([shifted], lambda x: b.op("Exp", x), scene)
+    total = reduced("ReduceSum", powers, axes, scene)
+    if node.op == "Softmax":
+        return combine([powers, total], lambda x, y: b.op("Div", x, y), scene)
+    return combine([shifted, total], lambda x, y: b.op("Sub", x, b.op("Log", y)), scene)
+
+
+@lowers("Gemm")
+def gemm(node: Node, scene: Scene) -> Value:
+    b, attrs = scene.canvas.b, node.attrs
+    x, y = _factors(node, scene)
+    x = moved(x, np.transpose) if attrs.get("transA") else x
+    y = moved(y, np.transpose) if attrs.get("transB") else y
+    alpha, beta = attrs.get("alpha", 1.0), attrs.get("beta", 1.0)
+    bias = scene.value(node.inputs[2]) if node.input(2) else np.zeros(1, np.float32)
+    per_column = not isinstance(bias, View) and math.prod(bias.shape[:-1]) == 1
+    if per_column and isinstance(x, View) and not (isinstance(y, View) or isinstance(bias, View)):
+        return _dense(x, alpha * y, beta * bias.ravel(), scene)
+
+    def compute(product: Tensor, addend: Tensor) -> Tensor:
+        return b.op("Add", product if alpha == 1 else b.op("Mul", product, alpha), addend)
+
+    if beta != 1 and isinstance(bias, View):
+        bias = combine([bias], lambda x: b.op("Mul", x, beta), scene)
+    addend = bias if isinstance(bias, View) else beta * bias
+    return combine([_product(x, y, scene), addend], compute, scene)
+
+
+@lowers("MatMul")
+def matmul(node: Node, scene: Scene) -> Value:
+    x, y = _factors(node, scene)
+    x = moved(x, np.atleast_2d)
+    y = moved(y, lambda matrix: matrix[:, None] if matrix.ndim == 1 else matrix)
+    return moved(_product(x, y, scene), lambda z: z.reshape(scene.shape(node.outputs[0])))
+
+
+@lowers("Gather")
+def gather(node: Node, scene: Scene) -> Value:
+    """By constant indices it moves elements. By computed ones it looks up rows of a table."""
+    b, axis, indices = scene.canvas.b, node.attrs.get("axis", 0), scene.value(node.inputs[1])
+    if not isinstance(indices, View):
+        return moved(
+            scene.value(node.inputs[0]), lambda x: x.take(scene.fixed(node.inputs[1]), axis)
+        )
+    table = np.moveaxis(scene.fixed(node.inputs[0]), axis, 0)
+    matrix = table.reshape(len(table), -1)
+
+    def wrapped(x: Tensor) -> Tensor:
+        return b.op("Add", x, b.op("Mul", b.cast(b.op("Less", x, 0), np.float32), len(table)))
+
+    def near(x: Tensor, classes: Tensor) -> Tensor:
+        return b.cast(b.op("Less", b.op("Abs", b.op("Sub", x, classes)), 0.5), np.float32)
+
+    indices = combine([indices], wrapped, scene)
+    column = indices.at(indices.places[..., None])
+    if scene.canvas.version == "1.0":
+        rows = _dense(combine([column, count_to(len(table))], near, scene), matrix, 0, scene)
+    else:
+        lines = Lines.of(column, [-1])
+        flat = b.op("Floor", scene.canvas.reshape(lines.on_channels(scene).tensor, ()))
+        found = b.op("Gather", scene.canvas.constant(matrix), b.cast(flat, np.int32), axis=0)
+        rows = lines.result(indices.sheet.holding(found, (lines.per_sample, 1, 1, matrix.shape[1])))
+    rank, before = indices.places.ndim, axis % table.ndim
+    places = rows.places.reshape(*indices.places.shape, *table.shape[1:])
+    return rows.at(np.moveaxis(places, range(rank), range(before, before + rank)))
+
+
+def _factors(node: Node, scene: Scene) -> tuple[Value, Value]:
+    x, y = scene.value(node.inputs[0]), scene.value(node.inputs[1])
+    return x if isinstance(y, View) else scene.view(node.inputs[0]), y
+
+
+def _product(x: Value, y: Value, scene: Scene) -> View:
+    """The matrix product of operands of rank 2 or more, one of them a view."""
+    if isinstance(x, View) and not isinstance(y, View) and y.ndim == 2:
+        return _dense(x, y, 0, scene)
+    if isinstance(y, View) and not isinstance(x, View) and x.ndim == 2:
+        turned = _dense(y.at(y.places.swapaxes(-1, -2)), x.T, 0, scene)
+        return turned.at(turned.places.swapaxes(-1, -2))
+    b = scene.canvas.b
+    if isinstance(x, View) and isinstance(y, View) and scene.canvas.version != "1.0":
+        stack = np.broadcast_shapes(x.places.shape[:-2], y.places.shape[:-2])
+        samples = x.sheet.samples
+        if samples == y.sheet.samples and math.prod(stack) % samples == 0:
+            factors = (
+                scene.present(
+                    v.at(np.broadcast_to(v.places, stack + size).reshape(samples, -1, *size))
+                )
+                for v, size in ((x, x.places.shape[-2:]), (y, y.places.shape[-2:]))
+            )
+            size = x.places.shape[-2], y.places.shape[-1]
+            shape = (samples, math.prod(stack) // samples, *size)
+            result = scene.admit(b.op("MatMul", *factors), shape, batched=x.sheet.batched)
+            return result.at(result.places.reshape(*stack, *size))
+    rows = moved(x, lambda matrix: matrix[..., None, :])
+    columns = moved(y, lambda matrix: matrix.swapaxes(-1, -2)[..., None, :, :])
+    pair = [rows, columns] if isinstance(rows, View) else [columns, rows]
+    terms = combine(pair, lambda *xs: b.op("Mul", *xs), scene)
+    total = reduced("ReduceSum", terms, [terms.places.ndim - 1], scene)
+    return total.at(total.places[..., 0])
+
+
+def _dense(x: View, weights: Array, bias: Array | float, scene: Scene) -> View:
+    """A Gemm where each sample has one row, and otherwise a 1 x 1 Conv."""
+    canvas, lines = scene.canvas, Lines.of(x, [-1])
+    weights, count = weights[lines.columns], weights.shape[1]
+    biases = canvas.constant(np.broadcast_to(bias, count))
+    if lines.per_sample > 1:
+        sheet = lines.on_channels(scene)
+        kernel = canvas.constant(weights.T[:, :, None, None])
+        tensor = canvas.b.op("Conv", canvas.as_map(sheet), kernel, biases, kernel_shape=[1, 1])
+        return lines.result(sheet.holding(tensor, (*sheet.grid[:3], count)))
+    rows, height, width, channels = x.sheet.grid
+    if rows == 1 and height * width > 1 and len(weights) == x.sheet.size:
+        # A whole feature map is flattened as it is, which the weights' order makes up for.
+        sheet = canvas.arrange(x.sheet, lines.table.reshape(-1, height, width, channels))
+        weights = weights.reshape(-1, channels, count).swapaxes(0, 1).reshape(-1, count)
+        flat: Tensor = canvas.b.op("Flatten", sheet.tensor)
+    else:
+        flat = canvas.reshape(lines.on_channels(scene).tensor, (len(weights),))
+    tensor = canvas.b.op("Gemm", flat, canvas.constant(weights), biases)
+    return lines.result(x.sheet.holding(tensor, (1, 1, 1, count)))

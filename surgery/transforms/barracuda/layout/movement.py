@@ -1,0 +1,164 @@
+"""Ops that only move elements. Most of them add no node."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from surgery.core.graph import Node
+from surgery.core.weights import Array
+from surgery.transforms.barracuda.layout import views
+from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS
+from surgery.transforms.barracuda.layout.scene import Scene, lowers
+from surgery.transforms.barracuda.layout.views import Unfit, Value, View
+
+
+def moved(value: Value, move: Callable[[Array], Array]) -> Value:
+    """Do to a view's places what would be done to a constant's values."""
+    if isinstance(value, View):
+        return value.at(np.asarray(move(value.places)))
+    return np.asarray(move(value))
+
+
+@lowers("Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+def reshape(node: Node, scene: Scene) -> Value:
+    return moved(scene.value(node.inputs[0]), lambda x: x.reshape(scene.shape(node.outputs[0])))
+
+
+@lowers("Transpose")
+def transpose(node: Node, scene: Scene) -> Value:
+    return moved(scene.value(node.inputs[0]), lambda x: x.transpose(node.attrs.get("perm")))
+
+
+@lowers("Expand")
+def expand(node: Node, scene: Scene) -> Value:
+    shape = scene.shape(node.outputs[0])
+    return moved(scene.value(node.inputs[0]), lambda x: np.broadcast_to(x, shape))
+
+
+@lowers("Tile")
+def tile(node: Node, scene: Scene) -> Value:
+    return moved(scene.value(node.inputs[0]), lambda x: np.tile(x, _setting(node, 1, "repeats")))
+
+
+@lowers("ConstantOfShape")
+def constant_of_shape(node: Node, scene: Scene) -> Value:
+    fill = np.ravel(node.attrs.get("value", np.float32(0)))[0]
+    return np.broadcast_to(fill, scene.shape(node.outputs[0]))
+
+
+@lowers("Slice")
+def strided_slice(node: Node, scene: Scene) -> Value:
+    starts, ends = _setting(node, 1, "starts"), _setting(node, 2, "ends")
+    axes = _setting(node, 3, "axes", range(len(starts)))
+    steps = _setting(node, 4, "steps", [1] * len(starts))
+    shape = scene.shape(node.inputs[0])
+    cuts = [slice(None)] * len(shape)
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        # Going backwards from before the first element, ONNX starts at it and NumPy takes nothing.
+        cuts[axis] = slice(max(start, -shape[axis]), end, step)
+    return moved(scene.value(node.inputs[0]), lambda x: x[tuple(cuts)])
+
+
+@lowers("Split")
+def split(node: Node, scene: Scene) -> list[Value]:
+    axis, value = node.attrs.get("axis", 0), scene.value(node.inputs[0])
+    bounds = np.cumsum([scene.shape(output)[axis] for output in node.outputs])[:-1]
+    if isinstance(value, View):
+        return [value.at(part) for part in np.split(value.places, bounds, axis)]
+    return [*np.split(value, bounds, axis)]
+
+
+@lowers("DepthToSpace", "SpaceToDepth")
+def shuffle_blocks(node: Node, scene: Scene) -> Value:
+    """Barracuda has both, and they are much smaller than the Gather that would stand for them."""
+    x, block = scene.view(node.inputs[0]), node.attrs["blocksize"]
+    if node.attrs.get("mode", "DCR") == "CRD":  # opset 9 has no mode, so the channels are reordered
+        count, channels, *size = x.places.shape
+        blocks = x.places.reshape(count, -1, block**2, *size).swapaxes(1, 2)
+        x = x.at(blocks.reshape(count, channels, *size))
+    result = scene.canvas.b.op(node.op, scene.present(x), blocksize=block)
+    return scene.admit(result, scene.shape(node.outputs[0]), batched=x.sheet.batched)
+
+
+@lowers("Pad")
+def pad(node: Node, scene: Scene) -> Value:
+    value, rank = scene.value(node.inputs[0]), len(scene.shape(node.inputs[0]))
+    mode, fill = node.attrs.get("mode", "constant"), np.ravel(_setting(node, 2, "value", [0]))[0]
+    widths = np.zeros((rank, 2), int)
+    widths[_setting(node, 3, "axes", range(rank))] = np.reshape(
+        _setting(node, 1, "pads"), (2, -1)
+    ).T
+    kept = tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in widths)
+    value, widths = moved(value, lambda x: x[kept]), np.maximum(widths, 0)
+    if mode != "constant":
+        return moved(value, lambda x: np.pad(x, widths, mode))
+    if isinstance(value, View) and rank == 4 and not widths[:2].any():
+        pads = widths.T.ravel().tolist()
+        padded = scene.canvas.b.op("Pad", scene.present(value), pads=pads, value=float(fill))
+        return scene.admit(padded, scene.shape(node.outputs[0]), batched=value.sheet.batched)
+    for axis in np.flatnonzero(widths.any(axis=1)):
+        shape = _contents(value).shape
+        ends = [np.full((*shape[:axis], n, *shape[axis + 1 :]), fill) for n in widths[axis]]
+        value = join([ends[0], value, ends[1]], int(axis), scene)
+    return value
+
+
+@lowers("Concat")
+def concat(node: Node, scene: Scene) -> Value:
+    axis = node.attrs["axis"] % len(scene.shape(node.outputs[0]))
+    return join([scene.value(tensor) for tensor in node.inputs], axis, scene)
+
+
+def join(parts: Sequence[Value], axis: int, scene: Scene) -> Value:
+    """Concatenate along whichever axis of the sheets spares the largest part a reordering."""
+    parts = [part for part in parts if _contents(part).size] or parts[:1]
+    live = [part for part in parts if isinstance(part, View)]
+    if len({part.sheet for part in live}) <= 1 and len(live) in (0, len(parts)):
+        return moved(parts[0], lambda _: np.concatenate([*map(_contents, parts)], axis))
+    main = max(live, key=lambda part: part.places.size)
+    if any(part.sheet.batched != main.sheet.batched for part in live):
+        raise Unfit("joins a tensor that has a free batch to one that has none")
+    order = views.axes_by_stride(main)
+    if axis == 1 and main.places.ndim == 4 and main.places.shape[1] == 1:
+        order = [*(a for a in order if a != axis), axis]
+    outer = math.prod(main.places.shape[a] for a in order[: order.index(axis)])
+    inner = math.prod(main.places.shape[a] for a in order[order.index(axis) + 1 :])
+    if outer % main.sheet.samples:
+        raise Unfit("joins tensors along a free batch")
+    grid = _joining_grid(main, outer // main.sheet.samples, inner)
+    sheets = []
+    for part in parts:
+        contents = _contents(part).transpose(order).reshape(main.sheet.samples, *grid[1:])
+        if isinstance(part, View):
+            sheets.append(scene.canvas.arrange(part.sheet, contents))
+        else:
+            sheets.append(scene.spread(contents, batched=main.sheet.batched))
+    flat = all(sheet.tensor.rank == 2 for sheet in sheets) and grid[3] == -1
+    tensors = [sheet.tensor if flat else scene.canvas.as_map(sheet) for sheet in sheets]
+    along = grid.index(-1)
+    joined = main.sheet.holding(
+        scene.canvas.b.concat(tensors, ONNX_AXIS[along]),
+        [sum(sheet.grid[along] for sheet in sheets) if size == -1 else size for size in grid],
+    )
+    shape = [-1 if a == axis else main.places.shape[a] for a in order]
+    return View(joined, joined.places().reshape(shape).transpose(np.argsort(order)))
+
+
+def _joining_grid(main: View, outer: int, inner: int) -> views.Grid:
+    """The grid of each part, with -1 for the axis along which they are joined."""
+    channels = main.sheet.grid[3]
+    if inner == 1 or (outer == 1 and channels == main.sheet.size):
+        return main.sheet.map_grid(outer, -1)
+    return 1, outer, -1, inner if inner % channels else channels
+
+
+def _contents(value: Value) -> Array:
+    return value.places if isinstance(value, View) else value
+
+
+def _setting(node: Node, index: int, name: str, default: Sequence[int] = ()) -> list[int]:
+    value = node.operand(index, name, list(default))
+    if value is None:
+        raise Unfit(f"computes its {name}")
+    return value

@@ -1,0 +1,64 @@
+"""Barracuda reads strides, and a pool's kernel, with height and width swapped."""
+
+import math
+
+import numpy as np
+
+from surgery.core.builder import Builder
+from surgery.core.graph import Node, Tensor
+from surgery.core.steps import transform
+from surgery.transforms.lower.blocks import along, take
+from surgery.transforms.lower.known import dtype_of, size_of
+from surgery.transforms.lower.node_rewrite import Declined, NodeRewrite
+from surgery.transforms.lower.plain_pooling import pool_by_gathering
+from surgery.transforms.lower.windows import CONVOLUTIONS, Window, refuse_indices
+
+
+@transform("square_windows")
+class SquareWindows(NodeRewrite):
+    """Give convolutions and pools the same stride on every axis, and pools a square kernel.
+
+    The rows or columns that a longer stride skips are computed, and then dropped by a Gather.
+
+    Options:
+        nodes: The nodes to rewrite. By default, all that need it.
+    """
+
+    ops = (*CONVOLUTIONS, "AveragePool", "MaxPool")
+
+    def rewrite(self, node: Node, b: Builder) -> Tensor | None:
+        window = Window.of(node)
+        oblong = node.op not in CONVOLUTIONS and len(set(window.kernel)) > 1
+        if not oblong and len(set(window.strides)) == 1:
+            return None
+        refuse_indices(node, b.program)
+        if node.attrs.get("ceil_mode") or node.attrs.get("count_include_pad"):
+            raise Declined("it sets ceil_mode or count_include_pad", "run plain_pooling first")
+        x = node.inputs[0]
+        if oblong:
+            return pool_by_gathering(b, window, x, window.pads())
+        common = math.gcd(*window.strides)
+        steps = {axis: s // common for axis, s in enumerate(window.strides, 2) if s != common}
+        attrs = window.attrs_with(
+            strides=[common] * len(window.strides),
+            pads=window.pads(),
+            auto_pad=None,
+            output_shape=None,
+        )
+        if node.op == "ConvTranspose":
+            if max(node.attrs.get("output_padding", [0])) >= common:
+                raise Declined("its output_padding needs the longer stride")
+            for axis, step in steps.items():
+                x = _spaced(b, x, axis, step)
+            return b.op(node.op, x, *node.inputs[1:], **attrs)
+        x = b.op(node.op, *node.inputs, **attrs)
+        for axis, step in steps.items():
+            x = take(b, x, axis, np.arange(0, size_of(x, axis), step))
+        return x
+
+
+def _spaced(b: Builder, x: Tensor, axis: int, step: int) -> Tensor:
+    """With `step - 1` zeros between neighbours."""
+    places = np.arange((size_of(x, axis) - 1) * step + 1)
+    kept = (places % step == 0).astype(dtype_of(x))
+    return b.op("Mul", take(b, x, axis, places // step), along(kept, axis, x.rank or 0))

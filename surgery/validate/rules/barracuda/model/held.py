@@ -1,0 +1,102 @@
+"""How Barracuda holds a tensor: six named dimensions, and an order of the elements in memory."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+N, T, D, H, W, C = range(6)
+
+Run: TypeAlias = tuple[int, int]  # a count of elements, and their distance in ONNX's order
+Axes: TypeAlias = list[int | None]  # the ONNX axis on each of the six dimensions
+
+
+def channels_last(rank: int) -> list[int]:
+    """The dimension for each axis of a tensor whose axis 1 is taken for its channels."""
+    return [N, C, *range(C - rank + 2, C)][:rank]
+
+
+def onnx_order(rank: int) -> list[int]:
+    return [N, *range(C - rank + 2, C + 1)][:rank]
+
+
+@dataclass(frozen=True)
+class Held:
+    shape: tuple[int, ...]  # as ONNX has it
+    dims: tuple[int, ...]
+    runs: tuple[Run, ...] | None  # the memory, slowest first; None if it follows no pattern
+
+    @classmethod
+    def placed(cls, shape: Sequence[int], slots: Sequence[int]) -> "Held":
+        """Each axis on the dimension that `slots` gives it."""
+        on = dict(zip(slots, range(len(shape)), strict=False))
+        return cls.on_axes(shape, [on.get(slot) for slot in range(6)])
+
+    @classmethod
+    def on_axes(cls, shape: Sequence[int], axes: Axes) -> "Held":
+        dims = tuple(1 if axis is None else shape[axis] for axis in axes)
+        runs = ((shape[axis], _stride(shape, axis)) for axis in axes if axis is not None)
+        return cls(tuple(shape), dims, joined(runs))
+
+    @property
+    def axes(self) -> Axes | None:
+        """None unless each dimension holds one whole axis. Those of size 1 hold none."""
+        if self.runs is None:
+            return None
+        known = {(size, _stride(self.shape, axis)): axis for axis, size in enumerate(self.shape)}
+        axes: Axes = [None] * 6
+        runs = list(self.runs)
+        for slot in reversed([slot for slot in range(6) if self.dims[slot] > 1]):
+            size = self.dims[slot]
+            count, stride = runs.pop() if runs else (1, 0)
+            if count % size or (size, stride) not in known:
+                return None
+            axes[slot] = known[size, stride]
+            runs += [(count // size, stride * size)] if count > size else []
+        return axes
+
+    def reshaped(self, shape: Sequence[int]) -> "Held":
+        """The same tensor in Barracuda, which ONNX gives another shape."""
+        return replace(self, shape=tuple(shape))
+
+    def transposed(self, perm: Sequence[int]) -> "Held":
+        """The same tensor in Barracuda, which ONNX has transposed."""
+        shape = tuple(self.shape[axis] for axis in perm)
+        pieces = [self._by_axis(run) for run in self.runs or ()]
+        if self.runs is None or None in pieces:
+            return Held(shape, self.dims, None)
+        runs = (
+            (count, step * _stride(shape, list(perm).index(axis)))
+            for piece in pieces
+            for axis, count, step in piece or ()
+        )
+        return Held(shape, self.dims, joined(runs))
+
+    def _by_axis(self, run: Run) -> list[tuple[int, int, int]] | None:
+        """The run cut at the ends of axes, as (axis, count, step along it), slowest first."""
+        (count, stride), pieces = run, []
+        for axis in reversed(range(len(self.shape))):
+            unit = _stride(self.shape, axis)
+            end = unit * self.shape[axis]
+            if count > 1 and stride < end:
+                length = min(count, end // stride)
+                if stride % unit or end % stride or count % length:
+                    return None
+                pieces.append((axis, length, stride // unit))
+                count, stride = count // length, stride * length
+        return pieces[::-1]
+
+
+def joined(runs: Iterable[Run]) -> tuple[Run, ...]:
+    """In the one form that equal orders share."""
+    result: list[Run] = []
+    for count, stride in runs:
+        if count > 1 and result and result[-1][1] == count * stride:
+            result[-1] = result[-1][0] * count, stride
+        elif count > 1:
+            result.append((count, stride))
+    return tuple(result)
+
+
+def _stride(shape: Sequence[int], axis: int) -> int:
+    return math.prod(shape[axis + 1 :])

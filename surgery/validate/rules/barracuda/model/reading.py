@@ -1,0 +1,102 @@
+"""One importer's reading of one model, which all the rules share."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import get_args
+from weakref import WeakKeyDictionary
+
+from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.program import Program
+from surgery.core.randomness import is_random
+from surgery.transforms.barracuda.importers import Version, sized_copy
+from surgery.validate.findings import Fix
+from surgery.validate.rules.barracuda.model import sides, tracking
+from surgery.validate.rules.barracuda.model.tracking import Tracked
+from surgery.validate.target import Target
+
+NOMINAL_BATCH = 3
+NOMINAL_SIZE = 64  # of any other free dimension
+# The importers evaluate these on constants as they parse. 1.3 and 3.0 fold the rest afterwards.
+PARSED_ON_CONSTANTS = frozenset({"Gather", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})
+
+
+class Reading:
+    """`graph` is a copy with nominal sizes for free ones. Its names are the model's."""
+
+    def __init__(self, program: Program, target: Target) -> None:
+        self.saved, self.target = program.as_saved, target
+        self.external_data = program.external_data
+        self.version = version_of(target)
+        self.from_tensorflow = any(
+            name in program.header.producer_name for name in ("tf2onnx", "keras2onnx")
+        )
+        self.sized = sized_copy(program, NOMINAL_BATCH, NOMINAL_SIZE)
+        if self.sized.inference.conflicts:  # a batch that is free in name only
+            self.sized = sized_copy(program, 1, NOMINAL_SIZE)
+        self.graph = self.sized.graph
+        self.declared = {tensor.name: tensor for tensor in program.graph.all_tensors()}
+        self.fixed: set[Tensor] = {t for t in self.graph.all_tensors() if isinstance(t, Constant)}
+        self.parsed = set(self.fixed)
+        self.tracked: dict[Tensor, Tracked] = defaultdict(lambda: Tracked(-1))
+        self.tracked |= {constant: Tracked(constant.rank or 0) for constant in self.fixed}
+        self.tracked |= {t: tracking.of_input(self.declared[t.name]) for t in self.graph.inputs}
+        self.general_fix: list[Fix | None] = []  # filled at the first need, as it is costly
+        for node in self.graph.nodes:
+            self._parse(node)
+
+    @property
+    def legacy(self) -> bool:
+        return self.version == "1.0"
+
+    def nodes(self, *ops: str) -> list[Node]:
+        """The nodes that become layers: those of these ops that are not folded away."""
+        return [
+            node
+            for node in self.graph.nodes
+            if (node.op in ops or not ops) and not node.domain and self.target.accepts(node.op)
+            if node.outputs and node.outputs[0] not in self.fixed
+        ]
+
+    @cached_property
+    def sides(self) -> sides.Sides:
+        if self.legacy:
+            return sides.Sides()
+        find = sides.sides_by_pattern if self.version == "1.3" else sides.sides_by_spreading
+        return find(self.graph, self.fixed)
+
+    @cached_property
+    def nhwc_for_caller(self) -> set[Tensor]:
+        return sides.nhwc_by_convention(self.graph, self.fixed)
+
+    def _parse(self, node: Node) -> None:
+        inputs = [tensor for tensor in node.inputs if tensor.name]
+        if not node.outputs:
+            return
+        folds = node.op == "Shape" or (self.fixed.issuperset(inputs) and not is_random(node))
+        if folds and not node.bodies:
+            self.fixed.update(node.outputs)
+            if self.legacy or (node.op in PARSED_ON_CONSTANTS and self.parsed.issuperset(inputs)):
+                self.parsed.update(node.outputs)
+                rank = len(tracking.shape_as_parsed(node.outputs[0]))
+                self.tracked[node.outputs[0]] = Tracked(rank)
+                return
+        result = tracking.of_result(node, [self.tracked[t] for t in inputs], self.version)
+        self.tracked.update(dict.fromkeys(node.outputs, result))
+
+
+_READINGS: WeakKeyDictionary[Program, Reading] = WeakKeyDictionary()
+
+
+def reading_of(program: Program, target: Target) -> Reading:
+    """Made once for each run of `check`, during which `as_saved` is one object."""
+    known = _READINGS.get(program)
+    if not (known and known.saved is program.as_saved is not None and known.target is target):
+        known = _READINGS[program] = Reading(program, target)
+    return known
+
+
+def version_of(target: Target) -> Version:
+    """That of the nearest Barracuda target that this one extends, or else the newest."""
+    versions: dict[str, Version] = {f"barracuda-{v}": v for v in get_args(Version)}
+    lineage = (versions[name] for name in (target.name, *target.ancestors) if name in versions)
+    return next(lineage, "3.0")

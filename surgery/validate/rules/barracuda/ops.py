@@ -1,0 +1,131 @@
+"""Ops that the importer lists, and that do not do what ONNX says."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from surgery.core.graph import Node, Tensor
+from surgery.core.weights import is_float
+from surgery.transforms.barracuda.multinomial_to_lookup import MultinomialToLookup
+from surgery.transforms.lower.cast_to_comparison import CastToComparison
+from surgery.transforms.lower.decompose import Decompose
+from surgery.transforms.lower.scatter_to_slices import ScatterToSlices
+from surgery.validate.findings import Finding
+from surgery.validate.remedies import fold
+from surgery.validate.rules.barracuda.model.memory import shape_of
+from surgery.validate.rules.barracuda.model.reading import Reading
+from surgery.validate.rules.barracuda.traps import on, trap
+
+# These give whole numbers if they are given whole numbers.
+WHOLE_OPS = frozenset(
+    {"Abs", "Add", "Cast", "Concat", "Expand", "Flatten", "Gather", "Identity", "Max", "Min", "Mul"}
+    | {"Neg", "ReduceMax", "ReduceMin", "ReduceSum", "Relu", "Reshape", "Slice", "Squeeze", "Sub"}
+    | {"Sum", "Transpose", "Unsqueeze", "Where"}
+)
+# These take any number but 0 for true.
+LOGICAL_OPS = frozenset({"And", "NonZero", "Not", "Or", "Where", "Xor"})
+
+
+@trap("barracuda-float-only")
+def float_only(reading: Reading) -> Iterator[Finding]:
+    """Barracuda holds every value as a float, so Cast does nothing and Div never rounds."""
+    whole = _whole_numbers(reading)
+    for node in reading.graph.nodes:
+        if node.op not in ("Cast", "Div") or node.domain:
+            continue
+        x, result = node.inputs[0], node.outputs[0]
+        if result.dtype is None or is_float(result.dtype) or _is_exact(node):
+            continue
+        if result in reading.fixed:
+            if node.op == "Div" or x not in whole:
+                yield Finding(node, "does not round its result in Barracuda", fold())
+        elif node.op == "Div":
+            yield Finding(node, "divides integers, and Barracuda keeps the fraction")
+        elif result.dtype == np.bool_ and x.dtype != np.bool_:
+            tested = result.consumers and {n.op for n in result.consumers} <= LOGICAL_OPS
+            if not tested or result in reading.graph.outputs:
+                yield Finding(
+                    node, "does nothing, so its result is not 0 or 1", on(CastToComparison, node)
+                )
+        elif x not in whole:
+            yield Finding(node, "does nothing, so its result keeps the fraction")
+
+
+@trap("barracuda-broken-op")
+def broken_op(reading: Reading) -> Iterator[Finding]:
+    """The importer takes the op, and fails on it or computes something else."""
+    for node in reading.graph.nodes:
+        if not reading.target.accepts(node.op):
+            continue
+        match node.op:
+            case "Round" if reading.version != "3.0":
+                yield Finding(node, "does nothing in this version", on(Decompose, node))
+            case "Multinomial" if reading.legacy:
+                yield Finding(node, "ignores its logits", on(MultinomialToLookup, node))
+            case "ArgMax" | "ArgMin" if reading.version == "1.3":
+                yield Finding(node, "fails at import", on(Decompose, node))
+            case "TopK" if "k" in node.attrs:
+                yield Finding(node, "has `k` as an attribute, which fails at run time")
+            case "ScatterND":
+                yield Finding(node, "reads its indices wrongly", on(ScatterToSlices, node))
+            case "Range":
+                yield Finding(node, "fails at import", fold())
+            case "NonZero" if node.outputs[0] not in reading.fixed:
+                yield Finding(node, "gives one row where nothing is found, and no fixed rank")
+
+
+@trap(
+    "barracuda-recurrent-form",
+    errors=[r"Unsupported attribute (direction|activations|clip|input_forget|layout)"],
+)
+def recurrent_form(reading: Reading) -> Iterator[Finding]:
+    """Barracuda's LSTM runs forwards with the default gates. Before 3.0 it makes one step a call.
+
+    Those versions also delete the initial state, and keep a state of their own.
+    """
+    for node in reading.nodes("LSTM"):
+        attrs, states = node.attrs, [node.input(5), node.input(6)]
+        usual = attrs.get("activations", ["Sigmoid", "Tanh", "Tanh"]) == ["Sigmoid", "Tanh", "Tanh"]
+        extras = any(attrs.get(name) for name in ("clip", "input_forget", "layout"))
+        steps, batch = (*shape_of(node.inputs[0]), 0, 0)[:2]
+        directions = ("forward", "reverse") if steps == 1 else ("forward",)
+        if attrs.get("direction", "forward") not in directions or extras or not usual:
+            yield Finding(node, "has a direction or gates that Barracuda ignores")
+        elif node.input(4) or node.input(7):
+            yield Finding(node, "has sequence lengths or peepholes, which Barracuda ignores")
+        elif reading.version != "3.0":
+            if (
+                not all(state and state.producer for state in states)
+                or len(node.outputs) < 3
+                or not node.input(3)
+            ):
+                yield Finding(
+                    node, "needs a bias, three outputs, and a state that comes through nodes"
+                )
+            elif steps != 1 or batch != 1:
+                yield Finding(
+                    node, "has several steps or samples, and Barracuda keeps state for one"
+                )
+
+
+def _is_exact(node: Node) -> bool:
+    """Whether it is computed from known values, and has nothing to round."""
+    x, y, result = node.inputs[0].value, node.inputs[-1].value, node.outputs[0].value
+    if x is None or y is None or result is None:
+        return False
+    return np.array_equal(result * y if node.op == "Div" else result, x)
+
+
+def _whole_numbers(reading: Reading) -> set[Tensor]:
+    tensors = reading.graph.all_tensors()
+    whole = {t for t in tensors if t.dtype is not None and not is_float(t.dtype)}
+    for node in reading.graph.nodes:
+        if node.op in ("Ceil", "Floor", "Round", "Sign") or (
+            node.op in WHOLE_OPS and all(t in whole or _is_whole(t) for t in node.inputs if t.name)
+        ):
+            whole.update(node.outputs)
+    return whole
+
+
+def _is_whole(tensor: Tensor) -> bool:
+    return (tensor.size or 0) < 4096 and tensor.value is not None and not (tensor.value % 1).any()

@@ -1,0 +1,103 @@
+"""Faults that come of Barracuda's holding every tensor with its channels last."""
+
+from collections.abc import Iterator
+
+from surgery.core.graph import Constant, Node
+from surgery.transforms.barracuda.operands import BROADCASTING_OPS, AlignConstants
+from surgery.transforms.interface.select_outputs import DropUnusedInputs
+from surgery.transforms.interface.set_producer import SetProducer
+from surgery.validate.findings import Finding, Fix
+from surgery.validate.rules.barracuda.model.legacy import LegacyMemory
+from surgery.validate.rules.barracuda.model.modern import ModernMemory
+from surgery.validate.rules.barracuda.model.reading import Reading
+from surgery.validate.rules.barracuda.traps import on, trap
+
+SKIPPED_PERMS = ([0, 2, 3, 1], [0, 3, 1, 2], [0, 2, 1], [1, 0, 2])
+
+
+@trap(
+    "barracuda-element-order", errors=[r"NotImplementedException", r"Cannot reshape array of size"]
+)
+def element_order(reading: Reading) -> Iterator[Finding]:
+    """A node or an output gets its elements in another order than ONNX has them.
+
+    Barracuda moves axis 1 of every tensor to the end. Version 1.0 then skips Transposes, Squeezes
+    and Flattens, and reshapes that memory as it is. Later versions convert those ops, but drop any
+    that look like a change between NCHW and NHWC. The result is usually wrong without a warning.
+    """
+    for subject, fault in (LegacyMemory if reading.legacy else ModernMemory)(
+        reading
+    ).faults.items():
+        broadcasts = isinstance(subject, Node) and subject.op in BROADCASTING_OPS
+        if isinstance(subject, Node) and broadcasts and any(map(_is_stored_array, subject.inputs)):
+            yield Finding(subject, fault, on(AlignConstants, subject))
+        else:
+            yield Finding(subject, fault)
+
+
+@trap("barracuda-unsupported-rank", errors=[r"Only tensors of rank \d or less are supported"])
+def unsupported_rank(reading: Reading) -> Iterator[Finding]:
+    """A tensor has more axes than Barracuda holds: 4 on 1.0, and later 5 at an input, 6 inside."""
+    most_inside, most_at_input = (4, 4) if reading.legacy else (6, 5)
+    for tensor in reading.graph.all_tensors():
+        most = most_at_input if tensor in reading.graph.inputs else most_inside
+        skipped = reading.legacy and tensor.producer and tensor.producer.op == "Unsqueeze"
+        if (tensor.rank or 0) > most and not skipped:
+            error = f"Only tensors of rank 4 or less are supported, but got rank {tensor.rank}"
+            yield Finding(
+                tensor.producer or tensor,
+                f"has rank {tensor.rank}, and the limit is {most}",
+                importer_error=error if reading.legacy else "",
+            )
+
+
+@trap(
+    "barracuda-unsupported-transpose", errors=[r"only constant inputs for node of type Transpose"]
+)
+def unsupported_transpose(reading: Reading) -> Iterator[Finding]:
+    """1.0 takes four permutations alone, and no version knows the default one."""
+    for node in reading.nodes("Transpose"):
+        perm = node.attrs.get("perm")
+        if perm is None or (reading.legacy and list(perm) not in SKIPPED_PERMS):
+            yield Finding(node, f"has the permutation {perm or 'left out'}, which Barracuda lacks")
+
+
+@trap("barracuda-unlinked-branch", errors=[r"The given key .*was not present in the dictionary"])
+def unlinked_branch(reading: Reading) -> Iterator[Finding]:
+    """In a model with an NHWC section, 3.0 fails on a part that no path links to a Conv."""
+    for tensor in reading.graph.inputs:
+        if tensor in reading.sides.unreached:
+            unused = not tensor.consumers and tensor not in reading.graph.outputs
+            drop = Fix(DropUnusedInputs(), safety="interface", effect="unused inputs are gone")
+            yield Finding(
+                tensor,
+                "is linked to no Conv, so the importer has no layout for it",
+                drop if unused else None,
+                importer_error="The given key was not present in the dictionary",
+            )
+
+
+@trap(
+    "barracuda-legacy-importer",
+    errors=[r"Using legacy importer since legacy LSTM network was detected"],
+)
+def legacy_importer(reading: Reading) -> Iterator[Finding]:
+    """3.0 reads a tf2onnx model with `recurrent_in` and `recurrent_out` by its old importer.
+
+    The other rules describe the usual importer, so they cannot vouch for such a model.
+    """
+    graph = reading.graph
+    recurrent = any("recurrent_in" in t.name for t in graph.inputs) and any(
+        "recurrent_out" in t.name for t in graph.outputs
+    )
+    if recurrent and reading.sized.header.producer_name == "tf2onnx":
+        yield Finding(
+            None,
+            "the model's names and its producer, tf2onnx, make Barracuda use its old importer",
+            Fix(SetProducer(), safety="interface", effect="Unity keeps the :0 in names"),
+            severity="warning",
+        )
+
+
+def _is_stored_array(tensor: object) -> bool:
+    return isinstance(tensor, Constant) and tensor.size != 1

@@ -1,0 +1,14 @@
+version: 1
+extends: barracuda-1.0
+description: Unity Barracuda 1.3
+importer: com.unity.barracuda 1.3.0-preview
+add_ops: [
+  Acos, Acosh, ArgMax, ArgMin, Asin, Asinh, Atan, Atanh, ConstantOfShape, Cos, Cosh, LessOrEqual,
+  NonMaxSuppression, NonZero, Sin, Sinh, Softplus, Split, Tan, Tile, TopK, Where
+]
+rules:
+  barracuda-gemm-width: off
+  barracuda-repeated-constant: off
+  barracuda-reduce-axes:
+  barracuda-softmax-axis:
+  barracuda-wrong-fusion:
