@@ -32,8 +32,8 @@ class AlignConstants(NodeRewrite):
         return None if operands == list(node.inputs) else b.op(node.op, *operands)
 
 
-@transform("block_fusion")
-class BlockFusion(NodeRewrite):
+@transform("keep_layers_apart")
+class KeepLayersApart(NodeRewrite):
     """Put an Identity in front of a layer, so that Barracuda cannot merge it with the one before.
 
     Options:

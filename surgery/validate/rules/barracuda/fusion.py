@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from surgery.core.graph import Node, Tensor
-from surgery.transforms.barracuda.operands import BlockFusion
+from surgery.transforms.barracuda.operands import KeepLayersApart
 from surgery.validate.findings import Finding
 from surgery.validate.rules.barracuda.model.memory import shape_of
 from surgery.validate.rules.barracuda.model.reading import Reading
@@ -23,7 +23,7 @@ def wrong_fusion(reading: Reading) -> Iterator[Finding]:
         before = live[0].producer if len(set(live)) == 1 else None
         if before and _merges_wrongly(before, node, reading):
             message = f"is merged with {before} in front of it, which does not give the same result"
-            yield Finding(node, message, on(BlockFusion, node))
+            yield Finding(node, message, on(KeepLayersApart, node))
 
 
 def _merges_wrongly(first: Node, second: Node, reading: Reading) -> bool:
