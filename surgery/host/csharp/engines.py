@@ -1,0 +1,125 @@
+"""The thin C# classes that run a model in one of Unity's engines."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+from surgery.core.errors import SurgeryError
+from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.program import Program
+from surgery.host.csharp.names import CSharpNames
+from surgery.host.naming import describe_shape, quoted
+from surgery.host.printing import fill
+from surgery.host.values import kind_of
+
+Engine: TypeAlias = Literal[
+    "sentis", "sentis-2.1", "sentis-2.2", "sentis-2.4",
+    "barracuda", "barracuda-1.0", "barracuda-1.3", "barracuda-3.0",
+]  # fmt: skip
+
+ENGINE_OF_TARGET: dict[str, Engine] = {
+    "barracuda-1.0": "barracuda-1.0",
+    "barracuda-1.3": "barracuda-1.3",
+    "barracuda-3.0": "barracuda-3.0",
+    "sentis-2.1": "sentis-2.1",
+    "sentis-2.2": "sentis-2.2",
+    "sentis-2.4": "sentis-2.4",
+}
+TO_CHANNELS_LAST, TO_CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
+CHANNELS_FIRST_OPS = ("Conv", "ConvTranspose", "DepthToSpace", "SpaceToDepth")
+# 1.0 declares another shape than it reads for many inputs near a Transpose.
+SETTLE_INPUTS = [
+    "foreach (Port port in inputs)",
+    "    foreach (Model.Input input in model.inputs)",
+    "        if (input.name == port.Name) port.Settle(input.shape[input.shape.Length - 1]);",
+]
+
+
+def engine_for(lineage: Sequence[str]) -> Engine:
+    """The nearest engine among a target and those that it extends."""
+    return next((ENGINE_OF_TARGET[name] for name in lineage if name in ENGINE_OF_TARGET), "sentis")
+
+
+def driver_name(names: CSharpNames, engine: Engine) -> str:
+    return names.class_name + engine.partition("-")[0].capitalize()
+
+
+def driver(program: Program, names: CSharpNames, engine: Engine, model_file: str) -> str:
+    parts: dict[str, Any] = {
+        "model": quoted(model_file),
+        "name": names.class_name,
+        "driver": driver_name(names, engine),
+        "finish": ["Carry();"] * bool(program.state) + ["RunTail();"] * bool(program.tail),
+    }
+    if engine.startswith("barracuda"):
+        return _barracuda(program, names, engine, parts)
+    return fill(
+        "sentis.cs.in",
+        namespace="Unity.Sentis" if engine == "sentis-2.1" else "Unity.InferenceEngine",
+        feed=[f"Feed({quoted(t.name)}, {names.field(t)});" for t in program.graph.inputs],
+        read=[f"Read({quoted(t.name)}, {names.field(t)});" for t in program.graph.outputs],
+        **parts,
+    )
+
+
+def _barracuda(program: Program, names: CSharpNames, engine: Engine, parts: dict[str, Any]) -> str:
+    inputs, outputs = program.graph.inputs, program.graph.outputs
+    kept = _channels_last_already(program)
+    producer = program.header.producer_name
+    if engine in ("barracuda", "barracuda-3.0") and ("tf2onnx" in producer or "keras2onnx" in producer):
+        kept.update(outputs)
+
+    def find(tensor: Tensor) -> str:
+        sizes = (dim if isinstance(dim, int) else -1 for dim in _barracuda_shape(tensor, tensor in inputs))
+        moved = "false" if tensor in kept else "true"
+        return f"Find({', '.join([quoted(tensor.name), moved, *map(str, sizes)])}),"
+
+    def to_own(tensor: Tensor) -> str:
+        return "x => x" if kind_of(tensor.dtype) == "float" else "x => (int)Math.Round(x)"
+
+    return fill(
+        "barracuda.cs.in",
+        inputs=list(map(find, inputs)),
+        outputs=list(map(find, outputs)),
+        settle_inputs=[] if engine == "barracuda-1.0" else SETTLE_INPUTS,
+        feed=[f"Feed(inputs[{i}], {names.field(t)}, x => x);" for i, t in enumerate(inputs)],
+        read=[f"Read(outputs[{i}], {names.field(t)}, {to_own(t)});" for i, t in enumerate(outputs)],
+        **parts,
+    )
+
+
+def _barracuda_shape(tensor: Tensor, is_input: bool) -> Sequence[int | str]:
+    """An output's one free size follows from its length."""
+    shape = tensor.shape
+    if shape is None or (len(shape) > 4 if is_input else sum(isinstance(d, str) for d in shape) > 1):
+        raise SurgeryError(
+            f"the Barracuda driver cannot pass {quoted(tensor.name)} {describe_shape(shape)}",
+            "give inputs up to 4 axes, and leave at most one size of an output free (fix_shapes)",
+        )
+    return shape
+
+
+def _channels_last_already(program: Program) -> set[Tensor]:
+    """The tensors that a layout Transpose separates from the nearest Conv."""
+    seeds = (t for node in program.nodes(*CHANNELS_FIRST_OPS) for t in (node.inputs[0], node.outputs[0]))
+    waiting = deque((tensor, False) for tensor in seeds)
+    is_last: dict[Tensor, bool] = {}
+    while waiting:
+        tensor, last = waiting.popleft()
+        if tensor in is_last or isinstance(tensor, Constant):
+            continue
+        is_last[tensor] = last
+        for node in (*tensor.inputs, *tensor.consumers):
+            if sides := _sides(node):
+                waiting.extend(sides)
+            elif node.op != "Shape":
+                waiting.extendleft((other, last) for other in (*node.inputs, *node.outputs))
+    return {tensor for tensor, last in is_last.items() if last}
+
+
+def _sides(node: Node) -> list[tuple[Tensor, bool]]:
+    """The input and output of a layout Transpose, each with whether it is channels-last."""
+    order = list(node.attrs.get("perm", ()))
+    if order not in (TO_CHANNELS_LAST, TO_CHANNELS_FIRST):
+        return []
+    return [(node.inputs[0], order == TO_CHANNELS_FIRST), (node.outputs[0], order == TO_CHANNELS_LAST)]

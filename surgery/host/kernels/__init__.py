@@ -1,0 +1,67 @@
+"""The kernels: one ordinary source file per language, from which emitters copy what they use."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
+COMMENT = re.compile(r'//.*|#\s.*|""".*?"""|"[^"\n]*"')
+BEGIN, END = "begin kernels\n", "end kernels\n"
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    text: str  # with the comment above it and the blank lines below it
+
+
+class Library:
+    """The definitions between a file's two markers. `pattern` captures the name of each."""
+
+    def __init__(self, file: str, pattern: str) -> None:
+        source = Path(__file__).with_name(file).read_text(encoding="utf-8")
+        body = source.partition(BEGIN)[2].partition(END)[0].rpartition("\n")[0]
+        self.definitions = [
+            Definition(_captured(pattern, COMMENT.sub("", text)), text)
+            for text in _split(textwrap.dedent(body))
+        ]
+        self.names = {definition.name for definition in self.definitions}
+
+    def needed_by(self, code: str) -> str:
+        """The definitions that `code` mentions and those that they need, in the file's order."""
+        wanted, known = _mentions(code), -1
+        while len(wanted) > known:
+            known = len(wanted)
+            wanted = wanted.union(*(_mentions(d.text) for d in self.definitions if d.name in wanted))
+        text = ""
+        for definition in self.definitions:
+            if definition.name in wanted:
+                text += definition.text
+            elif definition.text.endswith("\n\n") and not text.endswith("\n\n"):
+                text += definition.text[len(definition.text.rstrip()) + 1 :]
+        return text.strip("\n")
+
+
+def _split(source: str) -> Iterator[str]:
+    """A definition starts at the left margin, and takes the comment above it along."""
+    text, has_code = "", False
+    for line in source.splitlines(keepends=True):
+        if has_code and line[0] not in " \n{})":
+            yield text
+            text, has_code = "", False
+        text += line
+        has_code = has_code or bool(COMMENT.sub("", line).strip())
+    yield text
+
+
+def _captured(pattern: str, code: str) -> str:
+    match = re.search(pattern, code.strip())
+    assert match, code
+    return next(filter(None, match.groups()))
+
+
+def _mentions(code: str) -> set[str]:
+    """The identifiers, leaving out members such as the `add` of `np.add`."""
+    return set(IDENTIFIER.findall(re.sub(r"\.\w+", "", COMMENT.sub("", code))))
