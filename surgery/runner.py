@@ -7,7 +7,7 @@ from pathlib import Path
 from surgery.core.bundle import write_bundle
 from surgery.core.changes import Chain, Change, Trace
 from surgery.core.document import plain_document
-from surgery.core.emitters import EMITTERS, Emission, Mismatch
+from surgery.core.emitters import EMITTERS, Emission, Mismatch, read_requests
 from surgery.core.errors import SurgeryError, located
 from surgery.core.load import load
 from surgery.core.manifest import SUFFIX, Manifest, describe_source
@@ -74,8 +74,7 @@ def apply_recipe(
     """
     target = load_target(recipe.target) if recipe.target else None
     settings = replace(settings, emit=tuple(dict.fromkeys((*recipe.emit, *settings.emit))))
-    for kind in settings.emit:
-        EMITTERS.find(kind)
+    read_requests(settings.emit)
     settings.progress(f"loading {source.name}")
     program = load(source)
     with located(source):
@@ -177,10 +176,11 @@ class _Job:
             comparison={name: asdict(error) for name, error in verdict.outputs.items()},
         )
         manifest.describe(program, bundle, Chain(changes))
-        kinds = tuple(self.settings.emit)
+        requests = read_requests(self.settings.emit)
+        kinds, options = tuple(requests), tuple(requests.values())
         lineage = (self.target.name, *self.target.ancestors) if self.target else ()
         emission = Emission(
-            program, bundle, kinds, target, verdict.cases, lineage, self.settings.tolerance
+            program, bundle, kinds, target, verdict.cases, lineage, self.settings.tolerance, options
         )
         for kind in kinds:
             self.settings.progress(f"emitting {kind}")

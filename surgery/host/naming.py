@@ -5,16 +5,11 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 
-import numpy as np
-
 from surgery.core.graph import Shape
 from surgery.core.symbols import is_named
-from surgery.host.plan import Plan
-from surgery.host.values import Function, Value
 
 LONGEST_NAME = 32
 LONGEST_TEXT = 200
-MOST_SPELT_VALUES = 4
 
 Style = Callable[[list[str]], str]
 
@@ -79,23 +74,3 @@ class Scope:
             name = self._style([*words, str(number)])
         self._taken |= family
         return name
-
-
-def name_values(plan: Plan, scope: Scope, known: dict[Value, str]) -> dict[Value, str]:
-    """An identifier for every value of the plan, beginning with those that are `known`."""
-    names = dict(known)
-    for value in (*plan.inputs.values(), *plan.outputs.values(), *plan.temporaries, *plan.constants):
-        if value not in names:
-            names[value] = scope.claim(_value_words(value))
-    return names
-
-
-def _value_words(value: Value) -> list[str]:
-    if value.data is not None and value.data.size <= MOST_SPELT_VALUES:
-        numbers = value.data.astype(np.float32 if value.kind == "float" else np.int64).flat
-        text = " ".join(str(number).removesuffix(".0").replace("-", " minus ") for number in numbers)
-        return words_of(f"{value.kind}{'s' * bool(value.data.ndim)} {text}")
-    if value.name:
-        return tensor_words(value.name.rpartition("/")[2])
-    function = next((a.name for a in value.arguments if isinstance(a, Function)), "")
-    return words_of(function or value.kernel or "table")

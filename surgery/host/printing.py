@@ -85,7 +85,7 @@ def indent(lines: Iterable[str], levels: int = 1) -> list[str]:
 def fill(template: str, **parts: object) -> str:
     """A file of `templates`, filled in.
 
-    A list is lines. They take the indentation of their placeholder, whose line goes if they are none.
+    A list is lines. They replace their placeholder's line, at its indentation.
     """
     text = (Path(__file__).with_name("templates") / template).read_text(encoding="utf-8")
     lines = []

@@ -99,7 +99,10 @@ def call(kernel: str, *arguments: Argument, kind: Kind | None = None) -> Value:
     kind = kind or next(a.kind for a in arguments if isinstance(a, Value))
     if all(value.data is not None for value in values_among(arguments)):
         # A failure is left for run time: it may lie in a branch that is never taken.
-        with np.errstate(all="ignore"), contextlib.suppress(ArithmeticError, IndexError, ValueError):
+        with (
+            np.errstate(all="ignore"),
+            contextlib.suppress(ArithmeticError, IndexError, ValueError),
+        ):
             result = evaluate(kernel, [a.data if isinstance(a, Value) else a for a in arguments])
             if np.size(result) <= MOST_FOLDED_VALUES:
                 return constant(result, kind)

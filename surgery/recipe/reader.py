@@ -15,7 +15,7 @@ from surgery.core.document import (
     plain_document,
     read_document,
 )
-from surgery.core.emitters import EMITTERS
+from surgery.core.emitters import read_requests
 from surgery.core.errors import SurgeryError, suggest
 from surgery.core.options import read_dataclass, read_value
 from surgery.core.steps import TRANSFORMS, Step
@@ -218,7 +218,7 @@ def _read_step(name: str, options: Item, where: str) -> Step:
 def _read_emitter(item: Item) -> str:
     name = read_value(str, item)
     try:
-        EMITTERS.find(name)
+        read_requests([name])
     except SurgeryError as error:
         raise error.at(item.where) from None
     return name

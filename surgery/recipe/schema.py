@@ -29,6 +29,7 @@ SCALARS: dict[Any, Schema] = {
 
 def recipe_schema(targets: Iterable[str]) -> Schema:
     steps = {"$ref": "#/definitions/steps"}
+    with_options = {"type": "string", "pattern": f"^({'|'.join(EMITTERS.all())}):"}
     properties: dict[str, Schema] = {
         "$schema": {"type": "string"},
         "version": {"description": "The recipe format.", "const": VERSION},
@@ -42,7 +43,10 @@ def recipe_schema(targets: Iterable[str]) -> Schema:
             "propertyNames": {"pattern": f"^{PART_NAME.pattern}$"},
             "additionalProperties": steps,
         },
-        "emit": {"description": "Further files to write.", **one_or_many(_choice(EMITTERS.all()))},
+        "emit": {
+            "description": "Further files to write.",
+            **one_or_many({"anyOf": [_choice(EMITTERS.all()), with_options]}),
+        },
     }
     return {
         "$schema": DIALECT,

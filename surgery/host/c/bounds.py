@@ -58,8 +58,12 @@ def either(a: Bound, b: Bound) -> Bound:
     """The result of a branch. If one side has fewer axes, it is taken to be the other squeezed."""
     longer, shorter = sorted((a.dims, b.dims), key=len, reverse=True)
     if len(shorter) < len(longer):
-        shorter = [Span(min(dim.low, 1), dim.high) for dim in longer] if a.size and b.size else longer
-    dims = [Span(min(x.low, y.low), max(x.high, y.high)) for x, y in zip(longer, shorter, strict=True)]
+        shorter = (
+            [Span(min(dim.low, 1), dim.high) for dim in longer] if a.size and b.size else longer
+        )
+    dims = [
+        Span(min(x.low, y.low), max(x.high, y.high)) for x, y in zip(longer, shorter, strict=True)
+    ]
     return Bound(dims, hull(a.entries, b.entries), max(a.size, b.size))
 
 
@@ -74,7 +78,9 @@ def _broadcast(*shapes: list[Span]) -> list[Span]:
 
 
 def _elementwise(function: Function, *operands: Bound) -> Bound:
-    entries = ranges.apply(function.name, *(x.entries for x in operands), whole=function.kind == "int")
+    entries = ranges.apply(
+        function.name, *(x.entries for x in operands), whole=function.kind == "int"
+    )
     large = [x for x in operands if x.size != 1]
     most = large[0].size if len(large) == 1 else math.inf
     return Bound(_broadcast(*(x.dims for x in operands)), entries, most)

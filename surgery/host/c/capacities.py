@@ -51,7 +51,10 @@ class Capacities:
         bound = RULES[call.kernel](*arguments)
         dims, shape = list(bound.dims), call.result.shape
         if shape is not None and len(shape) == len(dims):
-            dims = [Span(n, n) if isinstance(n, int) else dim for n, dim in zip(shape, dims, strict=True)]
+            dims = [
+                Span(n, n) if isinstance(n, int) else dim
+                for n, dim in zip(shape, dims, strict=True)
+            ]
         if call.kernel == "nonzero":
             dims[1] = self._capped(dims[1], "candidates", self._limits.candidates)
         elif call.kernel == "non_max_suppression":
@@ -92,7 +95,9 @@ def _settled(bound: Bound) -> Bound:
     shape = bound.exact_shape
     if shape is not None and bound.size <= MOST_TRACED_ENTRIES:
         with contextlib.suppress(ValueError):
-            return replace(bound, entries=Range(*(np.broadcast_to(e, shape) for e in bound.entries)))
+            return replace(
+                bound, entries=Range(*(np.broadcast_to(e, shape) for e in bound.entries))
+            )
     return replace(bound, entries=hull(bound.entries))
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class Range(NamedTuple):
 
 ANYTHING = Range.of(-math.inf, math.inf)
 # Each rises or falls steadily with each operand, so its extremes lie at the corners.
-MONOTONE = {
+MONOTONE: dict[str, Callable[..., Array]] = {
     "add": np.add,
     "divide": np.divide,
     "greater": np.greater,
@@ -58,9 +59,13 @@ def apply(function: str, *operands: Range, whole: bool) -> Range:
     a, b = operands[0], operands[-1]
     with np.errstate(all="ignore"), contextlib.suppress(ValueError):
         if function == "equal":
-            return Range.of((a.low == b.high) & (a.high == b.low), (a.low <= b.high) & (b.low <= a.high))
+            return Range.of(
+                (a.low == b.high) & (a.high == b.low), (a.low <= b.high) & (b.low <= a.high)
+            )
         if function in MONOTONE and not (function == "divide" and np.any(b.low * b.high <= 0)):
-            corners = np.array([MONOTONE[function](*c) for c in itertools.product(*operands)], float)
+            corners: Array = np.array(
+                [MONOTONE[function](*c) for c in itertools.product(*operands)], np.float64
+            )
             if function == "divide":  # a float32 quotient may round to the next whole number
                 corners = np.trunc(corners) if whole else corners.astype(np.float32)
             elif function == "multiply" and not whole:
@@ -81,5 +86,7 @@ def apply(function: str, *operands: Range, whole: bool) -> Range:
 def choose(condition: Range, a: Range, b: Range) -> Range:
     always, never = condition.low > 0, condition.high == 0
     either = np.minimum(a.low, b.low), np.maximum(a.high, b.high)
-    ends = (np.where(always, x, np.where(never, y, z)) for x, y, z in zip(a, b, either, strict=True))
+    ends = (
+        np.where(always, x, np.where(never, y, z)) for x, y, z in zip(a, b, either, strict=True)
+    )
     return Range.of(*ends)

@@ -9,15 +9,20 @@ from surgery.host.c.capacities import Limits, input_bound
 from surgery.host.c.names import RESERVED, CNames, c_type
 from surgery.host.c.workspace import CELL_BYTES, plan_workspace
 from surgery.host.kernels import Library
-from surgery.host.naming import Scope, describe_shape, name_values, quoted, snake
+from surgery.host.naming import Scope, describe_shape, quoted, snake
 from surgery.host.plan import Call, Plan
 from surgery.host.printing import Printer, fill
 from surgery.host.values import Function, Value
+from surgery.host.variables import name_values
 
 CELL_TYPES = {"float": "float", "int": "int32_t"}
 SORTING_KERNELS = ("non_max_suppression", "top_k")
 LOCAL_NAMES = ("entry", "failure", "inputs", "outputs", "run", "scratch", "work")
 DEFINED_NAME = r"^#define (\w+)|^\w+_FUNCTION\((\w+)|(?s:^typedef .*\} (\w+);)|(\w+)\("
+
+
+def kernel_library() -> Library:
+    return Library("kernels.c", DEFINED_NAME)
 
 
 class CPrinter(Printer):
@@ -50,13 +55,17 @@ class CPrinter(Printer):
 
 
 class CTail:
-    def __init__(self, program: Program, plan: Plan, names: CNames, batch: int, limits: Limits) -> None:
+    def __init__(
+        self, program: Program, plan: Plan, names: CNames, batch: int, limits: Limits
+    ) -> None:
         assert program.tail
         self.plan, self.names = plan, names
         self.inputs = {plan.inputs[tensor.name]: tensor for tensor in program.tail.graph.inputs}
         self.outputs = {plan.outputs[tensor.name]: tensor for tensor in program.tail.graph.outputs}
         largest = _largest_shapes(program, batch)
-        bounds = {v: input_bound(largest[t.name], v, t.dtype == "bool") for v, t in self.inputs.items()}
+        bounds = {
+            v: input_bound(largest[t.name], v, t.dtype == "bool") for v, t in self.inputs.items()
+        }
         converted = [v for v, t in self.inputs.items() if c_type(t.dtype) != CELL_TYPES[v.kind]]
         self.workspace = plan_workspace(plan, bounds, converted, limits)
         self.capacities = self.workspace.capacities
@@ -110,17 +119,20 @@ class CTail:
         ]
 
     def source(self) -> str:
-        library = Library("kernels.c", DEFINED_NAME)
+        library = kernel_library()
         scope = Scope(snake, [*RESERVED, *LOCAL_NAMES, *library.names])
         printer = CPrinter(name_values(self.plan, scope, {}))
         inputs = [value for value in self.inputs if value in self.plan.reads]
         written = [*self.outputs, *self.plan.temporaries]
-        scratch = [self._declare("scratch", self.workspace.scratch)] if self.workspace.scratch else []
+        scratch = (
+            [self._declare("scratch", self.workspace.scratch)] if self.workspace.scratch else []
+        )
         function = fill(
             "tail.c.in",
             name=self.names.prefix,
             constants=[*map(printer.constant, self.plan.constants), ""] * bool(self.plan.constants),
-            buffers=[self._declare(printer.names[value], value) for value in inputs + written] + scratch,
+            buffers=[self._declare(printer.names[value], value) for value in inputs + written]
+            + scratch,
             inputs=[line for value in inputs for line in self._take(printer.names[value], value)],
             body=printer.block(self.plan.body),
             shapes=[
@@ -163,9 +175,8 @@ class CTail:
         field = f"inputs->{self.names.field(tensor.name)}"
         if tensor.static_shape is None:
             declared = ", ".join(str(d) if isinstance(d, int) else "-1" for d in tensor.shape or ())
-            lines.append(
-                f"TRY(take_shape(&{name}, {tensor.rank}, {field}_shape, (const int32_t[]){{{declared}}}));"
-            )
+            shapes = f"{tensor.rank}, {field}_shape, (const int32_t[]){{{declared}}}"
+            lines.append(f"TRY(take_shape(&{name}, {shapes}));")
         if value in self.workspace.offsets:
             lines.append(f"CONVERT_{value.kind.upper()}S({name}, {field});")
         return lines

@@ -28,7 +28,9 @@ class Workspace:
         for value in sorted(self.sizes, key=self.sizes.__getitem__, reverse=True):
             self.offsets[value] = self._first_gap(value)
         self.cells = max([1, *(at + self.sizes[value] for value, at in self.offsets.items())])
-        self.total_bytes = CELL_BYTES * (self.cells + sum(map(capacities.of, plan.outputs.values())))
+        self.total_bytes = CELL_BYTES * (
+            self.cells + sum(map(capacities.of, plan.outputs.values()))
+        )
 
     def _trace(self, plan: Plan) -> None:
         """Find when each buffer is first written and last read, through any view of it."""
@@ -61,7 +63,9 @@ class Workspace:
 
     def _first_gap(self, value: Value) -> int:
         first, last = self._lives[value]
-        rivals = [v for v in self.offsets if self._lives[v][0] <= last and first <= self._lives[v][1]]
+        rivals = [
+            v for v in self.offsets if self._lives[v][0] <= last and first <= self._lives[v][1]
+        ]
         offset = 0
         for rival in sorted(rivals, key=self.offsets.__getitem__):
             if offset + self.sizes[value] <= self.offsets[rival]:

@@ -5,11 +5,19 @@ from collections.abc import Iterable
 from surgery.core.graph import Tensor
 from surgery.core.program import Program
 from surgery.host.csharp.names import KEYWORDS, CSharpNames
-from surgery.host.naming import Scope, camel, describe_shape, name_values, pascal, quoted, tensor_words
+from surgery.host.naming import (
+    Scope,
+    camel,
+    describe_shape,
+    pascal,
+    quoted,
+    tensor_words,
+)
 from surgery.host.plan import Call, Plan
 from surgery.host.printing import Printer, fill
 from surgery.host.state import State, state_of, with_batch
 from surgery.host.values import Function, Value, constant, kind_of
+from surgery.host.variables import name_values
 
 
 class CSharpPrinter(Printer):
@@ -69,9 +77,10 @@ def _ports(title: str, tensors: Iterable[Tensor], names: CSharpNames, *, filled:
     for tensor in tensors:
         holder = f"Values<{kind_of(tensor.dtype)}>"
         shape = with_batch(tensor.shape, int(filled)) if tensor.shape is not None else (0,)
+        sizes = ", ".join(map(str, shape))
         lines[tensor.name] = (
             f"// {quoted(tensor.name)} {describe_shape(tensor.shape)}\n"
-            f"public readonly {holder} {names.field(tensor)} = new {holder}({', '.join(map(str, shape))});"
+            f"public readonly {holder} {names.field(tensor)} = new {holder}({sizes});"
         )
     return "\n".join([f"// {title}", "", *lines.values()]) if lines else ""
 

@@ -66,11 +66,16 @@ def _barracuda(program: Program, names: CSharpNames, engine: Engine, parts: dict
     inputs, outputs = program.graph.inputs, program.graph.outputs
     kept = _channels_last_already(program)
     producer = program.header.producer_name
-    if engine in ("barracuda", "barracuda-3.0") and ("tf2onnx" in producer or "keras2onnx" in producer):
+    if engine in ("barracuda", "barracuda-3.0") and (
+        "tf2onnx" in producer or "keras2onnx" in producer
+    ):
         kept.update(outputs)
 
     def find(tensor: Tensor) -> str:
-        sizes = (dim if isinstance(dim, int) else -1 for dim in _barracuda_shape(tensor, tensor in inputs))
+        sizes = (
+            dim if isinstance(dim, int) else -1
+            for dim in _barracuda_shape(tensor, tensor in inputs)
+        )
         moved = "false" if tensor in kept else "true"
         return f"Find({', '.join([quoted(tensor.name), moved, *map(str, sizes)])}),"
 
@@ -91,7 +96,9 @@ def _barracuda(program: Program, names: CSharpNames, engine: Engine, parts: dict
 def _barracuda_shape(tensor: Tensor, is_input: bool) -> Sequence[int | str]:
     """An output's one free size follows from its length."""
     shape = tensor.shape
-    if shape is None or (len(shape) > 4 if is_input else sum(isinstance(d, str) for d in shape) > 1):
+    if shape is None or (
+        len(shape) > 4 if is_input else sum(isinstance(d, str) for d in shape) > 1
+    ):
         raise SurgeryError(
             f"the Barracuda driver cannot pass {quoted(tensor.name)} {describe_shape(shape)}",
             "give inputs up to 4 axes, and leave at most one size of an output free (fix_shapes)",
@@ -101,7 +108,9 @@ def _barracuda_shape(tensor: Tensor, is_input: bool) -> Sequence[int | str]:
 
 def _channels_last_already(program: Program) -> set[Tensor]:
     """The tensors that a layout Transpose separates from the nearest Conv."""
-    seeds = (t for node in program.nodes(*CHANNELS_FIRST_OPS) for t in (node.inputs[0], node.outputs[0]))
+    seeds = (
+        t for node in program.nodes(*CHANNELS_FIRST_OPS) for t in (node.inputs[0], node.outputs[0])
+    )
     waiting = deque((tensor, False) for tensor in seeds)
     is_last: dict[Tensor, bool] = {}
     while waiting:
@@ -122,4 +131,7 @@ def _sides(node: Node) -> list[tuple[Tensor, bool]]:
     order = list(node.attrs.get("perm", ()))
     if order not in (TO_CHANNELS_LAST, TO_CHANNELS_FIRST):
         return []
-    return [(node.inputs[0], order == TO_CHANNELS_FIRST), (node.outputs[0], order == TO_CHANNELS_LAST)]
+    return [
+        (node.inputs[0], order == TO_CHANNELS_FIRST),
+        (node.outputs[0], order == TO_CHANNELS_LAST),
+    ]

@@ -6,19 +6,20 @@ from surgery.host.kernels import Library
 from surgery.host.naming import Scope, pascal, tensor_words, words_of
 
 KEYWORDS = """
-    abstract as async await base bool break byte case catch char checked class const continue decimal
-    default delegate do double else enum event explicit extern false finally fixed float for foreach
-    goto if implicit in int interface internal is lock long nameof namespace new null object operator
-    out override params private protected public readonly ref return sbyte sealed short sizeof
-    stackalloc static string struct switch this throw true try typeof uint ulong unchecked unsafe
-    ushort using var virtual void volatile while
+    abstract as async await base bool break byte case catch char checked class const continue
+    decimal default delegate do double else enum event explicit extern false finally fixed float
+    for foreach goto if implicit in int interface internal is lock long nameof namespace new null
+    object operator out override params private protected public readonly ref return sbyte sealed
+    short sizeof stackalloc static string struct switch this throw true try typeof uint ulong
+    unchecked unsafe ushort using var virtual void volatile while
 """.split()  # noqa: SIM905
 # Members of our classes, and the types that they and a Unity script mention.
 RESERVED = """
     Array BackendType Buffer Carry Convert Debug Dictionary Dispose Download Equals Exception Feed
-    Finalize Find Func GetHashCode GetType Input IsChannelsLast Math MemberwiseClone Model ModelAsset
-    ModelLoader Object Read ReferenceEquals Reset Run RunTail String System Tensor TensorShape
-    ToString Type Unity UnityEngine Worker WorkerFactory
+    Finalize Find Func GetHashCode GetType Input IsChannelsLast Math MemberwiseClone Model
+    ModelAsset ModelLoader Object Read
+    Place Port ReferenceEquals Reset Run RunTail String System Tensor
+    TensorShape ToString Type Unity UnityEngine Worker WorkerFactory
 """.split()  # noqa: SIM905
 DEFINED_NAME = r"^(?:\w+ )*(?:class|struct) (\w+)|(\w+)(?:<[\w, ]+>)?(?:\(| =)"
 

@@ -34,7 +34,9 @@ class Library:
         wanted, known = _mentions(code), -1
         while len(wanted) > known:
             known = len(wanted)
-            wanted = wanted.union(*(_mentions(d.text) for d in self.definitions if d.name in wanted))
+            wanted = wanted.union(
+                *(_mentions(d.text) for d in self.definitions if d.name in wanted)
+            )
         text = ""
         for definition in self.definitions:
             if definition.name in wanted:
@@ -64,4 +66,4 @@ def _captured(pattern: str, code: str) -> str:
 
 def _mentions(code: str) -> set[str]:
     """The identifiers, leaving out members such as the `add` of `np.add`."""
-    return set(IDENTIFIER.findall(re.sub(r"\.\w+", "", COMMENT.sub("", code))))
+    return set(IDENTIFIER.findall(re.sub(r"(\.|->)\w+", "", COMMENT.sub("", code))))

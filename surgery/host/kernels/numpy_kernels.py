@@ -7,7 +7,6 @@ import numpy as np
 
 # begin kernels
 Array = Any
-
 add = np.add
 subtract = np.subtract
 multiply = np.multiply

@@ -24,10 +24,9 @@ HELP = (
     "cut the model after that node with split_tail's `at`, "
     "or leave out --emit and run the tail's ONNX file"
 )
+COMPARING_OPS = ("Clip", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min")
 # A constant beyond 32 bits means "no limit" to these ops, and would be misread by any other.
-SATURATING_OPS = frozenset(
-    "Clip Concat Greater GreaterOrEqual Less LessOrEqual Max Min NonMaxSuppression Slice Where".split()
-)
+SATURATING_OPS = (*COMPARING_OPS, "Concat", "NonMaxSuppression", "Slice", "Where")
 
 
 def lower(tail: Program) -> Plan:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +63,7 @@ def _elu(x: Value, alpha: float) -> Value:
     return where(binary("less", x, 0), (unary("exponential", x) - 1) * alpha, x)
 
 
-FORMULAS: dict[str, Callable[..., Value]] = {
+FORMULAS: dict[str, Any] = {
     "Abs": absolute,
     "Elu": lambda x, alpha=1.0: _elu(x, alpha),
     "HardSigmoid": lambda x, alpha=0.2, beta=0.5: clip(x * alpha + beta, 0, 1),

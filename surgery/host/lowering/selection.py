@@ -55,7 +55,9 @@ def _nonzero(op: Op) -> Value:
 def _compress(op: Op) -> Value:
     x, condition = op.inputs
     x = x if "axis" in op.attrs else reshape(x, [-1])
-    return call("gather", x, call("squeeze", call("nonzero", condition), 0), op.attrs.get("axis", 0))
+    return call(
+        "gather", x, call("squeeze", call("nonzero", condition), 0), op.attrs.get("axis", 0)
+    )
 
 
 @lowers("OneHot")

@@ -4,10 +4,11 @@ import builtins
 import keyword
 
 from surgery.host.kernels import Library
-from surgery.host.naming import Scope, name_values, snake
+from surgery.host.naming import Scope, snake
 from surgery.host.plan import Call, Plan
 from surgery.host.printing import Printer, fill
 from surgery.host.values import Function, Value
+from surgery.host.variables import name_values
 
 MOST_INLINE_VALUES = 8
 MODULE_NAMES = ("inputs", "math", "np", "onnxruntime", "tail")
