@@ -1,5 +1,6 @@
 """Hands a model to onnx2tf in the form that it is least likely to misread."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -59,13 +60,15 @@ def _run_onnx2tf(source: Path, inputs: list[str]) -> None:
     import onnx2tf
 
     try:
-        onnx2tf.convert(
-            input_onnx_file_path=str(source),
-            output_folder_path=str(source.parent),
-            not_use_onnxsim=True,
-            not_use_opname_auto_generate=True,
-            keep_shape_absolutely_input_names=inputs,
-            verbosity="error",
-        )
+        # It loads its schema anew, for half a second, for each spelling of the output folder.
+        with contextlib.chdir(source.parent):
+            onnx2tf.convert(
+                input_onnx_file_path=source.name,
+                output_folder_path=".",
+                not_use_onnxsim=True,
+                not_use_opname_auto_generate=True,
+                keep_shape_absolutely_input_names=inputs,
+                verbosity="error",
+            )
     except SystemExit as stop:
         raise RuntimeError(f"it stopped with status {stop.code}") from None

@@ -9,9 +9,9 @@ from surgery.transforms.lower.slice_to_gather import SliceToGather
 from surgery.transforms.recurrent.repeated import repeated_value
 from surgery.validate.findings import Finding
 from surgery.validate.remedies import first_of, fold
-from surgery.validate.removal import remove_node, unroll
+from surgery.validate.removal import unroll
 from surgery.validate.rule import rule
-from surgery.validate.rules.tflite.remedies import avoid, decompose
+from surgery.validate.rules.tflite.remedies import avoid
 from surgery.validate.target import Target
 
 FUSED_CLIPS = {(-1.0, 1.0): "RELU_N1_TO_1", (0.0, 1.0): "RELU_0_TO_1"}
@@ -120,7 +120,7 @@ def dropped_clip(program: Program, target: Target) -> Iterator[Finding]:
     for node in program.nodes("Clip"):
         before, readers = node.inputs[0].producer, node.outputs[0].consumers
         if _bounds(node) == (0, 6) and before and _scales(before) and any(map(_scales, readers)):
-            yield Finding(node, "would be dropped", decompose(node, program, target))
+            yield Finding(node, "would be dropped", avoid(node, program, target))
 
 
 @rule("missing-clip-kernel", errors=[r"RELU_N1_TO_1", r"RELU_0_TO_1"])
@@ -131,7 +131,7 @@ def missing_clip_kernel(program: Program, target: Target) -> Iterator[Finding]:
             yield Finding(
                 node,
                 f"becomes {kernel}, which has no kernel",
-                first_of(decompose(node, program, target), remove_node(node, program, target)),
+                avoid(node, program, target),
                 importer_error=f"Didn't find op for builtin opcode '{kernel}'",
             )
 

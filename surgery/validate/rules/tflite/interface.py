@@ -10,6 +10,7 @@ from surgery.transforms.recurrent.wire_state import WireState
 from surgery.validate.findings import Finding, Fix, Phase
 from surgery.validate.remedies import first_of, fold
 from surgery.validate.rule import rule
+from surgery.validate.rules.tflite.types import PORT_TYPES
 from surgery.validate.target import Target
 
 NOISE_EFFECT = "the caller fills a new input with fresh noise for each draw"
@@ -33,6 +34,9 @@ def unwired_state(program: Program, target: Target) -> Iterator[Finding]:
     `fix` declares the pair as state, so that the manifest lists it and generated code carries it.
     """
     for taker, giver in find_state_pairs(program).items():
+        tensor = program.find_input(taker)
+        if str(tensor.dtype) not in PORT_TYPES:
+            continue  # another rule changes that first
         effect = f"generated code feeds {giver} to {taker}"
         fix = Fix(WireState({taker: giver}), safety="interface", phase=Phase.PIN, effect=effect)
-        yield Finding(program.find_input(taker), f'is state, fed from "{giver}"', fix)
+        yield Finding(tensor, f'is state, fed from "{giver}"', fix)

@@ -11,12 +11,14 @@ from surgery.core.weights import is_float
 from surgery.transforms.interface.change_dtype import ChangeDtype, TypeName
 from surgery.transforms.interface.set_precision import SetPrecision
 from surgery.transforms.tflite.compute_as import COMPARISONS, RESHAPING, ComputeAs, data_inputs
+from surgery.transforms.tflite.narrow_cut import NarrowCut
 from surgery.validate.findings import Finding, Fix, Phase
 from surgery.validate.remedies import first_of, fold
 from surgery.validate.rule import rule
 from surgery.validate.rules.tflite.remedies import avoid
 from surgery.validate.target import Target
 
+PORT_TYPES = ("bool", "float32", "int32")
 MOVING = (*RESHAPING, "Cast", "Concat", "Slice")
 # What has a kernel for a type other than float32.
 KERNELS = {
@@ -27,7 +29,7 @@ KERNELS = {
 
 @rule("port-type")
 def port_type(
-    program: Program, target: Target, *, allowed: tuple[str, ...] = ("bool", "float32", "int32")
+    program: Program, target: Target, *, allowed: tuple[str, ...] = PORT_TYPES
 ) -> Iterator[Finding]:
     """An input or an output has a type, such as int64, that the kernels do not take."""
     ports = {*program.graph.inputs, *program.graph.outputs}
@@ -40,6 +42,9 @@ def port_type(
             fix = Fix(step, safety="interface", effect=effect)
             numeric = tensor.dtype.kind != "O"
             yield Finding(tensor, f"is {tensor.dtype}", fix if numeric else None)
+    for tensor in program.graph.outputs:
+        if tensor.name in program.internal_outputs and tensor.dtype == np.int64:
+            yield Finding(tensor, "goes to the tail as int64", NarrowCut())
 
 
 @rule("half-precision")
