@@ -6,6 +6,7 @@ with one.
 """
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,11 +15,14 @@ from surgery.core.graph import Tensor
 from surgery.transforms.recurrent.activations import Activation, read_activations
 from surgery.transforms.recurrent.layers import GATE_COUNTS, PEEPHOLES_INPUT, Layer
 
+# The gates of each packed tensor and direction, for nodes that share their weights.
+Gates: TypeAlias = dict[tuple[Tensor, int], list[Tensor]]
+
 
 class Cell:
     """One direction of a layer. Its weights are cut into gates once, and every step shares them."""
 
-    def __init__(self, layer: Layer, direction: int, b: Builder) -> None:
+    def __init__(self, layer: Layer, direction: int, gates: Gates, b: Builder) -> None:
         self._node = node = layer.node
         self._b = b
         self._activations = read_activations(node, direction)
@@ -27,12 +31,12 @@ class Cell:
         def cut(index: int, parts: int) -> list[Tensor]:
             if (packed := node.input(index)) is None:
                 return []
-            own = b.squeeze(b.slice(packed, 0, direction, direction + 1), [0])
-            return [b.slice(own, 0, part * size, (part + 1) * size) for part in range(parts)]
+            if (key := (packed, direction)) not in gates:
+                own = b.squeeze(b.slice(packed, 0, direction, direction + 1), [0])
+                gates[key] = [b.slice(own, 0, i * size, (i + 1) * size) for i in range(parts)]
+            return gates[key]
 
-        biases = cut(3, 2 * count) or [
-            b.constant(np.zeros(size), node.inputs[1].dtype, "bias") for _ in range(2 * count)
-        ]
+        biases = cut(3, 2 * count) or [b.constant(np.zeros(size), node.inputs[1].dtype)] * 2 * count
         self._input_weights = list(zip(cut(1, count), biases[:count], strict=True))
         self._state_weights = list(zip(cut(2, count), biases[count:], strict=True))
         self._peepholes = cut(PEEPHOLES_INPUT, 3)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from surgery.core.graph import Graph, Node, Tensor, Variable
+from surgery.core.graph import Dim, Graph, Node, Tensor, Variable
 from surgery.core.traversal import upstream
 from surgery.transforms.recurrent.layers import FIRST_STATE_INPUT, LAYER_OPS, Layer, is_recurrent
 
@@ -15,6 +15,10 @@ MEASURING_OPS = frozenset({"Shape", "Size"})
 class Axis(NamedTuple):
     tensor: Tensor
     position: int
+
+    @property
+    def size(self) -> Dim | None:
+        return self.tensor.shape[self.position] if self.tensor.shape else None
 
 
 @dataclass(frozen=True)

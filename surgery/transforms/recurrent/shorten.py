@@ -9,7 +9,7 @@ from surgery.transforms.recurrent.layers import LAYER_OPS, LENGTHS_INPUT
 from surgery.transforms.recurrent.loops import set_trip_count
 from surgery.transforms.recurrent.recurrences import Axis, Recurrence
 from surgery.transforms.recurrent.survey import Survey
-from surgery.transforms.recurrent.timeline import size_of, slice_entry
+from surgery.transforms.recurrent.timeline import slice_entry
 
 SHAPE_OPERANDS = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Resize": 3, "Tile": 1}
 
@@ -22,7 +22,7 @@ def shorten(program: Program, found: Survey, recurrences: list[Recurrence], step
         if node.inputs and (axis := timeline.axes.get(node.inputs[0])):
             _shorten_picks(node, axis, steps, timeline.picks_last_step(node), b)
         made = timeline.axes.get(node.outputs[0])
-        if made and isinstance(size := size_of(made), int):
+        if made and isinstance(size := made.size, int):
             _resize(node, made.position, size, size * steps // found.length, b)
     for recurrence in recurrences:
         _run_to_the_end(recurrence.node, steps, program)
@@ -51,7 +51,7 @@ def shorten(program: Program, found: Survey, recurrences: list[Recurrence], step
 
 
 def _input_size(axis: Axis, found: Survey, steps: int) -> Dim | None:
-    if isinstance(size := size_of(axis), int):
+    if isinstance(size := axis.size, int):
         return size * steps // found.length
     batch = next(shape for tensor, shape in found.shapes.items() if tensor is axis.tensor)
     rows = (batch or ())[axis.position]

@@ -55,13 +55,17 @@ class StepRecurrent:
         wired, copied = wire(program, find_state_pairs(program))
         program.tidy()
         recurrences = _recurrences_to_step(program)
-        lengths = {length_of(recurrence.node, program) for recurrence in recurrences}
-        is_cell_already = lengths <= {self.steps} and not hidden_slots(program, recurrences)
+        lengths = {length_of(recurrence.node, program) for recurrence in recurrences} or {1}
+        is_cell_already = lengths == {self.steps} and not hidden_slots(program, recurrences)
         change = wired if is_cell_already else self._stream(program, recurrences)
         program.tidy()
         return Chain([change, copied])
 
     def _stream(self, program: Program, recurrences: list[Recurrence]) -> Change:
+        if program.tail:
+            raise SurgeryError("the model is already split", "put this step before split_tail")
+        if not recurrences:
+            raise SurgeryError("the model is a cell with no time axis", "leave steps at 1")
         found, slots = survey(program, recurrences), hidden_slots(program, recurrences)
         if found.fixed and found.length % self.steps:
             raise SurgeryError(

@@ -12,7 +12,7 @@ from surgery.transforms.recurrent.lengths import length_of
 from surgery.transforms.recurrent.loops import set_trip_count
 from surgery.transforms.recurrent.recurrences import Recurrence, value_sources
 from surgery.transforms.recurrent.repeated import repeated_value
-from surgery.transforms.recurrent.timeline import Packing, Timeline, cannot_stream, size_of
+from surgery.transforms.recurrent.timeline import Packing, Timeline, cannot_stream
 
 TRIAL_LENGTH = 101  # unlike the sizes that models have
 
@@ -62,7 +62,7 @@ def _counts(program: Program, recurrences: list[Recurrence]) -> list[Variable]:
         node = recurrence.node
         if node.op != "Scan":
             deciders += filter(None, [node.input(LENGTHS_INPUT if node.op in LAYER_OPS else 0)])
-        free = [axis.tensor for axis in recurrence.sequences if not isinstance(size_of(axis), int)]
+        free = [axis.tensor for axis in recurrence.sequences if not isinstance(axis.size, int)]
         deciders += [n.inputs[1] for n in upstream(free)[0] if n.op == "Reshape"]
     sources = value_sources(deciders)
     return [
@@ -86,14 +86,14 @@ def _free_rows(program: Program) -> None:
 def _baked_length(timeline: Timeline) -> int | None:
     """PyTorch's dynamo exporter can declare a free length, and yet reshape to the example's."""
     reshaped = [node.outputs[0] for node in timeline.nodes if node.op == "Reshape"]
-    sizes = [size_of(timeline.axes[tensor]) for tensor in reshaped if tensor in timeline.axes]
+    sizes = [timeline.axes[tensor].size for tensor in reshaped if tensor in timeline.axes]
     return min((size for size in sizes if isinstance(size, int)), default=None)
 
 
 def _set_length(program: Program, timeline: Timeline, length: int) -> None:
     axes = [timeline.axes[tensor] for tensor in program.graph.inputs if tensor in timeline.axes]
     alone = [a for a in axes if timeline.packing[a] is Packing.ALONE or (a.tensor.rank or 0) > 2]
-    symbols = {size for axis in alone if isinstance(size := size_of(axis), str)}
+    symbols = {size for axis in alone if isinstance(size := axis.size, str)}
     for tensor in program.graph.inputs:
         if tensor.shape is not None:
             tensor.shape = tuple(length if dim in symbols else dim for dim in tensor.shape)

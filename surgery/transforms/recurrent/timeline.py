@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from enum import Enum
 
 from surgery.core.errors import SurgeryError
-from surgery.core.graph import Constant, Dim, Node, Tensor
+from surgery.core.graph import Constant, Node, Tensor
 from surgery.core.program import Program
 from surgery.core.shapes.values import slice_bounds
 from surgery.transforms.recurrent.axes import ELEMENTWISE, MATRIX_PRODUCTS, WINDOWED, shared_axes
@@ -45,7 +45,7 @@ class Timeline:
             if node.op not in MEASURING_OPS and live.intersection(node.outputs)
         ]
         seeds = [axis for r in recurrences for axis in (*r.sequences, *r.results)]
-        self.length = size_of(seeds[0])
+        self.length = seeds[0].size
         self._groups = {n: list(self._links(n)) for n in self.nodes if n not in self._recurrences}
         self.packing = self._spread(seeds)
         self.axes = {axis.tensor: axis for axis in self.packing}
@@ -73,7 +73,7 @@ class Timeline:
             return False
         if self.length == 1 and node.op in ("Squeeze", *MERGING_OPS):
             return True
-        if size_of(axis) != self.length:
+        if axis.size != self.length:
             return False
         if node.op == "Gather" and (index := node.inputs[1].value) is not None:
             return index.ravel().tolist() in ([-1], [self.length - 1])
@@ -91,7 +91,7 @@ class Timeline:
             raise cannot_stream(node, "starts from the end of another sequence")
         if any(tensor in self.axes for tensor in recurrence.others) and self.length != 1:
             raise cannot_stream(node, "reads the whole sequence at each step")
-        if any(size_of(axis) != self.length for axis in recurrence.sequences):
+        if any(axis.size != self.length for axis in recurrence.sequences):
             raise cannot_stream(node, "runs over another sequence than the first layer does")
 
     def _obstacle(self, node: Node, timed: list[Axis]) -> str:
@@ -123,7 +123,7 @@ class Timeline:
         for group in shared_axes(node, self._program.opset):
             if self.length == 1:  # sizes cannot tell what broadcasts
                 yield [axis for axis in group if axis.tensor.value is None]
-            elif len(linked := [axis for axis in group if size_of(axis) != 1]) > 1:
+            elif len(linked := [axis for axis in group if axis.size != 1]) > 1:
                 yield linked
 
     def _spread(self, seeds: Sequence[Axis]) -> dict[Axis, Packing]:
@@ -152,7 +152,7 @@ class Timeline:
         product, old, new = self._program.inference.symbols.product, axis.tensor.shape, other.shape
         if old is None or new is None:
             return {}
-        places = [i for i in reversed(range(len(new))) if new[i] != 1 or size_of(axis) == 1]
+        places = [i for i in reversed(range(len(new))) if new[i] != 1 or axis.size == 1]
         after = [i for i in places if product(new[i + 1 :]) == product(old[axis.position + 1 :])]
         before = [i for i in places if product(new[:i]) == product(old[: axis.position])]
         options = [(i, packing) for i in after if i in before]
@@ -169,10 +169,6 @@ class Timeline:
             ):
                 return {Axis(other, place): packed}
         return {}
-
-
-def size_of(axis: Axis) -> Dim | None:
-    return axis.tensor.shape[axis.position] if axis.tensor.shape else None
 
 
 def slice_entry(node: Node, axis: Axis) -> int | None:

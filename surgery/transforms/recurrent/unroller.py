@@ -1,6 +1,5 @@
 """One pass in order, so that what each unrolled node reveals of shapes serves the next."""
 
-import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from surgery.core.builder import Builder
@@ -10,9 +9,17 @@ from surgery.core.program import Program
 from surgery.core.randomness import copy_name, holds_random
 from surgery.core.shapes.control_flow import chosen_branch
 from surgery.transforms.optimise.evaluation import evaluate
+from surgery.transforms.recurrent.cell import Gates
 from surgery.transforms.recurrent.layers import LAYER_OPS, Layer
-from surgery.transforms.recurrent.lengths import MOST_NODES, known_length, least_nodes, too_long
-from surgery.transforms.recurrent.loops import unroll_loop, unroll_scan
+from surgery.transforms.recurrent.lengths import (
+    MOST_NODES,
+    known_length,
+    least_nodes,
+    length_of,
+    too_long,
+)
+from surgery.transforms.recurrent.loops import RunBody, unroll_loop, unroll_scan
+from surgery.transforms.recurrent.one_row import as_single_rows
 from surgery.transforms.recurrent.sequences import READING_OPS, Sequences
 from surgery.transforms.recurrent.unroll_layer import unroll_layer
 
@@ -28,6 +35,7 @@ class Unroller:
         self._chosen = chosen
         self._sequences = Sequences(Builder(program, "sequence", graph))
         self._invariants: dict[Hashable, Sequence[Tensor | None]] = {}
+        self._gates: Gates = {}
         self._iterations = 0
 
     def run(self) -> None:
@@ -56,23 +64,39 @@ class Unroller:
             result = self._sequences.read(node)
             return None if result is None else [result]
         if node.op == "If" and (branch := chosen_branch(node)):
-            return self._run_body(node, branch, ())
+            return self._run_body(branch, ())
         if not self._chosen(node):
             return None
         if node.op not in LAYER_OPS:
             unroll = unroll_loop if node.op == "Loop" else unroll_scan
-            return unroll(node, functools.partial(self._run_body, node, node.attrs["body"]), b)
+            return unroll(node, self._iterator(node, b), b)
         length = known_length(node, self._program)
         if length == 0:
             raise SurgeryError(f"{node} is given an empty sequence", "fix a length of 1 or more")
         if len(self._graph.nodes) + least_nodes(node, self._program, self._chosen) > MOST_NODES:
             raise too_long(node)
-        return unroll_layer(Layer(node), length, b)
+        return unroll_layer(Layer(node), length, self._gates, b)
 
-    def _run_body(self, owner: Node, body: Graph, arguments: Sequence[Tensor]) -> list[Tensor]:
+    def _iterator(self, loop: Node, b: Builder) -> RunBody:
+        """It refuses as soon as the iterations so far show where the rest would lead."""
+        body, length = loop.attrs["body"], length_of(loop, self._program)
+        sizes: list[int] = []
+
+        def iterate(arguments: Sequence[Tensor]) -> list[Tensor]:
+            results = self._run_body(
+                body, arguments if sizes else as_single_rows(body, arguments, b)
+            )
+            sizes.append(len(self._graph.nodes))
+            left = length - len(sizes) if isinstance(length, int) and len(sizes) == 3 else 0
+            to_come = left and left * min(sizes[1] - sizes[0], sizes[2] - sizes[1])
+            if max(sizes[-1] + to_come, self._iterations) > MOST_NODES:
+                raise too_long(loop)
+            return results
+
+        return iterate
+
+    def _run_body(self, body: Graph, arguments: Sequence[Tensor]) -> list[Tensor]:
         self._iterations += 1
-        if max(len(self._graph.nodes), self._iterations) > MOST_NODES:
-            raise too_long(owner)
         scope: dict[Tensor, Tensor] = dict(zip(body.inputs, arguments, strict=True))
         for node in body.nodes:
             # What does not change from step to step, such as work on weights, is done once.
