@@ -80,7 +80,7 @@ REFUSED = {
         "keys = Transpose <perm = [0, 2, 1]> (ys)\n y = MatMul (ys, keys)"
     ),
     'Conv "y" is a convolution across': after_lstm(
-        "channels = Transpose <perm = [0, 2, 1]> (ys)\n y = Conv <pads = [2, 0]> (channels, kernel)",
+        "turned = Transpose <perm = [0, 2, 1]> (ys)\n y = Conv <pads = [2, 0]> (turned, kernel)",
         kernel=(2, 4, 3),
     ),
     'Gather "y" picks other steps': after_lstm("y = Gather <axis = 1> (ys, axis0)"),

@@ -166,7 +166,7 @@ def test_branch_on_the_counter_folds_and_one_on_data_stays():
 
     on_counter = counting_loop(3, choose("first = Less (i, one)"))
     assert ops(run_verified(on_counter, UnrollRecurrent())) == ["Neg", "Tanh", "Tanh"]
-    test = "low = ReduceMin (old)\n high = ReduceMax (old)\n far = Neg (low)\n first = Less (far, high)"
+    test = "mean = ReduceMean (old)\n flipped = Neg (mean)\n first = Less (flipped, mean)"
     assert ops(run_verified(counting_loop(3, choose(test)), UnrollRecurrent())).count("If") == 3
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from surgery.core.builder import Builder
 from surgery.core.graph import Shape, Tensor
+from surgery.transforms.recurrent.repeated import RESHAPING_OPS
 
 
 def pick(x: Tensor, axis: int, index: int, b: Builder) -> Tensor:
@@ -19,17 +20,17 @@ def stack(parts: Sequence[Tensor], axis: int, b: Builder) -> Tensor:
 
 
 def reshape(x: Tensor, shape: Shape, b: Builder) -> Tensor:
-    """Without measuring `x`. With several free sizes, only its fixed axes may differ."""
+    """Without measuring `x`. Free sizes keep their order; with several, only 1s may move them."""
+    free = [axis for axis, dim in enumerate(shape) if isinstance(dim, str)]
+    while len(free) <= 1 and x.shape != shape and x.producer and x.producer.op in RESHAPING_OPS:
+        x = x.producer.inputs[0]
     old = x.shape or ()
-    if old == shape:
+    if x.shape == shape:
         return x
-    if sum(isinstance(dim, str) for dim in shape) <= 1:
-        return b.reshape(x, [-1 if isinstance(dim, str) else dim for dim in shape])
-    if any(dim != was for dim, was in zip(shape, old, strict=False) if isinstance(dim, str)) or any(
-        isinstance(dim, str) for dim in shape[len(old) :]
-    ):
-        ones = [axis for axis, dim in enumerate(old) if dim == 1]
-        x = b.squeeze(x, ones) if ones else x
-        ones = [axis for axis, dim in enumerate(shape) if dim == 1]
-        return b.unsqueeze(x, ones) if ones else x
-    return b.reshape(x, [0 if isinstance(dim, str) else dim for dim in shape])
+    if len(free) <= 1 or all(old[axis : axis + 1] == (shape[axis],) for axis in free):
+        stand_in = -1 if len(free) == 1 else 0
+        return b.reshape(x, [stand_in if isinstance(dim, str) else dim for dim in shape])
+    if ones := [axis for axis, dim in enumerate(old) if dim == 1]:
+        x = b.squeeze(x, ones)
+    ones = [axis for axis, dim in enumerate(shape) if dim == 1]
+    return b.unsqueeze(x, ones) if ones else x
