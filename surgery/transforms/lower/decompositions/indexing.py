@@ -1,19 +1,18 @@
 """Ops that pick entries by index or by position."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from surgery.core.builder import Builder
 from surgery.core.graph import Node, Tensor
-from surgery.core.weights import Array
 from surgery.transforms.lower.blocks import (
     along,
-    chain,
     indicator,
+    length,
     positions,
     reshape_to,
-    scale,
     spread,
     take,
 )
@@ -31,40 +30,45 @@ from surgery.transforms.lower.scatter_to_slices import ScatterToSlices
 
 
 @decomposition("GatherElements")
+def gather_elements_fixed(node: Node, b: Builder) -> Tensor:
+    x, indices = node.inputs[0], value_of(node.inputs[1])
+    coordinates = np.indices(indices.shape)
+    coordinates[node.attrs.get("axis", 0)] = indices
+    flat = np.ravel_multi_index(tuple(coordinates), sizes_of(x), mode="wrap")
+    picked = take(b, b.reshape(x, [math.prod(sizes_of(x))]), 0, np.ravel(flat))
+    return b.reshape(picked, indices.shape)
+
+
+@decomposition("GatherElements")
 def gather_elements(node: Node, b: Builder) -> Tensor:
     x, indices = node.inputs
-    sizes, axis = sizes_of(x), from_front(node.attrs.get("axis", 0), x)
-    grid = np.indices(sizes_of(indices))
-    grid[axis] = 0
-    base = np.ravel_multi_index(tuple(grid), sizes).astype(np.int64)
-    stride = math.prod(sizes[axis + 1 :])
-    rows = b.reshape(x, [math.prod(sizes)])
-    if indices.value is not None:
-        picked = take(b, rows, 0, (base + indices.value % sizes[axis] * stride).ravel())
-        return b.reshape(picked, base.shape)
-    offsets = scale(b, _wrapped(b, indices, np.array(sizes[axis])), stride)
-    return b.op("Gather", rows, b.op("Add", offsets, base))
+    axis = from_front(node.attrs.get("axis", 0), x)
+    coordinates = [positions(b, indices, other) for other in range(rank_of(x))]
+    coordinates[axis] = _wrapped(b, indices, length(b, x, axis))
+    return _gather_at(b, x, coordinates)
+
+
+@decomposition("GatherND")
+def gather_nd_fixed(node: Node, b: Builder) -> Tensor:
+    x, indices = node.inputs[0], value_of(node.inputs[1])
+    batch = node.attrs.get("batch_dims", 0)
+    sizes = sizes_of(x, 0, batch + indices.shape[-1])
+    coordinates = [*np.indices(indices.shape[:-1])[:batch], *np.moveaxis(indices, -1, 0)]
+    flat = np.ravel_multi_index(coordinates, sizes, mode="wrap")
+    rows = reshape_to(b, x, (math.prod(sizes), *shape_of(x)[len(sizes) :]))
+    return reshape_to(b, take(b, rows, 0, np.ravel(flat)), shape_of(node.outputs[0]))
 
 
 @decomposition("GatherND")
 def gather_nd(node: Node, b: Builder) -> Tensor:
     x, indices = node.inputs
-    batch, depth, rank = node.attrs.get("batch_dims", 0), size_of(indices, -1), rank_of(indices)
+    batch, depth, last = node.attrs.get("batch_dims", 0), size_of(indices, -1), rank_of(indices) - 1
+    columns = [b.op("Gather", indices, np.array(i, np.int64), axis=last) for i in range(depth)]
     if depth == 1 and not batch:
-        return b.op("Gather", x, b.squeeze(indices, [rank - 1]))
-    indexed = np.array(sizes_of(x, batch, batch + depth))
-    strides = np.cumprod([1, *indexed[:0:-1]])[::-1].astype(np.int64)
-    leading = sizes_of(x, 0, batch)
-    base = np.arange(math.prod(leading), dtype=np.int64) * indexed.prod()
-    base = base.reshape(*leading, *[1] * (rank - 1 - batch)) if batch else base.reshape(())
-    rows = b.reshape(x, [-1, *sizes_of(x, batch + depth)])
-    if indices.value is not None:
-        picked = take(b, rows, 0, np.ravel(base + (indices.value % indexed) @ strides))
-        return reshape_to(b, picked, shape_of(node.outputs[0]))
-    # onnxruntime's ReduceSum mishandles an empty tensor, which is what NonZero may give.
-    steps = b.op("Mul", _wrapped(b, indices, indexed), strides)
-    columns = [b.op("Gather", steps, np.array(i, np.int64), axis=rank - 1) for i in range(depth)]
-    return b.op("Gather", rows, chain(b, "Add", [*columns, *[b.constant(base)][:batch]]))
+        return b.op("Gather", x, columns[0])
+    coordinates = [positions(b, columns[0], axis) for axis in range(batch)]
+    coordinates += [_wrapped(b, c, length(b, x, axis)) for axis, c in enumerate(columns, batch)]
+    return _gather_at(b, x, coordinates)
 
 
 @decomposition("ScatterND")
@@ -84,10 +88,8 @@ def reverse_sequence(node: Node, b: Builder) -> Tensor:
     counts = spread(b, lengths, 1 - time, 2)
     mirrored = b.op("Sub", counts, b.constant(along(steps + 1, time, 2), np.int64))
     source = b.op("Where", b.op("Greater", counts, at), mirrored, at)
-    rows = np.arange(size_of(x, 1 - time), dtype=np.int64)
-    stride, row_stride = (rows.size, 1) if time == 0 else (1, steps.size)
-    flat = b.op("Add", scale(b, source, stride), along(rows * row_stride, 1 - time, 2))
-    return b.op("Gather", b.reshape(x, [-1, *sizes_of(x, 2)]), flat)
+    rows = positions(b, source, 1 - time)
+    return _gather_at(b, x, [rows, source] if time else [source, rows])
 
 
 @decomposition("OneHot")
@@ -128,6 +130,15 @@ def _compare_diagonals(b: Builder, x: Tensor, op: str, k: Tensor) -> Tensor:
     return b.constant(getattr(np, op.lower())(columns.value - rows.value, k.value))
 
 
-def _wrapped(b: Builder, indices: Tensor, sizes: Array) -> Tensor:
+def _wrapped(b: Builder, indices: Tensor, size: Tensor) -> Tensor:
     wide = b.cast(indices, np.int64)
-    return b.op("Add", wide, b.op("Mul", indicator(b, "Less", wide, 0), sizes.astype(np.int64)))
+    return b.op("Add", wide, b.op("Mul", indicator(b, "Less", wide, 0), size))
+
+
+def _gather_at(b: Builder, x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
+    """Index the leading axes of `x`, with one tensor of coordinates for each."""
+    flat, *later = coordinates
+    for axis, coordinate in enumerate(later, 1):
+        flat = b.op("Add", b.op("Mul", flat, length(b, x, axis)), coordinate)
+    rest = b.slice(b.op("Shape", x), 0, len(coordinates), rank_of(x))
+    return b.op("Gather", b.op("Reshape", x, b.op("Concat", [-1], rest, axis=0)), flat)

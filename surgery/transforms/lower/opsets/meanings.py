@@ -251,6 +251,17 @@ def recurrent(node: Node, b: Builder, old: int) -> Results | None:
     return [b.transpose(y, [2, 0, 1, 3]), *(b.transpose(state, [1, 0, 2]) for state in states)]
 
 
+@converts("If")
+def branches(node: Node, b: Builder, old: int) -> None:
+    if b.program.opset < 11 <= old:
+        for first, second in zip(*(body.outputs for body in node.bodies), strict=True):
+            dims = zip(first.shape or (), second.shape or (), strict=False)
+            sizes_differ = any(m != n for m, n in dims if isinstance(m, int) and isinstance(n, int))
+            if sizes_differ or len({first.rank, second.rank} - {None}) > 1:
+                help = "settle its condition with pin_inputs, fix_shapes and fold_constants"
+                raise Declined("its branches give different shapes, which came in opset 11", help)
+
+
 @converts("Scan")
 def scan(node: Node, b: Builder, old: int) -> None:
     if old < 9:
