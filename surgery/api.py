@@ -8,8 +8,8 @@ from typing import Any
 
 from onnx import ModelProto
 
-from surgery.choices import chosen_steps
-from surgery.core import load as loading
+from surgery.bridges.source import Source
+from surgery.choices import chosen_steps, reading_steps
 from surgery.core.bundle import Bundle
 from surgery.core.errors import SurgeryError
 from surgery.core.manifest import SUFFIX
@@ -42,7 +42,7 @@ __all__ = [
 
 def load(path: FilePath) -> ModelProto:
     """Read a model whole, and tidy it as every command does."""
-    return to_proto(loading.load(Path(path)))
+    return to_proto(Source.open(Path(path)).load())
 
 
 def apply(
@@ -74,12 +74,17 @@ def apply(
 
 
 def check(
-    model: Model, target: FilePath, *, select: Sequence[str] = (), ignore: Sequence[str] = ()
+    model: Model,
+    target: FilePath,
+    *,
+    select: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    tensorflow: Mapping[str, Any] | None = None,
 ) -> list[Diagnostic]:
     """Everything that the target's importer refuses or gets wrong, errors first."""
     narrowed = load_target(os.fspath(target)).narrowed(_names(select), _names(ignore))
     with workspace() as files:
-        findings = check_file(files.model(model), narrowed)
+        findings = check_file(files.model(model), narrowed, reading_steps(tensorflow))
     return [replace(f, file="") for f in findings] if isinstance(model, ModelProto) else findings
 
 
@@ -92,6 +97,7 @@ def fix(
     shapes: Mapping[str, Any] | None = None,
     dims: Mapping[str, Any] | None = None,
     pins: Mapping[str, Any] | None = None,
+    tensorflow: Mapping[str, Any] | None = None,
     allow_inexact: bool = False,
     inputs: Samples = (),
     emit: Sequence[str] = (),
@@ -102,7 +108,8 @@ def fix(
 ) -> Run:
     """Plan a recipe from the findings, run it as `apply` does, and check the result."""
     loaded = load_target(os.fspath(target))
-    first = chosen_steps(_names(keep), shapes or {}, dims or {}, pins or {})
+    first = reading_steps(tensorflow)
+    first += chosen_steps(_names(keep), shapes or {}, dims or {}, pins or {})
     with workspace() as files:
         samples = files.samples(inputs)
         settings = Settings(samples, verify, require_verified, tolerance, _names(emit), progress)
@@ -130,9 +137,12 @@ def verify(
             ]
             return Run.worst([verify_manifest(source, path, settings) for path in manifests])
         if isinstance(result, ModelProto):
-            program, written = loading.load(source), files.model(result, "result.onnx")
+            opened, written = Source.open(source), files.model(result, "result.onnx")
+            program = opened.load()
             given = {str(path): [read_sample(path, program)] for path in samples}
-            return Proof(source, (), (), given, tolerance).check(Bundle(written))
+            return Proof(opened.onnx, (), (), given, tolerance, opened.bridge).check(
+                Bundle(written)
+            )
         return verify_manifest(source, Path(result), settings)
 
 

@@ -8,6 +8,7 @@ from surgery.core.options import read_dataclass
 from surgery.core.steps import Transform
 from surgery.transforms.interface.fix_shapes import FixShapes
 from surgery.transforms.interface.pin_inputs import PinInputs
+from surgery.transforms.interface.read_tensorflow import ReadTensorflow
 from surgery.transforms.interface.select_outputs import KeepOutputs
 
 
@@ -24,6 +25,12 @@ def chosen_steps(
     if keep:
         steps.append(KeepOutputs(tuple(keep)))
     return steps
+
+
+def reading_steps(tensorflow: Mapping[str, Any] | None) -> list[Transform]:
+    """The step for the options of `read_tensorflow`, if any is given."""
+    given = {name: value for name, value in (tensorflow or {}).items() if value}
+    return [read_dataclass(ReadTensorflow, plain_document(given, "tensorflow"))] if given else []
 
 
 def _values(given: Mapping[str, Any], option: str) -> Item:

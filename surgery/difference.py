@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
+from surgery.bridges.source import Source
 from surgery.core.graph import Constant
-from surgery.core.load import load
 from surgery.core.outline import Outline, Vertex, match_nodes, outline_of
 from surgery.core.program import Port, Program
 from surgery.core.summary import summarise
@@ -49,7 +49,8 @@ class Difference:
 def diff_models(
     first: Path, second: Path, samples: Sequence[Path] = (), tolerance: float | None = None
 ) -> Difference:
-    a, b = load(first), load(second)
+    sources = Source.open(first), Source.open(second)
+    a, b = (source.load() for source in sources)
     old, new = summarise(a), summarise(b)
     before, after = outline_of(a), outline_of(b)
     pairs = match_nodes(before, after)
@@ -60,7 +61,7 @@ def diff_models(
         _entries({"opset": old.opset, **old.ops}, {"opset": new.opset, **new.ops}),
         list(_nodes(before, after, pairs)),
         list(_weights(_constants(a), _constants(b), pairs)),
-        measure_distances(first, second, samples, tolerance),
+        measure_distances(sources[0].onnx, sources[1].onnx, samples, tolerance),
     )
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from surgery.bridges.source import Source
 from surgery.core.errors import SurgeryError
-from surgery.core.load import load
 from surgery.core.outline import Outline, outline_of
 from surgery.recipe import Recipe
 from surgery.rehearsal import Effect, Rehearsal
@@ -31,7 +31,7 @@ class Dossier:
 def describe_check(source: Path, target: str, findings: Sequence[Diagnostic]) -> Dossier:
     dossier = Dossier(str(source), target, found=findings)
     with contextlib.suppress(SurgeryError):  # a broken graph has findings, and no picture
-        return replace(dossier, before=outline_of(load(source)))
+        return replace(dossier, before=outline_of(Source.open(source).load()))
     return dossier
 
 
@@ -39,7 +39,7 @@ def describe_run(
     source: Path, recipe: Recipe, rehearsals: Sequence[Rehearsal], results: Sequence[Result] = ()
 ) -> list[Dossier]:
     """A dry run has no `results`."""
-    found = check_file(source, load_target(recipe.target)) if recipe.target else []
+    found = check_file(source, load_target(recipe.target), recipe.opening) if recipe.target else []
     dossiers = []
     for each in rehearsals:
         title = f"{source} ({each.part})" if each.part else str(source)

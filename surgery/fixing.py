@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from surgery.core.load import load
+from surgery.bridges.source import Source
 from surgery.core.steps import Step, Transform
 from surgery.planner import Plan, Repair, plan
 from surgery.recipe import Recipe
@@ -43,7 +43,9 @@ def fix_model(
     allow_inexact: bool = False,
 ) -> Fixed:
     """`first` are the user's own choices, such as the outputs to keep."""
-    target = replace(target, sample_shapes=_sample_shapes(source, settings.samples))
+    target = replace(
+        target, sample_shapes=_sample_shapes(Source.open(source, first), settings.samples)
+    )
     planned = plan(source, target, first, allow_inexact=allow_inexact, progress=settings.progress)
     recipe = Recipe(planned.steps, target=target.name)
     folder = result_paths(recipe, source, out)[""].parent
@@ -56,11 +58,11 @@ def fix_model(
     return Fixed(planned, replace(outcome, results=[replace(result, findings=tuple(left))]))
 
 
-def _sample_shapes(source: Path, samples: Sequence[Path]) -> dict[str, tuple[int, ...]]:
+def _sample_shapes(source: Source, samples: Sequence[Path]) -> dict[str, tuple[int, ...]]:
     """Where samples disagree, the first decides."""
     if not samples:
         return {}
-    original = load(source)
+    original = source.load()
     arrays = (read_sample(path, original) for path in reversed(samples))
     return {name: value.shape for sample in arrays for name, value in sample.items()}
 

@@ -1,14 +1,16 @@
 """What `surgery inspect` reports, as plain values."""
 
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
+from surgery.bridges.source import Source
 from surgery.core.conventions import is_policy_constant
 from surgery.core.errors import located
 from surgery.core.graph import Tensor
-from surgery.core.load import load
 from surgery.core.program import Program
 from surgery.core.soundness import require_known_ops, require_well_formed
+from surgery.core.steps import Transform
 from surgery.core.summary import Cost, Summary, cost_of, summarise
 from surgery.core.traversal import upstream
 from surgery.transforms.recurrent.overview import LayerOverview, describe_layers
@@ -38,8 +40,8 @@ class Inspection:
     policy: PolicyOverview | None
 
 
-def inspect_model(path: Path) -> Inspection:
-    program = load(path)
+def inspect_model(path: Path, opening: Sequence[Transform] = ()) -> Inspection:
+    program = Source.open(path, opening).load()
     with located(path):
         require_well_formed(program)
         require_known_ops(program)

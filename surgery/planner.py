@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from surgery.bridges.source import Source
 from surgery.core.errors import SurgeryError, located
-from surgery.core.load import load
 from surgery.core.program import Program
 from surgery.core.soundness import require_well_formed
 from surgery.core.steps import Step, Transform
@@ -70,7 +70,7 @@ def plan(
 
 class _Planner:
     def __init__(self, source: Path, first: Sequence[Transform], allow_inexact: bool) -> None:
-        self._source, self._allow_inexact = source, allow_inexact
+        self._source, self._allow_inexact = Source.open(source, first), allow_inexact
         self._plan = Plan([Repair(Fix(step, safety="interface")) for step in first])
         self._tries: Counter[tuple[str, ...]] = Counter()
         self._failed_at: dict[tuple[str, ...], int] = {}  # the plan's length at the time
@@ -137,8 +137,8 @@ class _Planner:
         return replace(finding, fix=fix, help=help)
 
     def _replay(self) -> Program:
-        program = load(self._source)
-        with located(self._source):
+        program = self._source.load()
+        with located(self._source.path):
             require_well_formed(program)
         for step in self._plan.steps:
             step.run(program)

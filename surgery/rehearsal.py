@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from surgery.bridges.source import Source
 from surgery.core.errors import listing, located
-from surgery.core.load import load
 from surgery.core.outline import Outline, outline_of
 from surgery.core.program import Program
 from surgery.core.soundness import require_known_ops, require_well_formed
@@ -39,7 +39,7 @@ class Rehearsal:
 def rehearse(recipe: Recipe, source: Path) -> list[Rehearsal]:
     """One for each part, in the recipe's order."""
     target = load_target(recipe.target) if recipe.target else None
-    program = load(source)
+    program = Source.open(source, recipe.opening).load()
     with located(source):
         require_well_formed(program)
     before = outline_of(program)

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+from surgery.bridges.source import Source
 from surgery.core.bundle import write_bundle
 from surgery.core.changes import Chain, Change, Trace
 from surgery.core.document import plain_document
 from surgery.core.emitters import EMITTERS, Emission, Mismatch, read_requests
 from surgery.core.errors import SurgeryError, located
-from surgery.core.load import load
-from surgery.core.manifest import SUFFIX, Manifest, describe_source
+from surgery.core.manifest import SUFFIX, Manifest
 from surgery.core.program import Program
 from surgery.core.soundness import require_known_ops, require_well_formed
 from surgery.core.staging import publish, refuse_overwriting, staging_folder
@@ -76,13 +76,14 @@ def apply_recipe(
     settings = replace(settings, emit=tuple(dict.fromkeys((*recipe.emit, *settings.emit))))
     read_requests(settings.emit)
     settings.progress(f"loading {source.name}")
-    program = load(source)
+    original = Source.open(source, recipe.opening)
+    program = original.load()
     with located(source):
         require_well_formed(program)
     paths = result_paths(recipe, source, out)
     sources = {*program.source_files, *settings.samples}
     refuse_overwriting(paths.values(), sources)
-    job = _Job(source, summarise(program), _read_samples(program, settings), target, settings)
+    job = _Job(original, summarise(program), _read_samples(program, settings), target, settings)
     shared_steps = guard_steps(recipe.steps, target)
     shared = job.run_steps(shared_steps, program)
     folder = next(iter(paths.values())).parent
@@ -106,11 +107,13 @@ def apply_recipe(
 
 def verify_manifest(source: Path, manifest_path: Path, settings: Settings) -> Verdict:
     """The steps are replayed only to learn how they changed the interface."""
-    program = load(source)
+    original = Source.open(source)
+    if not original.bridge:  # so that a wrong model is named before a wrong manifest
+        original.load()
     manifest = Manifest.read(manifest_path)
-    if describe_source(source)["sha256"] != manifest.source.get("sha256"):
+    if original.describe()["sha256"] != manifest.source.get("sha256"):
         with located(source):
-            require_known_ops(program)
+            require_known_ops(original.load())
         raise SurgeryError(
             f"this is not the model that {manifest_path.name} was made from",
             f"name the unchanged {manifest.source.get('file')}, or apply the recipe again",
@@ -120,19 +123,22 @@ def verify_manifest(source: Path, manifest_path: Path, settings: Settings) -> Ve
     for path in filter(None, (bundle.model, bundle.tail)):
         if not path.is_file():
             raise SurgeryError("no such file", "keep the result beside its manifest", str(path))
-    samples = _read_samples(program, settings)
     steps = read_steps(plain_document(manifest.steps, str(manifest_path)))
+    original = Source.open(source, (step.transform for step in steps))
+    program = original.load()
+    samples = _read_samples(program, settings)
     if manifest.target in builtin_targets():
         steps = guard_steps(steps, load_target(manifest.target))
     changes = [step.run(program) for step in steps]
     tolerance = manifest.tolerance if settings.tolerance is None else settings.tolerance
     settings.progress(f"verifying {bundle.model.name}")
-    return Proof(source, steps, changes, samples, tolerance).check(bundle)
+    proof = Proof(original.onnx, steps, changes, samples, tolerance, original.bridge)
+    return original.qualify(proof.check(bundle))
 
 
 @dataclass(frozen=True)
 class _Job:
-    source: Path
+    source: Source
     before: Summary
     samples: dict[str, Trace]
     target: Target | None
@@ -150,7 +156,7 @@ class _Job:
     ) -> tuple[Verdict, list[Diagnostic]]:
         """Write one result and everything that goes with it, unless it differs."""
         self.settings.progress(f"writing {path.name}")
-        with located(self.source):
+        with located(self.source.path):
             require_known_ops(program)
         require_complete(self.samples, (port.name for port in self.before.inputs), Chain(changes))
         others = set(path.parent.iterdir())
@@ -158,15 +164,16 @@ class _Job:
         verdict = Verdict("not verified", "verification was turned off with --no-verify")
         if self.settings.verify:
             self.settings.progress(f"verifying {path.name}")
-            proof = Proof(self.source, steps, changes, self.samples, self.settings.tolerance)
-            verdict = proof.check(bundle)
+            source, tolerance = self.source, self.settings.tolerance
+            proof = Proof(source.onnx, steps, changes, self.samples, tolerance, source.bridge)
+            verdict = source.qualify(proof.check(bundle))
             if verdict.status == "differs":
                 self.settings.progress("finding the first bad step")
                 return replace(verdict, first_bad_step=proof.blame()), []
         target = self.target.name if self.target else None
         findings = check_file(path, self.target) if self.target else []
         manifest = Manifest(
-            describe_source(self.source),
+            self.source.describe(),
             path.name,
             steps=[plain_step(step) for step in steps],
             target=target,

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from surgery.bridges.source import Source
 from surgery.core.conventions import is_policy_constant, state_pairs_by_name
 from surgery.core.errors import SurgeryError, listing, located
-from surgery.core.load import load
 from surgery.core.program import Port, Program
 from surgery.core.soundness import require_known_ops, require_well_formed
 from surgery.core.steps import TRANSFORMS, Step
@@ -19,7 +19,7 @@ EXAMPLE_SIZE = 64
 
 def starter_recipe(source: Path) -> str:
     """Each step that is on has been tried on the model."""
-    program = load(source)
+    program = Source.open(source).load()
     with located(source):
         require_well_formed(program)
         require_known_ops(program)

@@ -35,9 +35,11 @@ def _common(
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only problems.")] = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Print every detail.")] = False,
 ) -> None:
+    from surgery.core.isolation import LOGS_SHOWN
     from surgery.report.terminal import set_verbosity
 
     set_verbosity(quiet=quiet, verbose=verbose)
+    LOGS_SHOWN["TensorFlow"] = verbose
     for path in plugin or ():
         load_plugin(path)
 

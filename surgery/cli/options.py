@@ -39,6 +39,17 @@ Jobs = Annotated[
 Report = Annotated[
     Path | None, typer.Option(metavar="FILE.html", help="Also write a report for a browser.")
 ]
+TfInputs = Annotated[
+    list[str] | None,
+    typer.Option("--tf-input", metavar="NAME", help="Start a TensorFlow graph here."),
+]
+TfOutputs = Annotated[
+    list[str] | None,
+    typer.Option("--tf-output", metavar="NAME", help="End a TensorFlow graph here."),
+]
+TfSignature = Annotated[
+    str | None, typer.Option("--tf-signature", metavar="NAME", help="A SavedModel's signature.")
+]
 
 
 def assignments(option: str, texts: Iterable[str] | None) -> dict[str, str]:

@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from surgery.core.errors import NativeError, NativeHang
@@ -22,14 +22,16 @@ R = TypeVar("R")
 DEFAULT_TIMEOUT_SECONDS = 600.0
 NO_TIMEOUT = 30 * 86400.0  # near the longest wait that Windows takes
 TIMEOUT_VARIABLE = "SURGERY_TIMEOUT"
+LOGS_SHOWN: dict[str, bool] = {}  # by library
 CHILD = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as m; m.serve()"
 
 
 class Worker:
     """A child process that starts at the first call, and again after it has died."""
 
-    def __init__(self, library: str) -> None:
+    def __init__(self, library: str, environment: Mapping[str, str] | None = None) -> None:
         self.library = library
+        self._environment = environment or {}
         self._process: subprocess.Popen[bytes] | None = None
         self._resources = contextlib.ExitStack()
         atexit.register(self.stop)
@@ -87,7 +89,8 @@ class Worker:
                 [sys.executable, "-c", CHILD, *sys.path],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
+                stderr=None if LOGS_SHOWN.get(self.library) else subprocess.DEVNULL,
+                env={**os.environ, **self._environment},
             )
         )
         return self._process

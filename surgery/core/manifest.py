@@ -98,7 +98,7 @@ class Manifest:
     def list_files(self, paths: Iterable[Path]) -> None:
         """Hashing a large model would double a run's cost, and `verify` judges models anyway."""
         self.files = {
-            p.name: "" if ".onnx" in p.suffixes[-2:] else _sha256(p) for p in sorted(paths)
+            p.name: "" if ".onnx" in p.suffixes[-2:] else file_digest(p) for p in sorted(paths)
         }
 
 
@@ -115,15 +115,11 @@ def outdated_files(old_path: Path, new_path: Path) -> list[Path]:
         path
         for path, digest in listed.items()
         if path.is_file()
-        and (digest == _sha256(path) if digest else path.name.startswith(Path(old.model).stem))
+        and (digest == file_digest(path) if digest else path.name.startswith(Path(old.model).stem))
     ]
 
 
-def describe_source(path: Path) -> dict[str, str]:
-    return {"file": path.name, "sha256": _sha256(path)}
-
-
-def _sha256(path: Path) -> str:
+def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

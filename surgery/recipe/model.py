@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from surgery.core.steps import Step
+from surgery.core.steps import Step, Transform
 
 
 @dataclass(frozen=True)
@@ -13,3 +13,9 @@ class Recipe:
     target: str | None = None
     emit: tuple[str, ...] = ()
     description: str = ""
+
+    @property
+    def opening(self) -> list[Transform]:
+        """The shared steps and the first of each part, which may say how to read the model."""
+        firsts = (step for steps in self.parts.values() for step in steps[:1])
+        return [step.transform for step in (*self.steps, *firsts)]

@@ -1,16 +1,17 @@
 """Runs a target's rules."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from surgery.bridges.source import Source
 from surgery.core.errors import BrokenGraph
 from surgery.core.graph import Node
-from surgery.core.load import load
 from surgery.core.plugins import blaming_plugins
 from surgery.core.program import Program
 from surgery.core.protos import find_schema
 from surgery.core.soundness import malformation
+from surgery.core.steps import Transform
 from surgery.validate.findings import Diagnostic, Finding, Fix
 from surgery.validate.rule import RULES, Rule, saved_model
 from surgery.validate.target import SETTINGS_OF_EVERY_RULE, Target
@@ -18,9 +19,10 @@ from surgery.validate.target import SETTINGS_OF_EVERY_RULE, Target
 SEVERITIES = ("error", "warning", "note")
 
 
-def check_file(path: Path, target: Target) -> list[Diagnostic]:
+def check_file(path: Path, target: Target, opening: Sequence[Transform] = ()) -> list[Diagnostic]:
+    """`opening` steps are not run, but may say how to read a TensorFlow model."""
     try:
-        findings = check(load(path), target)
+        findings = check(Source.open(path, opening).load(), target)
     except BrokenGraph as error:
         findings = [Diagnostic("broken-graph", "error", None, error.message, help=error.help)]
     return [replace(found, file=str(path)) for found in findings]

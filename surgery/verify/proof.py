@@ -25,6 +25,7 @@ class Proof:
     changes: Sequence[Change | None]
     samples: Samples
     tolerance: float | None = None
+    origin: Change | None = None  # answers in place of `source`, if that is itself a conversion
 
     def check(self, result: Bundle) -> Verdict:
         """One comparison with the original, unless a step makes that impossible.
@@ -36,16 +37,16 @@ class Proof:
         with contextlib.ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="surgery-")))
             reference = stack.enter_context(Executor(Bundle(self.source), strict=False))
-            start, samples = 0, self.samples
+            start, samples, origin = 0, self.samples, self.origin
             for index, change in enumerate(self.changes):
                 altered = [c for c in Chain([change]).flat() if isinstance(c, Altered)]
                 if not altered and not _needs_new_reference(change, reference):
                     continue
-                changes = Chain(self.changes[start:index])
-                if index > start:
+                changes = Chain([origin, *self.changes[start:index]])
+                if index > start or origin:
                     before = self._replay(index, folder)
                     verdicts.append(self._compare(reference, changes, before, samples))
-                start = index + bool(altered)
+                start, origin = index + bool(altered), None
                 samples = _carry(samples, Chain([changes, change if altered else None]), reference)
                 reference = stack.enter_context(Executor(self._replay(start, folder), strict=False))
                 verdicts += [
@@ -56,13 +57,17 @@ class Proof:
                     )
                     for c in altered
                 ]
-            verdicts.append(self._compare(reference, Chain(self.changes[start:]), result, samples))
+            changes = Chain([origin, *self.changes[start:]])
+            verdicts.append(self._compare(reference, changes, result, samples))
         order = ("differs", "not verified", "verified")
         worst = min(reversed(verdicts), key=lambda verdict: order.index(verdict.status))
         return replace(verdicts[-1], status=worst.status, reason=worst.reason)
 
     def blame(self) -> str:
         """The first step after which the model differs, or nothing if a replay is sound."""
+        unedited = replace(self, steps=(), changes=())
+        if self.origin and unedited.check(Bundle(self.source)).status == "differs":
+            return "the conversion to ONNX"
         with tempfile.TemporaryDirectory(prefix="surgery-") as folder:
             for count, step in enumerate(self.steps, 1):
                 prefix = replace(self, steps=self.steps[:count], changes=self.changes[:count])

@@ -23,6 +23,9 @@ def check(
         list[str] | None, typer.Option(metavar="RULE", help="Run only these rules.")
     ] = None,
     ignore: options.Ignore = None,
+    tf_input: options.TfInputs = None,
+    tf_output: options.TfOutputs = None,
+    tf_signature: options.TfSignature = None,
     report: options.Report = None,
     jobs: options.Jobs = 1,
     as_json: options.Json = False,
@@ -37,7 +40,13 @@ def check(
     from surgery.validate.findings import has_errors
 
     name = load_target(target).narrowed(select or (), ignore or ()).name
-    check_one = partial(api.check, target=target, select=select or (), ignore=ignore or ())
+    check_one = partial(
+        api.check,
+        target=target,
+        select=select or (),
+        ignore=ignore or (),
+        tensorflow={"inputs": tf_input, "outputs": tf_output, "signature": tf_signature},
+    )
     sweep = Sweep(find_models(models), jobs, report, as_json or format is Format.json)
     for model, findings in sweep.results([partial(check_one, model) for model in sweep.models]):
         if sweep.judge(model, passed=not has_errors(findings)):

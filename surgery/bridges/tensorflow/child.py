@@ -1,0 +1,33 @@
+"""The calls that the child process answers. Importing this module imports no TensorFlow."""
+
+from collections.abc import Mapping, Sequence
+
+from surgery.bridges.tensorflow.recognition import SavedFiles
+from surgery.bridges.tensorflow.request import Request
+from surgery.core.errors import SurgeryError
+from surgery.core.weights import Array
+
+
+def convert(files: SavedFiles, digest: str, request: Request) -> bytes | SurgeryError:
+    """A refusal is returned, since one that is raised would lose its help."""
+    from surgery.bridges.tensorflow import converting
+
+    try:
+        return converting.convert(files, digest, request).model
+    except SurgeryError as refusal:
+        return refusal
+
+
+def run(
+    files: SavedFiles,
+    digest: str,
+    request: Request,
+    feeds: Mapping[str, Array],
+    wanted: Sequence[str],
+) -> dict[str, Array]:
+    from surgery.bridges.tensorflow import converting
+
+    try:
+        return converting.convert(files, digest, request).run(feeds, wanted)
+    except Exception as error:  # TensorFlow appends the stack that built the failing op
+        raise RuntimeError(str(getattr(error, "message", error)).strip().splitlines()[-1]) from None
