@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from surgery.validate.merging import merge_fixes
 MOST_ROUNDS = 300
 # A later fix may undo an earlier one once. A second time, the two are at odds.
 MOST_TRIES = 2
+MOST_PRUNED = 6  # each costs a replay
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,8 @@ def plan(
         progress(f"planning {candidates[0].fix}")
         if planner.attempt(candidates):
             findings = check(planner.program, target)
-    return planner.finish(findings)
+            planner.review(findings)
+    return planner.finish(planner.prune(findings, target))
 
 
 class _Planner:
@@ -75,6 +78,7 @@ class _Planner:
         self._tries: Counter[tuple[str, ...]] = Counter()
         self._failed_at: dict[tuple[str, ...], int] = {}  # the plan's length at the time
         self._refusals: dict[tuple[str, ...], SurgeryError] = {}
+        self._doubtful: list[Repair] = []
         self.program = self._replay()
 
     def candidates(self, findings: Sequence[Diagnostic]) -> list[_Candidate]:
@@ -108,6 +112,24 @@ class _Planner:
             self.program = self._replay()  # even an idle step may use up fresh names
         self._failed_at |= {candidate.key: len(self._plan.repairs) for candidate in group}
         return False
+
+    def review(self, findings: Sequence[Diagnostic]) -> None:
+        """Note the last repair if all its findings remain. It may yet have prepared for another."""
+        repair = self._plan.repairs[-1]
+        if _identities(repair.findings) <= _identities(findings):
+            self._doubtful.append(repair)
+
+    def prune(self, findings: list[Diagnostic], target: Target) -> list[Diagnostic]:
+        """Drop each doubtful repair that the result can do without, and give its findings."""
+        for doubtful in reversed(self._doubtful[-MOST_PRUNED:]):
+            kept = self._plan.repairs
+            self._plan.repairs = [repair for repair in kept if repair is not doubtful]
+            with suppress(SurgeryError):
+                without = check(self._replay(), target)
+                if _tally(without) <= _tally(findings):
+                    findings, kept = without, self._plan.repairs
+            self._plan.repairs = kept
+        return findings
 
     def finish(self, findings: Sequence[Diagnostic]) -> Plan:
         self._plan.remaining = [self._as_left(finding) for finding in findings]
@@ -143,6 +165,14 @@ class _Planner:
         for step in self._plan.steps:
             step.run(program)
         return program
+
+
+def _identities(findings: Sequence[Diagnostic]) -> set[tuple[str, str | None]]:
+    return {(found.rule, found.node) for found in findings}
+
+
+def _tally(findings: Sequence[Diagnostic]) -> Counter[tuple[str, str]]:
+    return Counter((found.rule, found.severity) for found in findings if found.severity != "note")
 
 
 def _alternatives(finding: Diagnostic) -> list[_Candidate]:

@@ -74,7 +74,9 @@ rules:
   sentis-transpose-chain:
   sentis-short-expand:
   sentis-lost-rank: {arithmetic_on_scalars: false}
-  sentis-wrong-fusion: {linear_layers: false}
+  sentis-dense-weights:
+  sentis-linear-fusion:
+  sentis-requantising:
   sentis-einsum:
 
   sentis-cpu-fallback:

@@ -29,4 +29,5 @@ rules:
   sentis-negative-index: off
   sentis-unhandled-form: {empty_reductions: true}
   sentis-lost-rank: {arithmetic_on_scalars: true}
-  sentis-wrong-fusion: {linear_layers: true}
+  sentis-linear-fusion: off
+  sentis-row-bias:

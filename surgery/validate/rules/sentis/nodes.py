@@ -11,7 +11,7 @@ from surgery.transforms.lower.flatten_softmax import FlattenSoftmax
 from surgery.transforms.lower.known import is_used
 from surgery.transforms.recurrent.activations import PARAMETERS, read_activations
 from surgery.transforms.sentis.respell import Respell
-from surgery.validate import Finding, Target, rule
+from surgery.validate import Finding, Fix, Target, rule
 from surgery.validate.removal import how_to_avoid, remove_node, rewrite, unroll
 from surgery.validate.rules.sentis.numbers import NULL_REFERENCE
 
@@ -42,7 +42,9 @@ def lstm_outputs(program: Program, target: Target) -> Iterator[Finding]:
     """Before 2.3, an LSTM has to name both of its state outputs, read or not."""
     for node in program.nodes("LSTM"):
         if sum(bool(tensor.name) for tensor in node.outputs[1:]) < 2:
-            fix = Respell((node.name,))
+            # onnxruntime has no batch-first LSTM, so only its unrolled form can be verified.
+            batch_first = node.attrs.get("layout")
+            fix = unroll(node, program, target) if batch_first else Fix(Respell((node.name,)))
             yield Finding(node, "leaves out an output", fix, importer_error=NULL_REFERENCE)
 
 

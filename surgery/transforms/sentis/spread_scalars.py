@@ -1,0 +1,39 @@
+"""Arithmetic that an importer leaves in the order that it was written."""
+
+import numpy as np
+
+from surgery.core.builder import Builder
+from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.steps import transform
+from surgery.core.weights import is_float
+from surgery.transforms.lower.blocks import along
+from surgery.transforms.lower.node_rewrite import NodeRewrite
+
+
+@transform("spread_scalars")
+class SpreadScalars(NodeRewrite):
+    """Repeat a single factor or divisor along one axis.
+
+    Sentis turns a division by one number into a product, and merges such products into the layers
+    beside them. It leaves a vector alone, so every rounding stays where it was.
+
+    Options:
+        nodes: The nodes to rewrite. By default, all that need it.
+    """
+
+    ops = ("Div", "Mul")
+
+    def rewrite(self, node: Node, b: Builder) -> Tensor | None:
+        x, number = node.inputs
+        shape = x.shape or ()
+        sizes = {
+            size: axis for axis, size in enumerate(shape) if isinstance(size, int) and size > 1
+        }
+        single = (
+            isinstance(number, Constant) and number.size == 1 and len(number.shape) <= len(shape)
+        )
+        if not (single and sizes and is_float(x.dtype)):
+            return None
+        size = min(sizes)
+        values = np.full(size, np.asarray(number.value).flat[0])
+        return b.op(node.op, x, along(values, sizes[size], len(shape)))
