@@ -10,16 +10,16 @@ Version: TypeAlias = Literal["1.0", "1.3", "3.0"]
 
 def sized_copy(program: Program, batch: int, other: int | None = None) -> Program:
     """A copy without the tail. Its inputs have `batch` for a free axis 0, and `other` elsewhere."""
-    twin = Program.from_skeleton(program.to_skeleton())
-    batches = {t.shape[0] for t in twin.graph.inputs if t.shape and isinstance(t.shape[0], str)}
-    for tensor in twin.graph.inputs:
-        if tensor.shape is not None:
-            tensor.shape = tuple(
-                batch if dim in batches else other or dim if isinstance(dim, str) else dim
-                for dim in tensor.shape
-            )
-    twin.inference.run(twin.graph)
-    return twin
+    skeleton = program.to_skeleton()
+    shapes = {tensor.name: tensor.shape or () for tensor in program.graph.inputs}
+    batches = {shape[0] for shape in shapes.values() if shape}
+    for info in skeleton.model.graph.input:
+        for dim, size in zip(
+            info.type.tensor_type.shape.dim, shapes.get(info.name, ()), strict=False
+        ):
+            if isinstance(size, str) and (nominal := batch if size in batches else other):
+                dim.dim_value = nominal
+    return Program.from_skeleton(skeleton)
 
 
 def looks_like_transpose(shape: Shape, target: list[int]) -> Literal["NCHW", "NHWC"] | None:

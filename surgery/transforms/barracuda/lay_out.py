@@ -1,6 +1,7 @@
 """The fix for everything that comes of Barracuda's holding tensors in its own order."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from surgery.transforms.lower.plain_pooling import PlainPooling
 from surgery.transforms.lower.resize_to_gathers import ResizeToGathers
 from surgery.transforms.optimise.fold_constants import FoldConstants
 
+MOST_AXES = 4  # of an input or an output
 LARGEST_FOLDED_BYTES = 16 * 1024 * 1024
 FIX_SIZES = "give the inputs fixed sizes with fix_shapes, or move the node out with split_tail"
 
@@ -44,7 +46,7 @@ class LayOutForBarracuda:
 
     def apply(self, program: Program) -> None:
         for port in (*program.graph.inputs, *program.graph.outputs):
-            if port.rank is None or port.rank > 4:
+            if port.rank is None or port.rank > MOST_AXES:
                 message = f"{Port.of(port)} does not have a rank of 4 or less"
                 raise SurgeryError(message, "give it one with fix_shapes or reshape_ports")
         self._simplify_ops(program)
@@ -56,17 +58,17 @@ class LayOutForBarracuda:
         outputs = zip(program.graph.outputs, scene.original.graph.outputs, strict=True)
         program.graph.outputs = [_present(tensor, sized, scene) for tensor, sized in outputs]
 
-    def obstacles(self, program: Program) -> list[Node]:
+    def obstacles(self, program: Program) -> Iterator[Node]:
         """The nodes that the step has no form for, whatever their sizes."""
         allowed = _ops_for(self.version) | {"Shape"}
-        return [
+        return (
             node
             for node in program.graph.nodes
             if not _is_lowered(node, self.version)
             and not any(output.value is not None for output in node.outputs)
             and node.op not in ("Shape", *ResizeToGathers.ops)
             and not decomposition_for(program, node, allowed)
-        ]
+        )
 
     def _simplify_ops(self, program: Program) -> None:
         def unwanted(node: Node) -> bool:
@@ -79,13 +81,12 @@ class LayOutForBarracuda:
             except Declined:
                 return None
 
-        FoldConstants().apply(program)
-        program.tidy()
+        FoldConstants(LARGEST_FOLDED_BYTES).apply(program)
         for step in (LiftTo2d(), PlainPooling(), ResizeToGathers()):
             step.apply(program)
-        rewrite_nodes(program, standard_ops(), decompose)
-        program.tidy()
-        FoldConstants(LARGEST_FOLDED_BYTES).apply(program)
+        if rewrite_nodes(program, standard_ops(), decompose):
+            program.tidy()
+            FoldConstants(LARGEST_FOLDED_BYTES).apply(program)
         program.tidy()
 
 

@@ -21,6 +21,7 @@ rules:
   barracuda-broken-op:
   barracuda-computed-operand:
   barracuda-constant-arithmetic:
+  barracuda-dynamic-size:
   barracuda-element-order:
   barracuda-float-only:
   barracuda-free-size-read:

@@ -84,9 +84,9 @@ def stored_form(reading: Reading) -> Iterator[Finding]:
     It needs the weights inside the file, float16 and float64 values as raw bytes, and a Constant
     node's value as a tensor. Before 3.0 it needs the nodes in order.
     """
-    graph = (reading.saved or reading.sized.to_skeleton().model).graph
+    graph = reading.saved.graph
     resave = Fix(Resave(), phase=Phase.FOLD)
-    if reading.external_data:
+    if reading.program.external_data:
         embed = Fix(EmbedWeights(), phase=Phase.FOLD)
         error = "Could not read tensor data for constant tensor."
         yield Finding(None, "the weights are in a separate file", embed, importer_error=error)

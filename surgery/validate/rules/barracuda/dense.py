@@ -9,8 +9,8 @@ from surgery.transforms.lower.decompose import Decompose
 from surgery.validate.findings import Finding
 from surgery.validate.remedies import first_of
 from surgery.validate.rules.barracuda.model.held import joined
-from surgery.validate.rules.barracuda.model.legacy import LegacyMemory
 from surgery.validate.rules.barracuda.model.reading import Reading
+from surgery.validate.rules.barracuda.rebuild import memory_of
 from surgery.validate.rules.barracuda.traps import on, trap
 
 
@@ -22,7 +22,7 @@ def gemm_width(reading: Reading) -> Iterator[Finding]:
     their first input. Where that differs from the weights' rows, it takes the input for a flattened
     feature map. The import fails unless the width divides the rows, and then the result is wrong.
     """
-    memory = LegacyMemory(reading)
+    memory = memory_of(reading)
     for node in reading.nodes("Gemm", "MatMul"):
         x, shape = node.inputs[0], node.inputs[1].static_shape or ()
         if node.inputs[1] not in reading.fixed or len(shape) != 2:

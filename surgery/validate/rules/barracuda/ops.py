@@ -10,12 +10,15 @@ from surgery.transforms.barracuda.multinomial_to_lookup import MultinomialToLook
 from surgery.transforms.lower.cast_to_comparison import CastToComparison
 from surgery.transforms.lower.decompose import Decompose
 from surgery.transforms.lower.scatter_to_slices import ScatterToSlices
+from surgery.transforms.tail.plan import dynamic_nodes
 from surgery.validate.findings import Finding
 from surgery.validate.remedies import fold
+from surgery.validate.removal import move_to_host
 from surgery.validate.rules.barracuda.model.memory import shape_of
 from surgery.validate.rules.barracuda.model.reading import Reading
 from surgery.validate.rules.barracuda.traps import on, trap
 
+LARGEST_READ = 4096  # elements of a constant; larger ones are weights
 # These give whole numbers if they are given whole numbers.
 WHOLE_OPS = frozenset(
     {"Abs", "Add", "Cast", "Concat", "Expand", "Flatten", "Gather", "Identity", "Max", "Min", "Mul"}
@@ -70,8 +73,20 @@ def broken_op(reading: Reading) -> Iterator[Finding]:
                 yield Finding(node, "reads its indices wrongly", on(ScatterToSlices, node))
             case "Range":
                 yield Finding(node, "fails at import", fold())
-            case "NonZero" if node.outputs[0] not in reading.fixed:
-                yield Finding(node, "gives one row where nothing is found, and no fixed rank")
+
+
+@trap("barracuda-dynamic-size", errors=[r"Must have input (rank|shape) for"])
+def dynamic_size(reading: Reading) -> Iterator[Finding]:
+    """A size depends on the data. Barracuda plans sizes ahead, and has no empty tensors.
+
+    Where NonZero or NMS finds nothing, it gives one row. `fix` moves these nodes and what follows
+    them to a tail, which `--emit` turns into host code.
+    """
+    program, target = reading.program, reading.target
+    for node in dynamic_nodes(program):
+        if target.accepts(node.op):
+            message = "has a size that depends on the data, and is wrong where that is 0"
+            yield Finding(node, message, move_to_host(node, program, target))
 
 
 @trap(
@@ -128,4 +143,5 @@ def _whole_numbers(reading: Reading) -> set[Tensor]:
 
 
 def _is_whole(tensor: Tensor) -> bool:
-    return (tensor.size or 0) < 4096 and tensor.value is not None and not (tensor.value % 1).any()
+    value = tensor.value if (tensor.size or 0) <= LARGEST_READ else None
+    return value is not None and np.array_equal(value, np.floor(value))

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 
-from surgery.core.graph import Constant, Node
-from surgery.transforms.barracuda.operands import BROADCASTING_OPS, AlignConstants
+from surgery.transforms.barracuda.operands import AlignConstants
 from surgery.transforms.interface.select_outputs import DropUnusedInputs
 from surgery.transforms.interface.set_producer import SetProducer
 from surgery.validate.findings import Finding, Fix
-from surgery.validate.rules.barracuda.model.legacy import LegacyMemory
-from surgery.validate.rules.barracuda.model.modern import ModernMemory
 from surgery.validate.rules.barracuda.model.reading import Reading
-from surgery.validate.rules.barracuda.traps import on, trap
+from surgery.validate.rules.barracuda.rebuild import broadcasts_constant, memory_of
+from surgery.validate.rules.barracuda.traps import trap
 
 SKIPPED_PERMS = ([0, 2, 3, 1], [0, 3, 1, 2], [0, 2, 1], [1, 0, 2])
 
@@ -25,14 +23,9 @@ def element_order(reading: Reading) -> Iterator[Finding]:
     and Flattens, and reshapes that memory as it is. Later versions convert those ops, but drop any
     that look like a change between NCHW and NHWC. The result is usually wrong without a warning.
     """
-    for subject, fault in (LegacyMemory if reading.legacy else ModernMemory)(
-        reading
-    ).faults.items():
-        broadcasts = isinstance(subject, Node) and subject.op in BROADCASTING_OPS
-        if isinstance(subject, Node) and broadcasts and any(map(_is_stored_array, subject.inputs)):
-            yield Finding(subject, fault, on(AlignConstants, subject))
-        else:
-            yield Finding(subject, fault)
+    for subject, fault in memory_of(reading).faults.items():
+        aligned = AlignConstants((subject.name,)) if broadcasts_constant(subject) else None
+        yield Finding(subject, fault, aligned)
 
 
 @trap("barracuda-unsupported-rank", errors=[r"Only tensors of rank \d or less are supported"])
@@ -97,7 +90,3 @@ def legacy_importer(reading: Reading) -> Iterator[Finding]:
             Fix(SetProducer(), safety="interface", effect="Unity keeps the :0 in names"),
             severity="warning",
         )
-
-
-def _is_stored_array(tensor: object) -> bool:
-    return isinstance(tensor, Constant) and tensor.size != 1

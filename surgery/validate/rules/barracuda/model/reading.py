@@ -3,13 +3,12 @@
 from collections import defaultdict
 from functools import cached_property
 from typing import get_args
-from weakref import WeakKeyDictionary
 
 from surgery.core.graph import Constant, Node, Tensor
 from surgery.core.program import Program
 from surgery.core.randomness import is_random
 from surgery.transforms.barracuda.importers import Version, sized_copy
-from surgery.validate.findings import Fix
+from surgery.validate.rule import saved_model
 from surgery.validate.rules.barracuda.model import sides, tracking
 from surgery.validate.rules.barracuda.model.tracking import Tracked
 from surgery.validate.target import Target
@@ -21,18 +20,15 @@ PARSED_ON_CONSTANTS = frozenset({"Gather", "Reshape", "Squeeze", "Transpose", "U
 
 
 class Reading:
-    """`graph` is a copy with nominal sizes for free ones. Its names are the model's."""
+    """`graph` has the model's names, and nominal sizes in place of free ones."""
 
     def __init__(self, program: Program, target: Target) -> None:
-        self.saved, self.target = program.as_saved, target
-        self.external_data = program.external_data
+        self.program, self.saved, self.target = program, saved_model(program), target
         self.version = version_of(target)
         self.from_tensorflow = any(
             name in program.header.producer_name for name in ("tf2onnx", "keras2onnx")
         )
-        self.sized = sized_copy(program, NOMINAL_BATCH, NOMINAL_SIZE)
-        if self.sized.inference.conflicts:  # a batch that is free in name only
-            self.sized = sized_copy(program, 1, NOMINAL_SIZE)
+        self.sized = _with_sizes(program)
         self.graph = self.sized.graph
         self.declared = {tensor.name: tensor for tensor in program.graph.all_tensors()}
         self.fixed: set[Tensor] = {t for t in self.graph.all_tensors() if isinstance(t, Constant)}
@@ -40,7 +36,6 @@ class Reading:
         self.tracked: dict[Tensor, Tracked] = defaultdict(lambda: Tracked(-1))
         self.tracked |= {constant: Tracked(constant.rank or 0) for constant in self.fixed}
         self.tracked |= {t: tracking.of_input(self.declared[t.name]) for t in self.graph.inputs}
-        self.general_fix: list[Fix | None] = []  # filled at the first need, as it is costly
         for node in self.graph.nodes:
             self._parse(node)
 
@@ -84,15 +79,25 @@ class Reading:
         self.tracked.update(dict.fromkeys(node.outputs, result))
 
 
-_READINGS: WeakKeyDictionary[Program, Reading] = WeakKeyDictionary()
+_latest: list[Reading] = []
 
 
 def reading_of(program: Program, target: Target) -> Reading:
     """Made once for each run of `check`, during which `as_saved` is one object."""
-    known = _READINGS.get(program)
-    if not (known and known.saved is program.as_saved is not None and known.target is target):
-        known = _READINGS[program] = Reading(program, target)
-    return known
+    if not any(
+        (known.program, known.target) == (program, target) and known.saved is program.as_saved
+        for known in _latest
+    ):
+        _latest[:] = [Reading(program, target)]
+    return _latest[0]
+
+
+def _with_sizes(program: Program) -> Program:
+    if all(tensor.static_shape is not None for tensor in program.graph.inputs):
+        return program
+    sized = sized_copy(program, NOMINAL_BATCH, NOMINAL_SIZE)
+    # A batch may be free in name only.
+    return sized_copy(program, 1, NOMINAL_SIZE) if sized.inference.conflicts else sized
 
 
 def version_of(target: Target) -> Version:

@@ -1,0 +1,93 @@
+"""The fix that stands behind all others: `lay_out_for_barracuda`, and what has to come first."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from surgery.core.errors import listing
+from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.steps import Transform
+from surgery.transforms.barracuda.lay_out import MOST_AXES, LayOutForBarracuda
+from surgery.transforms.barracuda.operands import BROADCASTING_OPS
+from surgery.transforms.interface.change_layout import ChangeLayout, Layout
+from surgery.transforms.interface.reshape_ports import ReshapePorts
+from surgery.transforms.interface.set_producer import SetProducer
+from surgery.transforms.recurrent.layers import is_recurrent
+from surgery.transforms.tail.plan import dynamic_nodes
+from surgery.validate.findings import Fix, Phase, Safety
+from surgery.validate.remedies import first_of, settle_shapes
+from surgery.validate.removal import move_to_host, remove_node, unroll
+from surgery.validate.rules.barracuda.model.legacy import LegacyMemory
+from surgery.validate.rules.barracuda.model.memory import Memory
+from surgery.validate.rules.barracuda.model.modern import ModernMemory
+from surgery.validate.rules.barracuda.model.reading import Reading
+
+
+@lru_cache(maxsize=1)
+def memory_of(reading: Reading) -> Memory:
+    return LegacyMemory(reading) if reading.legacy else ModernMemory(reading)
+
+
+def broadcasts_constant(subject: Node | Tensor) -> bool:
+    """Whether storing a constant in another shape may be all that a fault of order needs."""
+    if not isinstance(subject, Node) or subject.op not in BROADCASTING_OPS:
+        return False
+    return any(isinstance(tensor, Constant) and tensor.size != 1 for tensor in subject.inputs)
+
+
+@lru_cache(maxsize=1)
+def must_rebuild(reading: Reading) -> bool:
+    return not all(map(broadcasts_constant, memory_of(reading).faults))
+
+
+@lru_cache(maxsize=1)
+def rebuild(reading: Reading) -> Fix | None:
+    program, target = reading.program, reading.target
+    step, ports = LayOutForBarracuda(reading.version), dict(_port_changes(reading))
+    safety: Safety = "interface" if ports else "exact"
+    chain = first_of(
+        _clear_the_way(step, reading),
+        settle_shapes(program, target, keep_batch=True),
+        Fix(*ports.values(), step, safety=safety, effect="; ".join(ports)),
+        settle_shapes(program, target),
+    )
+    for fix in chain.alternatives() if chain else ():
+        fix.phase = Phase.FINISH  # the fix of another finding may make all this needless
+    return chain
+
+
+def _clear_the_way(step: LayOutForBarracuda, reading: Reading) -> Fix | None:
+    """Remove one of the nodes that the step has no form for."""
+    program, target = reading.program, reading.target
+    if recurrent := next(filter(is_recurrent, program.graph.nodes), None):
+        return unroll(recurrent, program, target)
+    node = next(iter(dynamic_nodes(program)), None) or next(step.obstacles(program), None)
+    if node is None:
+        return None
+    return (move_to_host if target.accepts(node.op) else remove_node)(node, program, target)
+
+
+def _port_changes(reading: Reading) -> Iterator[tuple[str, Transform]]:
+    """Steps that leave the inputs and outputs unambiguous in Unity, each after its effect."""
+    program, graph = reading.program, reading.program.graph
+    nhwc = {tensor.name for tensor in reading.nhwc_for_caller if tensor.rank == 4}
+    inputs = _to_nchw([t for t in program.inputs if t in graph.inputs], nhwc)
+    outputs = _to_nchw([t for t in program.outputs if t in graph.outputs], nhwc)
+    if inputs or outputs:
+        effect = f"NCHW in ONNX, and in Unity channels last as ever: {listing(inputs | outputs)}"
+        yield effect, ChangeLayout(inputs, outputs)
+    flat = _flat_shapes(graph.inputs), _flat_shapes(graph.outputs)
+    if any(flat):
+        yield f"flattened to rank 2: {listing(flat[0] | flat[1])}", ReshapePorts(*flat)
+    reordered = any((tensor.rank or 0) > 2 for tensor in graph.outputs)
+    if reordered and reading.from_tensorflow and not reading.legacy:
+        yield "Unity keeps the :0 in names, and gives outputs with axis 1 last", SetProducer()
+
+
+def _to_nchw(ports: Sequence[Tensor], nhwc: set[str]) -> dict[str, Layout]:
+    return {tensor.name: "NCHW" for tensor in ports if tensor.name in nhwc}
+
+
+def _flat_shapes(ports: Sequence[Tensor]) -> dict[str, tuple[int, ...]]:
+    shapes = {t.name: [d if isinstance(d, int) else -1 for d in t.shape or ()] for t in ports}
+    return {name: (s[0], math.prod(s[1:])) for name, s in shapes.items() if len(s) > MOST_AXES}
