@@ -4,10 +4,11 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 BENCH := $(VENV)/bench
 CORPUS ?= ../shared
+REFERENCES := $(patsubst tools/%.py,tools.%,$(wildcard tools/*_reference.py))
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint format corpus bench clean
+.PHONY: demo test lint format docs wheel corpus bench clean
 
 demo: $(READY)
 	$(BIN)/python -m surgery apply examples/split_policy.yaml sample_models/policy.onnx -o out
@@ -20,10 +21,17 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(foreach page,$(REFERENCES),$(BIN)/python -m $(page) --check &&) true
 
 format: $(READY)
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+docs: $(READY)
+	$(foreach page,$(REFERENCES),$(BIN)/python -m $(page) &&) true
+
+wheel:
+	$(PYTHON) -m tools.check_wheel
 
 corpus: $(READY)
 	$(BIN)/python -m benchmarks.corpus $(CORPUS)

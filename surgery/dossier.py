@@ -8,9 +8,10 @@ from pathlib import Path
 from surgery.bridges.source import Source
 from surgery.core.errors import SurgeryError
 from surgery.core.outline import Outline, outline_of
+from surgery.planner import Plan
 from surgery.recipe import Recipe
 from surgery.rehearsal import Effect, Rehearsal
-from surgery.runner import Result
+from surgery.run import Run
 from surgery.validate import Diagnostic, check_file, load_target
 from surgery.verify.verdict import Verdict
 
@@ -36,16 +37,27 @@ def describe_check(source: Path, target: str, findings: Sequence[Diagnostic]) ->
 
 
 def describe_run(
-    source: Path, recipe: Recipe, rehearsals: Sequence[Rehearsal], results: Sequence[Result] = ()
+    source: Path, recipe: Recipe, rehearsals: Sequence[Rehearsal], run: Run | None = None
 ) -> list[Dossier]:
-    """A dry run has no `results`."""
+    """A dry run has no `run`."""
     found = check_file(source, load_target(recipe.target), recipe.opening) if recipe.target else []
+    if run and run.plan:
+        found = _with_applied_fixes(found, run.plan)
     dossiers = []
     for each in rehearsals:
         title = f"{source} ({each.part})" if each.part else str(source)
         target = recipe.target or ""
         dossiers.append(Dossier(title, target, each.before, found, each.after, each.effects))
-    for index, result in enumerate(results):
+    for index, result in enumerate(run.outcome.results if run else ()):
         left = None if result.verdict.status == "differs" else result.findings
         dossiers[index] = replace(dossiers[index], left=left, verdict=result.verdict)
     return dossiers
+
+
+def _with_applied_fixes(findings: Sequence[Diagnostic], plan: Plan) -> list[Diagnostic]:
+    """The planner may have gone on to a second choice, and one fix may uncover new findings."""
+    known = {(found.rule, found.node) for found in findings}
+    applied = {(f.rule, f.node): replace(f, fix=r.fix) for r in plan.repairs for f in r.findings}
+    uncovered = [found for key, found in applied.items() if key not in known]
+    fixes = {key: found.fix for key, found in applied.items()}
+    return [replace(f, fix=fixes.get((f.rule, f.node), f.fix)) for f in findings] + uncovered

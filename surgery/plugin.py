@@ -5,10 +5,11 @@ from typing import Any
 from surgery.core.builder import Builder, rewrite_nodes
 from surgery.core.changes import Altered, Change, Converted, Dropped, Renamed
 from surgery.core.errors import SurgeryError
-from surgery.core.graph import Node, Tensor
+from surgery.core.graph import Constant, Node, Tensor
 from surgery.core.program import Program
 from surgery.core.steps import Transform, transform
 from surgery.recipe import recipe_of
+from surgery.transforms.interface.ports import adapt_input, adapt_output
 from surgery.validate import Finding, Fix, Target, rule
 from surgery.validate.target import add_target
 
@@ -16,6 +17,7 @@ __all__ = [
     "Altered",
     "Builder",
     "Change",
+    "Constant",
     "Converted",
     "Dropped",
     "Finding",
@@ -26,6 +28,8 @@ __all__ = [
     "SurgeryError",
     "Target",
     "Tensor",
+    "adapt_input",
+    "adapt_output",
     "add_target",
     "rewrite_nodes",
     "rule",

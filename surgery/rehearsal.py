@@ -64,12 +64,12 @@ def _effects(steps: Sequence[Step], program: Program) -> Iterator[Effect]:
             step.name,
             (before.cost.nodes, after.cost.nodes),
             (before.cost.weight_bytes, after.cost.weight_bytes),
-            (*_changes(before, after), *program.notes[noted:]),
+            (*_changes(before, after, program), *program.notes[noted:]),
         )
         before = after
 
 
-def _changes(before: Summary, after: Summary) -> Iterator[str]:
+def _changes(before: Summary, after: Summary, program: Program) -> Iterator[str]:
     if before.opset != after.opset:
         yield f"opset {before.opset} -> {after.opset}"
     old_ops, new_ops = Counter(before.ops), Counter(after.ops)
@@ -78,7 +78,13 @@ def _changes(before: Summary, after: Summary) -> Iterator[str]:
             yield f"{verb} {listing(f'{count} {op}' for op, count in ops.most_common())}"
     for kind in ("input", "output"):
         old, new = ({p.name: str(p) for p in getattr(s, f"{kind}s")} for s in (before, after))
-        yield from (f"drops the {kind} {name}" for name in old if name not in new)
+        outer = {tensor.name for tensor in getattr(program, f"{kind}s")}
+        for name in (name for name in old if name not in new):
+            yield (
+                f"the {kind} {name} is now the tail's"
+                if name in outer
+                else f"drops the {kind} {name}"
+            )
         for name, port in new.items():
             if old.get(name) != port:
                 yield f"{kind} is now {port}" if name in old else f"adds the {kind} {port}"

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import pkgutil
 import signal
 import sys
@@ -19,6 +20,8 @@ def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(100_000, 50, 100)
     # Being told to stop then cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe has a narrow code page
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="surgery")
     except SurgeryError as error:

@@ -29,7 +29,7 @@ def edit_models(sweep: Sweep, edit: Callable[..., Run], outs: Sequence[Path]) ->
             show_outcome(run.outcome)
         sweep.records.append(run_as_json(model, run))
         if sweep.report:
-            sweep.dossiers += describe_run(model, run.recipe, rehearsals, run.outcome.results)
+            sweep.dossiers += describe_run(model, run.recipe, rehearsals, run)
 
 
 def rehearse_models(sweep: Sweep, recipe: Recipe) -> None:

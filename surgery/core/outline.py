@@ -52,6 +52,7 @@ def match_nodes(before: Outline, after: Outline) -> dict[Vertex, Vertex]:
     ancestry = _ancestries(before.nodes) | _ancestries(after.nodes)
     keys: list[Callable[[Vertex], Hashable]] = [
         lambda node: (node.name, ancestry[node]),
+        lambda node: (ancestry[node], *(port.name for port in node.outputs)),
         ancestry.__getitem__,
         lambda node: (node.op, node.name),
         lambda node: (node.op, *(port.name for port in node.outputs)),

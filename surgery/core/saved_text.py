@@ -61,6 +61,8 @@ def as_yaml(text: str, source: str) -> str:
             message = f"there is a control character here, U+{ord(control[0]):04X}"
             raise SurgeryError(message, "delete it", f"{source}:{number}:{control.start() + 1}")
         line = line.translate(INVISIBLE)
+        if line.startswith("```"):  # copied from a page of Markdown
+            line = ""
         content = line.lstrip(" \t")
         if "\t" in line[: len(line) - len(content)]:
             if content and not content.startswith("#"):

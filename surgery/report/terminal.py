@@ -87,9 +87,7 @@ def _show(content: RenderableType, screen: Console) -> None:
         screen.print(Segments(segments), crop=False)
     text = CI_COMMAND.sub(r"\1\2 ", captured.get())
     text = "".join(f"{line.rstrip()}\n" for line in text.removesuffix("\n").split("\n"))
-    stream = sys.stderr if screen.stderr else sys.stdout
-    stream.write(text.encode(screen.encoding, "backslashreplace").decode(screen.encoding))
-    stream.flush()
+    print(text, end="", file=sys.stderr if screen.stderr else sys.stdout, flush=True)
 
 
 @contextmanager

@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from surgery.cli import options
 from surgery.cli.app import app
 
 
@@ -11,10 +12,16 @@ def explain(
         list[str],
         typer.Argument(metavar="NAME-OR-ERROR-TEXT", help='"-" reads the text from a pipe.'),
     ],
+    as_json: options.Json = False,
 ) -> None:
     """Explain a rule, step, target or recipe, or an error pasted from Unity's console."""
     import sys
 
     from surgery import explaining
+    from surgery.report.terminal import say, show_json
 
-    print(explaining.explain(sys.stdin.read() if words == ["-"] else " ".join(words)))
+    text = explaining.explain(sys.stdin.read() if words == ["-"] else " ".join(words))
+    if as_json:
+        show_json({"explanation": text})
+    else:
+        say(text)

@@ -1,3 +1,4 @@
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -6,20 +7,25 @@ import typer
 from surgery.cli.app import app
 
 
+class Kind(StrEnum):
+    recipe = "recipe"
+    target = "target"
+
+
 @app.command()
 def schema(
+    kind: Annotated[Kind, typer.Argument(help="The kind of file.")] = Kind.recipe,
     out: Annotated[
         Path | None, typer.Option("--out", "-o", metavar="FILE.json", help="Write it here.")
     ] = None,
 ) -> None:
-    """Print a JSON Schema by which an editor completes and checks recipes."""
+    """Print a JSON Schema by which an editor completes and checks recipes or targets."""
     import json
 
     from surgery.core.saved_text import write_text
-    from surgery.recipe.schema import recipe_schema
-    from surgery.validate import builtin_targets
+    from surgery.schema import recipe_schema, target_schema
 
-    text = json.dumps(recipe_schema(builtin_targets()), indent=2) + "\n"
+    text = json.dumps(recipe_schema() if kind is Kind.recipe else target_schema(), indent=2) + "\n"
     if out:
         write_text(out, text, suffixes=(".json",))
     else:

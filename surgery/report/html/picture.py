@@ -17,7 +17,7 @@ def picture(
     outline: Outline, marks: Mapping[object, str], findings: Sequence[Diagnostic]
 ) -> dict[str, Any]:
     """`marks` holds `removed`, `added` or `host` for nodes, and for ports by name."""
-    drawing = _Drawing(marks, findings)
+    drawing = _Drawing(marks, findings, common_scope(outline.nodes))
     wired = {*outline.state, *outline.state.values()}
     inputs = {p.name: drawing.port(p, "input", p.name in wired) for p in outline.inputs}
     for tree in group_nodes(outline):
@@ -35,10 +35,12 @@ def picture(
 class _Drawing:
     """Boxes for ports, nodes and groups. Each is known by its index."""
 
-    def __init__(self, marks: Mapping[object, str], findings: Sequence[Diagnostic]) -> None:
+    def __init__(
+        self, marks: Mapping[object, str], findings: Sequence[Diagnostic], root_scope: str
+    ) -> None:
         self.boxes: list[dict[str, Any]] = []
         self.nodes: dict[Vertex, int] = {}
-        self._marks = marks
+        self._marks, self._root_scope = marks, root_scope
         self._findings: dict[str | None, list[str]] = {}
         for found in (found for found in findings if found.severity != "note"):
             self._findings.setdefault(found.node, []).append(f"{found.rule}: {found.message}")
@@ -56,7 +58,8 @@ class _Drawing:
             return
         nodes = list(_leaves(tree))
         ops = Counter(node.op for node in nodes).most_common(OPS_IN_A_LABEL)
-        scope = "host code" if nodes[0].on_host else common_scope(nodes)
+        scope = common_scope(nodes).removeprefix(self._root_scope).lstrip("/")
+        scope = "host code" if nodes[0].on_host else scope
         title = f"{scope}: {len(nodes):,} nodes".removeprefix(": ")
         group = self._add("group", parent, None, title, ", ".join(op for op, _ in ops), None, [])
         for branch in tree:
