@@ -10,10 +10,12 @@ from collections import Counter
 from pathlib import Path
 
 from tests.robustness.mangling import check_damaged_model, check_range_reader
+from tests.robustness.mutants import check_mutant
 from tests.robustness.trials import run_trial
 
 CHECKS = {
     "recipes": lambda seed, folder: run_trial(seed, folder, verify=seed % 5 == 0),
+    "mutants": check_mutant,
     "range-reader": check_range_reader,
     "damaged-models": check_damaged_model,
 }

@@ -23,6 +23,8 @@ ONE_CALL_ONLY = (
     "the original takes no more steps than one call does, so only the first call was compared "
     "and not the state that it hands on; export it with a longer or a free length"
 )
+# A user's sample is judged by its own values, down to where only rounding is left.
+SAMPLE_FLOOR = 0.05
 TIE_NOTE = (
     "rounding flipped a threshold or a tie; the tensors before it agree within tolerance, "
     "and what follows agrees on equal inputs"
@@ -44,7 +46,7 @@ def check_equivalence(
     def tolerance(name: str) -> Tolerance:
         return tolerance_of(name, (original.program, result.program), relative)
 
-    floors = {name: usual_size(values) for name, values in _answers(finder).items()}
+    usual = {name: usual_size(values) for name, values in _answers(finder).items()}
     errors = dict.fromkeys(finder.wanted, 0.0)
     notes = [f"skipped, as the original fails on it: {label}" for label in finder.skipped]
     for case in finder.cases:
@@ -52,6 +54,8 @@ def check_equivalence(
             actual = result(case.feeds, finder.wanted)
         except NativeError as error:
             return Verdict("differs", f"the result fails on {case.label}: {error.message}")
+        share = SAMPLE_FLOOR if case.label in samples else 1
+        floors = {name: size * share for name, size in usual.items()}
         differences = _compare_traces(case.expected, actual, tolerance, floors)
         if problem := _first_problem(differences, case):
             retried = answers_on_equal_decisions(

@@ -89,7 +89,9 @@ class ModelFile:
         self.outputs = [tensor.name for tensor in graph.outputs]
         self.tensors = {tensor.name: tensor for tensor in graph.own_tensors()}
         self.draws = draw_keys(self.program)
-        self._strict = strict
+        # onnxruntime lacks the batch-first recurrent layers, so they always run from a copy.
+        recurrent = self.program.nodes("GRU", "LSTM", "RNN")
+        self._strict = strict and not any(node.attrs.get("layout") for node in recurrent)
         self._loads = False
         self._sessions: dict[object, tuple[Session, list[str]]] = {}
         self._resources = contextlib.ExitStack()

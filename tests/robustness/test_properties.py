@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.robustness.mangling import check_damaged_model, check_range_reader
+from tests.robustness.mutants import check_mutant
 from tests.robustness.trials import run_trial
 
 
@@ -22,3 +23,7 @@ def test_the_range_reader_agrees_with_protobuf(tmp_path):
 def test_damaged_models_never_end_in_a_traceback(tmp_path):
     outcomes = Counter(check_damaged_model(seed, tmp_path) for seed in range(200))
     assert min(outcomes["processed"], outcomes["refused"]) > 20
+
+
+def test_verification_catches_edited_results(tmp_path):
+    assert Counter(check_mutant(seed, tmp_path) for seed in range(12))["caught"] > 3
