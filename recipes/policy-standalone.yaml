@@ -8,5 +8,4 @@ steps:
   - fix_shapes: {batch: "${batch}"}
   - fold_constants
   - noise_inputs
-  - wire_state
   - simplify

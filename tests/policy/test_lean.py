@@ -143,6 +143,12 @@ def test_outside_ml_agents_log_probabilities_become_indices(actions):
     assert "version_number" not in names(alone.graph.initializer)
 
 
+def test_outside_ml_agents_sampling_takes_its_noise_as_an_input(surgery, tmp_path):
+    options = "--set", "actions=sampled", "--require-verified", "-o", "p.onnx"
+    assert surgery("apply", "policy-standalone", SAMPLES / "grid_sensor.onnx", *options).status == 0
+    assert names(onnx.load(tmp_path / "p.onnx").graph.input)[-1] == "normal_noise"
+
+
 def test_a_recipes_target_reaches_the_step(surgery, tmp_path):
     onnx.save(run_unverified(hybrid()), tmp_path / "p.onnx")
     run = surgery("apply", "policy-inference", "p.onnx", "--set", "target=ml-agents-3", "-o", "o")

@@ -14,10 +14,11 @@ from surgery.core.steps import transform
 from surgery.transforms.interface.cut import ExposeTensors
 from surgery.transforms.interface.rename import rename_ports
 from surgery.transforms.interface.select_outputs import DropUnusedInputs, KeepOutputs
-from surgery.transforms.policy.contract import OLD_ACTION, Policy
+from surgery.transforms.policy.contract import MEMORY_IN, MEMORY_OUT, OLD_ACTION, Policy
 from surgery.transforms.policy.discrete import branch_sizes, branches_in, put_indices
 from surgery.transforms.policy.edits import drop_named, settle_counters
 from surgery.transforms.policy.lean_policy import LeanPolicy
+from surgery.transforms.recurrent.wire_state import WireState
 
 VALUE = "value_estimate"
 # From the trainers' own name for the mean of all heads to what other exporters call theirs.
@@ -28,8 +29,8 @@ VALUE_NAMES = (rf"(.*/)?{VALUE}", r"(.*/)?extrinsic_value/BiasAdd", r"(critic_|s
 class StandalonePolicy:
     """Take a policy out of ML-Agents' contract, leaving its observations, actions and memory.
 
-    The constants go, `sequence_length` becomes 1, and version 2's log-probabilities become the
-    indices that C# would have picked.
+    The constants go, the memory is wired as state, `sequence_length` becomes 1, and version 2's
+    log-probabilities become the indices that C# would have picked.
 
     Options:
         actions: `deterministic` for the greedy action, or `sampled`.
@@ -42,7 +43,7 @@ class StandalonePolicy:
     def apply(self, program: Program) -> Change:
         return Chain(list(self._edits(program)))
 
-    def _edits(self, program: Program) -> Iterator[Change]:
+    def _edits(self, program: Program) -> Iterator[Change | None]:
         if Policy.of(program).has_new_actions:
             yield drop_named(program, [OLD_ACTION])
         yield settle_counters(program)
@@ -54,6 +55,8 @@ class StandalonePolicy:
         yield LeanPolicy(self.actions).apply(program)
         yield drop_named(program, POLICY_CONSTANTS)
         yield DropUnusedInputs().apply(program)
+        if MEMORY_IN in Policy.view(program).inputs:
+            yield WireState({MEMORY_IN: MEMORY_OUT}).apply(program)
 
 
 @transform("keep_value_head")
