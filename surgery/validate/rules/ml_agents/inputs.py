@@ -71,7 +71,7 @@ def policy_missing_input(program: Program, target: Target) -> Iterator[Finding]:
         yield Finding(MASKS, "is missing, so no discrete action can be masked", help=help)
     places = {int(name[4:]) for name in policy.observations if name.startswith("obs_")}
     if policy.version == 3:
-        for place in sorted(set(range(min(max(places, default=0), len(places)) + 1)) - places):
+        for place in sorted(set(range(len(places) or 1)) - places):
             yield Finding(f"obs_{place}", "is missing", severity="warning", help=help)
 
 
