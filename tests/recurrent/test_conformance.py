@@ -113,7 +113,7 @@ def random_layer(rng):
 @pytest.mark.parametrize("seed", range(80))
 def test_any_attributes_give_what_onnxruntime_gives(seed):
     original, feeds = random_layer(np.random.default_rng(seed))
-    result = run_unverified(original, UnrollRecurrent())
+    result = run_unverified(original, UnrollRecurrent(fused=seed % 3 == 0))
     assert is_plain(result)
     actual = run_onnx(result, feeds)
     for name, expected in run_onnx(original, feeds).items():

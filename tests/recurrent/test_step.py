@@ -152,6 +152,11 @@ def test_initial_state_that_is_computed_counts_at_the_first_call_alone():
     assert names(result.graph.input) == ["x", "target", "gru1_h_in", "started_in"]
 
 
+def test_fused_cell_has_two_gemms():
+    result = run_verified(STREAMING["softmax"], StepRecurrent(fused=True))
+    assert ops(result).count("Gemm") == 2
+
+
 def test_lengths_input_goes():
     source = model("""m (float[time,1,4] x, int32[1] lengths) => (float[1,1,4] h) {
         y, h = GRU <hidden_size = 4> (x, gru_W, gru_R, , lengths)

@@ -5,8 +5,7 @@ Transpose, Concat and their kin then act on the grid alone, and nodes are made o
 something else reads.
 """
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
 
 import numpy as np
 
@@ -15,38 +14,11 @@ from surgery.core.graph import Graph, Node, Shape, Tensor
 from surgery.core.program import Program
 from surgery.core.shapes.values import slice_bounds
 from surgery.core.weights import Array
+from surgery.transforms.recurrent.grid import Grid, matching_axes
 from surgery.transforms.recurrent.repeated import RESHAPING_OPS
-from surgery.transforms.recurrent.stacking import reshape, stack
+from surgery.transforms.recurrent.stacking import reshape
 
 LAYOUT_OPS = RESHAPING_OPS | {"Concat", "Gather", "Slice", "Transpose"}
-
-
-@dataclass(frozen=True)
-class Grid:
-    """A tensor as equally shaped pieces. Axis k of each piece is the tensor's axis `inner[k]`."""
-
-    pieces: Array  # of tensors; it has the tensor's rank, and size 1 on the inner axes
-    inner: tuple[int, ...]
-
-    @classmethod
-    def whole(cls, tensor: Tensor) -> "Grid":
-        rank = tensor.rank or 0
-        return cls(np.full((1,) * rank, tensor, object), tuple(range(rank)))
-
-    @property
-    def shape(self) -> Shape:
-        own = dict(zip(self.inner, self.pieces.flat[0].shape, strict=True))
-        return tuple(own.get(axis, size) for axis, size in enumerate(self.pieces.shape))
-
-    def transposed(self, perm: Sequence[int]) -> "Grid":
-        return Grid(self.pieces.transpose(perm), tuple(list(perm).index(a) for a in self.inner))
-
-    def taken(self, axis: int, indices: int | Sequence[int]) -> "Grid":
-        """Along an axis that is not inner. A single index removes the axis."""
-        pieces = self.pieces.take(np.array(indices, np.int64, ndmin=1), axis)
-        if not isinstance(indices, int):
-            return Grid(pieces, self.inner)
-        return Grid(pieces.squeeze(axis), tuple(a - (a > axis) for a in self.inner))
 
 
 def cancel_layout(program: Program, new: Collection[Node]) -> None:
@@ -75,7 +47,7 @@ class _Canceller:
             n for n in touched if self._grids[n.outputs[0]].pieces.flat[0] is not n.outputs[0]
         }
         results = {
-            node: self._assemble(self._grids[node.outputs[0]])
+            node: self._grids[node.outputs[0]].assemble(self._b)
             for node in touched
             if node in described
             and (node.outputs[0] in outputs or not described.issuperset(node.outputs[0].outputs))
@@ -166,7 +138,7 @@ class _Canceller:
         """Follows a reshape that only adds and removes axes of size 1, or merges the last ones."""
         if [dim for dim in old if dim != 1] != [dim for dim in new if dim != 1]:
             return self._merged(grid, old, new)
-        places = _matching_axes(old, new, grid.inner)
+        places = matching_axes(old, new, grid.inner)
         for axis in [axis for axis in grid.inner if axis not in places]:
             if (opened := self._opened(grid, axis)) is None:
                 return None
@@ -207,40 +179,6 @@ class _Canceller:
         pieces = self._parts[key]
         shape = [len(pieces) if a == axis else 1 for a in range(grid.pieces.ndim)]
         return Grid(pieces.reshape(shape), tuple(a for a in grid.inner if a != axis))
-
-    def _assemble(self, grid: Grid) -> Tensor:
-        b, shape, pieces = self._b, grid.shape, list(grid.pieces.flat)
-        outer = [axis for axis, size in enumerate(grid.pieces.shape) if size > 1]
-        joined, order = pieces[0], list(grid.inner)
-        if outer and len(order) == 2 and isinstance(shape[order[1]], int):
-            joined, order = b.concat(pieces, 1), [order[0], *outer, order[1]]
-        elif outer:
-            joined, order = stack(pieces, 0, b), [*outer, *order]
-        moving = [axis for axis in order if shape[axis] != 1]
-        if moving != sorted(moving):
-            joined = reshape(joined, tuple(shape[axis] for axis in order), b)
-            joined = b.transpose(joined, np.argsort(order).tolist())
-        return reshape(joined, shape, b)
-
-
-def _matching_axes(old: Shape, new: Shape, preferred: Collection[int]) -> dict[int, int]:
-    """Where each old axis goes. Of a run of 1s that gets shorter, the `preferred` ones stay."""
-    places: dict[int, int] = {}
-    for before, after in zip(_runs(old), _runs(new), strict=True):
-        staying = sorted(sorted(before, key=lambda axis: axis not in preferred)[: len(after)])
-        places.update(zip(staying, after[len(after) - len(staying) :], strict=True))
-    return places
-
-
-def _runs(shape: Shape) -> list[list[int]]:
-    """Alternately a run of axes of size 1, which may be empty, and one other axis."""
-    runs: list[list[int]] = [[]]
-    for axis, dim in enumerate(shape):
-        if dim == 1:
-            runs[-1].append(axis)
-        else:
-            runs += [[axis], []]
-    return runs
 
 
 def _cut(x: Tensor, axis: int, b: Builder) -> Array:

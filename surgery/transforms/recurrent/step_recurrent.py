@@ -34,9 +34,11 @@ class StepRecurrent:
 
     Options:
         steps: How many steps one call takes.
+        fused: Use wide Gemms and a Split: a little faster, but not for Barracuda.
     """
 
     steps: int = 1
+    fused: bool = False
 
     def __post_init__(self) -> None:
         if self.steps < 1:
@@ -44,7 +46,7 @@ class StepRecurrent:
 
     def apply(self, program: Program) -> Change:
         change = self.make_cell(program)
-        unroll(program)
+        unroll(program, fused=self.fused)
         note_free_sizes(program)
         return change
 

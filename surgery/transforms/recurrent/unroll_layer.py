@@ -6,13 +6,13 @@ import numpy as np
 
 from surgery.core.builder import Builder
 from surgery.core.graph import Tensor
-from surgery.transforms.recurrent.cell import Cell, Gates
+from surgery.transforms.recurrent.cell import Cell, CellForm
 from surgery.transforms.recurrent.layers import FIRST_STATE_INPUT, LENGTHS_INPUT, Layer
 from surgery.transforms.recurrent.repeated import repeated_value
 from surgery.transforms.recurrent.stacking import pick, stack
 
 
-def unroll_layer(layer: Layer, length: int, gates: Gates, b: Builder) -> list[Tensor | None]:
+def unroll_layer(layer: Layer, length: int, form: CellForm, b: Builder) -> list[Tensor | None]:
     """Y, then the final states."""
     node, axis = layer.node, layer.time_axis
     frames = [pick(node.inputs[0], axis, time, b) for time in range(length)]
@@ -20,7 +20,7 @@ def unroll_layer(layer: Layer, length: int, gates: Gates, b: Builder) -> list[Te
     outputs: list[list[Tensor]] = [[] for _ in frames]
     finals = []
     for direction, backwards in enumerate(layer.backwards):
-        cell, state = Cell(layer, direction, gates, b), _initial_state(layer, direction, b)
+        cell, state = Cell(layer, direction, form, b), _initial_state(layer, direction, b)
         for time in range(length)[:: -1 if backwards else 1]:
             new = cell.step(frames[time], state)
             if masks:

@@ -26,10 +26,12 @@ class UnrollRecurrent:
     Options:
         ops: Unroll only nodes of these kinds.
         nodes: Unroll only the nodes with these names.
+        fused: Use wide Gemms and a Split: a little faster, but not for Barracuda.
     """
 
     ops: tuple[Literal["LSTM", "GRU", "RNN", "Scan", "Loop"], ...] = ()
     nodes: tuple[str, ...] = ()
+    fused: bool = False
 
     def apply(self, program: Program) -> None:
         for half in program.halves:
@@ -40,14 +42,16 @@ class UnrollRecurrent:
                 help = suggest(name, known, "recurrent nodes")
                 raise SurgeryError(f'the model has no recurrent node "{name}"', help)
         for half in program.halves:
-            unroll(half, self._chooses)
+            unroll(half, self._chooses, fused=self.fused)
 
     def _chooses(self, node: Node) -> bool:
         named = not self.nodes or node.name.partition(COPY_MARK)[0] in self.nodes
         return is_recurrent(node) and named and (not self.ops or node.op in self.ops)
 
 
-def unroll(program: Program, chosen: Callable[[Node], bool] = is_recurrent) -> None:
+def unroll(
+    program: Program, chosen: Callable[[Node], bool] = is_recurrent, *, fused: bool = False
+) -> None:
     fold(program)
     if not any(map(chosen, program.nodes())):
         return
@@ -55,7 +59,7 @@ def unroll(program: Program, chosen: Callable[[Node], bool] = is_recurrent) -> N
         message = f"the model has opset {program.opset}, and unrolling needs {OLDEST_OPSET}"
         raise SurgeryError(message, "raise the opset first, or export the model again")
     old = set(program.nodes())
-    Unroller(program, program.graph, chosen).run()
+    Unroller(program, program.graph, chosen, fused).run()
     program.tidy()
     cancel_layout(program, set(program.nodes()) - old)
     program.tidy()

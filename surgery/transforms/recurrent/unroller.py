@@ -9,7 +9,7 @@ from surgery.core.program import Program
 from surgery.core.randomness import copy_name, holds_random
 from surgery.core.shapes.control_flow import chosen_branch
 from surgery.transforms.optimise.evaluation import evaluate
-from surgery.transforms.recurrent.cell import Gates
+from surgery.transforms.recurrent.cell import CellForm
 from surgery.transforms.recurrent.layers import LAYER_OPS, Layer
 from surgery.transforms.recurrent.lengths import (
     MOST_NODES,
@@ -29,13 +29,15 @@ SETTING_BYTES = 64
 class Unroller:
     """Replaces the `chosen` nodes of one graph and of its subgraphs."""
 
-    def __init__(self, program: Program, graph: Graph, chosen: Callable[[Node], bool]) -> None:
+    def __init__(
+        self, program: Program, graph: Graph, chosen: Callable[[Node], bool], fused: bool
+    ) -> None:
         self._program = program
         self._graph = graph
         self._chosen = chosen
         self._sequences = Sequences(Builder(program, "sequence", graph))
         self._invariants: dict[Hashable, Sequence[Tensor | None]] = {}
-        self._gates: Gates = {}
+        self._form = CellForm(fused)
         self._iterations = 0
 
     def run(self) -> None:
@@ -54,7 +56,7 @@ class Unroller:
 
     def _keep(self, node: Node) -> None:
         for body in node.bodies:
-            Unroller(self._program, body, self._chosen).run()
+            Unroller(self._program, body, self._chosen, self._form.fused).run()
         self._graph.nodes.append(node)
 
     def _expand(self, node: Node, b: Builder) -> Sequence[Tensor | None] | None:
@@ -75,7 +77,7 @@ class Unroller:
             raise SurgeryError(f"{node} is given an empty sequence", "fix a length of 1 or more")
         if len(self._graph.nodes) + least_nodes(node, self._program, self._chosen) > MOST_NODES:
             raise too_long(node)
-        return unroll_layer(Layer(node), length, self._gates, b)
+        return unroll_layer(Layer(node), length, self._form, b)
 
     def _iterator(self, loop: Node, b: Builder) -> RunBody:
         """It refuses as soon as the iterations so far show where the rest would lead."""
