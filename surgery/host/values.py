@@ -79,7 +79,10 @@ class Function:
 
 def kind_of(dtype: DType | None) -> Kind:
     if dtype is None or not (is_float(dtype) or dtype.kind in "biu"):
-        raise SurgeryError(f"host code has no {dtype or 'untyped'} tensors")
+        raise SurgeryError(
+            f"host code has no {dtype or 'untyped'} tensors",
+            "give the model inputs and outputs that hold numbers",
+        )
     return "float" if is_float(dtype) else "int"
 
 

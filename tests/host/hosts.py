@@ -16,15 +16,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from surgery import apply
 from surgery.core.bundle import write_bundle
 from surgery.core.emitters import EMITTERS, Emission, read_requests
 from surgery.core.load import from_proto
+from surgery.core.manifest import Manifest
 from surgery.core.program import Program
 from surgery.host.c.names import CNames, c_type
 from surgery.host.csharp.names import CSharpNames
 from surgery.host.state import state_of
 from surgery.host.values import kind_of
 from surgery.testing import parse
+from surgery.verify.executor import Executor
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
 SANITIZED = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
@@ -51,7 +54,7 @@ class Subject:
 
 
 def emit(program, model, *requests):
-    options = read_requests(["python", "c", "csharp", *requests])
+    options = read_requests([*HOSTS, *requests])
     bundle = write_bundle(program, model)
     emission = Emission(program, bundle, tuple(options), None, [], options=(*options.values(),))
     for kind in options:
@@ -59,9 +62,16 @@ def emit(program, model, *requests):
     return Subject(program, model)
 
 
+def written(source, folder, recipe, *requests):
+    """Run a recipe on a file, with host code in every language."""
+    apply(recipe, source, folder, emit=[*HOSTS, *requests], verify=False)
+    bundle = Manifest.read(folder / f"{source.stem}.manifest.json").bundle(folder)
+    return Subject(Executor(bundle, strict=True).program, bundle.model)
+
+
 def as_tail(model):
     """A program whose tail is the whole of `model`."""
-    program = from_proto(parse("body (float[1] fed) => (float[1] made) { made = Neg(fed) }"))
+    program = from_proto(parse("body (float[1] u) => (float[1] v) { v = Neg(u) }"))
     program.tail = from_proto(model)
     return program
 

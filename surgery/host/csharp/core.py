@@ -50,12 +50,13 @@ class CSharpPrinter(Printer):
 def core_class(program: Program, plan: Plan | None, names: CSharpNames) -> list[str]:
     """The members of the class, in groups."""
     outer = {tensor.name for tensor in (*program.inputs, *program.outputs)}
+    outputs = [tensor for tensor in program.outputs if tensor not in program.inputs]
     graph, states = program.graph, state_of(program)
     inner = [t for t in (*graph.inputs, *graph.outputs) if t.name not in outer]
     scope = Scope(camel, [*KEYWORDS, "batch", *names.library.names])
     groups = [
         _ports("Inputs: fill these.", program.inputs, names, filled=True),
-        _ports("Outputs: they hold until the next run.", program.outputs, names, filled=False),
+        _ports("Outputs: they hold until the next run.", outputs, names, filled=False),
         _ports("What passes between the model, its state and its tail.", inner, names, filled=True),
     ]
     groups += [_state(states, names, scope)] if states else []

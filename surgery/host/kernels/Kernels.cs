@@ -187,7 +187,6 @@ public class Kernels
     static readonly Func<float, float, float> SubtractFloat = (a, b) => a - b;
     static readonly Func<float, float, float> MultiplyFloat = (a, b) => a * b;
     static readonly Func<float, float, float> DivideFloat = (a, b) => a / b;
-    static readonly Func<float, float, float> RemainderFloat = (a, b) => (a % b + b) % b;
     static readonly Func<float, float, float> CRemainderFloat = (a, b) => a % b;
     static readonly Func<float, float, float> PowerFloat = (a, b) => (float)Math.Pow(a, b);
     static readonly Func<float, float, float> MinimumFloat = (a, b) => Math.Min(a, b);
@@ -350,7 +349,7 @@ public class Kernels
         }
         if (open >= 0)
         {
-            // An empty result does not settle the -1. onnxruntime sets the empty axes aside.
+            // An empty result does not settle the -1, so the empty axes are set aside.
             int least = result.Span(0, result.Rank) == 0 ? 1 : 0;
             for (int axis = 0; axis < x.Rank; axis++) rest *= Math.Max(x.Dims[axis], least);
             for (int axis = 0; axis < result.Rank; axis++) rest /= Math.Max(result.Dims[axis], 1);

@@ -204,7 +204,6 @@ FLOAT_FUNCTION(add_float, f, a + b)
 FLOAT_FUNCTION(subtract_float, f, a - b)
 FLOAT_FUNCTION(multiply_float, f, a * b)
 FLOAT_FUNCTION(divide_float, f, a / b)
-FLOAT_FUNCTION(remainder_float, f, fmodf(fmodf(a, b) + b, b))
 FLOAT_FUNCTION(c_remainder_float, f, fmodf(a, b))
 FLOAT_FUNCTION(power_float, f, powf(a, b))
 FLOAT_FUNCTION(minimum_float, f, a < b || isnan(a) ? a : b)
@@ -360,7 +359,7 @@ static status reshape(tensor *out, const tensor *x, const tensor *shape, int zer
         add_dim(out, size);
     }
     if (open >= 0) {
-        // An empty result does not settle the -1. onnxruntime sets the empty axes aside.
+        // An empty result does not settle the -1, so the empty axes are set aside.
         for (int32_t axis = 0; axis < x->rank; axis++) rest *= empty && !x->dims[axis] ? 1 : x->dims[axis];
         for (int32_t axis = 0; axis < out->rank; axis++) rest /= out->dims[axis] > 0 ? out->dims[axis] : 1;
         out->dims[open] = rest;

@@ -111,7 +111,7 @@ def count_to(count: int) -> Array:
 def reshape(x: Array, shape: Array, zero_keeps_size: bool) -> Array:
     dims = [np.shape(x)[i] if dim == 0 and zero_keeps_size else dim for i, dim in enumerate(shape)]
     if -1 in dims and 0 in dims:
-        # An empty tensor does not settle the -1. onnxruntime sets the empty axes aside.
+        # An empty tensor does not settle the -1, so the empty axes are set aside.
         sizes = (math.prod(dim for dim in each if dim > 0) for each in (np.shape(x), dims))
         dims[dims.index(-1)] = next(sizes) // next(sizes)
     return np.reshape(x, dims)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from surgery.core.errors import SurgeryError, listing
+from surgery.core.errors import SurgeryError, listing, located
 from surgery.core.graph import Graph, Node, Tensor
 from surgery.core.program import Program
 from surgery.host.lowering.rules import RULES, Op
@@ -21,7 +21,7 @@ from surgery.host.values import (
 )
 
 HELP = (
-    "cut the model after that node with split_tail's `at`, "
+    "end the model before that node with the step `cut`, "
     "or leave out --emit and run the tail's ONNX file"
 )
 COMPARING_OPS = ("Clip", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min")
@@ -58,23 +58,15 @@ class _Lowering:
         self._computed: ChainMap[Value, None] = ChainMap()  # one map per open branch
 
     def feed(self, tensor: Tensor) -> Value:
-        try:
+        with located(tensor.name):
             value = self._values[tensor] = Value(kind_of(tensor.dtype), tensor.name, tensor.shape)
-        except SurgeryError as error:
-            raise SurgeryError(f'{error.message}, such as "{tensor.name}"', HELP) from None
         return value
 
     def run(self, graph: Graph, block: Block) -> list[Value]:
         for node in graph.nodes:
             if all(tensor.value is not None for tensor in node.outputs):
                 continue
-            try:
-                results = self._branch(node, block) if node.op == "If" else self._apply(node)
-            except SurgeryError as error:
-                if error.help:
-                    raise
-                message = f"host code cannot compute {node}: {error.message}"
-                raise SurgeryError(message, HELP) from None
+            results = self._branch(node, block) if node.op == "If" else self._apply(node)
             start = len(block)
             for tensor, value in zip(node.outputs, results, strict=False):
                 if tensor.consumers or tensor in graph.outputs:
@@ -87,11 +79,14 @@ class _Lowering:
         return [self._compute(self._read(tensor), block) for tensor in graph.outputs]
 
     def _apply(self, node: Node) -> Sequence[Value]:
-        inputs = [self._read(tensor) if tensor.name else None for tensor in node.inputs]
-        for tensor in node.inputs if node.op not in SATURATING_OPS else ():
-            if _exceeds_32_bits(tensor):
-                raise SurgeryError(f'"{tensor.name}" holds integers beyond 32 bits')
-        results = RULES.find(node.op)(Op(node, inputs, self._opset))
+        try:
+            for tensor in node.inputs if node.op not in SATURATING_OPS else ():
+                if _exceeds_32_bits(tensor):
+                    raise SurgeryError(f'"{tensor.name}" holds integers beyond 32 bits')
+            inputs = [self._read(tensor) if tensor.name else None for tensor in node.inputs]
+            results = RULES.find(node.op)(Op(node, inputs, self._opset))
+        except SurgeryError as error:
+            raise SurgeryError(f"host code cannot compute {node}: {error.message}", HELP) from None
         return [results] if isinstance(results, Value) else results
 
     def _branch(self, node: Node, block: Block) -> list[Value]:

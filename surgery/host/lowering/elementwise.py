@@ -73,7 +73,9 @@ FORMULAS: dict[str, Any] = {
     "LeakyRelu": lambda x, alpha=0.01: where(binary("less", x, 0), x * alpha, x),
     "Mean": lambda *parts: sum(parts[1:], parts[0]) / len(parts),
     "Mish": lambda x: x * unary("hyperbolic_tangent", _softplus(x)),
-    "Mod": lambda a, b, fmod=0: binary("c_remainder" if fmod else "remainder", a, b),
+    "Mod": lambda a, b, fmod=0: binary(
+        "c_remainder" if fmod or a.kind == "float" else "remainder", a, b
+    ),
     "Neg": lambda x: -x,
     "Not": is_zero,
     "PRelu": lambda x, slope: where(binary("less", x, 0), x * slope, x),

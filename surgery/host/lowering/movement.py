@@ -137,8 +137,9 @@ def _pad(op: Op) -> Value:
             x = call("pad", x, axis, scalar(before), scalar(after), value)
         else:
             size = size_along(op.inputs[0], axis)
-            positions = count_to(size + before + after) - before
-            x = call("gather", x, BORDERS[mode](positions, size), axis)
+            start, end = binary("maximum", -before, 0), binary("minimum", size + after, size)
+            positions = count_to(size + before + after) - before - start
+            x = call("gather", x, BORDERS[mode](positions, end - start) + start, axis)
     return x
 
 

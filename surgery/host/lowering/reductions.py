@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from surgery.core.errors import SurgeryError
 from surgery.host.lowering.elementwise import absolute
 from surgery.host.lowering.rules import Op, lowers
 from surgery.host.values import (
@@ -89,10 +90,10 @@ def _softmax(op: Op) -> Value:
     axes = [op.attrs.get("axis", -1)]
     if op.opset < 13:
         axes = list(range(op.attrs.get("axis", 1) % x.rank, x.rank))
-    if op.name == "LogSoftmax":
-        return x - _log_sum_exp(x, axes)
-    powers = unary("exponential", x - reduce("maximum", x, axes))
-    return powers / reduce("add", powers, axes)
+    shifted = x - reduce("maximum", x, axes)
+    powers = unary("exponential", shifted)
+    total = reduce("add", powers, axes)
+    return powers / total if op.name == "Softmax" else shifted - unary("logarithm", total)
 
 
 @lowers("CumSum")
@@ -126,6 +127,8 @@ def _matmul(op: Op) -> Value:
 
 @lowers("Gemm")
 def _gemm(op: Op) -> Value:
+    if any(x.shape is not None and x.rank != 2 for x in op.inputs[:2]):
+        raise SurgeryError("its operands are not matrices")
     a, b = (
         call("transpose", x, constant([1, 0])) if op.attrs.get(flag) else x
         for x, flag in zip(op.inputs, ("transA", "transB"), strict=False)

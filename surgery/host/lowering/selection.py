@@ -2,6 +2,7 @@
 
 import math
 
+from surgery.core.errors import SurgeryError
 from surgery.host.lowering.rules import Op, lowers
 from surgery.host.values import (
     Function,
@@ -39,7 +40,10 @@ def _gather_nd(op: Op) -> Value:
 
 @lowers("Scatter", "ScatterElements", "ScatterND")
 def _scatter(op: Op) -> Value:
-    combine = Function(COMBINERS[op.attrs.get("reduction", "none")], op.inputs[0].kind)
+    reduction = op.attrs.get("reduction", "none")
+    if reduction not in COMBINERS:
+        raise SurgeryError(f"its reduction is {reduction}")
+    combine = Function(COMBINERS[reduction], op.inputs[0].kind)
     if op.name == "ScatterND":
         return call("scatter_nd", combine, *op.inputs)
     return call("scatter_elements", combine, *op.inputs, op.attrs.get("axis", 0))
