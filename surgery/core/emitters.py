@@ -44,7 +44,7 @@ class NoOptions:
 # What it returns, if anything, goes into the manifest under `emitted`.
 Emitter: TypeAlias = Callable[[Emission], Mapping[str, Any] | None]
 
-EMITTERS: Registry[Emitter] = Registry("emitter", "surgery.host", "surgery.bridges")
+EMITTERS: Registry[Emitter] = Registry("emitter", "surgery.host", "surgery.bridges.tflite")
 _OPTIONS: dict[str, type] = {}
 
 

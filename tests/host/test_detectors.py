@@ -2,6 +2,8 @@
 
 import json
 import runpy
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -12,7 +14,7 @@ from surgery.host.lowering.elementwise import BINARY
 from surgery.recipe import Recipe
 from surgery.testing import parse
 from tests.host.hosts import assert_same, start, written
-from tests.support import CASES, SAMPLES, run_onnx
+from tests.support import CASES, ROOT, SAMPLES, run_onnx
 
 
 @pytest.fixture(scope="module")
@@ -106,3 +108,9 @@ def test_a_bad_option_is_refused(request_, message, surgery):
     run = surgery("apply", "detector", SAMPLES / "detector.onnx", "--emit", request_, "-o", "out")
     assert run.status == 2
     assert message in run.err
+
+
+def test_finding_an_emitter_loads_no_optional_library():
+    script = "import sys, surgery.core.emitters as e; e.EMITTERS.all(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
+    assert not {"tensorflow", "tf2onnx", "onnxruntime"} & set(loaded)
