@@ -11,6 +11,7 @@ from surgery.bridges.tflite import tools
 from surgery.bridges.tflite.interpreters import Interpreter, LiteRt, Micro
 from surgery.bridges.tflite.reference import Reference
 from surgery.bridges.tflite.translation import Translation
+from surgery.bridges.tflite.wrapper import write_wrapper
 from surgery.core.emitters import Emission, emitter
 from surgery.core.errors import SurgeryError
 from surgery.core.program import Port, Program
@@ -42,6 +43,8 @@ def emit_tflite(emission: Emission) -> dict[str, Any]:
         "runs": len(reference.feeds),
         "error": reference.largest_error,
     }
+    if "c" in emission.kinds and isinstance(result, Micro):
+        facts["wrapper"] = write_wrapper(emission.program, result, path)
     emission.program.notes += [*translation.notes, *_summary(facts)]
     return facts
 

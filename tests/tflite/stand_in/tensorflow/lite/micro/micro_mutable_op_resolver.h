@@ -1,0 +1,8 @@
+namespace tflite {
+
+template <unsigned Count>
+struct MicroMutableOpResolver {
+    void AddAdd() {}
+};
+
+}  // namespace tflite

@@ -1,0 +1,5 @@
+namespace tflite {
+
+inline const void *GetModel(const void *bytes) { return bytes; }
+
+}  // namespace tflite
