@@ -171,7 +171,7 @@ class _Job:
                 self.settings.progress("finding the first bad step")
                 return replace(verdict, first_bad_step=proof.blame()), []
         target = self.target.name if self.target else None
-        findings = check_file(path, self.target) if self.target else []
+        findings = check_file(path, self.target, state=bundle.state) if self.target else []
         manifest = Manifest(
             self.source.describe(),
             path.name,

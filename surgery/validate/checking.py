@@ -8,7 +8,7 @@ from surgery.bridges.source import Source
 from surgery.core.errors import BrokenGraph
 from surgery.core.graph import Node
 from surgery.core.plugins import blaming_plugins
-from surgery.core.program import Program
+from surgery.core.program import Program, StateWire
 from surgery.core.protos import find_schema
 from surgery.core.soundness import malformation
 from surgery.core.steps import Transform
@@ -19,10 +19,17 @@ from surgery.validate.target import SETTINGS_OF_EVERY_RULE, Target
 SEVERITIES = ("error", "warning", "note")
 
 
-def check_file(path: Path, target: Target, opening: Sequence[Transform] = ()) -> list[Diagnostic]:
-    """`opening` steps are not run, but may say how to read a TensorFlow model."""
+def check_file(
+    path: Path, target: Target, opening: Sequence[Transform] = (), state: Sequence[StateWire] = ()
+) -> list[Diagnostic]:
+    """`opening` steps are not run, but may say how to read a TensorFlow model.
+
+    `state` is what a recipe has wired, which the file itself cannot say.
+    """
     try:
-        findings = check(Source.open(path, opening).load(), target)
+        program = Source.open(path, opening).load()
+        program.state = list(state)
+        findings = check(program, target)
     except BrokenGraph as error:
         findings = [Diagnostic("broken-graph", "error", None, error.message, help=error.help)]
     return [replace(found, file=str(path)) for found in findings]
