@@ -1,32 +1,22 @@
 """The thin C# classes that run a model in one of Unity's engines."""
 
-from collections import deque
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 from surgery.core.errors import SurgeryError
-from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.graph import Constant, Tensor
 from surgery.core.program import Program
 from surgery.host.csharp.names import CSharpNames
 from surgery.host.naming import describe_shape, quoted
 from surgery.host.printing import fill
 from surgery.host.values import kind_of
+from surgery.transforms.barracuda.importers import nhwc_by_convention
 
 Engine: TypeAlias = Literal[
     "sentis", "sentis-2.1", "sentis-2.2", "sentis-2.4",
     "barracuda", "barracuda-1.0", "barracuda-1.3", "barracuda-3.0",
 ]  # fmt: skip
 
-ENGINE_OF_TARGET: dict[str, Engine] = {
-    "barracuda-1.0": "barracuda-1.0",
-    "barracuda-1.3": "barracuda-1.3",
-    "barracuda-3.0": "barracuda-3.0",
-    "sentis-2.1": "sentis-2.1",
-    "sentis-2.2": "sentis-2.2",
-    "sentis-2.4": "sentis-2.4",
-}
-TO_CHANNELS_LAST, TO_CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
-CHANNELS_FIRST_OPS = ("Conv", "ConvTranspose", "DepthToSpace", "SpaceToDepth")
 # 1.0 declares another shape than it reads for many inputs near a Transpose.
 SETTLE_INPUTS = [
     "foreach (Port port in inputs)",
@@ -37,7 +27,9 @@ SETTLE_INPUTS = [
 
 def engine_for(lineage: Sequence[str]) -> Engine:
     """The nearest engine among a target and those that it extends."""
-    return next((ENGINE_OF_TARGET[name] for name in lineage if name in ENGINE_OF_TARGET), "sentis")
+    return next(
+        (engine for name in lineage for engine in get_args(Engine) if engine == name), "sentis"
+    )
 
 
 def driver_name(names: CSharpNames, engine: Engine) -> str:
@@ -64,7 +56,10 @@ def driver(program: Program, names: CSharpNames, engine: Engine, model_file: str
 
 def _barracuda(program: Program, names: CSharpNames, engine: Engine, parts: dict[str, Any]) -> str:
     inputs, outputs = program.graph.inputs, program.graph.outputs
-    kept = _channels_last_already(program)
+    fixed = {
+        t for t in program.graph.all_tensors() if isinstance(t, Constant) or t.value is not None
+    }
+    kept = nhwc_by_convention(program.graph, fixed)
     producer = program.header.producer_name
     if engine in ("barracuda", "barracuda-3.0") and (
         "tf2onnx" in producer or "keras2onnx" in producer
@@ -104,34 +99,3 @@ def _barracuda_shape(tensor: Tensor, is_input: bool) -> Sequence[int | str]:
             "give inputs up to 4 axes, and leave at most one size of an output free (fix_shapes)",
         )
     return shape
-
-
-def _channels_last_already(program: Program) -> set[Tensor]:
-    """The tensors that a layout Transpose separates from the nearest Conv."""
-    seeds = (
-        t for node in program.nodes(*CHANNELS_FIRST_OPS) for t in (node.inputs[0], node.outputs[0])
-    )
-    waiting = deque((tensor, False) for tensor in seeds)
-    is_last: dict[Tensor, bool] = {}
-    while waiting:
-        tensor, last = waiting.popleft()
-        if tensor in is_last or isinstance(tensor, Constant):
-            continue
-        is_last[tensor] = last
-        for node in (*tensor.inputs, *tensor.consumers):
-            if sides := _sides(node):
-                waiting.extend(sides)
-            elif node.op != "Shape":
-                waiting.extendleft((other, last) for other in (*node.inputs, *node.outputs))
-    return {tensor for tensor, last in is_last.items() if last}
-
-
-def _sides(node: Node) -> list[tuple[Tensor, bool]]:
-    """The input and output of a layout Transpose, each with whether it is channels-last."""
-    order = list(node.attrs.get("perm", ()))
-    if order not in (TO_CHANNELS_LAST, TO_CHANNELS_FIRST):
-        return []
-    return [
-        (node.inputs[0], order == TO_CHANNELS_FIRST),
-        (node.outputs[0], order == TO_CHANNELS_LAST),
-    ]

@@ -1,11 +1,17 @@
 """The importers that are modelled, and a model with the sizes that they would meet."""
 
+from collections import defaultdict, deque
+from collections.abc import Collection
 from typing import Literal, TypeAlias
 
-from surgery.core.graph import Shape
+from surgery.core.graph import Graph, Shape, Tensor
 from surgery.core.program import Program
 
 Version: TypeAlias = Literal["1.0", "1.3", "3.0"]
+
+NCHW_OPS = ("Conv", "ConvTranspose", "DepthToSpace", "SpaceToDepth")
+LAYOUT_PERMS = {(0, 2, 3, 1): "NHWC", (0, 3, 1, 2): "NCHW"}
+OTHER = {"NHWC": "NCHW", "NCHW": "NHWC"}
 
 
 def sized_copy(program: Program, batch: int, other: int | None = None) -> Program:
@@ -28,3 +34,26 @@ def looks_like_transpose(shape: Shape, target: list[int]) -> Literal["NCHW", "NH
     if len(target) != 4 or len(shape) > 4 or target[0] not in (batch, -1, 0):
         return None
     return "NHWC" if target[1:] == [b, c, a] else "NCHW" if target[1:] == [c, a, b] else None
+
+
+def nhwc_by_convention(graph: Graph, fixed: Collection[Tensor]) -> set[Tensor]:
+    """What a caller takes for NHWC: the far side of a layout Transpose that is linked to a Conv."""
+    links: dict[Tensor, list[tuple[Tensor, str | None]]] = defaultdict(list)
+    queue: deque[tuple[Tensor, str]] = deque()
+    for node in graph.nodes:
+        live = [t for t in node.inputs if t.name and t not in fixed and node.op != "Shape"]
+        if node.op in NCHW_OPS and live:
+            queue += [(live[0], "NCHW"), (node.outputs[0], "NCHW")]
+        turn = LAYOUT_PERMS.get(tuple(node.attrs.get("perm", ())))
+        for source in live:
+            for result in node.outputs:
+                links[source].append((result, turn))
+                links[result].append((source, turn and OTHER[turn]))
+    sides: dict[Tensor, str] = {}
+    while queue:
+        tensor, side = queue.popleft()
+        if tensor not in sides:
+            sides[tensor] = side
+            queue += [(other, turn) for other, turn in links[tensor] if turn]
+            queue.extendleft((other, side) for other, turn in links[tensor] if not turn)
+    return {tensor for tensor, side in sides.items() if side == "NHWC"}

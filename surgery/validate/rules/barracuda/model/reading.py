@@ -7,7 +7,7 @@ from typing import get_args
 from surgery.core.graph import Constant, Node, Tensor
 from surgery.core.program import Program
 from surgery.core.randomness import is_random
-from surgery.transforms.barracuda.importers import Version, sized_copy
+from surgery.transforms.barracuda.importers import Version, nhwc_by_convention, sized_copy
 from surgery.validate.rule import saved_model
 from surgery.validate.rules.barracuda.model import sides, tracking
 from surgery.validate.rules.barracuda.model.tracking import Tracked
@@ -61,7 +61,7 @@ class Reading:
 
     @cached_property
     def nhwc_for_caller(self) -> set[Tensor]:
-        return sides.nhwc_by_convention(self.graph, self.fixed)
+        return nhwc_by_convention(self.graph, self.fixed)
 
     def _parse(self, node: Node) -> None:
         inputs = [tensor for tensor in node.inputs if tensor.name]

@@ -1,15 +1,17 @@
 """Which tensors are taken to be NHWC already, and which nodes are dropped as changes of layout."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from surgery.core.graph import Graph, Node, Tensor
-from surgery.transforms.barracuda.importers import looks_like_transpose
+from surgery.transforms.barracuda.importers import (
+    LAYOUT_PERMS,
+    NCHW_OPS,
+    OTHER,
+    looks_like_transpose,
+)
 
-NCHW_OPS = ("Conv", "ConvTranspose", "DepthToSpace", "SpaceToDepth")
-LAYOUT_PERMS = {(0, 2, 3, 1): "NHWC", (0, 3, 1, 2): "NCHW"}
-OTHER = {"NHWC": "NCHW", "NCHW": "NHWC"}
 MOST_VISITS = 64  # per link, after which the sides are taken as settled
 
 
@@ -20,29 +22,6 @@ class Sides:
     nhwc: set[Tensor] = field(default_factory=set)
     dropped: set[Node] = field(default_factory=set)
     unreached: set[Tensor] = field(default_factory=set)
-
-
-def nhwc_by_convention(graph: Graph, fixed: Collection[Tensor]) -> set[Tensor]:
-    """What a caller takes for NHWC: the far side of a layout Transpose that is linked to a Conv."""
-    links: dict[Tensor, list[tuple[Tensor, str | None]]] = defaultdict(list)
-    queue: deque[tuple[Tensor, str]] = deque()
-    for node in graph.nodes:
-        live = [t for t in node.inputs if t.name and t not in fixed and node.op != "Shape"]
-        if node.op in NCHW_OPS and live:
-            queue += [(live[0], "NCHW"), (node.outputs[0], "NCHW")]
-        turn = LAYOUT_PERMS.get(tuple(node.attrs.get("perm", ())))
-        for source in live:
-            for result in node.outputs:
-                links[source].append((result, turn))
-                links[result].append((source, turn and OTHER[turn]))
-    sides: dict[Tensor, str] = {}
-    while queue:
-        tensor, side = queue.popleft()
-        if tensor not in sides:
-            sides[tensor] = side
-            queue += [(other, turn) for other, turn in links[tensor] if turn]
-            queue.extendleft((other, side) for other, turn in links[tensor] if not turn)
-    return {tensor for tensor, side in sides.items() if side == "NHWC"}
 
 
 def sides_by_spreading(graph: Graph, fixed: Collection[Tensor]) -> Sides:
