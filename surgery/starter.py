@@ -9,10 +9,19 @@ from surgery.core.conventions import is_policy_constant, state_pairs_by_name
 from surgery.core.errors import SurgeryError, listing, located
 from surgery.core.program import Port, Program
 from surgery.core.soundness import require_known_ops, require_well_formed
-from surgery.core.steps import TRANSFORMS, Step
+from surgery.core.steps import Step, Transform
 from surgery.core.symbols import is_named
 from surgery.recipe.text import Passage, recipe_text
+from surgery.transforms.interface.fix_shapes import FixShapes
+from surgery.transforms.interface.pin_inputs import PinInputs
+from surgery.transforms.interface.select_outputs import KeepOutputs
+from surgery.transforms.optimise.fold_constants import FoldConstants
+from surgery.transforms.optimise.simplify import Simplify
+from surgery.transforms.recurrent.step_recurrent import StepRecurrent
+from surgery.transforms.recurrent.unroll_recurrent import UnrollRecurrent
+from surgery.transforms.recurrent.wire_state import WireState
 from surgery.transforms.tail.plan import dynamic_nodes
+from surgery.transforms.tail.split_tail import SplitTail
 
 EXAMPLE_SIZE = 64
 
@@ -40,39 +49,39 @@ def _suggestions(program: Program) -> Iterator[Passage]:
     outputs = [tensor.name for tensor in program.outputs if not is_policy_constant(tensor.name)]
     if len(outputs) > 1:
         comment = "Name only the outputs that you read, and the rest of the model goes."
-        yield _choice(comment, "keep_outputs", names=tuple(outputs))
+        yield _choice(comment, KeepOutputs(names=tuple(outputs)))
     counters = [t.name for t in program.inputs if t.size == 1 and t.dtype and t.dtype.kind == "i"]
     if counters:
         comment = "Make an input a constant, if you always pass the same value."
-        yield _choice(comment, "pin_inputs", values=dict.fromkeys(counters, 1))
+        yield _choice(comment, PinInputs(values=dict.fromkeys(counters, 1)))
     if any(tensor.static_shape is None for tensor in program.inputs):
-        yield _passage("Run one sample at a time.", "fix_shapes", batch=1)
+        yield _passage("Run one sample at a time.", FixShapes(batch=1))
     free = [d for t in program.inputs for d in t.shape or () if isinstance(d, str) and is_named(d)]
     if free:
         comment = "These sizes are still free. Put in the ones that you use."
-        yield _choice(comment, "fix_shapes", dims=dict.fromkeys(free, EXAMPLE_SIZE))
-    yield _passage("Work out all that does not depend on the inputs' values.", "fold_constants")
+        yield _choice(comment, FixShapes(dims=dict.fromkeys(free, EXAMPLE_SIZE)))
+    yield _passage("Work out all that does not depend on the inputs' values.", FoldConstants())
     if recurrent := dict.fromkeys(node.op for node in program.nodes("LSTM", "GRU", "RNN", "Scan")):
         yield _choice(
-            f"Either spell {listing(recurrent)} out for each time step,", "unroll_recurrent"
+            f"Either spell {listing(recurrent)} out for each time step,", UnrollRecurrent()
         )
         yield _choice(
-            "or take one time step a call, and let the host carry the state.", "step_recurrent"
+            "or take one time step a call, and let the host carry the state.", StepRecurrent()
         )
     elif state_pairs_by_name((tensor.name for tensor in program.inputs), outputs):
-        yield _choice("Let the generated host code carry the state between calls.", "wire_state")
+        yield _choice("Let the generated host code carry the state between calls.", WireState())
     if dynamic := dict.fromkeys(node.op for node in dynamic_nodes(program)):
         comment = f"The sizes after {listing(dynamic)} depend on data. Move that part to the host."
-        yield _passage(comment, "split_tail")
-    yield _passage("Fuse and merge nodes.", "simplify")
+        yield _passage(comment, SplitTail())
+    yield _passage("Fuse and merge nodes.", Simplify())
 
 
-def _passage(comment: str, name: str, **options: object) -> Passage:
-    return Passage([comment], [Step(TRANSFORMS.find(name)(**options))])
+def _passage(comment: str, step: Transform) -> Passage:
+    return Passage([comment], [Step(step)])
 
 
-def _choice(comment: str, name: str, **options: object) -> Passage:
-    return replace(_passage(comment, name, **options), commented_out=True)
+def _choice(comment: str, step: Transform) -> Passage:
+    return replace(_passage(comment, step), commented_out=True)
 
 
 def _tried(passage: Passage, program: Program) -> Passage:

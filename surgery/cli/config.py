@@ -76,14 +76,13 @@ def _convert(
             raise SurgeryError(f'there is no key "{spelt}"', help, str(path))
         option = options[key]
         entries = [_relocate(key, str(entry), path.parent) for entry in _entries(value, option)]
-        try:
-            for entry in entries:
-                option.type.convert(entry, option, context)
-        except typer.BadParameter as error:
-            raise SurgeryError(f"{spelt}: {error.message}", "correct it", str(path)) from None
         if not option.multiple and isinstance(value, list | dict):
             raise SurgeryError(f"{spelt} takes one value", "remove the brackets", str(path))
         values[key] = entries if option.multiple else entries[0]
+        try:
+            option.process_value(context, values[key])
+        except typer.BadParameter as error:
+            raise SurgeryError(f"{spelt}: {error.message}", "correct it", str(path)) from None
     return values
 
 

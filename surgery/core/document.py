@@ -95,15 +95,15 @@ def parse_document(text: str, source: str) -> Item:
     try:
         return _Composer(text, source).document()
     except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
+        where = _position(source, mark) if mark else source
+        if "nesting depth" in str(problem):  # libyaml reads ahead, and has a limit of its own
+            check_extent(0, DEEPEST_NESTING + 1, where)
         line = "".join(text.splitlines()[mark.line : mark.line + 1]) if mark else ""
         if mark and "\t" in line[: mark.column + 1]:
-            raise tab_error(line, f"{source}:{mark.line + 1}") from None
-        raise SurgeryError(
-            f"this is not valid YAML: {getattr(error, 'problem', None) or error}",
-            "check the indentation, brackets and quotes there",
-            _position(source, mark) if mark else source,
-        ) from None
+            raise tab_error(line, where) from None
+        help = "check the indentation, brackets and quotes there"
+        raise SurgeryError(f"this is not valid YAML: {problem or error}", help, where) from None
 
 
 def plain_document(value: Any, where: str) -> Item:

@@ -31,6 +31,15 @@ def read_dataclass(cls: type[T], item: Item) -> T:
         raise error.at(item.where) from None
 
 
+def check_version(document: Item, kind: str, newest: int) -> None:
+    """Comes before anything else is read, since a newer format may have other keys."""
+    item = document.as_mapping().get("version")
+    if item and (version := read_value(float, item)) != newest:
+        help = "upgrade onnx-surgery" if version > newest else f"write version: {newest}"
+        age = "newer than" if version > newest else "not one that"
+        raise item.error(f"{kind} version {version:g} is {age} this release reads", help)
+
+
 def default_of(field: "dataclasses.Field[Any]") -> Any:
     return (
         field.default if field.default_factory is dataclasses.MISSING else field.default_factory()

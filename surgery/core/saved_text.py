@@ -12,6 +12,9 @@ LARGEST_BYTES = 1_000_000
 # What editors and web pages leave behind, and nobody can see.
 INVISIBLE = str.maketrans({"\u00a0": " ", "\u200b": None, "\ufeff": None})
 CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+TAB_INDENT = re.compile(r"^ *+\t", re.MULTILINE)
+# A blank line or a comment that is indented with a tab, and Markdown's fence.
+IGNORED_LINE = re.compile(r"^(?: *+\t[ \t]*+(?:#.*)?|```.*)$", re.MULTILINE)
 JSON_ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|\\.", re.IGNORECASE)
 
 
@@ -55,28 +58,25 @@ def as_yaml(text: str, source: str) -> str:
     """The same document without what a YAML parser would trip over. Lines keep their numbers."""
     if _is_json(text):
         text = JSON_ESCAPE.sub(_join_surrogates, text.replace("\t", " "))
-    lines = []
-    for number, line in enumerate(text.split("\n"), 1):
-        if control := CONTROL.search(line):
-            message = f"there is a control character here, U+{ord(control[0]):04X}"
-            raise SurgeryError(message, "delete it", f"{source}:{number}:{control.start() + 1}")
-        line = line.translate(INVISIBLE)
-        if line.startswith("```"):  # copied from a page of Markdown
-            line = ""
-        content = line.lstrip(" \t")
-        if "\t" in line[: len(line) - len(content)]:
-            if content and not content.startswith("#"):
-                raise tab_error(line, f"{source}:{number}")
-            line = ""
-        lines.append(line)
-    return "\n".join(lines)
+    if control := CONTROL.search(text):
+        message = f"there is a control character here, U+{ord(control[0]):04X}"
+        raise SurgeryError(message, "delete it", _position(text, control.start(), source))
+    text = IGNORED_LINE.sub("", text.translate(INVISIBLE))
+    if tab := TAB_INDENT.search(text):
+        line = text[tab.start() :].partition("\n")[0]
+        raise tab_error(line, _position(text, tab.end() - 1, source))
+    return text
 
 
 def tab_error(line: str, where: str) -> SurgeryError:
     key = line.lstrip(" \t-").partition(":")[0].strip()[:80]
-    column = line.index("\t") + 1
     message = f'the line of "{key}" is indented with a tab, which YAML does not allow'
-    return SurgeryError(message, "indent with spaces", f"{where}:{column}")
+    return SurgeryError(message, "indent with spaces", where)
+
+
+def _position(text: str, offset: int, source: str) -> str:
+    line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+    return f"{source}:{line}:{column}"
 
 
 def _decode(data: bytes) -> str:

@@ -52,7 +52,7 @@ class Substitution:
             if len(entries) < len(item.value):
                 raise item.error("two keys here become the same", "change a key or a parameter")
             return replace(item, value=entries)
-        if item.value is None:
+        if item.value is None or "${" not in item.value:
             return item
         if whole := REFERENCE.fullmatch(item.value):
             value = self._look_up(whole[1], item)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from surgery.core.document import (
+    CHARACTERS_PER_VALUE,
     SUFFIXES,
     Item,
     check_extent,
@@ -17,7 +18,7 @@ from surgery.core.document import (
 )
 from surgery.core.emitters import read_requests
 from surgery.core.errors import SurgeryError, suggest
-from surgery.core.options import read_dataclass, read_value
+from surgery.core.options import check_version, read_dataclass, read_value
 from surgery.core.steps import TRANSFORMS, Step
 from surgery.recipe.builtins import builtin_recipes
 from surgery.recipe.model import Recipe
@@ -91,7 +92,8 @@ class _RecipeFile:
             for key in ("target", "steps", "parts", "emit")
         )
         filled = sum(item.extent[0] for item in (target, steps, parts, emit))
-        self.tally.admit(self.document, values=max(filled, self.document.extent[0]))
+        typed = self.chain[-1].stat().st_size // CHARACTERS_PER_VALUE  # comments take time too
+        self.tally.admit(self.document, values=max(filled, typed, self.document.extent[0]))
         shared, branches = self._steps(steps), self._parts(parts)
         kinds = [kind for recipe in self.included for kind in recipe.emit]
         return Recipe(
@@ -177,12 +179,7 @@ def _read_fields(document: Item) -> dict[str, Item]:
         raise document.error("the recipe is empty", help)
     if not isinstance(document.value, dict):
         raise document.error(f"expected a recipe, found {document.describe()}", help)
-    item = document.value.get("version")
-    version = VERSION if item is None else read_value(float, item)
-    if item and version != VERSION:
-        help = "upgrade onnx-surgery" if version > VERSION else f"write version: {VERSION}"
-        age = "newer than" if version > VERSION else "not one that"
-        raise item.error(f"recipe version {version:g} is {age} this release reads", help)
+    check_version(document, "recipe", VERSION)
     if item := document.value.get("include"):
         message, help = '"include" is a step', 'put "- include: RECIPE" under "steps:"'
         raise SurgeryError(message, help, item.key_where)

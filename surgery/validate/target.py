@@ -9,7 +9,7 @@ from typing import Any
 
 from surgery.core.document import Item, follow, read_document
 from surgery.core.errors import SurgeryError, suggest
-from surgery.core.options import read_value
+from surgery.core.options import check_version, read_value
 from surgery.core.registry import Registry
 from surgery.validate.findings import Severity
 from surgery.validate.rule import RULES, Rule
@@ -103,7 +103,7 @@ def _load(chain: tuple[Path, ...]) -> Target:
     """The last file of `chain`, which those before it extend."""
     path = chain[-1]
     document = read_document(path)
-    _check_version(document)
+    check_version(document, "target", VERSION)
     fields = document.as_fields(KEYS, "key")
     if not fields.keys() - {"version"}:
         raise document.error("the target is empty", 'start it with "extends:" or "ops:"')
@@ -119,16 +119,10 @@ def _load(chain: tuple[Path, ...]) -> Target:
     return _with_fields(target, fields)
 
 
-def _check_version(document: Item) -> None:
-    item = document.as_mapping().get("version")
-    if item and (version := read_value(int, item)) != VERSION:
-        help = "upgrade onnx-surgery" if version > VERSION else f"write version: {VERSION}"
-        age = "newer than" if version > VERSION else "not one that"
-        raise item.error(f"target version {version} is {age} this release reads", help)
-
-
 def _with_fields(target: Target, fields: Mapping[str, Item]) -> Target:
-    plain = {key: read_value(PLAIN_KEYS[key], fields[key]) for key in fields if key in PLAIN_KEYS}
+    given = {key: item for key, item in fields.items() if key in PLAIN_KEYS}
+    blank = {key for key, item in given.items() if item.value is None and PLAIN_KEYS[key] is str}
+    plain = {key: read_value(PLAIN_KEYS[key], given[key]) for key in given if key not in blank}
     target = replace(target, **plain)
     for key, combine in (("add_ops", frozenset.union), ("remove_ops", frozenset.difference)):
         if item := fields.get(key):

@@ -1,0 +1,137 @@
+"""Each runs in a process of its own, since a plugin stays registered."""
+
+import json
+import os
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import onnx
+import pytest
+
+from surgery.testing import parse
+from tests.docs.test_examples import BLOCK
+from tests.support import ROOT
+
+EXAMPLE = ROOT / "examples/plugin"
+FAULTY = """
+import os
+from surgery.plugin import rewrite_nodes, rule, transform
+
+@transform("wrong")
+class Wrong:
+    def apply(self, program):
+        rewrite_nodes(program, ["LeakyRelu"], lambda node, b: b.op("Relu", node.inputs[0]))
+
+@transform("raises")
+class Raises:
+    def apply(self, program):
+        return 1 / 0
+
+@transform("undeclared")
+class Undeclared:
+    def apply(self, program):
+        program.outputs[0].name = "other"
+
+@transform("dies")
+class Dies:
+    def apply(self, program):
+        if program.graph.name == "deadly":
+            os._exit(9)
+
+@rule("junk")
+def junk(program, target):
+    yield "not a finding"
+"""
+
+
+@pytest.fixture
+def python(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, (ROOT, EXAMPLE, tmp_path))))
+    for name in ("m", "deadly"):
+        model = parse(f"{name} (float[4] x) => (float[4] y) {{ y = LeakyRelu(x) }}")
+        onnx.save(model, f"{name}.onnx")
+    Path("faulty.py").write_text(FAULTY)
+    Path("junk.yaml").write_text("rules: junk")
+
+    def run(command, *more):
+        arguments = [sys.executable, "-m", *command.split(), *more]
+        return subprocess.run(arguments, capture_output=True, text=True)
+
+    return run
+
+
+def test_the_guide_adds_a_step_a_rule_and_a_target_in_few_lines(python):
+    code, target = (
+        block[-1] for block in BLOCK.findall((ROOT / "docs/plugins.md").read_text())[:2]
+    )
+    assert len((code + target).splitlines()) < 60
+    Path("engine.py").write_text(code)
+    Path("our-engine.yaml").write_text(target)
+    listed = json.loads(python("surgery --plugin engine.py list --json").stdout)
+    assert "leaky_as_max" in listed["steps"]
+    assert "leak-ignored" in listed["rules"]
+    assert "our-engine" in listed["targets"]
+    schema = python("surgery schema --plugin engine.py").stdout
+    assert '"leaky_as_max"' in schema
+    assert '"our-engine"' in schema
+    assert python("surgery fix . -t our-engine -o out -j 2 --plugin engine.py").returncode == 0
+    assert "leaky_as_max" in Path("out/m.recipe.yaml").read_text()
+    assert python("surgery apply out/m.recipe.yaml m.onnx -o again").returncode == 2
+    assert not Path("__pycache__").exists()
+
+
+def test_the_example_passes_its_tests_when_installed(python):
+    project = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]
+    info = Path("surgery_firmware-1.0.dist-info")
+    info.mkdir()
+    (info / "METADATA").write_text(f"Name: {project['name']}\nVersion: 1.0\n")
+    ((group, entries),) = project["entry-points"].items()
+    lines = [f"[{group}]", *(f"{name} = {module}" for name, module in entries.items())]
+    (info / "entry_points.txt").write_text("\n".join(lines))
+    done = python("pytest -q -p no:cacheprovider", EXAMPLE / "test_firmware.py")
+    assert (done.returncode, "4 passed" in done.stdout) == (0, True), done.stdout
+
+
+@pytest.mark.parametrize(
+    ("step", "status", "message"),
+    [
+        ("wrong", 1, "the first bad step is step 1, wrong"),
+        ("raises", 2, 'faulty.py:13: the plugin "faulty.py" failed: ZeroDivisionError'),
+        ("undeclared", 2, 'the plugin "faulty.py" failed'),
+    ],
+)
+def test_a_faulty_step_is_named_and_writes_nothing(python, recipe, step, status, message):
+    done = python("surgery apply --plugin faulty.py -o out", recipe(step), "m.onnx")
+    assert done.returncode == status
+    assert message in done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    assert not Path("out").exists()
+
+
+def test_a_faulty_rule_is_named(python):
+    done = python("surgery check m.onnx -t junk.yaml --plugin faulty.py")
+    assert (done.returncode, 'the plugin "faulty.py" failed' in done.stderr) == (2, True)
+
+
+def test_a_dead_worker_costs_one_model(python, recipe):
+    done = python("surgery apply --plugin faulty.py -j 2 -o out", recipe("dies"), ".")
+    assert "deadly.onnx: the process for this model crashed" in done.stderr
+    assert Path("out/m.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("def (", "SyntaxError"),
+        (FAULTY.replace('"wrong"', '"simplify"'), 'two steps are called "simplify"'),
+    ],
+    ids=["syntax", "clash"],
+)
+def test_a_plugin_that_cannot_load_is_named(python, code, cause):
+    Path("bad.py").write_text(code)
+    done = python("surgery list --plugin bad.py")
+    assert done.returncode == 2
+    assert f'the plugin "bad.py" cannot be loaded: {cause}' in done.stderr
