@@ -57,7 +57,8 @@ def _merges_wrongly(first: Node, second: Node) -> bool:
             product = fusable_source(first)
             bias = product and product.op == "MatMul" and _bias_of(product)
             absorbed = bool(bias and bias.rank == 1)
-            if absorbed or is_scalar_arithmetic(first) or is_scalar_arithmetic(second):
+            constants = filter(None, map(fixed_operand, (first, second)))
+            if absorbed or any(constant.shape in ((), (1,)) for constant in constants):
                 return False
             return not (is_fixed(first.inputs[1]) and is_fixed(second.inputs[1]))
         case "BatchNormalization", "Conv":
@@ -65,7 +66,8 @@ def _merges_wrongly(first: Node, second: Node) -> bool:
             plain = padding == "VALID" and second.attrs.get("group", 1) == 1 and second.input(2)
             return padding != "NOTSET" and not plain
         case "BatchNormalization", "MatMul" if bias := _bias_of(second):
-            return (first.outputs[0].rank or 0) > 2 and (bias.rank == 1 or bias.size == 1)
+            dense = second.inputs[1].rank == 2 and (bias.rank or 0) < 2
+            return dense and (first.outputs[0].rank or 0) > 2
     return False
 
 
