@@ -31,8 +31,15 @@ class Rule:
     def settings(self) -> dict[str, Any]:
         """The type of each keyword-only parameter, which a target file may set."""
         hints = typing.get_type_hints(self.function)
+        return {parameter.name: hints.get(parameter.name, Any) for parameter in self._keywords()}
+
+    @property
+    def required_settings(self) -> set[str]:
+        return {p.name for p in self._keywords() if p.default is p.empty}
+
+    def _keywords(self) -> list[inspect.Parameter]:
         parameters = inspect.signature(self.function).parameters.values()
-        return {p.name: hints.get(p.name, Any) for p in parameters if p.kind is p.KEYWORD_ONLY}
+        return [p for p in parameters if p.kind is p.KEYWORD_ONLY]
 
 
 RULES: Registry[Rule] = Registry("rule", "surgery.validate.rules")

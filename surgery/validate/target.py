@@ -7,10 +7,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from onnx import helper
+
 from surgery.core.document import Item, follow, read_document
 from surgery.core.errors import SurgeryError, suggest
 from surgery.core.options import check_version, read_value
 from surgery.core.registry import Registry
+from surgery.core.weights import numpy_dtype
 from surgery.validate.findings import Severity
 from surgery.validate.rule import RULES, Rule
 
@@ -25,6 +28,7 @@ PLAIN_KEYS: dict[str, Any] = {
     "free_batch": bool,
     "host_code": bool,
 }
+DTYPES = sorted(numpy_dtype(number).name for number in helper.get_all_tensor_dtypes())
 KEYS = ["version", "extends", *PLAIN_KEYS, "add_ops", "remove_ops", "rules"]
 SETTINGS_OF_EVERY_RULE: dict[str, Any] = {"severity": Severity, "importer_error": str}
 
@@ -124,6 +128,10 @@ def _with_fields(target: Target, fields: Mapping[str, Item]) -> Target:
     blank = {key for key, item in given.items() if item.value is None and PLAIN_KEYS[key] is str}
     plain = {key: read_value(PLAIN_KEYS[key], given[key]) for key in given if key not in blank}
     target = replace(target, **plain)
+    for item in fields["dtypes"].as_list() if "dtypes" in fields else ():
+        if item.value not in DTYPES:
+            help = suggest(str(item.value), DTYPES, "types")
+            raise item.error(f"{item.describe()} is not an element type", help)
     for key, combine in (("add_ops", frozenset.union), ("remove_ops", frozenset.difference)):
         if item := fields.get(key):
             if target.ops is None:
@@ -137,6 +145,9 @@ def _with_fields(target: Target, fields: Mapping[str, Item]) -> Target:
             rules.pop(name, None)
         else:
             rules[name] = {**rules.get(name, {}), **_read_settings(name, item)}
+            for key in RULES.find(name).required_settings - rules[name].keys():
+                message = f'the rule {name} needs the setting "{key}"'
+                raise SurgeryError(message, f"write {name}: {{{key}: ...}}", item.key_where)
     return replace(target, rules=rules)
 
 

@@ -79,10 +79,16 @@ def transposed_convolution(
                 faults.append(("its dilations are ignored", DilateKernels))
             if "output_shape" in node.attrs and _reshapes_output(window):
                 faults.append(("its output_shape is ignored", ExplicitPads))
-            if not padded_3d and len(window.kernel) == 3 and any(window.pads()[:3]):
+            if not padded_3d and len(window.kernel) == 3 and _skips_wrongly(window):
                 faults.append(("its pads are misapplied in three dimensions", Respell))
         for fault, step in faults:
             yield Finding(node, f"goes wrong: {fault}", rewrite(step, node, program, target))
+
+
+def _skips_wrongly(window: Window) -> bool:
+    """It steps over a cropped slice by the input's depth in place of its width."""
+    shape = window.node.inputs[0].shape
+    return any(window.pads()[::3]) and not (shape and shape[2] == shape[4])
 
 
 def _reshapes_output(window: Window) -> bool:
