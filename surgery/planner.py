@@ -154,8 +154,9 @@ class _Planner:
         options = _alternatives(finding)
         fix = next((option.fix for option in options if self._held_back(option.fix)), None)
         refusal = next((self._refusals[o.key] for o in options if o.key in self._refusals), None)
-        reasons = [f"{refusal.where}: {refusal.message}", refusal.help] if refusal else []
-        help = "; ".join(dict.fromkeys(filter(None, [*reasons, finding.help])))
+        if refusal is None:
+            return replace(finding, fix=fix)
+        help = f"{refusal.where}: {refusal.message}; {finding.help or refusal.help}"
         return replace(finding, fix=fix, help=help)
 
     def _replay(self) -> Program:

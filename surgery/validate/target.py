@@ -128,10 +128,8 @@ def _with_fields(target: Target, fields: Mapping[str, Item]) -> Target:
     blank = {key for key, item in given.items() if item.value is None and PLAIN_KEYS[key] is str}
     plain = {key: read_value(PLAIN_KEYS[key], given[key]) for key in given if key not in blank}
     target = replace(target, **plain)
-    for item in fields["dtypes"].as_list() if "dtypes" in fields else ():
-        if item.value not in DTYPES:
-            help = suggest(str(item.value), DTYPES, "types")
-            raise item.error(f"{item.describe()} is not an element type", help)
+    if "dtypes" in fields:
+        _check_dtypes(fields["dtypes"])
     for key, combine in (("add_ops", frozenset.union), ("remove_ops", frozenset.difference)):
         if item := fields.get(key):
             if target.ops is None:
@@ -149,6 +147,13 @@ def _with_fields(target: Target, fields: Mapping[str, Item]) -> Target:
                 message = f'the rule {name} needs the setting "{key}"'
                 raise SurgeryError(message, f"write {name}: {{{key}: ...}}", item.key_where)
     return replace(target, rules=rules)
+
+
+def _check_dtypes(listed: Item) -> None:
+    for item in listed.as_list():
+        if item.value not in DTYPES:
+            help = suggest(str(item.value), DTYPES, "types")
+            raise item.error(f"{item.describe()} is not an element type", help)
 
 
 def _rule_entries(rules: Item | None) -> list[tuple[str, Item]]:
