@@ -7,18 +7,17 @@ from typing import Any
 
 import numpy as np
 import onnx
-import tf2onnx
 
 from surgery.bridges.tensorflow.freezing import inference_graph, session_of
 from surgery.bridges.tensorflow.ports import Outline, node_name, tensor_name
 from surgery.bridges.tensorflow.reading import TensorFlowModel, read
 from surgery.bridges.tensorflow.recognition import SavedFiles
+from surgery.bridges.tensorflow.repeatable import OPSET, to_onnx
 from surgery.bridges.tensorflow.request import Request
 from surgery.core.errors import SurgeryError, listing
 from surgery.core.protos import find_schema, graph_protos
 from surgery.core.weights import Array
 
-OPSET = 15
 NAME_OUTPUTS = "name the outputs with --tf-output, or with read_tensorflow in a recipe"
 
 
@@ -79,18 +78,11 @@ def _convert(files: SavedFiles, digest: str, signature: str, *ports: Any) -> Con
     inputs, outputs, ranks = map(dict, ports)
     whole = _read(files, digest, signature)[0].graph
     graph = inference_graph(whole, inputs.values(), outputs.values(), ranks, files.weights)
-    tensors = inputs | outputs
-    tf2onnx.utils.INTERNAL_NAME = 1  # its counter for new names, which would run on
-    model, _ = tf2onnx.convert.from_graph_def(
-        graph,
-        name=files.kind,
-        input_names=[*inputs.values()],
-        output_names=[*outputs.values()],
-        opset=OPSET,
-        tensors_to_rename={tensor: name for name, tensor in tensors.items() if name != tensor},
-    )
+    model = to_onnx(graph, inputs, outputs)
     _refuse_leftovers(model)
-    return Conversion(model.SerializeToString(), session_of(graph), tensors)
+    return Conversion(
+        model.SerializeToString(deterministic=True), session_of(graph), inputs | outputs
+    )
 
 
 def _refuse_leftovers(model: onnx.ModelProto) -> None:

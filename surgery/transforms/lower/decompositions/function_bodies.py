@@ -8,7 +8,6 @@ from surgery.core.builder import Builder
 from surgery.core.functions import index_functions, instantiate
 from surgery.core.graph import Constant, Node, Tensor
 from surgery.core.protos import find_schema, make_attribute, type_of
-from surgery.core.randomness import is_random
 from surgery.transforms.lower.node_rewrite import Declined, Results
 
 
@@ -30,7 +29,6 @@ def function_body(node: Node, b: Builder) -> Results:
                     built[tensor] = b.constant(tensor.value)
             inputs = [built.get(tensor) for tensor in inner.inputs]
             twin = b.node(inner.op, *inputs, outputs=len(inner.outputs), **inner.attrs)
-            twin.name = node.name if is_random(twin) else twin.name
             built.update(zip(inner.outputs, twin.outputs, strict=True))
     finally:
         for inner in body.nodes:

@@ -84,6 +84,15 @@ def where(node: Node, b: Builder) -> Tensor:
     return b.op("Add", _product(b, x, mask), _product(b, y, rest))
 
 
+@decomposition("Bernoulli")
+def bernoulli(node: Node, b: Builder) -> Tensor:
+    """ONNX's own function body compares the wrong way round."""
+    (chance,) = node.inputs
+    draw = b.node("RandomUniformLike", chance, seed=node.attrs.get("seed"))
+    draw.name = node.name
+    return b.cast(b.op("Less", draw.outputs[0], chance), dtype_of(node.outputs[0]))
+
+
 @decomposition("Clip")
 def clip_as_min_and_max(node: Node, b: Builder) -> Tensor:
     """Min comes first where that is the same, because onnx2tf fuses Max then Min back."""
