@@ -49,6 +49,6 @@ clean:
 
 $(READY): pyproject.toml
 	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev,tensorflow]"
 	$(BIN)/python -m surgery setup tflite || test -z "$(CI)"  # its tests skip, except in CI
 	touch $@

@@ -100,7 +100,7 @@ def test_a_wrong_conversion_is_caught_and_blamed(monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("awkward.bytes", {}, 'cannot convert Lgamma "gamma"'),
+        ("awkward.bytes", {}, "give its shape with --shape x="),
         ("policy", {"outputs": ["actoin"]}, 'did you mean "action"'),
         ("saved_v2", {"signature": "negate"}, 'did you mean "negated"'),
     ],
@@ -108,6 +108,11 @@ def test_a_wrong_conversion_is_caught_and_blamed(monkeypatch, tmp_path):
 def test_refusals(name, options, message):
     with pytest.raises(SurgeryError, match=message):
         converted(name, {"read_tensorflow": options})
+
+
+def test_an_op_that_does_not_convert_is_named():
+    with pytest.raises(SurgeryError, match='cannot convert Lgamma "gamma"'):
+        converted("awkward.bytes", {"fix_shapes": {"shapes": {"x": [1, 3]}}})
 
 
 def test_a_graph_without_its_checkpoint_is_refused(tmp_path):

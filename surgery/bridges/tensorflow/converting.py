@@ -78,11 +78,25 @@ def _convert(files: SavedFiles, digest: str, signature: str, *ports: Any) -> Con
     inputs, outputs, ranks = map(dict, ports)
     whole = _read(files, digest, signature)[0].graph
     graph = inference_graph(whole, inputs.values(), outputs.values(), ranks, files.weights)
-    model = to_onnx(graph, inputs, outputs)
+    try:
+        model = to_onnx(graph, inputs, outputs)
+    except ValueError:
+        _refuse_unknown_ranks(graph)
+        raise
     _refuse_leftovers(model)
     return Conversion(
         model.SerializeToString(deterministic=True), session_of(graph), inputs | outputs
     )
+
+
+def _refuse_unknown_ranks(graph: Any) -> None:
+    """tf2onnx takes such an input for a scalar."""
+    for node in graph.node:
+        if node.op == "Placeholder" and node.attr["shape"].shape.unknown_rank:
+            raise SurgeryError(
+                f'the graph does not give the rank of its input "{node.name}"',
+                f"give its shape with --shape {node.name}=1,... or with fix_shapes in a recipe",
+            )
 
 
 def _refuse_leftovers(model: onnx.ModelProto) -> None:

@@ -20,16 +20,22 @@ def inference_graph(
     weights: Path | None,
 ) -> Any:
     """`ranks` are for inputs whose rank the graph leaves open, by node name."""
+    for node in whole.node:
+        node.device = ""
     graph = _needed(whole, [*inputs, *outputs])
     fed = {node_name(name) for name in inputs}
     for node in graph.node:
-        node.device = ""
         if node.op == "PlaceholderWithDefault" and node.name not in fed:
             _become(node, "Identity", T=tf.compat.v1.AttrValue(type=node.attr["dtype"].type))
     _make_placeholders(graph, inputs, ranks)
     graph = _needed(graph, [*inputs, *outputs])
-    if not any(node.op in VARIABLE_OPS for node in graph.node):
+    variables = [node.name for node in graph.node if node.op in VARIABLE_OPS]
+    if not variables:
         return graph
+    # TensorFlow's freezing reads a resource variable through this node, which nothing else needs.
+    readers = {f"{name}/Read/ReadVariableOp" for name in variables}
+    readers -= {node.name for node in graph.node}
+    graph.node.extend(node for node in whole.node if node.name in readers)
     if weights is None:
         raise SurgeryError(
             "this graph is not frozen, and no checkpoint with its weights is beside it",
