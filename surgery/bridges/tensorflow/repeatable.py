@@ -76,4 +76,4 @@ def _forget_history() -> None:
     """tf2onnx numbers new names from a global counter, and walks sets of nodes by their address."""
     serials = itertools.count()
     utils.INTERNAL_NAME = 1
-    tf2onnx_graph.Node.__hash__ = lambda node: vars(node).setdefault("serial", next(serials))
+    tf2onnx_graph.Node.__hash__ = lambda node: node.__dict__.setdefault("serial", next(serials))
