@@ -70,7 +70,7 @@ def _suggestions(program: Program) -> Iterator[Passage]:
         )
     elif state_pairs_by_name((tensor.name for tensor in program.inputs), outputs):
         yield _choice("Let the generated host code carry the state between calls.", WireState())
-    if dynamic := dict.fromkeys(node.op for node in dynamic_nodes(program)):
+    if not recurrent and (dynamic := dict.fromkeys(node.op for node in dynamic_nodes(program))):
         comment = f"The sizes after {listing(dynamic)} depend on data. Move that part to the host."
         yield _passage(comment, SplitTail())
     yield _passage("Fuse and merge nodes.", Simplify())

@@ -71,9 +71,9 @@ def _section(dossier: Dossier) -> Iterator[Element]:
         yield _tag("p", *keys, "Click a group to open it, and a node for details.", class_="legend")
         yield _tag("div", *_figures(dossier, dossier.before), class_="figures")
     if dossier.target and not dossier.error:
-        yield from _findings("Findings in the original", dossier.found)
+        yield from _findings("Findings and their fixes", dossier.found)
         if dossier.left is not None:
-            yield from _findings("Findings in the result", dossier.left)
+            yield from _findings("Findings left in the result", dossier.left)
     effects = list(map(effect_cells, dossier.effects))
     yield from _table("Steps", ("Step", "Nodes", "Weights", "Effect"), effects)
     errors = [
@@ -107,8 +107,9 @@ def _figure(
     title: str, outline: Outline, marks: Mapping[object, str], findings: Sequence[Diagnostic]
 ) -> Element:
     on_host = sum(node.on_host for node in outline.nodes)
-    count = f" {len(outline.nodes) - on_host:,} ops" + f", and {on_host:,} on the host" * (
-        on_host > 0
+    count = (
+        f" {len(outline.nodes) - on_host:,} ops besides constants"
+        + f", and {on_host:,} on the host" * (on_host > 0)
     )
     data = json.dumps(picture(outline, marks, findings), separators=(",", ":"))
     return _tag(

@@ -22,8 +22,10 @@ def picture(
     inputs = {p.name: drawing.port(p, "input", p.name in wired) for p in outline.inputs}
     for tree in group_nodes(outline):
         drawing.tree(tree, None)
-    outputs = {p.name: drawing.port(p, "output", p.name in wired) for p in outline.outputs}
     producers = inputs | {p.name: box for node, box in drawing.nodes.items() for p in node.outputs}
+    computed = [port for port in outline.outputs if port.name in producers.keys() | wired]
+    outputs = {p.name: drawing.port(p, "output", p.name in wired) for p in computed}
+    drawing.constants([port for port in outline.outputs if port.name not in outputs])
     readers = [(port.name, box) for node, box in drawing.nodes.items() for port in node.inputs]
     return {
         "boxes": drawing.boxes,
@@ -49,6 +51,12 @@ class _Drawing:
         mark = "state" if is_state else self._marks.get(port.name)
         caption = f"{port.dtype} {show_shape(port.shape)}"
         return self._add(kind, None, port.name, port.name, caption, mark, [f"{kind} {port}"])
+
+    def constants(self, ports: Sequence[Port]) -> None:
+        """Outputs that no node computes share one box, or they would set the picture's width."""
+        if ports:
+            title = f"{len(ports)} constant output{'s' * (len(ports) > 1)}"
+            self._add("output", None, None, title, "", None, [f"output {port}" for port in ports])
 
     def tree(self, tree: Tree, parent: int | None) -> None:
         if isinstance(tree, Vertex):

@@ -27,6 +27,15 @@ function curve(points) {
   return `M${first.x} ${first.y}${arcs.join("")}L${last.x} ${last.y}`;
 }
 
+/** dagre measures the boxes alone, and a long edge may run outside them. */
+function encloseEdges(layout, margin) {
+  const points = layout.edges().flatMap((edge) => layout.edge(edge).points);
+  const shift = points.reduce((most, { x }) => Math.max(most, margin - x), 0);
+  const right = points.reduce((most, { x }) => Math.max(most, x + margin), layout.graph().width);
+  for (const place of [...points, ...layout.nodes().map((id) => layout.node(id))]) place.x += shift;
+  layout.graph().width = right + shift;
+}
+
 /** One figure. A box is a port, a node or a group; a closed group stands for all inside it. */
 class Figure {
   constructor(element) {
@@ -127,7 +136,8 @@ class Figure {
     const layout = new dagre.graphlib.Graph({ compound: true });
     const side = 24 + 8 * this.wires.length;
     const nested = shown.some((box) => box.open);
-    layout.setGraph({ nodesep: 18, edgesep: 8, ranksep: nested ? 36 : 26, marginx: side, marginy: 28 });
+    const ranksep = nested ? 36 : 30;
+    layout.setGraph({ nodesep: 18, edgesep: 8, ranksep, marginx: side, marginy: 28 });
     for (const box of shown) {
       const letters = Math.max(shorten(box.title).length, shorten(box.caption).length * 0.88);
       layout.setNode(box.id, { width: letters * CHARACTER_WIDTH + 26, height: BOX_HEIGHT });
@@ -138,6 +148,7 @@ class Figure {
       if (from !== to) layout.setEdge(from, to, {});
     }
     dagre.layout(layout);
+    encloseEdges(layout, side);
     return layout;
   }
 
