@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from onnx import helper, numpy_helper
 
-from surgery.testing import errors, findings, run_fixed
+from surgery.testing import errors, findings, ops, run_fixed
 from surgery.transforms.interface.change_dtype import ChangeDtype
 from surgery.transforms.interface.fix_shapes import FixShapes
 from surgery.transforms.interface.pin_inputs import PinInputs
@@ -10,7 +10,7 @@ from surgery.transforms.interface.rename import Rename
 from surgery.transforms.interface.select_outputs import DropOutputs
 from surgery.transforms.policy.lean_policy import LeanPolicy
 from tests.policy.policies import floats, hybrid, old_discrete, outside
-from tests.support import SAMPLES, names, run_unverified
+from tests.support import SAMPLES, dims, names, run_unverified
 
 TARGET = "ml-agents-3"
 
@@ -135,3 +135,30 @@ def test_a_tail_would_not_be_run(surgery, tmp_path):
 def test_fix_upgrades_version_2(model, rules):
     assert errors(model, TARGET) >= rules
     assert "obs_0" in names(run_fixed(model, TARGET).graph.input)
+
+
+def test_version_3_does_not_load_in_package_1():
+    assert "policy-version" in errors(hybrid(), "ml-agents-1")
+
+
+def test_the_grid_sensor_is_repaired_within_the_contract():
+    assert errors(SAMPLES / "grid_sensor.onnx", "ml-agents-1")
+    fixed = run_fixed(SAMPLES / "grid_sensor.onnx", "ml-agents-1")
+    assert [dims(info)[0] for info in fixed.graph.input] == ["batch", "batch"]
+    assert {"action", "version_number", "memory_size"} <= set(names(fixed.graph.output))
+
+
+def test_an_unrolled_lstm_keeps_its_packed_memory():
+    fixed = run_fixed(SAMPLES / "rover.onnx", "ml-agents-1")
+    assert "LSTM" not in ops(fixed)
+    assert names(fixed.graph.input) == ["vector_observation:0", "epsilon:0", "recurrent_in:0"]
+    assert dims(fixed.graph.input[-1])[1:] == [40]
+    assert "recurrent_out:0" in names(fixed.graph.output)
+
+
+def test_package_1_needs_the_lstm_node():
+    rule, model = "policy-memory-layer", old_discrete()
+    assert not findings(SAMPLES / "rover.onnx", "ml-agents-1", rule)
+    size = next(tensor for tensor in model.graph.initializer if tensor.name == "memory_size")
+    size.CopyFrom(numpy_helper.from_array(floats(4), size.name))
+    assert findings(model, "ml-agents-1", rule)

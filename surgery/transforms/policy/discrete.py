@@ -149,7 +149,7 @@ def make_certain(program: Program, output: Tensor, sizes: Sequence[int]) -> Chan
         return b.cast(b.op("Less", x, best), np.float32)
 
     for branch in branches_in(output, sizes):
-        ranks = np.arange(len(branch.columns), 0, -1, dtype=np.float32)[None]
+        ranks = np.arange(len(branch.columns), 0, -1, dtype=np.float32)
         ranked = b.op("Mul", b.op("Sub", below_best(branch.build(b)), 1), -ranks)
         parts.append(b.op("Mul", below_best(ranked), NEVER))
     put_output(program, name, b.concat(parts, 1))

@@ -44,17 +44,26 @@ def policy_input(
             help = "pin it with --pin NAME=VALUE, or, if it is state, pack it into recurrent_in"
             yield Finding(tensor, "is not an input that ML-Agents feeds", help=help)
         elif floats_only and name in INTEGER_INPUTS:
-            pin = PinInputs({tensor.name: 1})
-            fix = Fix(pin, safety="interface", phase=Phase.FOLD, effect=f"{name} is always 1")
             yield Finding(
                 tensor,
                 "needs integers, and this package feeds every input as floats",
-                fix if name == "sequence_length" else None,
+                _pin_counter(name, tensor),
                 help="stay on package 1.x, or train the policy again with a PyTorch trainer",
             )
+        elif fix := _pin_counter(name, tensor):
+            message = "makes no difference in ML-Agents, and keeps sizes from being known"
+            yield Finding(tensor, message, fix, severity="warning")
         elif policy.version == 3 and name in policy.observations and not name.startswith("obs_"):
             help = "rename each observation to obs_N, after its sensor's place"
             yield Finding(tensor, "is a name of version 2, and the policy has version 3", help=help)
+
+
+def _pin_counter(name: str, tensor: Tensor) -> Fix | None:
+    """C# always feeds a `sequence_length` of 1."""
+    if name != "sequence_length" and (name not in COUNTERS or tensor.consumers):
+        return None
+    pin = PinInputs({tensor.name: 1})
+    return Fix(pin, safety="interface", phase=Phase.PIN, effect=f"{name} is no longer an input")
 
 
 @rule("policy-missing-input", errors=[r"does not contain an? (Action Mask|Observation Placeh)"])
