@@ -152,6 +152,30 @@ def test_initial_state_that_is_computed_counts_at_the_first_call_alone():
     assert names(result.graph.input) == ["x", "target", "gru1_h_in", "started_in"]
 
 
+def test_batch_of_a_time_major_model_is_found_without_names():
+    source = model(EXPOSED.replace("time", "?").replace("batch", "?"))
+    result = run_verified(source, FixShapes(batch=2), StepRecurrent())
+    assert [dims(info) for info in result.graph.input] == [[1, 2, 3], [1, 2, 4], [1, 2, 4]]
+
+
+def test_rows_of_every_rank_follow_a_length_input():
+    source = model(
+        """m (float[n,2] seen, int64[m] did, int64[1] length) => (float[?,1,?,4] y) {
+        embedded = Gather (table, did)
+        rows = Concat <axis = 1> (seen, embedded)
+        to = Concat <axis = 0> (any, length, width)
+        x = Reshape (rows, to)
+        xt = Transpose <perm = [1, 0, 2]> (x)
+        y = LSTM <hidden_size = 4> (xt, W, R)
+    }""",
+        table=(5, 1),
+        any=ints(-1),
+        width=ints(3),
+    )
+    result = run_verified(source, FixShapes(batch=1), StepRecurrent(2))
+    assert [dims(info) for info in result.graph.input[:2]] == [[2, 2], [2]]
+
+
 def test_fused_cell_has_two_gemms():
     result = run_verified(STREAMING["softmax"], StepRecurrent(fused=True))
     assert ops(result).count("Gemm") == 2

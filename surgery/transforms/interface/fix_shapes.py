@@ -11,6 +11,7 @@ from surgery.core.names import find
 from surgery.core.program import Port, Program
 from surgery.core.steps import transform
 from surgery.core.symbols import is_named, show_shape
+from surgery.transforms.recurrent.layers import LAYER_OPS, Layer
 from surgery.transforms.recurrent.pairs import find_state_pairs
 
 STILL_FREE = "sizes are still free in"
@@ -21,7 +22,8 @@ class FixShapes:
     """Give free dimensions of the inputs fixed sizes.
 
     Options:
-        batch: The size of every input's batch: a dimension named like one, or else axis 0.
+        batch: The size of every input's batch: a dimension named like one, or else axis 0
+            unless a recurrent layer shows that to be time or layers.
         shapes: A whole shape per input. A name or -1 leaves that dimension free.
         dims: A size per dimension name.
     """
@@ -68,14 +70,16 @@ class FixShapes:
     def _batch_dims(self, inputs: list[Variable], program: Program) -> list[str]:
         dims: list[str] = []
         state = {*find_state_pairs(program), *(wire.input for wire in program.state)}
+        lengths = {Layer(node).length for node in program.nodes(*LAYER_OPS)}
         for tensor in inputs:
             shape = tensor.shape or ()
             named = [
                 d for d in shape if isinstance(d, str) and BATCH_NAME.fullmatch(d) and is_named(d)
             ]
-            # State is often laid out as [layers, batch, width].
-            front = shape[:2] if tensor.name in state and len(shape) == 3 else shape[:1]
-            leading = [d for d in front if isinstance(d, str)][:1]
+            # State is often [layers, batch, width], and a sequence can be [time, batch, width].
+            second = len(shape) == 3 and (tensor.name in state or shape[0] in lengths - {1})
+            front = shape[: 1 + second]
+            leading = [d for d in front if isinstance(d, str) and d not in lengths][:1]
             dims += named or [d for d in leading if not (is_named(d) and TIME_NAME.fullmatch(d))]
         first = next((tensor for tensor in inputs if tensor.shape), None)
         if not dims and first and first.shape and self.batch not in (1, first.shape[0]):

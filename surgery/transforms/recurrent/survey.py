@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from surgery.core.errors import SurgeryError
 from surgery.core.graph import Shape, Tensor, Variable
 from surgery.core.program import Program
 from surgery.core.traversal import upstream
@@ -33,7 +34,7 @@ def survey(program: Program, recurrences: list[Recurrence]) -> Survey:
     timeline = Timeline(program, recurrences)
     fixed = timeline.length if isinstance(timeline.length, int) else None
     if fixed is None and counts:
-        _free_rows(program)
+        _free_rows(program, counts)
         timeline = Timeline(program, recurrences)
     elif fixed is None:
         fixed = _baked_length(timeline)
@@ -75,10 +76,10 @@ def _counts(program: Program, recurrences: list[Recurrence]) -> list[Variable]:
     ]
 
 
-def _free_rows(program: Program) -> None:
+def _free_rows(program: Program, counts: list[Variable]) -> None:
     """Where an input gives the length, rows may be batch * time, whatever batch was fixed."""
     for tensor in program.inputs:
-        if tensor.shape and len(tensor.shape) > 1 and isinstance(tensor.shape[0], int):
+        if tensor not in counts and tensor.shape and isinstance(tensor.shape[0], int):
             tensor.shape = (f"?{tensor.name}[0]", *tensor.shape[1:])
     program.inference.run(program.graph)
 
@@ -102,7 +103,8 @@ def _set_length(program: Program, timeline: Timeline, length: int) -> None:
 def _check_length(program: Program, recurrence: Recurrence, length: object) -> None:
     node = recurrence.node
     if not isinstance(length, int):
-        raise cannot_stream(node, "has a time axis that does not come from an input")
+        message = f"the time axis of {node} cannot be followed back to an input"
+        raise SurgeryError(message, "give the inputs' shapes with fix_shapes first")
     if length_of(node, program, count_to=length + 1) != length:
         raise cannot_stream(node, "does not take exactly one turn for each step")
     if node.op in LAYER_OPS and (ends := node.input(LENGTHS_INPUT)):
