@@ -9,10 +9,12 @@ from surgery.core.errors import SurgeryError, listing
 from surgery.core.program import Program
 from surgery.core.steps import Step, Transform
 from surgery.transforms.optimise.simplify import Simplify
+from surgery.transforms.policy.contract import Policy
+from surgery.transforms.policy.lean_policy import LeanPolicy
 from surgery.validate.checking import check
-from surgery.validate.findings import Diagnostic, Phase
+from surgery.validate.findings import Diagnostic, Phase, has_errors
 from surgery.validate.merging import merge_fixes
-from surgery.validate.target import Target
+from surgery.validate.target import Target, load_target
 
 MOST_REPAIRS = 8
 
@@ -20,8 +22,19 @@ MOST_REPAIRS = 8
 def guard_steps(steps: Iterable[Step], target: Target | None) -> tuple[Step, ...]:
     """The steps as a recipe with that target runs them."""
     if target is None:
-        return tuple(steps)
+        return _without_target(tuple(steps))
     return tuple(replace(step, transform=_for_target(step.transform, target)) for step in steps)
+
+
+def _without_target(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    if not any(isinstance(step.transform, LeanPolicy) for step in steps):
+        return steps
+    return tuple(
+        replace(step, transform=_PolicySimplify(**vars(step.transform)))
+        if isinstance(step.transform, Simplify)
+        else step
+        for step in steps
+    )
 
 
 def _for_target(step: Any, target: Target) -> Transform:
@@ -29,6 +42,16 @@ def _for_target(step: Any, target: Target) -> Transform:
         return _GuardedSimplify.of(step, target)
     has_unset_option = getattr(step, "target", "") is None
     return replace(step, target=target.name) if has_unset_option else step
+
+
+@dataclass(frozen=True)
+class _PolicySimplify(Simplify):
+    """A policy that runs in package 1.x goes on doing so: folding alone can trip its importer."""
+
+    def apply(self, program: Program) -> None:
+        oldest, plain = load_target("ml-agents-1"), Simplify(**vars(self))
+        runs = Policy.view(program).version == 2 and not has_errors(check(program, oldest))
+        (_GuardedSimplify.of(plain, oldest) if runs else plain).apply(program)
 
 
 @dataclass(frozen=True)

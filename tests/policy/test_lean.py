@@ -7,7 +7,8 @@ import pytest
 
 from surgery.core.errors import SurgeryError
 from surgery.core.randomness import RANDOM_OPS
-from surgery.testing import ops, parse, run_verified
+from surgery.testing import errors, ops, parse, run_verified
+from surgery.transforms.optimise.simplify import Simplify
 from surgery.transforms.policy.lean_policy import LeanPolicy
 from surgery.transforms.policy.standalone import KeepValueHead, StandalonePolicy
 from tests.policy.policies import feeds_for, floats, hybrid, old_discrete, outside
@@ -147,6 +148,24 @@ def test_outside_ml_agents_sampling_takes_its_noise_as_an_input(surgery, tmp_pat
     options = "--set", "actions=sampled", "--require-verified", "-o", "p.onnx"
     assert surgery("apply", "policy-standalone", SAMPLES / "grid_sensor.onnx", *options).status == 0
     assert names(onnx.load(tmp_path / "p.onnx").graph.input)[-1] == "normal_noise"
+
+
+def test_a_policy_that_runs_in_package_1_goes_on_running(surgery, tmp_path):
+    model = with_version("""
+        sigma = Exp(log_sigma)
+        noise = RandomNormalLike(vector_observation)
+        spread = Mul(noise, sigma)
+        action = Add(vector_observation, spread)""")
+    stored = {
+        "log_sigma": floats([1, 2]),
+        "memory_size": floats(0),
+        "action_output_shape": floats(2),
+    }
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(v, k) for k, v in stored.items())
+    onnx.save(model, tmp_path / "p.onnx")
+    assert errors(run_verified(model, Simplify()), "ml-agents-1")
+    assert surgery("apply", "policy-inference", "p.onnx", "-o", "out").status == 0
+    assert not errors(tmp_path / "out/p.onnx", "ml-agents-1")
 
 
 def test_a_recipes_target_reaches_the_step(surgery, tmp_path):
