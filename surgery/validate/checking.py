@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from surgery.bridges.source import Source
 from surgery.core.errors import BrokenGraph
@@ -12,6 +13,7 @@ from surgery.core.program import Program, StateWire
 from surgery.core.protos import find_schema
 from surgery.core.soundness import malformation
 from surgery.core.steps import Transform
+from surgery.transforms.lower.node_rewrite import Declined
 from surgery.validate.findings import Diagnostic, Finding, Fix
 from surgery.validate.rule import RULES, Rule, saved_model
 from surgery.validate.target import SETTINGS_OF_EVERY_RULE, Target
@@ -61,7 +63,7 @@ def malformed_nodes(program: Program) -> dict[Node, str]:
 def _run(rule: Rule, program: Program, target: Target) -> Iterator[Diagnostic]:
     settings = target.rules.get(rule.name, {})
     own = {key: value for key, value in settings.items() if key not in SETTINGS_OF_EVERY_RULE}
-    for finding in rule.function(program, target, **own):
+    for finding in _findings(rule, program, target, own):
         name, label = _subject(finding)
         op = finding.subject.op if isinstance(finding.subject, Node) else ""
         usual_error = settings.get("importer_error", "").replace("{op}", op)
@@ -75,6 +77,16 @@ def _run(rule: Rule, program: Program, target: Target) -> Iterator[Diagnostic]:
             finding.importer_error or usual_error.replace("{name}", name or ""),
             finding.help,
         )
+
+
+def _findings(
+    rule: Rule, program: Program, target: Target, settings: dict[str, Any]
+) -> Iterator[Finding]:
+    try:
+        yield from rule.function(program, target, **settings)
+    except Declined as reason:  # the rule asked for a size or a value that the graph leaves open
+        message = f"this rule cannot be decided: {reason.message}"
+        yield Finding(None, message, severity="warning", help=reason.help)
 
 
 def _subject(finding: Finding) -> tuple[str | None, str]:

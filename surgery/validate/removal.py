@@ -18,7 +18,7 @@ from surgery.transforms.optimise.resave import Resave
 from surgery.transforms.recurrent.layers import is_recurrent
 from surgery.transforms.recurrent.lengths import length_of
 from surgery.transforms.recurrent.unroll_recurrent import UnrollRecurrent
-from surgery.transforms.tail.plan import LAYER_OPS, dynamic_nodes, plan_tail
+from surgery.transforms.tail.plan import LAYER_OPS, PRODUCT_OPS, dynamic_nodes, plan_tail
 from surgery.transforms.tail.split_tail import SplitTail
 from surgery.validate.findings import Fix, Phase
 from surgery.validate.remedies import GIVE_SIZES, first_of, fold, settle_shapes
@@ -96,10 +96,13 @@ def move_to_host(node: Node, program: Program, target: Target) -> Fix | None:
 
 
 def _layers_follow(node: Node, program: Program) -> bool:
+    """Planning a tail is slow, and only a product needs it: it may or may not hold weights."""
     followers = downstream(program.graph, [node])
-    if any(follower.op in LAYER_OPS for follower in followers):
-        return True  # the usual case, and far quicker to see than to plan a tail
-    return bool(plan_tail(program, [node]).layers)
+    inner = (n for follower in followers for body in follower.bodies for n in body.walk())
+    ops = {follower.op for follower in (*followers, *inner)}
+    if not ops.isdisjoint(LAYER_OPS):
+        return True
+    return not ops.isdisjoint(PRODUCT_OPS) and bool(plan_tail(program, [node]).layers)
 
 
 def how_to_avoid(node: Node, program: Program) -> str:

@@ -6,9 +6,11 @@ import onnx
 import pytest
 
 from surgery.core.errors import SurgeryError
+from surgery.core.graph import Variable
 from surgery.planner import plan
 from surgery.testing import errors, ops, parse, run_fixed
 from surgery.transforms.lower.decompose import Decompose
+from surgery.transforms.lower.known import size_of
 from surgery.validate import RULES, Finding, Fix, Target, rule
 
 CHAIN = parse("g (float[2] x) => (float[2] y) { a = Neg(x) b = Abs(a) y = Neg(b) }")
@@ -72,6 +74,12 @@ def test_fixes_that_undo_each_other_stop(planned):
 
 def test_a_fix_that_does_not_help_is_left_out(planned):
     assert steps(planned(Abs=lambda _: Swap("Cos", ("a",)))) == []
+
+
+def test_a_rule_that_lacks_a_size_says_that_it_cannot_decide(planned):
+    (left,) = planned(Abs=lambda _: size_of(Variable("t"), 0)).remaining
+    assert (left.severity, left.fix) == ("warning", None)
+    assert "cannot be decided" in left.message
 
 
 def test_folding_is_preferred_to_rewriting():
