@@ -1,19 +1,27 @@
 """Runs the lowered tail, as the Python that we print, against the tail's ONNX file."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from surgery.core.emitters import Emission, Mismatch
+from surgery.core.graph import Tensor
+from surgery.core.program import Program
+from surgery.core.weights import Array, is_float
 from surgery.host.lowering import lower
 from surgery.host.plan import Plan
 from surgery.host.python.tail import tail_source
 from surgery.verify.comparison import compare
-from surgery.verify.executor import Executor
+from surgery.verify.executor import Executor, ModelFile
+from surgery.verify.ties import DECIDING_OPS
 from surgery.verify.tolerance import tolerance_of
 
+Values: TypeAlias = dict[str, Array]
+
 MOST_CASES = 3
+HELP = "leave out --emit and run the tail's ONNX file"
 
 
 def checked_plan(emission: Emission) -> tuple[Plan | None, dict[str, Any]]:
@@ -21,27 +29,57 @@ def checked_plan(emission: Emission) -> tuple[Plan | None, dict[str, Any]]:
     program = emission.program
     if not program.tail:
         return None, {}
-    plan = lower(program.tail)
-    namespace: dict[str, Any] = {"math": math, "np": np, "Any": Any}
-    exec(tail_source(plan), namespace)
-    computed = [tensor.name for tensor in program.graph.outputs if tensor.name in plan.inputs]
-    calls = 0
-    with Executor(emission.bundle, strict=False) as executor:
-        for case in emission.cases[:MOST_CASES]:
-            for feeds, values in zip(case, executor(case, [*computed, *plan.outputs]), strict=True):
-                _check(namespace["tail"], feeds | values, emission)
-                calls += 1
+    plan, calls = lower(program.tail), 0
+    if emission.cases:
+        tail = _as_function(plan)
+        crossing = [tensor.name for tensor in program.graph.outputs if tensor.name in plan.inputs]
+        with Executor(emission.bundle, strict=False) as executor:
+            for case in emission.cases[:MOST_CASES]:
+                answers = executor(case, [*crossing, *plan.outputs])
+                for feeds, expected in zip(case, answers, strict=True):
+                    inputs = {name: (feeds | expected)[name] for name in plan.inputs}
+                    if _first_problem(expected, tail(inputs), emission):
+                        _check_between_decisions(executor.files[1], inputs, emission)
+                    calls += 1
     return plan, {"tail_calls_compared": calls}
 
 
-def _check(tail: Any, values: dict[str, Any], emission: Emission) -> None:
-    help = "leave out --emit and run the tail's ONNX file, or cut the model later"
-    try:
-        results = tail(values)
-    except (ArithmeticError, IndexError, ValueError) as error:
-        raise Mismatch(f"the generated tail fails where onnxruntime runs: {error}", help) from None
-    for name, result in results.items():
+def _check_between_decisions(file: ModelFile, inputs: Values, emission: Emission) -> None:
+    """Rounding may flip a threshold or a tie, so onnxruntime decides on our numbers."""
+    twin = file.program.copy()
+    twin.graph.outputs = list(dict.fromkeys([*_decided_on(twin), *twin.graph.outputs]))
+    actual, given = _as_function(lower(twin))(inputs), dict(inputs)
+    for tensor in twin.graph.outputs:
+        value = {tensor.name: np.asarray(actual[tensor.name], tensor.dtype)}
+        if problem := _first_problem(file.run(given, [tensor.name]), value, emission):
+            raise Mismatch(f"in the generated tail, {problem}", HELP)
+        given |= value
+
+
+def _decided_on(tail: Program) -> list[Tensor]:
+    deciders = (n for n in tail.graph.nodes if n.op in (*DECIDING_OPS, "Cast", "Equal", "If"))
+    read = {tensor for node in deciders for tensor in node.reads() if is_float(tensor.dtype)}
+    return [tensor for node in tail.graph.nodes for tensor in node.outputs if tensor in read]
+
+
+def _first_problem(expected: Values, actual: Values, emission: Emission) -> str:
+    for name, value in actual.items():
         tolerance = tolerance_of(name, [emission.program], emission.tolerance)
-        expected = values[name]
-        if problem := compare(expected, np.asarray(result, expected.dtype), tolerance).problem:
-            raise Mismatch(f'in the generated tail, "{name}" {problem}', help)
+        ours = np.asarray(value, expected[name].dtype)
+        if problem := compare(expected[name], ours, tolerance).problem:
+            return f'"{name}" {problem}'
+    return ""
+
+
+def _as_function(plan: Plan) -> Callable[[Values], Values]:
+    namespace: dict[str, Any] = {"math": math, "np": np, "Any": Any}
+    exec(tail_source(plan), namespace)
+
+    def run(inputs: Values) -> Values:
+        try:
+            return namespace["tail"](inputs)
+        except (ArithmeticError, IndexError, ValueError) as error:
+            message = f"the generated tail fails where onnxruntime runs: {error}"
+            raise Mismatch(message, HELP) from None
+
+    return run

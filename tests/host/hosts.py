@@ -148,7 +148,7 @@ class CompiledHost:
 class CHost(CompiledHost):
     def __init__(self, subjects, flags=SANITIZED):
         folder = subjects[0].model.parent
-        names = [CNames(subject.program, subject.model.stem) for subject in subjects]
+        names = [CNames(subject.program, subject.model) for subject in subjects]
         lines = [f'#include "{own.header}"' for own in names]
         lines.append("static void serve(int32_t model, int32_t command, int32_t number) {")
         for index, (subject, own) in enumerate(zip(subjects, names, strict=True)):

@@ -10,6 +10,7 @@ import onnx
 import pytest
 
 from surgery import apply
+from surgery.host.kernels import numpy_kernels
 from surgery.host.lowering.elementwise import BINARY
 from surgery.recipe import Recipe
 from surgery.testing import parse
@@ -114,3 +115,20 @@ def test_finding_an_emitter_loads_no_optional_library():
     script = "import sys, surgery.core.emitters as e; e.EMITTERS.all(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
     assert not {"tensorflow", "tf2onnx", "onnxruntime"} & set(loaded)
+
+
+def test_a_threshold_that_rounding_flips_is_no_mismatch(tmp_path):
+    text = """g (float[4096] x) => (bool[?] above) {
+        hits = NonZero(x)
+        flat = Squeeze(hits, zero)
+        picked = Gather(x, flat)
+        score = Sigmoid(picked)
+        above = Greater(score, edge)
+    }"""
+    x = np.linspace(0.9999, 1.0001, 4096, dtype=np.float32)
+    sigmoid = parse("g (float[4096] x) => (float[4096] y) { y = Sigmoid(x) }")
+    theirs, ours = run_onnx(sigmoid, {"x": x})["y"], numpy_kernels.sigmoid(x)
+    edge = np.minimum(theirs, ours)[theirs != ours][0]
+    model = parse(text, zero=np.int64([0]), edge=edge)
+    run = apply(["split_tail"], model, tmp_path, inputs=[{"x": x}], emit=["python"])
+    assert run.succeeded

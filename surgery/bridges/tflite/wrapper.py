@@ -38,7 +38,7 @@ def write_wrapper(program: Program, model: Micro, path: Path) -> list[str]:
 class _Wrapper:
     def __init__(self, program: Program, model: Micro, path: Path) -> None:
         self.program, self.model, self.path = program, model, path
-        self.names = CNames(program, path.stem)
+        self.names = CNames(program, path)
         self.file = f"{self.names.header.removesuffix('.h')}_tflm"
         self.name = self.names.prefix
         self.inputs = {slot.name: (i, slot) for i, slot in enumerate(model.contents.inputs)}

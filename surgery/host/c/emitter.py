@@ -41,7 +41,7 @@ def emit_c(emission: Emission) -> dict[str, Any]:
         detections: The most boxes that one NonMaxSuppression may keep.
     """
     program, model = emission.program, emission.bundle.model
-    options, names = emission.options_of(COptions), CNames(program, model.stem)
+    options, names = emission.options_of(COptions), CNames(program, model)
     plan, report = checked_plan(emission)
     parts: list[CState | CTail] = []
     if program.state:
@@ -53,7 +53,7 @@ def emit_c(emission: Emission) -> dict[str, Any]:
         program.notes.append(_memory_note(tail))
     header = fill(
         "model.h.in",
-        model=quoted(model.name),
+        model=quoted(f"{model.stem}.onnx"),
         NAME=names.macro(),
         usage=[f"//     {line}".rstrip() for part in parts for line in ("", *part.usage())],
         sections=["\n\n".join(part.header() for part in parts) or NOTHING_TO_DO],

@@ -1,10 +1,11 @@
 """The names in a model's C interface."""
 
 import re
+from pathlib import Path
 
 from surgery.core.program import Program
 from surgery.core.weights import DType
-from surgery.host.naming import Scope, snake, tensor_words, words_of
+from surgery.host.naming import Scope, quoted, snake, tensor_words, words_of
 from surgery.host.values import kind_of
 
 # The keywords of C and C++, which may include the header, and lower-case macros.
@@ -24,11 +25,13 @@ STANDARD_HEADERS = ("features", "float", "math", "stddef", "stdint", "stdio", "s
 
 
 class CNames:
-    def __init__(self, program: Program, stem: str) -> None:
-        self.prefix = snake(words_of(stem, "model"))
+    def __init__(self, program: Program, file: Path) -> None:
+        """`file` is the model, or any other file with its stem in the folder that is written."""
+        stem = file.stem
+        self.prefix = Scope(snake, _other_prefixes(file)).claim(words_of(stem, "model"))
         usable = re.fullmatch(r"[\w .+-]+", stem, re.ASCII) and stem.lower() not in STANDARD_HEADERS
-        file = stem if usable else f"{self.prefix}_model"
-        self.header, self.source = f"{file}.h", f"{file}.c"
+        stem = stem if usable else f"{self.prefix}_model"
+        self.header, self.source = f"{stem}.h", f"{stem}.c"
         scope = Scope(snake, RESERVED)
         inner = (t for half in program.halves for t in (*half.graph.inputs, *half.graph.outputs))
         ports = dict.fromkeys(t.name for t in (*program.inputs, *program.outputs, *inner))
@@ -39,6 +42,14 @@ class CNames:
 
     def macro(self, *words: str) -> str:
         return "_".join((self.prefix, *words)).upper()
+
+
+def _other_prefixes(file: Path) -> set[str]:
+    """Those of the other results of a run, whose names may be the same once they are safe."""
+    own = f"the model {quoted(f'{file.stem}.onnx')}."
+    headers = (path.read_text(encoding="utf-8") for path in file.parent.glob("*.h"))
+    others = "".join(text for text in headers if own not in text)
+    return set(re.findall(r"^#ifndef (\w+)_h_included$", others.lower(), re.MULTILINE))
 
 
 def c_type(dtype: DType | None) -> str:
