@@ -222,6 +222,11 @@ NODES = {
         >
         after = Mul(result, 2.0)
     """,
+    ("decomposed", 17): """
+        masks = Einsum <equation="nc,ck->nk"> (p, w)
+        hard = Hardmax(x)
+        normalised = LayerNormalization(x, [1.0, 2.0, 3.0, 4.0], [0.0, 1.0, 0.0, 1.0])
+    """,
     ("old_spellings", 9): """
         sliced = Slice <starts=[1], ends=[3], axes=[2]> (x)
         padded = Pad <pads=[0,1,0,0,0,2], value=3.0> (x)

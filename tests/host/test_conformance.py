@@ -35,7 +35,7 @@ def test_each_language_agrees_with_onnxruntime(language, subjects, subtests):
 
 
 def test_the_suite_reaches_every_op_and_kernel(subjects):
-    assert {op for model in MODELS.values() for op in ops(model)} == {*RULES.all(), "If"}
+    assert {op for model in MODELS.values() for op in ops(model)} >= {*RULES.all(), "If"}
     plans = [lower(subject.program.tail) for subject in subjects.values()]
     assert {call.kernel for plan in plans for call in plan.calls} == set(BOUNDS)
     emitted = "".join(subject.model.with_suffix(".c").read_text() for subject in subjects.values())

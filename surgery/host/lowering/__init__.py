@@ -8,6 +8,7 @@ import numpy as np
 from surgery.core.errors import SurgeryError, listing, located
 from surgery.core.graph import Graph, Node, Tensor
 from surgery.core.program import Program
+from surgery.core.steps import Step
 from surgery.host.lowering.rules import RULES, Op
 from surgery.host.plan import VIEWS, Block, Branch, Call, Plan
 from surgery.host.values import (
@@ -19,6 +20,7 @@ from surgery.host.values import (
     kind_of,
     values_among,
 )
+from surgery.transforms.lower.decompose import decomposition_for
 
 HELP = (
     "end the model before that node with the step `cut`, "
@@ -30,9 +32,7 @@ SATURATING_OPS = (*COMPARING_OPS, "Concat", "NonMaxSuppression", "Slice", "Where
 
 
 def lower(tail: Program) -> Plan:
-    if lacking := [node for node in tail.nodes() if not has_lowering(node)]:
-        ops = dict.fromkeys(".".join(filter(None, (node.domain, node.op))) for node in lacking)
-        raise SurgeryError(f"host code cannot compute {listing(ops)} (at {lacking[0]})", HELP)
+    tail = _in_known_ops(tail)
     lowering = _Lowering(tail.opset)
     inputs = {tensor.name: lowering.feed(tensor) for tensor in tail.graph.inputs}
     body: Block = []
@@ -46,8 +46,17 @@ def lower(tail: Program) -> Plan:
     return Plan(inputs, outputs, _without_dead_calls(body, set(outputs.values())))
 
 
-def has_lowering(node: Node) -> bool:
-    return not node.domain and (node.op == "If" or node.op in RULES.all())
+def _in_known_ops(tail: Program) -> Program:
+    """A copy in which each op that has no rule, such as Einsum, is decomposed into some that do."""
+    tail, known = tail.copy(), {"If", *RULES.all()}
+    lacking = [node for node in tail.nodes() if node.domain or node.op not in known]
+    steps = {node: decomposition_for(tail, node, known) for node in lacking}
+    if refused := [node for node, step in steps.items() if not step]:
+        ops = dict.fromkeys(".".join(filter(None, (node.domain, node.op))) for node in refused)
+        raise SurgeryError(f"host code cannot compute {listing(ops)} (at {refused[0]})", HELP)
+    for step in filter(None, steps.values()):
+        Step(step).run(tail)
+    return tail
 
 
 class _Lowering:

@@ -63,6 +63,15 @@ def _elu(x: Value, alpha: float) -> Value:
     return where(binary("less", x, 0), (unary("exponential", x) - 1) * alpha, x)
 
 
+def _modulo(a: Value, b: Value, fmod: int = 0) -> Value:
+    """The result has the sign of `b`, or with `fmod` that of `a`."""
+    if a.kind == "int" and not fmod:
+        return binary("remainder", a, b)
+    rest = binary("c_remainder", a, b)
+    opposed = binary("less", where(binary("less", b, 0), -rest, rest), 0)
+    return rest if fmod else where(opposed, rest + b, rest)
+
+
 FORMULAS: dict[str, Any] = {
     "Abs": absolute,
     "Elu": lambda x, alpha=1.0: _elu(x, alpha),
@@ -73,9 +82,7 @@ FORMULAS: dict[str, Any] = {
     "LeakyRelu": lambda x, alpha=0.01: where(binary("less", x, 0), x * alpha, x),
     "Mean": lambda *parts: sum(parts[1:], parts[0]) / len(parts),
     "Mish": lambda x: x * unary("hyperbolic_tangent", _softplus(x)),
-    "Mod": lambda a, b, fmod=0: binary(
-        "c_remainder" if fmod or a.kind == "float" else "remainder", a, b
-    ),
+    "Mod": _modulo,
     "Neg": lambda x: -x,
     "Not": is_zero,
     "PRelu": lambda x, slope: where(binary("less", x, 0), x * slope, x),
