@@ -34,7 +34,7 @@ RESPELLINGS = [
 ]
 MOST_CASES_PER_OP = 40
 # Valid results, for which onnxruntime has no kernel in every opset.
-WITHOUT_KERNELS = ("test_if_opt", "test_if_seq", "test_swish")
+WITHOUT_KERNELS = ("test_if_opt", "test_swish")
 
 
 class Case:

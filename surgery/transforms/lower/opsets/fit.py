@@ -31,6 +31,9 @@ def misfit(node: Node, opset: int) -> str | None:
         return f"in opset {opset}, {node.op} cannot take {len(node.inputs)} inputs"
     if mistyped := mistyped_inputs(node, opset):
         return f"in opset {opset}, {node.op} cannot take {mistyped[0].dtype}"
+    holds_containers = any(tensor.other_type for tensor in (*node.inputs, *node.outputs))
+    if holds_containers and not _takes_containers(schema):
+        return f"in opset {opset}, {node.op} works on tensors alone"
     return None
 
 
@@ -53,6 +56,12 @@ def _attributes(schema: OpSchema) -> frozenset[str]:
 @cache
 def _input_types(schema: OpSchema) -> list[frozenset[str]]:
     return [frozenset(parameter.types) for parameter in schema.inputs]
+
+
+@cache
+def _takes_containers(schema: OpSchema) -> bool:
+    types = (name for parameter in (*schema.inputs, *schema.outputs) for name in parameter.types)
+    return not all(name.startswith("tensor") for name in types)
 
 
 def _type_name(element_type: int) -> str:
