@@ -132,17 +132,15 @@ def verify(
         source, samples = files.model(original), files.samples(inputs)
         settings = Settings(samples, tolerance=tolerance, progress=progress)
         if isinstance(result, Run):
-            manifests = [
-                path for path in result.on_disk(files.folder) if path.name.endswith(SUFFIX)
-            ]
+            restored = result.on_disk(files.folder)
+            manifests = [path for path in restored if path.name.endswith(SUFFIX)]
             return Run.worst([verify_manifest(source, path, settings) for path in manifests])
         if isinstance(result, ModelProto):
             opened, written = Source.open(source), files.model(result, "result.onnx")
             program = opened.load()
             given = {str(path): [read_sample(path, program)] for path in samples}
-            return Proof(opened.onnx, (), (), given, tolerance, opened.bridge).check(
-                Bundle(written)
-            )
+            proof = Proof(opened.onnx, (), (), given, tolerance, opened.bridge)
+            return proof.check(Bundle(written))
         return verify_manifest(source, Path(result), settings)
 
 

@@ -14,11 +14,11 @@ from surgery.core.text import shared_start
 
 def find_models(arguments: Iterable[Path], out: Path | None = None) -> list[Path]:
     """In the order given, and once each. Earlier results in `out` are not picked up again."""
-    models: dict[str, Path] = {}
+    models: dict[Path, Path] = {}
     for argument in arguments:
         for path in _matches(argument, out):
             for model in _models_below(path, out) or [path]:
-                models.setdefault(os.path.realpath(model), model)
+                models.setdefault(model.parent.resolve() / model.name, model)
     return list(models.values())
 
 

@@ -23,7 +23,7 @@ def picture(
     for tree in group_nodes(outline):
         drawing.tree(tree, None)
     producers = inputs | {p.name: box for node, box in drawing.nodes.items() for p in node.outputs}
-    computed = [port for port in outline.outputs if port.name in producers.keys() | wired]
+    computed = [p for p in outline.outputs if p.name in producers or p.name in wired]
     outputs = {p.name: drawing.port(p, "output", p.name in wired) for p in computed}
     drawing.constants([port for port in outline.outputs if port.name not in outputs])
     readers = [(port.name, box) for node, box in drawing.nodes.items() for port in node.inputs]
