@@ -21,6 +21,7 @@ rules:
   barracuda-broken-op:
   barracuda-computed-operand:
   barracuda-constant-arithmetic:
+  barracuda-cpu-worker:
   barracuda-dynamic-size:
   barracuda-element-order:
   barracuda-float-only:

@@ -9,6 +9,7 @@ add_ops: [
 rules:
   barracuda-gemm-width: off
   barracuda-repeated-constant: off
+  barracuda-free-input:
   barracuda-reduce-axes:
   barracuda-softmax-axis:
   barracuda-wrong-fusion:

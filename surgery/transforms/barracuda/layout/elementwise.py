@@ -205,8 +205,7 @@ def prelu(node: Node, scene: Scene) -> View:
     b = scene.canvas.b
 
     def compute(x: Tensor, slope: Tensor) -> Tensor:
-        if isinstance(slope, Constant) and math.prod(slope.shape[2:]) == 1:
-            return b.op("PRelu", x, slope)
+        # The fast CPU workers get their own PRelu wrong on feature maps.
         return b.op("Sub", b.op("Relu", x), b.op("Mul", b.op("Relu", b.op("Neg", x)), slope))
 
     return _combine_inputs(node, scene, compute)

@@ -6,7 +6,7 @@ from surgery.transforms.barracuda.operands import AlignConstants
 from surgery.transforms.interface.select_outputs import DropUnusedInputs
 from surgery.transforms.interface.set_producer import SetProducer
 from surgery.validate.findings import Finding, Fix
-from surgery.validate.rules.barracuda.model.reading import Reading
+from surgery.validate.rules.barracuda.model.reading import Reading, source_of
 from surgery.validate.rules.barracuda.rebuild import broadcasts_constant, memory_of
 from surgery.validate.rules.barracuda.traps import trap
 
@@ -70,8 +70,25 @@ def unlinked_branch(reading: Reading) -> Iterator[Finding]:
             )
 
 
+@trap("barracuda-free-input", errors=[r"The given key .*was not present in the dictionary"])
+def free_input(reading: Reading) -> Iterator[Finding]:
+    """From 1.3 on, the importer fails where a Reshape reads an input with a free size.
+
+    A free batch on axis 0 does no harm.
+    """
+    seen = reading.version == "1.3" or reading.nodes("Conv", "ConvTranspose")
+    for node in reading.nodes("Reshape") if seen else ():
+        x = reading.declared[source_of(node.inputs[0]).name]
+        if x in reading.program.graph.inputs and not all(
+            isinstance(d, int) for d in (x.shape or ())[1:]
+        ):
+            error = f"The given key '{x.name}' was not present in the dictionary"
+            yield Finding(node, f'reads "{x.name}", which has a free size', importer_error=error)
+
+
 @trap(
     "barracuda-legacy-importer",
+    severity="warning",
     errors=[r"Using legacy importer since legacy LSTM network was detected"],
 )
 def legacy_importer(reading: Reading) -> Iterator[Finding]:
@@ -88,5 +105,4 @@ def legacy_importer(reading: Reading) -> Iterator[Finding]:
             None,
             "the model's names and its producer, tf2onnx, make Barracuda use its old importer",
             Fix(SetProducer(), safety="interface", effect="Unity keeps the :0 in names"),
-            severity="warning",
         )

@@ -1,11 +1,14 @@
 """Convolutions, pools, padding and resizing."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from surgery.core.graph import Node
+from surgery.transforms.barracuda.pad_beforehand import PadBeforehand
 from surgery.transforms.barracuda.square_windows import SquareWindows
+from surgery.transforms.lower.decompose import Decompose
 from surgery.transforms.lower.dilate_kernels import DilateKernels
 from surgery.transforms.lower.explicit_pads import ExplicitPads
 from surgery.transforms.lower.lift_to_2d import LiftTo2d
@@ -136,6 +139,30 @@ def resize_form(reading: Reading) -> Iterator[Finding]:
             yield Finding(
                 node, "samples other points than Barracuda will", on(ResizeToGathers, node)
             )
+
+
+@trap("barracuda-cpu-worker", severity="warning")
+def cpu_worker(reading: Reading) -> Iterator[Finding]:
+    """Barracuda's reference worker gets this node right, and its fast CPU workers do not.
+
+    `CSharpBurst` pads the left of a pool or a depthwise Conv by as much as its top. It and `CSharp`
+    mishandle a PRelu with a slope per channel, and a strided Conv on a very narrow map.
+    """
+    for node, window in _windows(reading):
+        if node.op != "ConvTranspose" and len(window.kernel) == 2 and _pads_wrongly(node, window):
+            message = "pads in a way that the fast CPU workers get wrong"
+            yield Finding(node, message, on(PadBeforehand, node))
+    for node in reading.nodes("PRelu"):
+        if node.inputs[1].size not in (1, math.prod(shape_of(node.inputs[0])[1:])):
+            yield Finding(node, "has slopes that the fast CPU workers misread", on(Decompose, node))
+
+
+def _pads_wrongly(node: Node, window: Window) -> bool:
+    top, left, *_ = window.pads()
+    if node.op in POOLS or node.attrs.get("group", 1) > 1:
+        return top != left
+    stride, width = window.strides[1], shape_of(node.outputs[0])[-1]
+    return stride > 1 and left > (width - 1) * stride  # the kernel's first column is all padding
 
 
 def _resizes_alike(node: Node, reading: Reading) -> bool:

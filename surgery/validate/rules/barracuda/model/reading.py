@@ -100,6 +100,13 @@ def _with_sizes(program: Program) -> Program:
     return sized_copy(program, 1, NOMINAL_SIZE) if sized.inference.conflicts else sized
 
 
+def source_of(tensor: Tensor) -> Tensor:
+    """What a layer reads once the importer has removed the nodes that do nothing for it."""
+    while tensor.producer and tensor.producer.op in ("Cast", "Dropout", "Identity"):
+        tensor = tensor.producer.inputs[0]
+    return tensor
+
+
 def version_of(target: Target) -> Version:
     """That of the nearest Barracuda target that this one extends, or else the newest."""
     versions: dict[str, Version] = {f"barracuda-{v}": v for v in get_args(Version)}
