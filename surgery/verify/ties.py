@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 
 from surgery.core.changes import Oracle, Trace
 from surgery.core.errors import NativeError
-from surgery.core.graph import Node, Tensor
+from surgery.core.graph import Graph, Node, Tensor
 from surgery.core.program import Program
+from surgery.core.randomness import holds_random
 from surgery.core.traversal import downstream, upstream
 from surgery.core.weights import is_float
 from surgery.verify.comparison import compare
@@ -48,8 +49,8 @@ def answers_on_equal_decisions(
 def _cut(original: Program, result: Executor) -> set[Tensor]:
     """The last real-valued tensors before any decision that both models have."""
     graph = original.graph
-    after = downstream(graph, filter(_decides, graph.nodes))
-    fed = downstream(graph, (node for tensor in graph.inputs for node in tensor.consumers))
+    fed = _fed_with_values(graph)
+    after = downstream(graph, filter(_decides, fed))
     shared = {
         tensor
         for node in fed - after
@@ -58,6 +59,16 @@ def _cut(original: Program, result: Executor) -> set[Tensor]:
     }
     crossing = [t for node in after for t in node.reads() if t.producer not in after]
     return upstream([t for t in crossing if is_float(t.dtype)], stop=shared)[1] & shared
+
+
+def _fed_with_values(graph: Graph) -> set[Node]:
+    """The nodes that depend on the inputs' values or on a draw, and not on sizes alone."""
+    fed: set[Node] = set()
+    for node in graph.nodes:
+        reads = any(t.producer in fed or t in graph.inputs for t in node.reads())
+        if (reads and node.op not in ("Shape", "Size")) or holds_random(node):
+            fed.add(node)
+    return fed
 
 
 def _decides(node: Node) -> bool:

@@ -53,7 +53,18 @@ def rebuild(reading: Reading) -> Fix | None:
     )
     for fix in chain.alternatives() if chain else ():
         fix.phase = Phase.FINISH  # the fix of another finding may make all this needless
-    return chain
+    return first_of(_cut_early(reading), chain)
+
+
+def _cut_early(reading: Reading) -> Fix | None:
+    """A tail that is bound to go does so undecomposed, and is cut at the model's own tensors."""
+    program, target = reading.program, reading.target
+    selecting = (n for n in program.graph.nodes if n.op in ("NonMaxSuppression", "NonZero", "TopK"))
+    node = next((n for n in selecting if n.inputs[0].value is None), None)
+    fix = move_to_host(node, program, target) if node and must_rebuild(reading) else None
+    for option in fix.alternatives() if fix else ():
+        option.phase = Phase.STATE
+    return fix
 
 
 def _clear_the_way(step: LayOutForBarracuda, reading: Reading) -> Fix | None:

@@ -87,15 +87,7 @@ def implied_pads(reading: Reading) -> Iterator[Finding]:
         if node.op == "ConvTranspose":
             wrong = same or "output_shape" in node.attrs
         else:
-            sizes = (reading.declared[node.inputs[0].name].shape or ())[2:]
-            stride = window.strides[0]
-            rests = {size % stride if isinstance(size, int) else size for size in sizes}
-            totals = {
-                max(k - (r or stride), 0) if isinstance(r, int) else r
-                for r in rests
-                for k in [max(window.reach)]
-            }
-            wrong = same and not reading.legacy and stride > 1 and len(totals) > 1
+            wrong = same and not reading.legacy and _pads_differ_by_axis(window, reading)
         if wrong:
             yield Finding(node, "leaves its padding to be worked out", on(ExplicitPads, node))
 
@@ -155,6 +147,19 @@ def cpu_worker(reading: Reading) -> Iterator[Finding]:
     for node in reading.nodes("PRelu"):
         if node.inputs[1].size not in (1, math.prod(shape_of(node.inputs[0])[1:])):
             yield Finding(node, "has slopes that the fast CPU workers misread", on(Decompose, node))
+
+
+def _pads_differ_by_axis(window: Window, reading: Reading) -> bool:
+    """Whether the height needs other padding than it would if it were as long as the width."""
+    sizes, stride = (
+        (reading.declared[window.node.inputs[0].name].shape or ())[2:],
+        window.strides[0],
+    )
+    totals = {
+        max(window.reach[0] - (size % stride or stride), 0) if isinstance(size, int) else size
+        for size in sizes
+    }
+    return stride > 1 and len(totals) > 1
 
 
 def _pads_wrongly(node: Node, window: Window) -> bool:
