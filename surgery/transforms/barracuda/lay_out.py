@@ -7,7 +7,7 @@ import numpy as np
 
 from surgery.core.builder import Builder, rewrite_nodes
 from surgery.core.errors import SurgeryError
-from surgery.core.graph import Constant, Node, Tensor, Variable
+from surgery.core.graph import Constant, Node, Tensor, Variable, take_over
 from surgery.core.program import Port, Program
 from surgery.core.shapes import Inference
 from surgery.core.steps import transform
@@ -56,7 +56,12 @@ class LayOutForBarracuda:
             scene.values[sized] = _admit(tensor, sized, scene)
         _lower_nodes(scene, self.version)
         outputs = zip(program.graph.outputs, scene.original.graph.outputs, strict=True)
-        program.graph.outputs = [_present(tensor, sized, scene) for tensor, sized in outputs]
+        results = {tensor: _present(tensor, sized, scene) for tensor, sized in outputs}
+        uses = Counter(results.values())
+        program.graph.outputs = [
+            _as_output(tensor, results[tensor], scene, shared=uses[results[tensor]] > 1)
+            for tensor in program.graph.outputs
+        ]
 
     def obstacles(self, program: Program) -> Iterator[Node]:
         """The nodes that the step has no form for, whatever their sizes."""
@@ -173,9 +178,20 @@ def _present(output: Tensor, sized: Tensor, scene: Scene) -> Tensor:
         result = b.op("Greater", result, 0.5)
     elif output.dtype is not None:
         result = b.cast(result if is_float(output.dtype) else b.op("Floor", result), output.dtype)
+    return result
+
+
+def _as_output(output: Tensor, result: Tensor, scene: Scene, *, shared: bool) -> Tensor:
+    if result is output or (isinstance(result, Constant) and result.name == output.name):
+        return result
     assert isinstance(output, Variable)
-    if not output.producer:
-        b.graph.nodes.append(Node("Identity", "", {}, [result], [output]))
+    if output.producer:  # it is listed twice
+        return output
+    # From 1.3 on, an output that a further node reads may be merged with that node.
+    if shared or result.consumers or not result.producer:
+        scene.canvas.b.graph.nodes.append(Node("Identity", "", {}, [result], [output]))
+    else:
+        take_over(output, result)
     return output
 
 

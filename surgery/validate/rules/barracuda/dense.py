@@ -33,7 +33,7 @@ def gemm_width(reading: Reading) -> Iterator[Finding]:
         if width in (1, rows) or tracked.channels_last:
             continue
         if width > 0 and rows % width:
-            error = f"Expected: {rows // width * width * columns} == {rows * columns}"
+            error = f"Expected: {max(rows // width, 1) * width * columns} == {rows * columns}"
         elif width == 0:
             error = "Attempted to divide by zero"
         elif width > 0 and memory.held(x).runs != joined([(x.size or 1, 1)]):
