@@ -72,3 +72,5 @@ def _run_onnx2tf(source: Path, inputs: list[str]) -> None:
             )
     except SystemExit as stop:
         raise RuntimeError(f"it stopped with status {stop.code}") from None
+    except RuntimeError as error:  # it says only that its "fast path" failed
+        raise RuntimeError(str(error.__cause__ or error)) from None

@@ -9,4 +9,6 @@ from surgery.validate.target import Target
 
 
 def avoid(node: Node, program: Program, target: Target) -> Fix | None:
+    if any(tensor.static_shape is None for tensor in node.reads()):
+        return None  # other rules fix its sizes first, or move it to the tail
     return first_of(decompose(node, program, target), move_to_host(node, program, target))
