@@ -15,6 +15,7 @@ from surgery.core.program import Program
 from surgery.core.protos import type_of
 from surgery.core.save import to_proto
 from surgery.core.weights import is_float
+from surgery.transforms.tflite.compute_as import RESHAPING
 
 
 def convert(program: Program, outputs: Sequence[str], folder: Path) -> Path:
@@ -39,11 +40,14 @@ def _with_outputs(program: Program, outputs: Sequence[str]) -> Program:
     copy = program.copy()
     copy.state, copy.tail, copy.external_data = [], None, False
     tensors = {tensor.name: tensor for tensor in copy.graph.all_tensors()}
-    wanted = [tensors[name] for name in outputs]
+    copy.graph.outputs = wanted = [tensors[name] for name in outputs]
+    copy.tidy()
     # onnx2tf takes liberties with an output that no node reads: it leaves it channels-last, or
-    # gives its name to a tensor that others still need. So each gets a reader.
+    # gives its name to a tensor that others still need. So each gets a reader, and a Reshape,
+    # which it may bypass, does not count.
     builder = Builder(copy, "reader")
-    readers = [builder.cast(t, np.int32 if is_float(t.dtype) else np.float32) for t in wanted]
+    unread = [t for t in wanted if all(node.op in RESHAPING for node in t.consumers)]
+    readers = [builder.cast(t, np.int32 if is_float(t.dtype) else np.float32) for t in unread]
     copy.graph.outputs = [*wanted, *readers]
     # onnx2tf respells some names, and guesses a tensor's layout from others.
     for index, tensor in enumerate(copy.graph.all_tensors()):

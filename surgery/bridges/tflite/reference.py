@@ -14,9 +14,11 @@ from surgery.verify.executor import ModelFile
 from surgery.verify.roles import role_of
 from surgery.verify.sampling import FLAVOURS, make_value
 from surgery.verify.ties import DECIDING_OPS
-from surgery.verify.tolerance import tolerance_of
+from surgery.verify.tolerance import Tolerance, tolerance_of
 
 CALLS_WHEN_COSTLY = 2  # one cannot show hidden state
+# What counts as a match in any real importer. Other kernels add up in another order.
+ACROSS_RUNTIMES = 1e-3
 
 
 class Reference:
@@ -27,6 +29,11 @@ class Reference:
         self.program = self.file.program
         self.largest_error = 0.0  # of the last comparison
         self._emission = emission
+        own = emission.tolerance
+        allowed = [tolerance_of(name, [self.program], None) for name in self.file.outputs]
+        relative = max(ACROSS_RUNTIMES, *(tolerance.relative for tolerance in allowed))
+        step = max(tolerance.step for tolerance in allowed)
+        self._tolerance = Tolerance(relative if own is None else own, step)
         self.feeds = [call for case in self._cases() for call in self._with_state(case)]
 
     @property
@@ -44,16 +51,10 @@ class Reference:
             for feeds, have in zip(self.feeds, actual, strict=True)
         ]
         self.largest_error = 0.0
-        # Inner tensors are many, and all allow what the model's outputs do.
-        tolerances = [
-            tolerance_of(name, [self.program], self._emission.tolerance)
-            for name in self.file.outputs
-        ]
-        tolerance = max(tolerances, key=lambda found: (found.step, found.relative))
         for name in wanted:
             floor = usual_size([call[name] for call in expected])
             for number, (want, have) in enumerate(zip(expected, actual, strict=True), 1):
-                difference = compare(want[name], have[name], tolerance, floor)
+                difference = compare(want[name], have[name], self._tolerance, floor)
                 if difference.problem:
                     return f'"{name}" {difference.problem} (at call {number})'
                 self.largest_error = max(self.largest_error, difference.error)
