@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from surgery.core.errors import SurgeryError, suggest
@@ -11,7 +12,7 @@ T = TypeVar("T")
 
 
 class Registry(Generic[T]):
-    """Entries of one kind. The first look-up imports `packages` and the installed plugins."""
+    """Entries of one kind. Look-ups import `packages` and the installed plugins as needed."""
 
     def __init__(self, kind: str, *packages: str) -> None:
         self.kind = kind
@@ -30,12 +31,21 @@ class Registry(Generic[T]):
         return dict(sorted(self._entries.items()))
 
     def find(self, name: str) -> T:
-        entries = self.all()
+        if name not in self._entries:
+            self._import_namesakes(name)
+        entries = self._entries if name in self._entries else self.all()
         if name not in entries:
             raise SurgeryError(
                 f'there is no {self.kind} "{name}"', suggest(name, entries, f"{self.kind}s")
             )
         return entries[name]
+
+    def _import_namesakes(self, name: str) -> None:
+        """Most entries have a module of their name, which spares importing all the others."""
+        for package in self._unimported if name.isidentifier() else ():
+            folder = Path(importlib.import_module(package).__path__[0])
+            for path in folder.glob(f"*/{name}.py"):
+                importlib.import_module(f"{package}.{path.parent.name}.{name}")
 
     def _import_packages(self) -> None:
         while self._unimported:

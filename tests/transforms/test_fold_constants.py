@@ -124,3 +124,11 @@ def test_a_stale_annotation_is_ignored(step):
     result = run_verified(CASES / "stale_shape_annotation.onnx", step)
     x = np.arange(12, dtype=np.float32).reshape(3, 4)
     assert run_onnx(result, {"x": x})["y"] == pytest.approx(x.mean(0))
+
+
+def test_a_pooled_size_that_onnx_and_runtimes_dispute_is_not_folded():
+    model = parse("""g (float[1,1,2] x) => (int64[3] y) {
+        p = MaxPool<kernel_shape = [1], strides = [2], ceil_mode = 1>(x)
+        y = Shape(p)
+    }""")
+    assert run_onnx(run_verified(model, FOLD), {"x": np.ones((1, 1, 2), "f4")})["y"][2] == 1

@@ -9,7 +9,7 @@ from surgery.core.graph import Constant, Dim, Graph, Node, Tensor, Variable
 from surgery.core.protos import read_type
 from surgery.core.shapes import control_flow, values
 from surgery.core.shapes.onnx_rules import Inferred, OnnxRules
-from surgery.core.shapes.rules import RULES, Dims, ShapeConflict
+from surgery.core.shapes.rules import RULES, Dims, ShapeConflict, disputed_axes
 from surgery.core.symbols import Symbols
 from surgery.core.weights import Array, is_native, numpy_dtype
 
@@ -91,7 +91,11 @@ class Inference:
         rule = None if node.domain else RULES.get(node.op)
         ours = rule(node, self.entries, self.symbols) if rule else None
         for output, inferred in zip(node.outputs, self._onnx.infer(node), strict=True):
-            self.assign(output, inferred, _merge(inferred.shape, ours))
+            dims = _merge(inferred.shape, ours)
+            if dims and node.attrs.get("ceil_mode"):
+                disputed = disputed_axes(node, dims)
+                dims = [None if axis in disputed else dim for axis, dim in enumerate(dims)]
+            self.assign(output, inferred, dims)
         if node.op == "Cast" and not node.domain:
             node.outputs[0].dtype = numpy_dtype(node.attrs["to"])
         elif rule and node.outputs[0].dtype is None and not node.op.startswith("Non"):

@@ -122,6 +122,19 @@ def _concat(node: Node, *_: object) -> Dims | None:
     return dims
 
 
+def disputed_axes(node: Node, dims: Dims) -> set[int]:
+    """Where a pool's last window would start in the padding: ONNX counts it and runtimes do not."""
+    source = node.inputs[0].shape or ()
+    strides = node.attrs.get("strides") or [1] * len(source)
+    pads = node.attrs.get("pads") or [0] * len(source)
+    axes = zip(source[2:], dims[2:], strides, pads, strict=False)
+    return {
+        axis
+        for axis, (size, count, stride, pad) in enumerate(axes, 2)
+        if isinstance(size, int) and isinstance(count, int) and (count - 1) * stride >= size + pad
+    }
+
+
 def _same_as_input(node: Node, *_: object) -> Dims | None:
     return node.inputs[0].shape
 
