@@ -12,6 +12,8 @@ from surgery.host.csharp.names import CSharpNames
 from surgery.host.naming import describe_shape, quoted
 from surgery.host.printing import fill, write_source
 
+INDICES: dict[int | None, str] = {0: "0", 2: "i, j", 3: "i, j, k", 4: "i, j, k, l"}
+
 
 @dataclass(frozen=True)
 class CSharpOptions:
@@ -54,7 +56,7 @@ def _usage(program: Program, names: CSharpNames) -> list[str]:
     ]
     lines.append("model.Run();")
     for tensor in program.outputs:
-        indices = "i, j, k, l"[: 3 * tensor.rank - 2] if tensor.rank in (2, 3, 4) else "i"
+        indices = INDICES.get(tensor.rank, "i")
         lines.append(
             f"... = model.{names.field(tensor)}[{indices}];  // {describe_shape(tensor.shape)}"
         )
