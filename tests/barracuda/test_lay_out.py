@@ -69,6 +69,12 @@ def test_result_is_equal_and_leaves_nothing_to_misread(name, version):
     assert result.graph.input[0].type.tensor_type.shape.dim[0].dim_param == "n"
 
 
+def test_computed_values_are_looked_up_by_computed_indices():
+    body = "i = ArgMax<axis=1, keepdims=0>(x) y = Gather<axis=1>(x, i)"
+    model = parse(f"g (float[2,5] x) => (float[2,2] y) {{ {body} }}")
+    assert not errors(run_verified(model, LayOutForBarracuda("1.0")), "barracuda-1.0")
+
+
 def test_moves_that_cancel_leave_no_node():
     body = "a = Transpose<perm=[0,3,1,2]>(x) b = Relu(a) y = Transpose<perm=[0,2,3,1]>(b)"
     assert ops(run_verified(on_map("float[n,4,3,5]", body), LayOutForBarracuda())) == ["Relu"]

@@ -65,6 +65,11 @@ def joined_constants(shape):
     return graph(signature, body, a=shape, b=shape)
 
 
+def turned_twice(shown):
+    signature = f"(float[1,2,3] x) => (float[1,a,b] {shown}, float[1,6] y)"
+    return graph(signature, "r = Relu(x) t = Transpose<perm=[0,2,1]>(r) y = Flatten(t)")
+
+
 def depthwise(pads):
     return on_map(f"y = Conv<group=3, pads={pads}>(x, w)", w=(3, 1, 3, 3))
 
@@ -90,6 +95,7 @@ CASES = [
     ("grouped-conv", "3.0", "conv_grouped", depthwise([1, 1, 1, 1])),
     ("implied-pads", "3.0", "conv_same", "conv_same_fix"),
     ("legacy-importer", "3.0", state("tf2onnx"), state("pytorch")),
+    ("merged-transposes", "3.0", turned_twice("t"), turned_twice("r")),
     ("norm-width", "3.0", normalised(1), normalised(2)),
     ("pad-axes", "1.3", "pad_input", "pad_attr"),
     ("recurrent-form", "3.0", "lstm_op_reverse", "lstm_op_steps"),

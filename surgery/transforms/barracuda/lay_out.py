@@ -13,7 +13,9 @@ from surgery.core.shapes import Inference
 from surgery.core.steps import transform
 from surgery.core.weights import is_float
 from surgery.transforms.barracuda.importers import Version
-from surgery.transforms.barracuda.layout import elementwise, layers, lines, movement  # noqa: F401
+
+# Importing these, and what they import, fills LOWERINGS.
+from surgery.transforms.barracuda.layout import elementwise, layers, lookups
 from surgery.transforms.barracuda.layout.scene import LOWERINGS, Scene
 from surgery.transforms.barracuda.layout.views import SAMPLES, Unfit, View
 from surgery.transforms.lower.decompose import decomposition_for
@@ -102,6 +104,8 @@ def _ops_for(version: Version) -> set[str]:
 
 def _is_lowered(node: Node, version: Version) -> bool:
     if node.op in layers.MAP_OPS and node.inputs[0].rank != 4 and "Normalization" in node.op:
+        return False
+    if lookups.is_too_large(node):
         return False
     since = next((v for v, ops in elementwise.ACTIVATIONS.items() if node.op in ops.split()), "")
     return not node.domain and node.op in LOWERINGS and since <= version

@@ -10,6 +10,7 @@ rules:
   barracuda-gemm-width: off
   barracuda-repeated-constant: off
   barracuda-free-input:
+  barracuda-merged-transposes:
   barracuda-reduce-axes:
   barracuda-softmax-axis:
   barracuda-wrong-fusion:

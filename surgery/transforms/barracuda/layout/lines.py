@@ -11,7 +11,7 @@ from surgery.core.weights import Array, is_float
 from surgery.transforms.barracuda.layout.elementwise import combine, truncate
 from surgery.transforms.barracuda.layout.movement import moved
 from surgery.transforms.barracuda.layout.scene import Scene, lowers
-from surgery.transforms.barracuda.layout.views import Sheet, Unfit, Value, View, count_to
+from surgery.transforms.barracuda.layout.views import Sheet, Unfit, Value, View
 
 GLOBAL_POOLS = {"ReduceMax": "GlobalMaxPool", "ReduceMean": "GlobalAveragePool"}
 
@@ -127,7 +127,7 @@ def gemm(node: Node, scene: Scene) -> Value:
     bias = scene.value(node.inputs[2]) if node.input(2) else np.zeros(1, np.float32)
     per_column = not isinstance(bias, View) and math.prod(bias.shape[:-1]) == 1
     if per_column and isinstance(x, View) and not (isinstance(y, View) or isinstance(bias, View)):
-        return _dense(x, alpha * y, beta * bias.ravel(), scene)
+        return dense(x, alpha * y, beta * bias.ravel(), scene)
 
     def compute(product: Tensor, addend: Tensor) -> Tensor:
         return b.op("Add", product if alpha == 1 else b.op("Mul", product, alpha), addend)
@@ -146,37 +146,6 @@ def matmul(node: Node, scene: Scene) -> Value:
     return moved(_product(x, y, scene), lambda z: z.reshape(scene.shape(node.outputs[0])))
 
 
-@lowers("Gather")
-def gather(node: Node, scene: Scene) -> Value:
-    """By constant indices it moves elements. By computed ones it looks up rows of a table."""
-    b, axis, indices = scene.canvas.b, node.attrs.get("axis", 0), scene.value(node.inputs[1])
-    if not isinstance(indices, View):
-        return moved(
-            scene.value(node.inputs[0]), lambda x: x.take(scene.fixed(node.inputs[1]), axis)
-        )
-    table = np.moveaxis(scene.fixed(node.inputs[0]), axis, 0)
-    matrix = table.reshape(len(table), -1)
-
-    def wrapped(x: Tensor) -> Tensor:
-        return b.op("Add", x, b.op("Mul", b.cast(b.op("Less", x, 0), np.float32), len(table)))
-
-    def near(x: Tensor, classes: Tensor) -> Tensor:
-        return b.cast(b.op("Less", b.op("Abs", b.op("Sub", x, classes)), 0.5), np.float32)
-
-    indices = combine([indices], wrapped, scene)
-    column = indices.at(indices.places[..., None])
-    if scene.canvas.version == "1.0":
-        rows = _dense(combine([column, count_to(len(table))], near, scene), matrix, 0, scene)
-    else:
-        lines = Lines.of(column, [-1])
-        flat = b.op("Floor", scene.canvas.reshape(lines.on_channels(scene).tensor, ()))
-        found = b.op("Gather", scene.canvas.constant(matrix), b.cast(flat, np.int32), axis=0)
-        rows = lines.result(indices.sheet.holding(found, (lines.per_sample, 1, 1, matrix.shape[1])))
-    rank, before = indices.places.ndim, axis % table.ndim
-    places = rows.places.reshape(*indices.places.shape, *table.shape[1:])
-    return rows.at(np.moveaxis(places, range(rank), range(before, before + rank)))
-
-
 def _factors(node: Node, scene: Scene) -> tuple[Value, Value]:
     x, y = scene.value(node.inputs[0]), scene.value(node.inputs[1])
     return x if isinstance(y, View) else scene.view(node.inputs[0]), y
@@ -185,9 +154,9 @@ def _factors(node: Node, scene: Scene) -> tuple[Value, Value]:
 def _product(x: Value, y: Value, scene: Scene) -> View:
     """The matrix product of operands of rank 2 or more, one of them a view."""
     if isinstance(x, View) and not isinstance(y, View) and y.ndim == 2:
-        return _dense(x, y, 0, scene)
+        return dense(x, y, 0, scene)
     if isinstance(y, View) and not isinstance(x, View) and x.ndim == 2:
-        turned = _dense(y.at(y.places.swapaxes(-1, -2)), x.T, 0, scene)
+        turned = dense(y.at(y.places.swapaxes(-1, -2)), x.T, 0, scene)
         return turned.at(turned.places.swapaxes(-1, -2))
     b = scene.canvas.b
     if isinstance(x, View) and isinstance(y, View) and scene.canvas.version != "1.0":
@@ -212,7 +181,7 @@ def _product(x: Value, y: Value, scene: Scene) -> View:
     return total.at(total.places[..., 0])
 
 
-def _dense(x: View, weights: Array, bias: Array | float, scene: Scene) -> View:
+def dense(x: View, weights: Array, bias: Array | float, scene: Scene) -> View:
     """A Gemm where each sample has one row, and otherwise a 1 x 1 Conv."""
     canvas, lines = scene.canvas, Lines.of(x, [-1])
     weights, count = weights[lines.columns], weights.shape[1]

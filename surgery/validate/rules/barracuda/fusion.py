@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from surgery.core.graph import Node, Tensor
 from surgery.transforms.barracuda.operands import KeepLayersApart
+from surgery.transforms.sentis.block_fusion import BlockFusion
 from surgery.validate.findings import Finding
 from surgery.validate.rules.barracuda.model.memory import shape_of
-from surgery.validate.rules.barracuda.model.reading import Reading
+from surgery.validate.rules.barracuda.model.reading import Reading, source_of
 from surgery.validate.rules.barracuda.traps import on, trap
 
 
@@ -24,6 +25,70 @@ def wrong_fusion(reading: Reading) -> Iterator[Finding]:
         if before and _merges_wrongly(before, node, reading):
             message = f"is merged with {before} in front of it, which does not give the same result"
             yield Finding(node, message, on(KeepLayersApart, node))
+
+
+@trap("barracuda-merged-transposes")
+def merged_transposes(reading: Reading) -> Iterator[Finding]:
+    """The importer merges two Transposes although the first one's result is needed as it is.
+
+    It wraps Reshape, Flatten, Squeeze and others in Transposes of its own. Version 3.0 does this
+    to an output with one reader, and 1.3 to any tensor.
+    """
+    for node in reading.nodes():
+        if not node.inputs or not _starts_by_transposing(node, reading):
+            continue
+        source = source_of(node.inputs[0])
+        if not source.producer or not _ends_by_transposing(source.producer, reading):
+            continue
+        readers, shown = _readers(source, reading), source in reading.graph.outputs
+        if reading.version == "3.0":
+            wrong = shown and readers == 1
+        else:
+            wrong = not shown and (readers > 1 or _is_missed_when_gone(node, reading))
+        if wrong:
+            message = f'is merged with {source.producer}, which changes "{source.name}"'
+            yield Finding(node, message, on(BlockFusion, node))
+
+
+def _starts_by_transposing(node: Node, reading: Reading) -> bool:
+    if node.op in ("Flatten", "Reshape"):
+        return node.inputs[0].rank != 1 and node.outputs[0] not in reading.sides.nhwc
+    return _is_transposing(node, reading)
+
+
+def _ends_by_transposing(node: Node, reading: Reading) -> bool:
+    if node.op == "Reshape" or not node.attrs.get("keepdims", 1):
+        converted = node.outputs[0] not in reading.sides.nhwc and node not in reading.sides.dropped
+        return converted and node.outputs[0] not in reading.fixed and node.outputs[0].rank != 1
+    return _is_transposing(node, reading)
+
+
+def _is_transposing(node: Node, reading: Reading) -> bool:
+    if node.outputs[0] in reading.fixed or node in reading.sides.dropped:
+        return False
+    if node.op == "Softmax" and reading.version == "1.3":
+        return node.attrs.get("axis", 1) % (node.inputs[0].rank or 1) != 1
+    return node.op in ("Squeeze", "Transpose", "Unsqueeze")
+
+
+def _is_missed_when_gone(node: Node, reading: Reading) -> bool:
+    """1.3 drops the second Transpose, and does not redirect outputs or its last layer."""
+    result, outputs = node.outputs[0], reading.graph.outputs
+    if node.op in ("Flatten", "Reshape"):
+        return node.op == "Flatten" and result in outputs and len(outputs) > 1
+    readers = [n for n in result.consumers if not _starts_by_transposing(n, reading)]
+    feeds_output = any(reader.outputs[0] in outputs for reader in readers)
+    several = len(outputs) > 1 or len(result.consumers) > 1
+    return (result in outputs and bool(result.consumers)) or (feeds_output and several)
+
+
+def _readers(tensor: Tensor, reading: Reading) -> int:
+    """How many layers read the tensor, through any nodes that the importer removes."""
+    results = (node.outputs[0] for node in tensor.consumers)
+    return sum(
+        _readers(t, reading) if source_of(t) is not t and t not in reading.graph.outputs else 1
+        for t in results
+    )
 
 
 def _merges_wrongly(first: Node, second: Node, reading: Reading) -> bool:

@@ -101,6 +101,8 @@ class LegacyMemory(Memory):
         on_batch = x.dims[N] == 1 or (x.axes or [None])[N] not in axes
         if math.prod(x.dims[1:]) != length or x.dims[N] != math.prod(others) or not on_batch:
             raise Misread("runs over everything but the batch, whatever its axis")
+        if flattened(x) != x and node.outputs[0].consumers:
+            raise Misread("flattens its result, which the nodes after it do not expect")
         return flattened(x)
 
 

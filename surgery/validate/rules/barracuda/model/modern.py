@@ -55,10 +55,10 @@ class ModernMemory(Memory):
             self.require(tensor, slots(len(shape)))
         if rank > 4:
             return self.held(tensor)
-        if self.reading.version == "1.3" and len(shape) == 2:
-            return Held.placed(
-                shape, [H, W] if rank == 4 and self._is_nhwc(node) else slots(rank)[-2:]
-            )
+        if self.reading.version == "1.3" and len(shape) == 2 and self._is_nhwc(node):
+            return Held.placed(shape, [W, H])
+        if self.reading.version == "1.3" and len(shape) == 2 and rank == 4:
+            return Held.placed(shape, [H, C])
         return Held.placed(shape, slots(rank)[rank - len(shape) :])
 
     def as_output(self, tensor: Tensor) -> Held:
@@ -69,13 +69,20 @@ class ModernMemory(Memory):
             return held
         if sorted(wanted) != sorted(held.dims):
             return held
-        order = dict.fromkeys(j for size in held.dims for j in range(6) if wanted[j] == size)
-        return Held.on_axes(held.shape, [axes[slot] for slot in order])
+        # The sizes are matched over Barracuda's eight dimensions, and the match is used backwards.
+        have, want = (1, 1, *held.dims), (1, 1, *wanted)
+        order = dict.fromkeys(slot for size in have for slot in range(8) if want[slot] == size)
+        moved = [[None, None, *axes][slot] for slot in order]
+        if moved[:2] != [None, None] or tensor.consumers:
+            return replace(held, runs=None)
+        return Held.on_axes(held.shape, moved[2:])
 
     def own_op(self, node: Node) -> Held | None:
         x, shape = self.held(node.inputs[0]), shape_of(node.outputs[0])
         if node in self.reading.sides.dropped:
             return x.transposed(node.attrs["perm"]) if node.op == "Transpose" else x.reshaped(shape)
+        if not self._takes_rank(node):
+            raise Misread("is not converted correctly for tensors of this rank")
         if node.op == "Gemm" or (node.op == "MatMul" and self._is_dense(node)):
             return self.usual(node.outputs[0]) if node.attrs.get("transA") else self.dense(node)
         if node.op == "LogSoftmax" and self.reading.version == "1.3":
@@ -96,10 +103,11 @@ class ModernMemory(Memory):
             if node.op in ("Squeeze", "Unsqueeze"):
                 seen = self._squeezed(node, x.shape)
                 return Held.placed(seen, channels_last(len(seen))).reshaped(shape)
-            if node.op == "Flatten" and self.reading.version == "1.3" and len(x.shape) > 2:
+            if node.op == "Flatten" and self.reading.version == "1.3" and len(x.shape) > 1:
                 # The worker drops the Flatten itself, and keeps the Transpose in front of it.
                 kept = Held.placed(x.shape, [N, H, W, C]).reshaped(shape)
-                return result if node.outputs[0] in self.reading.graph.outputs else kept
+                shown = node.outputs[0] in self.reading.graph.outputs
+                return result if shown and not self.reading.from_tensorflow else kept
             return result
         return None
 
@@ -136,6 +144,16 @@ class ModernMemory(Memory):
             else:
                 raise Misread("has axes that Barracuda counts in another way")
         return seen
+
+    def _takes_rank(self, node: Node) -> bool:
+        x, result = node.inputs[0], node.outputs[0]
+        newest = self.reading.version == "3.0"
+        if node.op == "Expand":
+            return newest and x.rank == node.inputs[1].size
+        if node.op == "Tile":
+            return newest or x.rank == 4
+        high = max(x.rank or 0, result.rank or 0) > 4
+        return not (high and node.op in ("Flatten", "Gather", "MatMul", "OneHot"))
 
     def _source(self, tensor: Tensor) -> Tensor:
         """What a layer reads once the changes of layout are dropped."""
