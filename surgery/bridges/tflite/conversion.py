@@ -18,6 +18,10 @@ from surgery.core.weights import is_float
 from surgery.transforms.tflite.compute_as import RESHAPING
 
 
+class Unconvertible(NativeError):
+    """onnx2tf wrote no file."""
+
+
 def convert(program: Program, outputs: Sequence[str], folder: Path) -> Path:
     """A `.tflite` with the model's inputs, and with these tensors as its first outputs."""
     model = to_proto(copy := _with_outputs(program, outputs))
@@ -32,7 +36,7 @@ def convert(program: Program, outputs: Sequence[str], folder: Path) -> Path:
         worker.call(_run_onnx2tf, source, [tensor.name for tensor in copy.graph.inputs])
     except NativeError as error:
         reason = re.sub(r"^.*?: |node=\S+ ", "", error.message)
-        raise NativeError(f"onnx2tf cannot convert it: {reason}") from None
+        raise Unconvertible(f"onnx2tf cannot convert it: {reason}") from None
     return folder / "model_float32.tflite"
 
 

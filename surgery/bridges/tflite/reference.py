@@ -16,7 +16,7 @@ from surgery.verify.sampling import FLAVOURS, make_value
 from surgery.verify.ties import DECIDING_OPS
 from surgery.verify.tolerance import Tolerance, tolerance_of
 
-CALLS_WHEN_COSTLY = 2  # one cannot show hidden state
+FEWEST_CALLS = 2  # one cannot show hidden state
 # What counts as a match in any real importer. Other kernels add up in another order.
 ACROSS_RUNTIMES = 1e-3
 
@@ -34,7 +34,7 @@ class Reference:
         relative = max(ACROSS_RUNTIMES, *(tolerance.relative for tolerance in allowed))
         step = max(tolerance.step for tolerance in allowed)
         self._tolerance = Tolerance(relative if own is None else own, step)
-        self.feeds = [call for case in self._cases() for call in self._with_state(case)]
+        self.feeds = self._choose_calls()
 
     @property
     def decisions(self) -> list[Node]:
@@ -83,15 +83,31 @@ class Reference:
     def _cases(self) -> list[Trace]:
         inputs, rng = self._emission.program.inputs, np.random.default_rng(0)
         cases = self._emission.cases
-        if sum(map(len, cases)) < CALLS_WHEN_COSTLY:
+        if sum(map(len, cases)) < FEWEST_CALLS:
             made_up = [
                 {t.name: make_value(t, role_of(t), {}, flavour, rng) for t in inputs}
                 for flavour in FLAVOURS
             ]
             cases = [*cases, made_up]
+        return cases
+
+    def _choose_calls(self) -> Trace:
+        """Of large inputs two are enough: the first, which is the user's if any, and one more."""
+        cases = self._cases()
         if sum(t.size or 0 for t in self.program.graph.inputs) <= CHEAP_INPUT_VALUES:
-            return cases
-        return [case[:1] for case in (cases * CALLS_WHEN_COSTLY)[:CALLS_WHEN_COSTLY]]
+            return [call for case in cases for call in self._with_state(case)]
+        first, *others = (self._with_state(case[:1])[0] for case in cases)
+        return [first, next(filter(self._is_stable, others), first)]
+
+    def _is_stable(self, feeds: dict[str, Array]) -> bool:
+        """Far from its training data a deep model can blow the last bit of an input up to the
+        tolerance. No two runtimes agree there.
+        """
+        nudged = {k: np.nextafter(v, v + 1) for k, v in feeds.items() if is_float(v.dtype)}
+        names = self.file.outputs
+        one, other = (self.file.run(call, names) for call in (feeds, feeds | nudged))
+        margin = Tolerance(self._tolerance.relative / 4, self._tolerance.step)
+        return not any(compare(one[name], other[name], margin).problem for name in names)
 
     def _with_state(self, case: Trace) -> Trace:
         wires, tensors = self._emission.bundle.state, self.file.tensors

@@ -1,10 +1,11 @@
 """Finds a conversion that runs and matches, or else the node that stands in its way."""
 
 import bisect
-from collections.abc import Iterator, Sequence
+import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 
-from surgery.bridges.tflite.conversion import convert
+from surgery.bridges.tflite.conversion import Unconvertible, convert
 from surgery.bridges.tflite.flatbuffer import trim
 from surgery.bridges.tflite.interpreters import Interpreter
 from surgery.bridges.tflite.reference import Reference
@@ -31,22 +32,20 @@ class Translation:
 
     def find(self) -> Interpreter:
         outputs = self._reference.file.outputs
-        differs = True
-        for exposed, note in self._ways():
-            if not note and exposed and not differs:
-                continue
-            try:
-                return self._attempt(outputs, exposed, note)
-            except (Mismatch, NativeError) as error:
-                differs, failure = isinstance(error, Mismatch), error
-        raise Mismatch(self._blame(failure.message))
-
-    def _ways(self) -> Iterator[tuple[list[str], str]]:
-        yield [], ""
+        try:
+            return self._attempt(outputs, [])
+        except (Mismatch, NativeError) as error:
+            fused = error
         before, after = self._reference.around_decisions()
-        if after:
-            yield before + after, ""
-        yield self._computed(len(self._nodes)), UNFUSED_NOTE
+        if after and isinstance(fused, Mismatch):
+            with contextlib.suppress(Mismatch, NativeError):
+                return self._attempt(outputs, before + after)
+        try:
+            return self._attempt(outputs, self._computed(len(self._nodes)), UNFUSED_NOTE)
+        except Unconvertible:  # which the many outputs alone can cause
+            raise Mismatch(self._blame(fused.message, unfused=False)) from None
+        except (Mismatch, NativeError) as error:
+            raise Mismatch(self._blame(error.message, unfused=True)) from None
 
     def _attempt(
         self, wanted: Sequence[str], exposed: Sequence[str], note: str = ""
@@ -77,13 +76,13 @@ class Translation:
         inputs = self._reference.file.inputs
         return self._kind(path, worker.call(trim, converted, path, inputs, outputs))
 
-    def _blame(self, failure: str) -> str:
+    def _blame(self, failure: str, *, unfused: bool) -> str:
         """Bisect for the shortest start of the model that fails."""
         failures = {len(self._nodes): failure}
 
         def fails(count: int) -> bool:
             try:
-                self._attempt(self._frontier(count), self._computed(count))
+                self._attempt(self._frontier(count), self._computed(count) if unfused else [])
             except (Mismatch, NativeError) as error:
                 failures[count] = error.message
             return count in failures
