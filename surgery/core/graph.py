@@ -51,7 +51,7 @@ class _TensorBase:
     @property
     def static_shape(self) -> tuple[int, ...] | None:
         """The shape, if every dimension is a number."""
-        if self.shape is None or any(isinstance(dim, str) for dim in self.shape):
+        if self.shape is None or str in map(type, self.shape):
             return None
         return self.shape  # type: ignore[return-value]
 
@@ -151,11 +151,13 @@ class Node(gs.Node):
 
     def attribute_key(self) -> Hashable:
         """Equal for nodes whose attributes are equal."""
+        if not self.attrs:
+            return ()
         return tuple(sorted((name, _value_key(value)) for name, value in self.attrs.items()))
 
     @property
     def bodies(self) -> list["Graph"]:
-        return [value for value in self.attrs.values() if isinstance(value, Graph)]
+        return [v for v in self.attrs.values() if isinstance(v, Graph)] if self.attrs else []
 
     def reads(self) -> list[Tensor]:
         """The node's inputs, and the outer tensors that its subgraphs capture."""

@@ -35,13 +35,13 @@ class Symbols:
     """Makes symbols, and remembers which are products of others so that Reshape can divide."""
 
     def __init__(self) -> None:
-        self._count = 0
+        self.count = 0
         self._derived: dict[Hashable, str] = {}
         self._products: dict[str, Product] = {}
 
     def fresh(self) -> str:
-        self._count += 1
-        return f"?{self._count}"
+        self.count += 1
+        return f"?{self.count}"
 
     def derived(self, *recipe: Hashable) -> str:
         """The same symbol for the same computation."""

@@ -1,6 +1,6 @@
 """The pass itself. It trusts the inputs' shapes and nothing else that a file declares."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from surgery.core.functions import Functions, called_function
 from surgery.core.graph import Constant, Dim, Graph, Node, Tensor, Variable
 from surgery.core.protos import read_type
 from surgery.core.shapes import control_flow, values
-from surgery.core.shapes.onnx_rules import Inferred, OnnxRules
+from surgery.core.shapes.onnx_rules import SIZED_BY_FLOATS, Inferred, OnnxRules
 from surgery.core.shapes.rules import RULES, Dims, ShapeConflict, disputed_axes
 from surgery.core.symbols import Symbols
 from surgery.core.weights import Array, is_native, numpy_dtype
@@ -31,6 +31,7 @@ class Inference:
         self.conflicts: dict[Node, str] = {}  # nodes that cannot run on their inputs' shapes
         self._onnx = OnnxRules(opsets)
         self._partial: dict[Tensor, Array] = {}
+        self._outcomes: dict[Hashable, list[tuple[Inferred, Array | None]]] = {}
 
     def run(self, graph: Graph) -> None:
         self.conflicts.clear()
@@ -42,9 +43,48 @@ class Inference:
             self.visit(node)
 
     def visit(self, node: Node) -> None:
+        """Most nodes are like one seen before, in this pass or an earlier one."""
+        self.conflicts.pop(node, None)
+        key = self._situation(node)
+        if key in self._outcomes:
+            for output, (inferred, traced) in zip(node.outputs, self._outcomes[key], strict=True):
+                self.assign(output, inferred, inferred.shape)
+                if traced is not None:
+                    self._remember(output, traced)
+            return
+        symbol_count = self.symbols.count
+        self._infer(node)
+        # A new symbol belongs to its node alone: two NonZeros find different counts.
+        repeatable = self.symbols.count == symbol_count and node not in self.conflicts
+        if key and repeatable and all(output.dtype is not None for output in node.outputs):
+            self._outcomes[key] = [
+                (Inferred(t.dtype, t.shape, t.other_type), self._traced(t)) for t in node.outputs
+            ]
+        for output in node.outputs:
+            if output.dtype is None and output.declared:
+                output.dtype = read_type(output.declared.type)[0]
+
+    def _situation(self, node: Node) -> Hashable:
+        """All that a standard op's outputs depend on, or None for any other node."""
+        if node.domain or self.functions or node.bodies or any(t.other_type for t in node.inputs):
+            return None
+        key: list[Hashable] = [node.op, self.opsets[""], node.attribute_key()]
+        key += [not output.name for output in node.outputs]
+        reads_floats = node.op in ("Concat", *SIZED_BY_FLOATS) or all(
+            isinstance(t, Constant) or t.value is not None or t in self._partial or not t.name
+            for t in node.inputs
+        )
+        for tensor in node.inputs:
+            dtype = tensor.dtype
+            read = reads_floats or (dtype is not None and dtype.kind != "f")
+            traced = self._traced(tensor) if read else None
+            # NumPy takes None for float64, so a dtype alone would not tell them apart.
+            key += dtype is None, dtype, tensor.shape, not tensor.name, _contents(traced)
+        return tuple(key)
+
+    def _infer(self, node: Node) -> None:
         for output in node.outputs:
             self.assign(output, Inferred(), None)
-        self.conflicts.pop(node, None)
         try:
             if self.functions and called_function(node, self.functions):
                 control_flow.infer_call(node, self)
@@ -57,16 +97,13 @@ class Inference:
             self.conflicts[node] = str(conflict)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
             self.conflicts[node] = "its inputs, outputs and attributes do not fit together"
-        for output in node.outputs:
-            if output.dtype is None and output.declared:
-                output.dtype = read_type(output.declared.type)[0]
 
     def assign(self, tensor: Variable, like: Tensor | Inferred, dims: Dims | None) -> None:
         """Give a tensor the type of `like` and these dimensions, each None a new symbol."""
         tensor.dtype, tensor.other_type, tensor.value = like.dtype, like.other_type, None
         self._partial.pop(tensor, None)
-        if dims is None:
-            tensor.shape = None
+        if dims is None or None not in dims:
+            tensor.shape = None if dims is None else tuple(dims)  # type: ignore[arg-type]
         else:
             tensor.shape = tuple(self.symbols.fresh() if dim is None else dim for dim in dims)
 
@@ -139,6 +176,12 @@ class Inference:
             self._partial[tensor] = value
         else:
             tensor.value = value
+
+
+def _contents(value: Array | None) -> Hashable:
+    if value is None:
+        return None
+    return tuple(value.flat) if value.dtype == object else value.tobytes()
 
 
 def _is_small(tensor: Tensor) -> bool:
