@@ -9,6 +9,7 @@ import subprocess
 import sys
 import textwrap
 import tomllib
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,8 @@ class Reader:
     def sh(self, text):
         for line in text.replace("\\\n", " ").splitlines():
             words = shlex.split(line, comments=True)
+            if ".[tensorflow]" in words and not os.environ.get("CI") and not find_spec("tf2onnx"):
+                pytest.skip("the tensorflow extra is not installed")
             if not words or words[0] in SET_UP:
                 continue
             redirect = words[-2:-1] == [">"]
