@@ -220,6 +220,11 @@ class Program:
         unread = self.internal_outputs - {tensor.name for tensor in tail.graph.inputs}
         self.graph.outputs = [tensor for tensor in self.graph.outputs if tensor.name not in unread]
         self.internal_outputs -= unread
+        if not self.graph.outputs:
+            raise SurgeryError(
+                "all that is left runs on the host, so the model would be empty",
+                "keep an output that the model computes, or leave out split_tail",
+            )
         if not tail.graph.outputs and not tail.graph.inputs:
             self.tail = None
 

@@ -291,3 +291,9 @@ def test_inspect_shows_the_cut(surgery):
     assert [port["name"] for port in tail["cut"]] == ["boxes", "scores"]
     assert "cut at" in surgery("inspect", model).out
     assert "dynamic tail" not in surgery("inspect", CASES / "softmax_inner_axis.onnx").out
+
+
+def test_dropping_all_that_the_model_computes_is_refused():
+    text = "g (float[3] x, bool[3] m) => (float[3] y, int64[1,?] z) { y = Relu(x) z = NonZero(m) }"
+    with pytest.raises(SurgeryError, match="model would be empty"):
+        run_verified(parse(text), SplitTail(), KeepOutputs(("z",)))
