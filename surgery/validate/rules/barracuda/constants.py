@@ -129,17 +129,18 @@ def _baked(reading: Reading) -> Iterator[Node]:
 
 
 def _is_misfolded(node: Node, reading: Reading) -> bool:
-    operands = [tensor for tensor in node.inputs if tensor.name]
-    if reading.legacy:
-        spread = [t for t in operands if len(shape_as_parsed(t)) > 1 and t.size != 1]
-        if node.op in ("Gather", "Slice", "Squeeze", "Transpose", "Unsqueeze"):
-            return shape_as_parsed(operands[0]) != shape_of(operands[0]) and operands[0].size != 1
-        if node.op == "Concat":
-            return any(t.rank != 4 for t in spread)
-        return node.op not in NEVER_BAKED and any(
-            t is not operands[0] and t.rank != 4 for t in spread
-        )
-    return False
+    operands, result = [tensor for tensor in node.inputs if tensor.name], node.outputs[0]
+    if result.size == 0 and node.op == "Slice":  # an empty range is taken for the whole
+        return True
+    if not reading.legacy:
+        # A computed constant of one element has lost its rank, and an output is not folded.
+        shown = result in reading.graph.outputs and result not in reading.parsed
+        return shown and node.op in NEVER_BAKED
+    if node.op in NEVER_BAKED:
+        reshaped = shape_as_parsed(operands[0]) != shape_of(operands[0])
+        return node.op != "Reshape" and reshaped and operands[0].size != 1
+    others = operands if node.op == "Concat" else operands[1:]
+    return any(len(shape_as_parsed(t)) > 1 and t.size != 1 and t.rank != 4 for t in others)
 
 
 def _legacy_guesses(reading: Reading) -> dict[Tensor, Array | None]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from surgery.core.errors import listing
@@ -75,7 +76,7 @@ def _clear_the_way(step: LayOutForBarracuda, reading: Reading) -> Fix | None:
     node = next(iter(dynamic_nodes(program)), None) or next(step.obstacles(program), None)
     if node is None:
         return None
-    return (move_to_host if target.accepts(node.op) else remove_node)(node, program, target)
+    return remove_node(node, program, replace(target, ops=(target.ops or frozenset()) - {node.op}))
 
 
 def _port_changes(reading: Reading) -> Iterator[tuple[str, Transform]]:

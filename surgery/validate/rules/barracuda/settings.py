@@ -130,7 +130,7 @@ def slice_range(reading: Reading) -> Iterator[Finding]:
     It cannot step backwards, rounds the length where the step does not divide it, wraps bounds that
     are out of range, and on 1.0 overflows on an end of INT64_MAX.
     """
-    for node in reading.nodes("Slice"):
+    for node in reading.nodes("Slice", folded=True):
         starts, ends, shape = (
             node.operand(1, "starts"),
             node.operand(2, "ends"),
@@ -138,6 +138,8 @@ def slice_range(reading: Reading) -> Iterator[Finding]:
         )
         axes = node.operand(3, "axes", list(range(len(starts or ()))))
         steps = node.operand(4, "steps", [1] * len(starts or ()))
+        if node.outputs[0] in reading.parsed:
+            continue
         if None in (starts, ends, axes, steps):
             yield Finding(node, "has bounds that depend on the data")
             continue
@@ -154,7 +156,7 @@ def slice_range(reading: Reading) -> Iterator[Finding]:
 @trap("barracuda-gather-indices")
 def gather_indices(reading: Reading) -> Iterator[Finding]:
     """Barracuda's Gather takes a flat list of indices, none of them negative."""
-    for node in reading.nodes("Gather"):
+    for node in reading.nodes("Gather", folded=True):
         indices = node.inputs[1]
         if indices.value is not None and (indices.value < 0).any():
             yield Finding(node, "has a negative index")

@@ -43,13 +43,13 @@ class Reading:
     def legacy(self) -> bool:
         return self.version == "1.0"
 
-    def nodes(self, *ops: str) -> list[Node]:
-        """The nodes that become layers: those of these ops that are not folded away."""
+    def nodes(self, *ops: str, folded: bool = False) -> list[Node]:
+        """The nodes of these ops that become layers, and with `folded` those on constants too."""
         return [
             node
             for node in self.graph.nodes
             if (node.op in ops or not ops) and not node.domain and self.target.accepts(node.op)
-            if node.outputs and node.outputs[0] not in self.fixed
+            if node.outputs and (folded or node.outputs[0] not in self.fixed)
         ]
 
     @cached_property
