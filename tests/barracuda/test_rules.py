@@ -70,6 +70,11 @@ def turned_twice(shown):
     return graph(signature, "r = Relu(x) t = Transpose<perm=[0,2,1]>(r) y = Flatten(t)")
 
 
+def stateless_lstm():
+    body = "y = LSTM<hidden_size=2>(x, w, r)"
+    return graph("(float[3,1,4] x) => (float[3,1,1,2] y)", body, w=(1, 8, 4), r=(1, 8, 2))
+
+
 def depthwise(pads):
     return on_map(f"y = Conv<group=3, pads={pads}>(x, w)", w=(3, 1, 3, 3))
 
@@ -93,6 +98,7 @@ CASES = [
     ("gemm-form", "3.0", "gemm_live_bias", "gemm_live_bias_fix"),
     ("gemm-width", "1.0", "join_divisible", "join_channels"),
     ("grouped-conv", "3.0", "conv_grouped", depthwise([1, 1, 1, 1])),
+    ("hidden-state", "3.0", stateless_lstm(), "lstm_op"),
     ("implied-pads", "3.0", "conv_same", "conv_same_fix"),
     ("legacy-importer", "3.0", state("tf2onnx"), state("pytorch")),
     ("merged-transposes", "3.0", turned_twice("t"), turned_twice("r")),

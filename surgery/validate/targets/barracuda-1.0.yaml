@@ -30,6 +30,7 @@ rules:
   barracuda-gemm-form:
   barracuda-gemm-width:
   barracuda-grouped-conv:
+  barracuda-hidden-state:
   barracuda-implied-pads:
   barracuda-norm-width:
   barracuda-pad-axes:

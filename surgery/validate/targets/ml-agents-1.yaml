@@ -4,6 +4,7 @@ description: Unity ML-Agents 1.x. Its contract is read in the source of 1.0.8, a
 free_batch: true
 host_code: false
 rules:
+  barracuda-hidden-state: off  # the policy rules judge a policy's memory
   not-a-policy:
   policy-version: {newest: 2}
   policy-constant:

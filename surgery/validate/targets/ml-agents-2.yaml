@@ -6,6 +6,7 @@ description: >-
 free_batch: true
 host_code: false
 rules:
+  barracuda-hidden-state: off  # the policy rules judge a policy's memory
   not-a-policy:
   policy-version:
   policy-constant:

@@ -14,7 +14,6 @@ from surgery.transforms.tail.plan import dynamic_nodes
 from surgery.validate.findings import Finding
 from surgery.validate.remedies import fold
 from surgery.validate.removal import move_to_host
-from surgery.validate.rules.barracuda.model.memory import shape_of
 from surgery.validate.rules.barracuda.model.reading import Reading
 from surgery.validate.rules.barracuda.traps import on, trap
 
@@ -87,40 +86,6 @@ def dynamic_size(reading: Reading) -> Iterator[Finding]:
         if target.accepts(node.op):
             message = "has a size that depends on the data, and is wrong where that is 0"
             yield Finding(node, message, move_to_host(node, program, target))
-
-
-@trap(
-    "barracuda-recurrent-form",
-    errors=[r"Unsupported attribute (direction|activations|clip|input_forget|layout)"],
-)
-def recurrent_form(reading: Reading) -> Iterator[Finding]:
-    """Barracuda's LSTM runs forwards with the default gates. Before 3.0 it makes one step a call.
-
-    Those versions also delete the initial state, and keep a state of their own.
-    """
-    for node in reading.nodes("LSTM"):
-        attrs, states = node.attrs, [node.input(5), node.input(6)]
-        usual = attrs.get("activations", ["Sigmoid", "Tanh", "Tanh"]) == ["Sigmoid", "Tanh", "Tanh"]
-        extras = any(attrs.get(name) for name in ("clip", "input_forget", "layout"))
-        steps, batch = (*shape_of(node.inputs[0]), 0, 0)[:2]
-        directions = ("forward", "reverse") if steps == 1 else ("forward",)
-        if attrs.get("direction", "forward") not in directions or extras or not usual:
-            yield Finding(node, "has a direction or gates that Barracuda ignores")
-        elif node.input(4) or node.input(7):
-            yield Finding(node, "has sequence lengths or peepholes, which Barracuda ignores")
-        elif reading.version != "3.0":
-            if (
-                not all(state and state.producer for state in states)
-                or len(node.outputs) < 3
-                or not node.input(3)
-            ):
-                yield Finding(
-                    node, "needs a bias, three outputs, and a state that comes through nodes"
-                )
-            elif steps != 1 or batch != 1:
-                yield Finding(
-                    node, "has several steps or samples, and Barracuda keeps state for one"
-                )
 
 
 def _is_exact(node: Node) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from surgery.transforms.barracuda.operands import AlignConstants
 from surgery.transforms.interface.select_outputs import DropUnusedInputs
-from surgery.transforms.interface.set_producer import SetProducer
 from surgery.validate.findings import Finding, Fix
 from surgery.validate.rules.barracuda.model.reading import Reading, source_of
 from surgery.validate.rules.barracuda.rebuild import broadcasts_constant, memory_of
@@ -84,25 +83,3 @@ def free_input(reading: Reading) -> Iterator[Finding]:
         ):
             error = f"The given key '{x.name}' was not present in the dictionary"
             yield Finding(node, f'reads "{x.name}", which has a free size', importer_error=error)
-
-
-@trap(
-    "barracuda-legacy-importer",
-    severity="warning",
-    errors=[r"Using legacy importer since legacy LSTM network was detected"],
-)
-def legacy_importer(reading: Reading) -> Iterator[Finding]:
-    """3.0 reads a tf2onnx model with `recurrent_in` and `recurrent_out` by its old importer.
-
-    The other rules describe the usual importer, so they cannot vouch for such a model.
-    """
-    graph = reading.graph
-    recurrent = any("recurrent_in" in t.name for t in graph.inputs) and any(
-        "recurrent_out" in t.name for t in graph.outputs
-    )
-    if recurrent and reading.sized.header.producer_name == "tf2onnx":
-        yield Finding(
-            None,
-            "the model's names and its producer, tf2onnx, make Barracuda use its old importer",
-            Fix(SetProducer(), safety="interface", effect="Unity keeps the :0 in names"),
-        )

@@ -63,10 +63,7 @@ def window_attribute(reading: Reading) -> Iterator[Finding]:
     for node, window in _windows(reading):
         dilated = window.reach != window.kernel
         if node.op in POOLS:
-            overhangs = (
-                node.attrs.get("ceil_mode")
-                and _floor_sizes(window) != shape_of(node.outputs[0])[2:]
-            )
+            overhangs = node.attrs.get("ceil_mode") and _may_overhang(window, reading)
             if dilated or overhangs or (node.attrs.get("count_include_pad") and any(window.pads())):
                 message = "sets ceil_mode, count_include_pad or dilations, which Barracuda ignores"
                 yield Finding(node, message, on(PlainPooling, node))
@@ -205,6 +202,13 @@ def _windows(reading: Reading) -> Iterator[tuple[Node, Window]]:
         weights_known = node.op in POOLS or node.inputs[1].static_shape is not None
         if weights_known and node.inputs[0].static_shape is not None:
             yield node, Window.of(node)
+
+
+def _may_overhang(window: Window, reading: Reading) -> bool:
+    sizes = (reading.declared[window.node.inputs[0].name].shape or ())[2:]
+    if any(isinstance(size, str) for size in sizes):
+        return max(window.strides) > 1
+    return _floor_sizes(window) != shape_of(window.node.outputs[0])[2:]
 
 
 def _floor_sizes(window: Window) -> tuple[int, ...]:
