@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-READY := $(VENV)/.installed
+INSTALLED := $(VENV)/.installed
+READY := $(VENV)/.ready
 BENCH := $(VENV)/bench
 CORPUS ?= ../shared
 REFERENCES := $(patsubst tools/%.py,tools.%,$(wildcard tools/*_reference.py))
@@ -10,7 +11,7 @@ export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: demo test lint format docs wheel corpus bench clean
 
-demo: $(READY)
+demo: $(INSTALLED)
 	$(BIN)/python -m surgery apply examples/split_policy.yaml sample_models/policy.onnx -o out
 
 test: $(READY)
@@ -43,12 +44,20 @@ bench: $(READY)
 	$(BENCH)/bin/python -m benchmarks.peers
 	$(BENCH)/bin/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.lean_policy
+	$(BIN)/python -m benchmarks.cell_forms
+	$(BIN)/python -m benchmarks.policy_recipes
+	$(BIN)/python -m benchmarks.host_code sample_models/detector.onnx \
+		$(wildcard $(CORPUS)/models/*_nms.onnx)
 
 clean:
 	rm -rf $(VENV) out build dist
 
-$(READY): pyproject.toml
+$(INSTALLED): pyproject.toml
 	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(READY): $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --editable ".[dev,tensorflow]"
 	$(BIN)/python -m surgery setup tflite || test -z "$(CI)"  # its tests skip, except in CI
 	touch $@
