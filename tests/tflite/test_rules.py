@@ -125,6 +125,12 @@ def test_litert_has_the_kernels_that_micro_lacks(rule):
     assert not errors(CASES[rule][0], "litert")
 
 
+def test_a_concat_of_one_tensor_goes():
+    model = graph("one = Concat<axis=1>(x) y = Tanh(one)")
+    assert errors(model, "litert") == {"unconvertible-form"}
+    assert ops(run_fixed(model, "litert")) == ["Tanh"]
+
+
 def test_matmul_becomes_gemm_to_save_ram():
     model = graph("p = MatMul(x, w) y = Add(p, b)", w=(6, 6), b=(6,))
     (found,) = findings(model, "tflite-micro")

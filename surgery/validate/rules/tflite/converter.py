@@ -32,9 +32,8 @@ def unconvertible_form(program: Program, target: Target) -> Iterator[Finding]:
     """
     for node in program.graph.nodes:
         if target.accepts(node.op) and (form := _bad_form(node, program)):
-            yield Finding(
-                node, f"{form}, which onnx2tf cannot convert", avoid(node, program, target)
-            )
+            fix = first_of(fold() if node.op == "Concat" else None, avoid(node, program, target))
+            yield Finding(node, f"{form}, which onnx2tf cannot convert", fix)
 
 
 def _bad_form(node: Node, program: Program) -> str:
@@ -52,7 +51,7 @@ def _bad_form(node: Node, program: Program) -> str:
             return "has an alpha other than 1"
         case "GatherND" if attrs.get("batch_dims"):
             return "has batch dimensions"
-        case "Max" | "Min" | "Sum" if len(node.inputs) == 1:
+        case "Concat" | "Max" | "Min" | "Sum" if len(node.inputs) == 1:
             return "has a single input"
         case "PRelu" if not _is_per_channel(node):
             return "has a slope that is not one per channel"

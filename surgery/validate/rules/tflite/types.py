@@ -15,7 +15,6 @@ from surgery.transforms.tflite.narrow_cut import NarrowCut
 from surgery.validate.findings import Finding, Fix, Phase
 from surgery.validate.remedies import first_of, fold
 from surgery.validate.rule import rule
-from surgery.validate.rules.tflite.remedies import avoid
 from surgery.validate.target import Target
 
 PORT_TYPES = ("bool", "float32", "int32")
@@ -72,7 +71,6 @@ def kernel_type(program: Program, target: Target) -> Iterator[Finding]:
         fix = first_of(
             fold() if node.outputs[0].value is not None else None,
             Fix(ComputeAs((node.name,), to), phase=Phase.FINISH),
-            avoid(node, program, target),
         )
         yield Finding(node, f"has no kernel for {data.dtype}", fix)
 
