@@ -22,6 +22,10 @@ COMMANDS = {
     "apply": ["apply", "static", "bad/model.onnx", "-o", "out"],
     "inspect": ["inspect", "bad/model.onnx"],
     "verify": ["verify", "bad/model.onnx", "good.manifest.json"],
+    "check": ["check", "bad/model.onnx", "--target", "sentis-2.4"],
+    "fix": ["fix", "bad/model.onnx", "--target", "sentis-2.4", "-o", "out"],
+    "diff": ["diff", GOOD, "bad/model.onnx"],
+    "init": ["init", "bad/model.onnx", "-o", "out/recipe.yaml"],
 }
 
 
@@ -107,12 +111,24 @@ def refused(run):
     return run.err
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-@pytest.mark.parametrize("cause", CAUSES)
+@pytest.mark.parametrize(
+    ("cause", "command"),
+    [(cause, name) for cause in CAUSES for name in COMMANDS if name != "check" or cause in UNREADABLE],
+)
 def test_the_cause_is_named_and_no_other(surgery, cause, command):
     Path("bad/model.onnx").write_bytes(CAUSES[cause]())
     message = refused(surgery(*COMMANDS[command]))
     assert [other for other in CAUSES if other in message] == [cause]
+
+
+@pytest.mark.parametrize("target", ["sentis-2.4", "barracuda-1.0", "ml-agents-3", "tflite-micro"])
+@pytest.mark.parametrize("cause", UNSOUND)
+def test_check_reports_an_unsound_graph_as_a_finding(surgery, cause, target):
+    Path("bad/model.onnx").write_bytes(UNSOUND[cause]())
+    run = surgery("check", "bad/model.onnx", "--target", target, "--format", "json")
+    errors = [found["message"] for found in json.loads(run.out) if found["severity"] == "error"]
+    assert run.status == 1
+    assert cause.removeprefix("unknown op ") in " ".join(errors)
 
 
 def test_a_file_cut_between_two_fields_is_truncated(surgery):
