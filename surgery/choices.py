@@ -1,5 +1,6 @@
 """What only the user can tell `fix`, as the steps that open its recipe."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -42,5 +43,6 @@ def _value(value: Any, where: str) -> Item:
         return plain_document(value.tolist() if hasattr(value, "tolist") else value, where)
     if value.startswith("["):
         return parse_document(value, where)
+    value = re.sub(r"(?<=\d)x(?=\d)", ",", value)  # 1x3x416x416
     parts = [Item(part.strip(), where) for part in value.split(",") if part.strip()]
     return parts[0] if len(parts) == 1 else Item(parts, where)

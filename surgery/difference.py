@@ -1,5 +1,6 @@
 """What `surgery diff` reports, as plain values."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,12 +9,17 @@ from typing import Literal
 import numpy as np
 
 from surgery.bridges.source import Source
+from surgery.core.errors import located
 from surgery.core.graph import Constant
 from surgery.core.outline import Outline, Vertex, match_nodes, outline_of
 from surgery.core.program import Port, Program
+from surgery.core.soundness import require_known_ops, require_well_formed
 from surgery.core.summary import summarise
 from surgery.core.symbols import show_shape
 from surgery.verify.distance import Distances, measure_distances
+
+# tf2onnx and PyTorch number their free dimensions anew at each export.
+NUMBERED_DIM = re.compile(r"\b(unk__|s|u)\d+\b")
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,10 @@ def diff_models(
 ) -> Difference:
     sources = Source.open(first), Source.open(second)
     a, b = (source.load() for source in sources)
+    for source, program in zip(sources, (a, b), strict=True):
+        with located(source.path):
+            require_well_formed(program)
+            require_known_ops(program)
     old, new = summarise(a), summarise(b)
     before, after = outline_of(a), outline_of(b)
     pairs = match_nodes(before, after)
@@ -81,7 +91,7 @@ def _ports(before: Sequence[Port], after: Sequence[Port]) -> list[Entry]:
 
 
 def _type(port: Port) -> str:
-    return f"{port.dtype} {show_shape(port.shape)}"
+    return f"{port.dtype} {NUMBERED_DIM.sub('?', show_shape(port.shape))}"
 
 
 def _nodes(before: Outline, after: Outline, pairs: Mapping[Vertex, Vertex]) -> Iterator[Entry]:

@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from surgery.bridges.source import Source
+from surgery.core.manifest import Manifest
 from surgery.core.steps import Step, Transform
 from surgery.planner import Plan, Repair, plan
 from surgery.recipe import Recipe
 from surgery.recipe.text import Passage, recipe_text
 from surgery.runner import Outcome, Settings, apply_recipe, result_paths
-from surgery.validate import Diagnostic, Target, builtin_targets
+from surgery.transforms.recurrent.wire_state import WireState
+from surgery.validate import Diagnostic, Fix, Target, builtin_targets
 from surgery.verify.samples import read_sample
 
 
@@ -46,7 +48,15 @@ def fix_model(
     target = replace(
         target, sample_shapes=_sample_shapes(Source.open(source, first), settings.samples)
     )
-    planned = plan(source, target, first, allow_inexact=allow_inexact, progress=settings.progress)
+    state = _earlier_state(source) if target.host_code else []
+    planned = plan(
+        source,
+        target,
+        first,
+        inherited=state,
+        allow_inexact=allow_inexact,
+        progress=settings.progress,
+    )
     recipe = Recipe(planned.steps, target=target.name)
     folder = result_paths(recipe, source, out)[""].parent
     text = _recipe_text(planned, source, _as_seen_from(folder, target), settings.emit)
@@ -56,6 +66,21 @@ def fix_model(
     known = {(found.rule, found.message): found for found in planned.remaining}
     left = (replace(known.get((d.rule, d.message), d), file=d.file) for d in result.findings)
     return Fixed(planned, replace(outcome, results=[replace(result, findings=tuple(left))]))
+
+
+def _earlier_state(source: Path) -> list[Repair]:
+    """A model that a recipe has stepped keeps its state, which only its manifest knows."""
+    manifest = Manifest.beside(source)
+    if not manifest or not manifest.state:
+        return []
+    graph = Source.open(source).load().graph
+    ports = {tensor.name for tensor in (*graph.inputs, *graph.outputs)}
+    wires = [wire for wire in manifest.state if {wire["input"], wire["output"]} <= ports]
+    pairs = {wire["input"]: wire["output"] for wire in wires}
+    initial = {wire["input"]: wire["initial"] for wire in wires if wire.get("initial")}
+    finding = Diagnostic("unwired-state", "note", None, "the model's manifest lists state")
+    fix = Fix(WireState(pairs, initial), safety="interface", effect="generated code carries it")
+    return [Repair(fix, (finding,))] if pairs else []
 
 
 def _sample_shapes(source: Source, samples: Sequence[Path]) -> dict[str, tuple[int, ...]]:

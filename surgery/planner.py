@@ -12,7 +12,9 @@ from surgery.core.errors import SurgeryError, located
 from surgery.core.program import Program
 from surgery.core.soundness import require_well_formed
 from surgery.core.steps import Step, Transform
+from surgery.host.lowering import lower
 from surgery.validate import Diagnostic, Fix, Target, check, saved_model
+from surgery.validate.findings import Phase
 from surgery.validate.merging import merge_fixes
 
 MOST_ROUNDS = 300
@@ -54,11 +56,13 @@ def plan(
     target: Target,
     first: Sequence[Transform] = (),
     *,
+    inherited: Sequence[Repair] = (),
     allow_inexact: bool = False,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Plan:
-    """`first` are the user's own choices, such as the outputs to keep."""
-    planner = _Planner(source, first, allow_inexact)
+    """`first` are the user's own choices, such as the outputs to keep. `inherited` precede them."""
+    chosen = [Repair(Fix(step, safety="interface")) for step in first]
+    planner = _Planner(Source.open(source, first), [*inherited, *chosen], allow_inexact)
     findings = check(planner.program, target)
     for _ in range(MOST_ROUNDS):
         candidates = planner.candidates(findings) or planner.second_chances(findings)
@@ -72,9 +76,9 @@ def plan(
 
 
 class _Planner:
-    def __init__(self, source: Path, first: Sequence[Transform], allow_inexact: bool) -> None:
-        self._source, self._allow_inexact = Source.open(source, first), allow_inexact
-        self._plan = Plan([Repair(Fix(step, safety="interface")) for step in first])
+    def __init__(self, source: Source, given: list[Repair], allow_inexact: bool) -> None:
+        self._source, self._allow_inexact = source, allow_inexact
+        self._plan = Plan(given)
         self._tries: Counter[tuple[str, ...]] = Counter()
         self._failed_at: dict[tuple[str, ...], int] = {}  # the plan's length at the time
         self._refusals: dict[tuple[str, ...], SurgeryError] = {}
@@ -99,6 +103,8 @@ class _Planner:
         try:
             for step in fix.steps:
                 Step(step).run(self.program)
+            if fix.phase is Phase.SPLIT:
+                _require_host_code(self.program)
         except SurgeryError as refusal:
             self.program = self._replay()
             if any(candidate.fix.steps != fix.steps for candidate in group):
@@ -166,6 +172,16 @@ class _Planner:
         for step in self._plan.steps:
             step.run(program)
         return program
+
+
+def _require_host_code(program: Program) -> None:
+    """A tail repairs nothing unless `--emit` can write it."""
+    try:
+        if program.tail:
+            lower(program.tail)
+    except SurgeryError as refusal:
+        help = "split_tail in a recipe still moves it to a tail that onnxruntime can run"
+        raise SurgeryError(refusal.message, help, "split_tail") from None
 
 
 def _identities(findings: Sequence[Diagnostic]) -> set[tuple[str, str | None]]:

@@ -1,6 +1,6 @@
 """Runs a recipe on a model: apply, write, verify, publish."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -83,7 +83,8 @@ def apply_recipe(
     paths = result_paths(recipe, source, out)
     sources = {*program.source_files, *settings.samples}
     refuse_overwriting(paths.values(), sources)
-    job = _Job(original, summarise(program), _read_samples(program, settings), target, settings)
+    samples = _read_samples(program, settings)
+    job = _Job(original, summarise(program), samples, target, settings, recipe_text)
     shared_steps = guard_steps(recipe.steps, target)
     shared = job.run_steps(shared_steps, program)
     folder = next(iter(paths.values())).parent
@@ -95,10 +96,8 @@ def apply_recipe(
             changes = shared + job.run_steps(steps, own)
             staged = staging / path.name
             verdict, findings = job.write(own, (*shared_steps, *steps), changes, staged)
-            if recipe_text:
-                staged.with_suffix(".recipe.yaml").write_text(recipe_text, "utf-8", newline="\n")
             placed = tuple(replace(found, file=str(path)) for found in findings)
-            notes = tuple(dict.fromkeys(own.notes))
+            notes = tuple(dict.fromkeys((*own.notes, *_left_behind(source, own))))
             results.append(Result(path, job.before, summarise(own), verdict, notes, placed))
         if not all(settings.accepts(result.verdict) for result in results):
             return Outcome(results)
@@ -143,6 +142,7 @@ class _Job:
     samples: dict[str, Trace]
     target: Target | None
     settings: Settings
+    recipe_text: str
 
     def run_steps(self, steps: Sequence[Step], program: Program) -> list[Change | None]:
         changes = []
@@ -200,6 +200,8 @@ class _Job:
                     return Verdict("differs", str(refusal)), findings
                 else:
                     raise
+        if self.recipe_text:
+            path.with_suffix(".recipe.yaml").write_text(self.recipe_text, "utf-8", newline="\n")
         manifest.list_files(set(path.parent.iterdir()) - others)
         manifest.write(path.with_suffix(SUFFIX))
         return verdict, findings
@@ -213,6 +215,16 @@ def result_paths(recipe: Recipe, source: Path, out: Path) -> dict[str, Path]:
         message = f"the recipe has {len(recipe.parts)} parts, and -o names one file"
         raise SurgeryError(message, "give -o a folder", str(out))
     return {next(iter(recipe.parts), ""): out}
+
+
+def _left_behind(source: Path, result: Program) -> Iterator[str]:
+    """The source may be an earlier result, whose state and tail are not in its own file."""
+    earlier = Manifest.beside(source)
+    if earlier and earlier.state and not result.state:
+        yield f"{source.name} has state, which this result does not carry without wire_state"
+    if earlier and earlier.tail:
+        original = earlier.source.get("file")
+        yield f"{earlier.tail} is not part of this result; start from {original} to keep the tail"
 
 
 def _read_samples(original: Program, settings: Settings) -> dict[str, Trace]:

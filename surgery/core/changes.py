@@ -11,7 +11,7 @@ values per call. The oracle of a model file is generous, which keeps most change
 An oracle may leave out a value that it cannot know at some call.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -30,6 +30,9 @@ class Calls(NamedTuple):
 
     length: int | None = None
     held: frozenset[str] = frozenset()  # feeds that keep their value from call to call
+
+    def holding(self, names: Iterable[str]) -> "Calls":
+        return self._replace(held=self.held.union(names))
 
 
 class Change:
@@ -171,6 +174,10 @@ class Derived(Change):
             | _derive(self.new_inputs, call)
             for call in feeds
         ]
+
+    def schedule(self, calls: Calls) -> Calls:
+        held = (formula for name, formula in self.old_inputs.items() if name in calls.held)
+        return calls.holding(name for formula in held for name in formula.sources)
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,15 @@ class Manifest:
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
             raise SurgeryError("this is not a manifest", help, str(path)) from None
 
+    @classmethod
+    def beside(cls, model: Path) -> "Manifest | None":
+        """The manifest that was written with this model, if it is a result of ours."""
+        try:
+            manifest = cls.read(model.parent / f"{model.stem}{SUFFIX}")
+        except SurgeryError:
+            return None
+        return manifest if manifest.model == model.name else None
+
     def _check_types(self) -> None:
         bundle = self.bundle(Path())
         names = [self.model, self.tail or self.model, *self.files.keys()]

@@ -37,21 +37,6 @@ class Wired(Change):
 
 
 @dataclass(frozen=True)
-class Copied(Change):
-    """New outputs repeat old ones."""
-
-    sources: Mapping[str, str]  # new to old
-
-    def adapt(self, before: Oracle) -> Oracle:
-        def oracle(feeds: Trace, wanted: Sequence[str]) -> Trace:
-            old = {name: self.sources.get(name, name) for name in wanted}
-            answers = before(feeds, list(dict.fromkeys(old.values())))
-            return [{new: call[o] for new, o in old.items() if o in call} for call in answers]
-
-        return oracle
-
-
-@dataclass(frozen=True)
 class TimeAxis:
     axis: int
     in_rows: bool = (

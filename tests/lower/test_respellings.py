@@ -50,6 +50,7 @@ def model_of(call, shape, rank=4):
         (PlainPooling, f"{ROUNDED_UP}>(x)", "ceil_mode"),
         (PlainPooling, f"{ROUNDED_UP},count_include_pad=1>(x)", "count_include_pad"),
         (PlainPooling, "MaxPool<kernel_shape=[2,3],dilations=[2,2],pads=[1,0,1,2]>(x)", "dilat"),
+        (PlainPooling, "MaxPool<kernel_shape=[2,4],dilations=[2,2],strides=[2,2]>(x)", "dilat"),
         (SplitGroups, "Conv<group=2>(x, kernel, bias)", "group"),
         (SplitGroups, "ConvTranspose<group=2>(x, kernel, bias)", "group"),
         (DilateKernels, "ConvTranspose<dilations=[2,3]>(x, kernel)", "dilations"),

@@ -113,7 +113,12 @@ def refused(run):
 
 @pytest.mark.parametrize(
     ("cause", "command"),
-    [(cause, name) for cause in CAUSES for name in COMMANDS if name != "check" or cause in UNREADABLE],
+    [
+        (cause, name)
+        for cause in CAUSES
+        for name in COMMANDS
+        if name != "check" or cause in UNREADABLE
+    ],
 )
 def test_the_cause_is_named_and_no_other(surgery, cause, command):
     Path("bad/model.onnx").write_bytes(CAUSES[cause]())

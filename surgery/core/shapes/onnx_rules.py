@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
+import numpy as np
 import onnx
 from onnx import NodeProto, TypeProto, helper, numpy_helper
 
@@ -58,6 +59,8 @@ def _setting(node: Node, tensor: Tensor) -> Array | None:
     """The value of an input that may decide a shape."""
     if tensor.dtype is None or tensor.rank not in (0, 1) or (tensor.size or 0) > LONGEST_SETTING:
         return None
+    if node.op == "Pad" and tensor.dtype == np.int32 and tensor.value is not None:
+        return tensor.value.astype(np.int64)  # ONNX allows int32 axes, but cannot read them
     return tensor.value if tensor.dtype.kind == "i" or node.op in SIZED_BY_FLOATS else None
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from surgery.core.builder import Builder, rewrite_nodes
-from surgery.core.changes import Altered, Chain, Change, Oracle, Trace
+from surgery.core.changes import Altered, Calls, Chain, Change, Oracle, Trace
 from surgery.core.errors import SurgeryError, suggest
 from surgery.core.graph import Node, Shape, Tensor, Variable
 from surgery.core.program import Port, Program
@@ -32,6 +32,9 @@ class NoiseInput(Change):
             return before(drawn, wanted)
 
         return oracle
+
+    def schedule(self, calls: Calls) -> Calls:
+        return calls.holding(name for name, key in self.draws.items() if key in calls.held)
 
 
 @transform("noise_inputs")

@@ -50,14 +50,18 @@ class PlainPooling(NodeRewrite):
 
 
 def overhang(window: Window, pads: Sequence[int], axis: int) -> int:
-    """How far `ceil_mode` lets the last window pass the padding. It may not start in it."""
-    stride, reach = window.strides[axis], window.reach[axis]
-    if stride == 1 or not window.node.attrs.get("ceil_mode"):
+    """How far the last window passes the padding. It may not start in it.
+
+    `ceil_mode` allows that, and runtimes also keep one window that is longer than the input.
+    """
+    stride, reach, x = window.strides[axis], window.reach[axis], window.node.inputs[0]
+    rounds_up = window.node.attrs.get("ceil_mode")
+    if stride == 1 or not (rounds_up or (x.shape and isinstance(x.shape[axis + 2], int))):
         return 0
-    filled = size_of(window.node.inputs[0], axis + 2) + pads[axis]
+    filled = size_of(x, axis + 2) + pads[axis]
     padded = filled + pads[axis + len(window.kernel)]
-    last_start = math.ceil((padded - reach) / stride) * stride
-    return last_start + reach - padded if last_start < filled else 0
+    last_start = (math.ceil if rounds_up else math.trunc)((padded - reach) / stride) * stride
+    return max(last_start + reach - padded, 0) if last_start < filled else 0
 
 
 def _padded(b: Builder, x: Tensor, pads: Sequence[int], value: float) -> Tensor:

@@ -1,6 +1,6 @@
 """The rewrites that most models need, done without starting onnxsim."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 
 from surgery.core.builder import Builder, rewrite_nodes
 from surgery.core.conventions import is_policy_constant
@@ -10,16 +10,14 @@ from surgery.core.randomness import is_random
 from surgery.core.weights import LARGE_BYTES, Array, is_float
 
 
-def fuse_gemms(program: Program, matmuls: Collection[str] | None = None) -> int:
-    """A rank-2 MatMul and the Add of its bias become a Gemm. `matmuls` limits that by name."""
+def fuse_gemms(program: Program) -> int:
+    """A rank-2 MatMul and the Add of its bias become a Gemm."""
     outputs = {tensor for graph in program.graph.graphs() for tensor in graph.outputs}
 
     def fuse(add: Node, builder: Builder) -> Tensor | None:
         for product, bias in (add.inputs, add.inputs[::-1]):
             matmul = product.producer
             if matmul is None or matmul.op != "MatMul" or matmul.domain or product in outputs:
-                continue
-            if matmuls is not None and matmul.name not in matmuls:
                 continue
             if product.outputs == [add] and _is_dense_layer(matmul, bias) and not add.attrs:
                 return builder.op("Gemm", *matmul.inputs, bias)

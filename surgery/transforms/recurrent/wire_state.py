@@ -1,13 +1,16 @@
 """State that a model already exposes is declared as state."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import field, replace
+from typing import Any
 
-from surgery.core.changes import Chain, Change
+import numpy as np
+
+from surgery.core.changes import Chain, Change, Derived, Formula
 from surgery.core.errors import SurgeryError, listing
 from surgery.core.graph import Node, Tensor, Variable
 from surgery.core.program import Port, Program, StateWire
-from surgery.core.stateful import Copied, Wired
+from surgery.core.stateful import Wired
 from surgery.core.steps import transform
 from surgery.transforms.recurrent.pairs import can_feed, find_state_pairs
 
@@ -16,16 +19,18 @@ HOW_TO_DECLARE = "name them, as in wire_state: {pairs: {h_in: h_out}}"
 
 @transform("wire_state")
 class WireState:
-    """Declare that an input is fed from an output of the call before, starting from zeros.
+    """Declare that an input is fed from an output of the call before.
 
     Names and packing stay as they are. The manifest lists each pair, generated code carries it
     from call to call, and keeping only some outputs never drops the state that they need.
 
     Options:
         pairs: The output that feeds each input. If none is given, they are inferred.
+        initial: The value of an input at the first call, as a number or nested lists. By default 0.
     """
 
     pairs: Mapping[str, str] = field(default_factory=dict)
+    initial: Mapping[str, Any] = field(default_factory=dict)
 
     def apply(self, program: Program) -> Change:
         pairs = self.pairs or find_state_pairs(program)
@@ -34,10 +39,13 @@ class WireState:
                 "no input of the model is evidently fed from an output",
                 f"{HOW_TO_DECLARE}, or use step_recurrent if the state is hidden inside the model",
             )
-        return Chain(wire(program, pairs))
+        change = Chain(wire(program, pairs))
+        for name, value in self.initial.items():
+            _start_from(program, program.find_tensor(name), value)
+        return change
 
 
-def wire(program: Program, pairs: Mapping[str, str]) -> tuple[Wired | None, Copied | None]:
+def wire(program: Program, pairs: Mapping[str, str]) -> tuple[Wired | None, Derived | None]:
     if not pairs:
         return None, None
     ends = {program.find_input(i): program.find_output(o) for i, o in pairs.items()}
@@ -51,7 +59,7 @@ def wire(program: Program, pairs: Mapping[str, str]) -> tuple[Wired | None, Copi
     return Wired(named), _keep_an_output(program)
 
 
-def _keep_an_output(program: Program) -> Copied | None:
+def _keep_an_output(program: Program) -> Derived | None:
     """A bare cell gives nothing but its state, which would leave the application no result."""
     if program.outputs:
         return None
@@ -62,7 +70,22 @@ def _keep_an_output(program: Program) -> Copied | None:
     program.notes.append(
         f'every output is state, so "{copy.name}" was added as a copy of "{source.name}"'
     )
-    return Copied({copy.name: source.name})
+    return Derived({copy.name: Formula((source.name,), np.copy)})
+
+
+def _start_from(program: Program, tensor: Tensor, value: Any) -> None:
+    if not any(wire.input == tensor.name for wire in program.state):
+        raise SurgeryError(f'"{tensor.name}" is not an input that takes state', "add it to `pairs`")
+    try:
+        initial = np.array(value, tensor.dtype)
+        np.broadcast_to(initial, [d if isinstance(d, int) else 1 for d in tensor.shape or ()])
+    except (OverflowError, TypeError, ValueError):
+        message = f"the initial value does not fit {Port.of(tensor)}"
+        raise SurgeryError(message, "give one number, or nested lists of that shape") from None
+    program.state = [
+        replace(wire, initial=initial) if wire.input == tensor.name else wire
+        for wire in program.state
+    ]
 
 
 def _check(program: Program, taker: Tensor, giver: Tensor) -> None:

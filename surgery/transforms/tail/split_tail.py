@@ -45,8 +45,9 @@ class SplitTail:
             return
         _check_cut(program, plan)
         FoldConstants().apply(detach(program, plan))
+        size = f"{len(plan.nodes)} node{'s' * (len(plan.nodes) > 1)}"
         program.notes.append(
-            f"{_count_ops(plan.starts)} and what follows moved to the tail: {len(plan.nodes)} nodes"
+            f"{_count_ops(plan.starts)} and what follows moved to the tail: {size}"
         )
         if left := dynamic_nodes(program):
             program.notes.append(f"still in the model, and data-dependent: {_count_ops(left)}")
