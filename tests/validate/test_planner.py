@@ -90,8 +90,9 @@ def test_folding_is_preferred_to_rewriting():
 
 def test_a_last_node_moves_to_the_host_but_the_body_never_does():
     text = "g (float[1,1,2,2] x) => (float[{}] y) {{ {} }}"
-    last = parse(text.format("1,1", "c = Conv(x, w) y = Det(c)"), w=(1, 1, 1, 1))
-    assert ops(run_fixed(last, "sentis-2.4")) == ["Conv"]
+    body = "c = Conv(x, w) y, places = TopK(c, k)"
+    last = parse(text.format("1,1,2,2", body), w=(1, 1, 1, 1), k=[2])
+    assert ops(run_fixed(last, "tflite-micro")) == ["Conv"]
     first = parse(text.format("1,1,2,2", "d = Det(x) m = Mul(x, d) y = Conv(m, w)"), w=(1, 1, 1, 1))
     with pytest.raises(AssertionError, match="export the model without Det"):
         run_fixed(first, "sentis-2.4")
