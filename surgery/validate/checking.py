@@ -15,6 +15,7 @@ from surgery.core.soundness import malformation
 from surgery.core.steps import Transform
 from surgery.transforms.lower.node_rewrite import Declined
 from surgery.validate.findings import Diagnostic, Finding, Fix
+from surgery.validate.reach import reach_of
 from surgery.validate.rule import RULES, Rule, saved_model
 from surgery.validate.target import SETTINGS_OF_EVERY_RULE, Target
 
@@ -51,6 +52,7 @@ def check(program: Program, target: Target) -> list[Diagnostic]:
                 found += _run(rule, program, target)
     finally:
         program.as_saved = as_saved
+        reach_of.cache_clear()
     return sorted(found, key=lambda diagnostic: SEVERITIES.index(diagnostic.severity))
 
 

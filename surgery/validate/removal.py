@@ -8,7 +8,7 @@ from surgery.core.graph import Node, Tensor
 from surgery.core.program import Program
 from surgery.core.randomness import holds_random
 from surgery.core.shapes.control_flow import chosen_branch
-from surgery.core.traversal import downstream, upstream
+from surgery.core.traversal import upstream
 from surgery.transforms.lower.decompose import decomposition_for
 from surgery.transforms.lower.decompositions.table import ROUTES
 from surgery.transforms.lower.dequantise import QUANTISED_OPS, Dequantise
@@ -18,9 +18,9 @@ from surgery.transforms.optimise.resave import Resave
 from surgery.transforms.recurrent.layers import is_recurrent
 from surgery.transforms.recurrent.lengths import length_of
 from surgery.transforms.recurrent.unroll_recurrent import UnrollRecurrent
-from surgery.transforms.tail.plan import LAYER_OPS, PRODUCT_OPS, dynamic_nodes, plan_tail
 from surgery.transforms.tail.split_tail import SplitTail
 from surgery.validate.findings import Fix, Phase
+from surgery.validate.reach import reach_of
 from surgery.validate.remedies import GIVE_SIZES, first_of, fold, settle_shapes
 from surgery.validate.target import Target
 
@@ -36,7 +36,7 @@ def remove_node(node: Node, program: Program, target: Target) -> Fix | None:
     if node.op in QUANTISED_OPS:  # folding leaves these alone
         return first_of(Fix(Dequantise(), phase=Phase.FOLD), decompose(node, program, target))
     deciders = node.inputs[:1] if node.op == "If" else node.reads()
-    sizes_alone = not holds_random(node) and not inputs_behind(deciders, program)
+    sizes_alone = not holds_random(node) and reach_of(program).fed.isdisjoint(deciders)
     return first_of(
         first_of(fold(), *_settlements(program, target)) if sizes_alone else None,
         unroll(node, program, target) if is_recurrent(node) else None,
@@ -84,25 +84,15 @@ def unroll(node: Node, program: Program, target: Target) -> Fix | None:
 
 def move_to_host(node: Node, program: Program, target: Target) -> Fix | None:
     """None where trained layers would go along, or the target's caller cannot run a tail."""
-    if not target.host_code or _layers_follow(node, program):
+    if not target.host_code or node in reach_of(program).before_layers:
         return None
     with_dynamic, alone = (
         Fix(step, safety="interface", phase=Phase.SPLIT, effect=TAIL_EFFECT)
         for step in (SplitTail(), SplitTail(nodes=(node.name,), dynamic=False))
     )
     # A cut in front of the data-dependent nodes has fixed shapes, and one behind them has not.
-    behind_dynamic = not upstream(node.outputs)[0].isdisjoint(dynamic_nodes(program))
+    behind_dynamic = node in reach_of(program).behind_dynamic
     return first_of(with_dynamic if behind_dynamic else None, alone)
-
-
-def _layers_follow(node: Node, program: Program) -> bool:
-    """Planning a tail is slow, and only a product needs it: it may or may not hold weights."""
-    followers = downstream(program.graph, [node])
-    inner = (n for follower in followers for body in follower.bodies for n in body.walk())
-    ops = {follower.op for follower in (*followers, *inner)}
-    if not ops.isdisjoint(LAYER_OPS):
-        return True
-    return not ops.isdisjoint(PRODUCT_OPS) and bool(plan_tail(program, [node]).layers)
 
 
 def how_to_avoid(node: Node, program: Program) -> str:

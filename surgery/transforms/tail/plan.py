@@ -42,6 +42,13 @@ def dynamic_nodes(program: Program) -> list[Node]:
     return [node for node in program.graph.nodes if flow.deciders(node)]
 
 
+def trained_layers(program: Program) -> list[Node]:
+    """The top graph's nodes that are, or hold, a convolution or another layer with weights."""
+    nodes = program.graph.nodes
+    cut = _Cut(program, set(nodes))
+    return [node for node in nodes if any(map(cut.is_layer, _with_inner(node)))]
+
+
 def plan_tail(
     program: Program, starts: Collection[Node] | None = None, keep: Collection[Node] = ()
 ) -> TailPlan:
