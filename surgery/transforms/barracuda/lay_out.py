@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
@@ -97,18 +98,16 @@ class LayOutForBarracuda:
         program.tidy()
 
 
-def _ops_for(version: Version) -> set[str]:
+@cache
+def _ops_for(version: Version) -> frozenset[str]:
     later = (ops for since, ops in elementwise.ACTIVATIONS.items() if since > version)
-    return set(LOWERINGS).difference(" ".join(later).split())
+    return frozenset(LOWERINGS).difference(" ".join(later).split())
 
 
 def _is_lowered(node: Node, version: Version) -> bool:
-    if node.op in layers.MAP_OPS and node.inputs[0].rank != 4 and "Normalization" in node.op:
-        return False
-    if lookups.is_too_large(node):
-        return False
-    since = next((v for v, ops in elementwise.ACTIVATIONS.items() if node.op in ops.split()), "")
-    return not node.domain and node.op in LOWERINGS and since <= version
+    flat_norm = node.op.endswith("Normalization") and node.inputs[0].rank != 4
+    known = not node.domain and node.op in _ops_for(version)
+    return known and not flat_norm and not lookups.is_too_large(node)
 
 
 def _empty(program: Program) -> None:

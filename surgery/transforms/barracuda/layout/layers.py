@@ -22,7 +22,7 @@ def layer(node: Node, scene: Scene) -> View:
     x, schema = scene.view(node.inputs[0]), find_schema(node.op, "", OPSET)
     assert schema
     if x.places.ndim != 4:
-        raise Unfit("works on neither one nor two spatial axes")
+        raise Unfit("does not work on a height and a width")
     attrs = {name: value for name, value in node.attrs.items() if name in schema.attributes}
     for name in node.attrs.keys() - attrs.keys():
         if node.attrs[name] != LATER_DEFAULTS.get(name, node.attrs[name]):
@@ -43,13 +43,9 @@ def draw(node: Node, scene: Scene) -> View:
         drawn = scene.admit(canvas.b.cast(made.outputs[0], np.float32), shape, batched=batched)
     elif node.inputs:
         like = scene.view(node.inputs[0])
-        row = scene.present(like.at(like.places.reshape(like.sheet.samples, -1)))
-        made = canvas.b.node(node.op, row, **attrs)
-        drawn = scene.admit(
-            made.outputs[0],
-            (like.sheet.samples, like.places.size // like.sheet.samples),
-            batched=batched,
-        )
+        rows = like.at(like.places.reshape(like.sheet.samples, -1))
+        made = canvas.b.node(node.op, scene.present(rows), **attrs)
+        drawn = scene.admit(made.outputs[0], rows.places.shape, batched=batched)
     else:
         size = int(np.prod(shape))
         made = canvas.b.node(node.op, shape=[1, size], **attrs)

@@ -82,15 +82,8 @@ class LegacyMemory(Memory):
                 target = node.operand(1, "shape") or []
                 if tuple(target) != shape or self.usual(node.outputs[0]).dims[N] != x.dims[N]:
                     raise Misread("does not spell out its result, or repeats along the batch")
-                return Held.on_axes(
-                    shape,
-                    merged(
-                        [
-                            self.usual(node.outputs[0]).axes,
-                            x.reshaped((1,) * (len(shape) - len(x.shape)) + x.shape).axes,
-                        ]
-                    ),
-                )
+                padded = x.reshaped((1,) * (len(shape) - len(x.shape)) + x.shape)
+                return Held.on_axes(shape, merged([self.usual(node.outputs[0]).axes, padded.axes]))
         return None
 
     def _softmax(self, node: Node, x: Held) -> Held:

@@ -145,12 +145,7 @@ class Memory:
         whole = [x for x in operands if math.prod(x.shape) == math.prod(shape)]
         if len({(x.dims, x.runs) for x in whole}) == 1 and whole[0].runs is not None:
             main = whole[0].reshaped(shape)
-            rest = [x for x in operands if x not in whole]
-            if all(
-                x.shape[0] == math.prod(x.shape) == x.dims[N] == main.dims[N] == shape[0]
-                and len(x.shape) == len(shape)
-                for x in rest
-            ):
+            if all(x in whole or _is_one_per_sample(x, main) for x in operands):
                 return main
         axes = [x.reshaped((1,) * (len(shape) - len(x.shape)) + x.shape).axes for x in operands]
         return Held.on_axes(shape, merged(axes))
@@ -206,6 +201,11 @@ def merged(operands: Sequence[Axes | None]) -> Axes:
     if None in operands or len(on) < len(pairs) or len(set(on.values())) < len(on):
         raise Misread("has operands whose axes Barracuda does not line up as ONNX does")
     return [on.get(slot) for slot in range(6)]
+
+
+def _is_one_per_sample(operand: Held, main: Held) -> bool:
+    column = (main.dims[N], *[1] * (len(main.shape) - 1))
+    return operand.shape == column and operand.dims[N] == main.dims[N] == main.shape[0]
 
 
 def _sizes(held: Held) -> list[int]:
