@@ -75,6 +75,10 @@ def stateless_lstm():
     return graph("(float[3,1,4] x) => (float[3,1,1,2] y)", body, w=(1, 8, 4), r=(1, 8, 2))
 
 
+def constant_output(op):
+    return graph("(float[1,4] x) => (float[1,4] y, float[1] v)", f"y = Relu(x) v = {op}(k)", k=(1,))
+
+
 def depthwise(pads):
     return on_map(f"y = Conv<group=3, pads={pads}>(x, w)", w=(3, 1, 3, 3))
 
@@ -86,6 +90,7 @@ CASES = [
     ("computed-operand", "3.0", "identity_on_kernel", "constant_nodes"),
     ("constant-arithmetic", "1.0", joined_constants((2, 3, 3)), joined_constants((1, 2, 3, 3))),
     ("cpu-worker", "3.0", depthwise([0, 1, 0, 1]), depthwise([1, 1, 0, 0])),
+    ("cpu-worker", "1.3", constant_output("Identity"), constant_output("Neg")),
     ("dynamic-size", "3.0", "nonzero_empty", "topk"),
     ("element-order", "1.0", "bcast_row", "bcast_row_fix"),
     ("element-order", "1.0", "flatten_output", "flatten_gemm"),

@@ -19,6 +19,7 @@ from surgery.transforms.lower.resize_to_gathers import ResizeToGathers
 from surgery.transforms.lower.split_groups import SplitGroups
 from surgery.transforms.lower.windows import CONVOLUTIONS, Window
 from surgery.validate.findings import Finding
+from surgery.validate.remedies import fold
 from surgery.validate.rules.barracuda.model.memory import shape_of
 from surgery.validate.rules.barracuda.model.reading import Reading
 from surgery.validate.rules.barracuda.traps import on, trap
@@ -135,7 +136,8 @@ def cpu_worker(reading: Reading) -> Iterator[Finding]:
     """Barracuda's reference worker gets this node right, and its fast CPU workers do not.
 
     `CSharpBurst` pads the left of a pool or a depthwise Conv by as much as its top. It and `CSharp`
-    mishandle a PRelu with a slope per channel, and a strided Conv on a very narrow map.
+    mishandle a PRelu with a slope per channel, and a strided Conv on a very narrow map. On 1.3,
+    `CSharp` also garbles an output that is an Identity of a constant.
     """
     for node, window in _windows(reading):
         if node.op != "ConvTranspose" and len(window.kernel) == 2 and _pads_wrongly(node, window):
@@ -144,6 +146,9 @@ def cpu_worker(reading: Reading) -> Iterator[Finding]:
     for node in reading.nodes("PRelu"):
         if node.inputs[1].size not in (1, math.prod(shape_of(node.inputs[0])[1:])):
             yield Finding(node, "has slopes that the fast CPU workers misread", on(Decompose, node))
+    for node in reading.nodes("Identity", folded=True) if reading.version == "1.3" else ():
+        if node.inputs[0] in reading.fixed and node.outputs[0] in reading.graph.outputs:
+            yield Finding(node, "passes a constant out, which the CSharp worker garbles", fold())
 
 
 def _pads_differ_by_axis(window: Window, reading: Reading) -> bool:
