@@ -6,8 +6,6 @@ use, so that `surgery --help` and child processes start without NumPy and ONNX.
 
 import importlib
 import os
-import sys
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -42,19 +40,11 @@ __version__ = "0.1.0"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
-class _LazyPackage(ModuleType):
-    def __getattr__(self, name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module 'surgery' has no attribute {name!r}")
-        return getattr(importlib.import_module("surgery.api"), name)
-
-    def __setattr__(self, name: str, value: object) -> None:
-        """Importing the subpackage `verify` must not hide the function."""
-        if name not in __all__ or not isinstance(value, ModuleType):
-            super().__setattr__(name, value)
-
-    def __dir__(self) -> list[str]:
-        return [*__all__, "__version__"]
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'surgery' has no attribute {name!r}")
+    return getattr(importlib.import_module("surgery.api"), name)
 
 
-sys.modules[__name__].__class__ = _LazyPackage
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

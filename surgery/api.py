@@ -21,9 +21,9 @@ from surgery.recipe import Recipe, load_recipe, recipe_of
 from surgery.run import Run
 from surgery.runner import Settings, apply_recipe, verify_manifest
 from surgery.validate import Diagnostic, check_file, load_target
-from surgery.verify.proof import Proof
-from surgery.verify.samples import read_sample
-from surgery.verify.verdict import Verdict
+from surgery.verification.proof import Proof
+from surgery.verification.samples import read_sample
+from surgery.verification.verdict import Verdict
 from surgery.workspace import FilePath, Model, Samples, workspace
 
 __all__ = [

@@ -16,7 +16,7 @@ from surgery.core.program import Port, Program
 from surgery.core.soundness import require_known_ops, require_well_formed
 from surgery.core.summary import summarise
 from surgery.core.symbols import show_shape
-from surgery.verify.distance import Distances, measure_distances
+from surgery.verification.distance import Distances, measure_distances
 
 # tf2onnx and PyTorch number their free dimensions anew at each export.
 NUMBERED_DIM = re.compile(r"\b(unk__|s|u)\d+\b")

@@ -13,7 +13,7 @@ from surgery.recipe import Recipe
 from surgery.rehearsal import Effect, Rehearsal
 from surgery.run import Run
 from surgery.validate import Diagnostic, check_file, load_target
-from surgery.verify.verdict import Verdict
+from surgery.verification.verdict import Verdict
 
 
 @dataclass(frozen=True)

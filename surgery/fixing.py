@@ -16,7 +16,7 @@ from surgery.recipe.text import Passage, recipe_text
 from surgery.runner import Outcome, Settings, apply_recipe, result_paths
 from surgery.transforms.recurrent.wire_state import WireState
 from surgery.validate import Diagnostic, Fix, Target, builtin_targets
-from surgery.verify.samples import read_sample
+from surgery.verification.samples import read_sample
 
 
 @dataclass(frozen=True)

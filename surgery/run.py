@@ -14,7 +14,7 @@ from surgery.planner import Plan
 from surgery.recipe import Recipe
 from surgery.runner import Outcome
 from surgery.validate import Diagnostic
-from surgery.verify.verdict import Verdict
+from surgery.verification.verdict import Verdict
 
 
 @dataclass(frozen=True)

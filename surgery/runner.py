@@ -20,9 +20,9 @@ from surgery.recipe import Recipe, plain_step, read_steps
 from surgery.validate import Diagnostic, Target, builtin_targets, check_file, load_target
 from surgery.validate.findings import has_errors
 from surgery.validate.guard import guard_steps
-from surgery.verify.proof import Proof
-from surgery.verify.samples import read_sample, require_complete
-from surgery.verify.verdict import Verdict
+from surgery.verification.proof import Proof
+from surgery.verification.samples import read_sample, require_complete
+from surgery.verification.verdict import Verdict
 
 
 @dataclass(frozen=True)

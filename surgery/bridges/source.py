@@ -13,7 +13,7 @@ from surgery.core.load import load
 from surgery.core.manifest import file_digest
 from surgery.core.program import Program
 from surgery.core.steps import Transform
-from surgery.verify.verdict import Verdict
+from surgery.verification.verdict import Verdict
 
 
 @dataclass(frozen=True)

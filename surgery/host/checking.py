@@ -13,10 +13,10 @@ from surgery.core.weights import Array, is_float
 from surgery.host.lowering import lower
 from surgery.host.plan import Plan
 from surgery.host.python.tail import tail_source
-from surgery.verify.comparison import compare
-from surgery.verify.executor import Executor, ModelFile
-from surgery.verify.ties import DECIDING_OPS
-from surgery.verify.tolerance import tolerance_of
+from surgery.verification.comparison import compare
+from surgery.verification.executor import Executor, ModelFile
+from surgery.verification.ties import DECIDING_OPS
+from surgery.verification.tolerance import tolerance_of
 
 Values: TypeAlias = dict[str, Array]
 

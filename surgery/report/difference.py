@@ -4,7 +4,7 @@ from rich.text import Text
 
 from surgery.difference import Difference, Entry
 from surgery.report.terminal import is_verbose, say, show_table, table
-from surgery.verify.distance import Distances
+from surgery.verification.distance import Distances
 
 MARKS = {"removed": Text("-", "red"), "added": Text("+", "green"), "changed": Text("~", "yellow")}
 MOST_ROWS = 6  # of each kind of change to nodes and weights

@@ -14,7 +14,7 @@ from surgery.report.findings import show_findings
 from surgery.report.terminal import is_verbose, say, show_table, size, table
 from surgery.run import Run
 from surgery.runner import Outcome, Result
-from surgery.verify.verdict import Verdict
+from surgery.verification.verdict import Verdict
 
 VERDICT_STYLES = {"verified": "bold green", "not verified": "bold yellow", "differs": "bold red"}
 

@@ -27,7 +27,7 @@ from surgery.host.csharp.names import CSharpNames
 from surgery.host.state import state_of
 from surgery.host.values import kind_of
 from surgery.testing import parse
-from surgery.verify.executor import Executor
+from surgery.verification.executor import Executor
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
 SANITIZED = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]

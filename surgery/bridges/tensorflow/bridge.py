@@ -20,7 +20,7 @@ from surgery.core.load import load
 from surgery.core.program import Program
 from surgery.core.randomness import holds_random
 from surgery.core.traversal import downstream
-from surgery.verify.sampling import complete_feeds
+from surgery.verification.sampling import complete_feeds
 
 # tf2onnx walks sets of names, so the seed of their hashes decides the bytes that it writes.
 _worker = Worker(

@@ -8,13 +8,13 @@ from surgery.core.changes import Trace
 from surgery.core.emitters import Emission
 from surgery.core.graph import Node
 from surgery.core.weights import Array, is_float
-from surgery.verify.cases import CHEAP_INPUT_VALUES
-from surgery.verify.comparison import compare, usual_size
-from surgery.verify.executor import ModelFile
-from surgery.verify.roles import role_of
-from surgery.verify.sampling import FLAVOURS, make_value
-from surgery.verify.ties import DECIDING_OPS
-from surgery.verify.tolerance import Tolerance, tolerance_of
+from surgery.verification.cases import CHEAP_INPUT_VALUES
+from surgery.verification.comparison import compare, usual_size
+from surgery.verification.executor import ModelFile
+from surgery.verification.roles import role_of
+from surgery.verification.sampling import FLAVOURS, make_value
+from surgery.verification.ties import DECIDING_OPS
+from surgery.verification.tolerance import Tolerance, tolerance_of
 
 FEWEST_CALLS = 2  # one cannot show hidden state
 # What counts as a match in any real importer. Other kernels add up in another order.

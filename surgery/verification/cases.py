@@ -10,11 +10,11 @@ from surgery.core.errors import NativeError, SurgeryError
 from surgery.core.graph import Variable
 from surgery.core.limits import MOST_MADE_UP_VALUES
 from surgery.core.symbols import show_shape
-from surgery.verify.budget import can_make_up
-from surgery.verify.draws import make_pool
-from surgery.verify.executor import Executor
-from surgery.verify.roles import SIGNAL, Role, role_of
-from surgery.verify.sampling import Flavour, Sizes, bind_sizes, make_value, size_choices
+from surgery.verification.budget import can_make_up
+from surgery.verification.draws import make_pool
+from surgery.verification.executor import Executor
+from surgery.verification.roles import SIGNAL, Role, role_of
+from surgery.verification.sampling import Flavour, Sizes, bind_sizes, make_value, size_choices
 
 CALLS_WITH_STATE = 5  # one call cannot tell h from c
 CALLS_WHEN_CHEAP = 4

@@ -11,9 +11,9 @@ from surgery.core.changes import Altered, Chain, Change, Exposed
 from surgery.core.errors import NativeError, SurgeryError
 from surgery.core.load import load
 from surgery.core.steps import Step
-from surgery.verify.equivalence import Samples, check_equivalence
-from surgery.verify.executor import Executor
-from surgery.verify.verdict import Verdict
+from surgery.verification.equivalence import Samples, check_equivalence
+from surgery.verification.executor import Executor
+from surgery.verification.verdict import Verdict
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from surgery.core.graph import Tensor
 from surgery.core.program import Program
 from surgery.core.traversal import upstream
 from surgery.core.weights import Array
-from surgery.verify.cases import CaseFinder
-from surgery.verify.comparison import compare, usual_size
-from surgery.verify.executor import Executor
-from surgery.verify.samples import read_sample
-from surgery.verify.sampling import FLAVOURS
-from surgery.verify.tolerance import Tolerance, tolerance_of
+from surgery.verification.cases import CaseFinder
+from surgery.verification.comparison import compare, usual_size
+from surgery.verification.executor import Executor
+from surgery.verification.samples import read_sample
+from surgery.verification.sampling import FLAVOURS
+from surgery.verification.tolerance import Tolerance, tolerance_of
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from surgery.core.program import Program
 from surgery.core.randomness import holds_random
 from surgery.core.traversal import downstream, upstream
 from surgery.core.weights import is_float
-from surgery.verify.comparison import compare
-from surgery.verify.executor import Executor
-from surgery.verify.tolerance import Tolerance
+from surgery.verification.comparison import compare
+from surgery.verification.executor import Executor
+from surgery.verification.tolerance import Tolerance
 
 DECIDING_OPS = frozenset(
     {"ArgMax", "ArgMin", "Ceil", "Floor", "Greater", "GreaterOrEqual", "Hardmax", "Less"}

@@ -10,8 +10,8 @@ from surgery.core.errors import NativeError
 from surgery.core.graph import Variable
 from surgery.core.program import Program
 from surgery.core.weights import Array
-from surgery.verify.budget import can_make_up
-from surgery.verify.roles import Role, role_of
+from surgery.verification.budget import can_make_up
+from surgery.verification.roles import Role, role_of
 
 Flavour: TypeAlias = Literal["normal", "unit", "gaps", "blocks", "pixels"]
 Sizes: TypeAlias = dict[str, int]

@@ -18,10 +18,10 @@ from surgery.core.runtime import Session
 from surgery.core.save import save
 from surgery.core.traversal import upstream
 from surgery.core.weights import Array
-from surgery.verify.budget import refuse_huge_tensors, time_limit
-from surgery.verify.draws import draw_keys, make_pool, share_draws
-from surgery.verify.sampling import bind_sizes, complete_feeds
-from surgery.verify.time_major import make_time_major
+from surgery.verification.budget import refuse_huge_tensors, time_limit
+from surgery.verification.draws import draw_keys, make_pool, share_draws
+from surgery.verification.sampling import bind_sizes, complete_feeds
+from surgery.verification.time_major import make_time_major
 
 
 class Executor:

@@ -7,14 +7,14 @@ from typing import TypeAlias
 from surgery.core.changes import Chain, Converted, Trace
 from surgery.core.errors import NativeError
 from surgery.core.weights import Array
-from surgery.verify.cases import Case, CaseFinder
-from surgery.verify.comparison import Difference, compare, usual_size
-from surgery.verify.evidence import missing_evidence
-from surgery.verify.executor import Executor
-from surgery.verify.sampling import DETECTOR_FLAVOURS, FLAVOURS
-from surgery.verify.ties import answers_on_equal_decisions
-from surgery.verify.tolerance import Tolerance, tolerance_of
-from surgery.verify.verdict import OutputError, Verdict
+from surgery.verification.cases import Case, CaseFinder
+from surgery.verification.comparison import Difference, compare, usual_size
+from surgery.verification.evidence import missing_evidence
+from surgery.verification.executor import Executor
+from surgery.verification.sampling import DETECTOR_FLAVOURS, FLAVOURS
+from surgery.verification.ties import answers_on_equal_decisions
+from surgery.verification.tolerance import Tolerance, tolerance_of
+from surgery.verification.verdict import OutputError, Verdict
 
 Samples: TypeAlias = Mapping[str, Trace]  # by file name
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from surgery.core.symbols import show_shape
 from surgery.core.weights import Array, is_float
-from surgery.verify.tolerance import Tolerance
+from surgery.verification.tolerance import Tolerance
 
 FEW_VALUES = 8
 
