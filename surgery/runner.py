@@ -10,7 +10,7 @@ from surgery.core.changes import Chain, Change, Trace
 from surgery.core.document import plain_document
 from surgery.core.emitters import EMITTERS, Emission, Mismatch, read_requests
 from surgery.core.errors import SurgeryError, located
-from surgery.core.manifest import SUFFIX, Manifest
+from surgery.core.manifest import RECIPE_SUFFIX, SUFFIX, Manifest
 from surgery.core.program import Program
 from surgery.core.soundness import require_known_ops, require_well_formed
 from surgery.core.staging import publish, refuse_overwriting, staging_folder
@@ -50,6 +50,7 @@ class Result:
     verdict: Verdict
     notes: tuple[str, ...]
     findings: tuple[Diagnostic, ...] = ()  # in the written file, if the recipe has a target
+    tail: Summary | None = None
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,8 @@ def apply_recipe(
             verdict, findings = job.write(own, (*shared_steps, *steps), changes, staged)
             placed = tuple(replace(found, file=str(path)) for found in findings)
             notes = tuple(dict.fromkeys((*own.notes, *_left_behind(source, own))))
-            results.append(Result(path, job.before, summarise(own), verdict, notes, placed))
+            tail = summarise(own.tail) if own.tail else None
+            results.append(Result(path, job.before, summarise(own), verdict, notes, placed, tail))
         if not all(settings.accepts(result.verdict) for result in results):
             return Outcome(results)
         return Outcome(results, publish(staging, folder, sources))
@@ -201,7 +203,7 @@ class _Job:
                 else:
                     raise
         if self.recipe_text:
-            path.with_suffix(".recipe.yaml").write_text(self.recipe_text, "utf-8", newline="\n")
+            path.with_suffix(RECIPE_SUFFIX).write_text(self.recipe_text, "utf-8", newline="\n")
         manifest.list_files(set(path.parent.iterdir()) - others)
         manifest.write(path.with_suffix(SUFFIX))
         return verdict, findings

@@ -17,6 +17,7 @@ from surgery.core.program import Port, Program, StateWire
 
 FORMAT = 1
 SUFFIX = ".manifest.json"
+RECIPE_SUFFIX = ".recipe.yaml"
 
 
 @dataclass
@@ -112,7 +113,10 @@ class Manifest:
 
 
 def outdated_files(old_path: Path, new_path: Path) -> list[Path]:
-    """An earlier result's files that would not fit the new one, unless someone edited them."""
+    """An earlier result's files that would not fit the new one, unless someone edited them.
+
+    Its recipe always stays, as it may be the one that is running.
+    """
     try:
         old, new = Manifest.read(old_path), Manifest.read(new_path)
     except SurgeryError:
@@ -124,6 +128,7 @@ def outdated_files(old_path: Path, new_path: Path) -> list[Path]:
         path
         for path, digest in listed.items()
         if path.is_file()
+        and not path.name.endswith(RECIPE_SUFFIX)
         and (digest == file_digest(path) if digest else path.name.startswith(Path(old.model).stem))
     ]
 

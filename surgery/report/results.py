@@ -93,6 +93,9 @@ def _before_and_after(result: Result) -> Table:
     grid.add_row(
         "outputs", _ports(before.outputs, after.outputs), _ports(after.outputs, before.outputs)
     )
+    if tail := result.tail:
+        grid.add_row("tail inputs", "", _ports(tail.inputs, before.inputs))
+        grid.add_row("tail outputs", "", _ports(tail.outputs, before.outputs))
     return grid
 
 

@@ -34,7 +34,8 @@ def manifest(folder):
 def test_state_noise_and_a_tail_in_one_result(surgery, recipe):
     onnx.save(SAMPLING_LSTM, "model.onnx")
     steps = recipe(*STEPPED, "noise_inputs", "split_tail")
-    assert surgery("apply", steps, "model.onnx", "-o", "out", "--emit", "python").status == 0
+    run = surgery("apply", steps, "model.onnx", "-o", "out", "--emit", "python")
+    assert (run.status, "tail outputs" in run.out) == (0, True)
     assert (manifest("out")["verdict"], len(manifest("out")["state"])) == ("verified", 2)
     assert surgery("verify", "model.onnx", "out/model.manifest.json").status == 0
     again = surgery("apply", "static", "out/model.onnx", "-o", "again")
@@ -86,3 +87,19 @@ def test_diff_ignores_how_an_exporter_numbers_free_dimensions(surgery):
         text = f"g (float[unk__{number}] x) => (float[unk__{number}] y) {{ y = Neg(x) }}"
         onnx.save(parse(text), f"{number}.onnx")
     assert surgery("diff", "1.onnx", "2.onnx").status == 0
+
+
+def test_a_saved_recipe_survives_a_run_on_a_new_export(surgery):
+    onnx.save(parse("g (float[2] x) => (float[2] y) { y = Neg(x) }"), "model.onnx")
+    assert surgery("fix", "model.onnx", "--target", "sentis-2.4", "-o", "out").status == 0
+    onnx.save(parse("g (float[2] x) => (float[2] y) { y = Abs(x) }"), "model.onnx")
+    assert surgery("apply", "out/model.recipe.yaml", "model.onnx", "-o", "out").status == 0
+    assert Path("out/model.recipe.yaml").exists()
+
+
+def test_a_custom_op_with_a_standard_name_is_unknown(surgery):
+    model = parse("g (float[2] x) => (float[2] y) { y = mine.Relu(x) }")
+    model.opset_import.add(domain="mine", version=1)
+    onnx.save(model, "model.onnx")
+    run = surgery("check", "model.onnx", "--target", "litert")
+    assert (run.status, "unknown-op" in run.out) == (1, True)

@@ -31,10 +31,9 @@ def broken_graph(program: Program, target: Target) -> Iterator[Finding]:
 @rule("unknown-op", always=True)
 def unknown_op(program: Program, target: Target) -> Iterator[Finding]:
     """An op is neither standard ONNX nor defined by the model, so nothing can run it."""
-    if target.ops is not None:
-        return  # unsupported-op has the target's own list
     for node in program.nodes():
-        if not is_known(node, program):
+        # unsupported-op reports the rest. Importers go by the name alone, whatever its domain.
+        if target.accepts(node.op) and not is_known(node, program):
             yield Finding(node, "is an unknown op", help="export the model without custom ops")
 
 
