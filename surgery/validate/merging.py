@@ -17,7 +17,7 @@ def merge_fixes(first: Fix, second: Fix) -> Fix | None:
     steps = [_merge_steps(a, b) for a, b in zip(first.steps, second.steps, strict=True)]
     if None in steps:
         return None
-    effects = dict.fromkeys(filter(None, (*first.effect.split("; "), second.effect)))
+    effects = dict.fromkeys(filter(None, f"{first.effect}; {second.effect}".split("; ")))
     return Fix(
         *steps,
         safety=first.safety,

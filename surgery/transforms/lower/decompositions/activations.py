@@ -142,9 +142,12 @@ def shrink(node: Node, b: Builder) -> Tensor:
 
 
 @decomposition("Dropout")
-def dropout(node: Node, b: Builder) -> Tensor:
+def dropout(node: Node, b: Builder) -> list[Tensor]:
     if is_random(node):
         raise Declined("it is in training mode", "export the model in evaluation mode")
-    if is_used(node, 1, b.program):
-        raise Declined("its mask is used")
-    return node.inputs[0]
+    x = node.inputs[0]
+    if not is_used(node, 1, b.program):
+        return [x]
+    if b.program.opset < 12:
+        raise Declined("its mask is used, which this opset leaves undefined")
+    return [x, b.op("Expand", b.constant(np.array(True)), b.op("Shape", x))]
