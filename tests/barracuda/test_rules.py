@@ -79,6 +79,12 @@ def constant_output(op):
     return graph("(float[1,4] x) => (float[1,4] y, float[1] v)", f"y = Relu(x) v = {op}(k)", k=(1,))
 
 
+def joined_to_zeros(zeros):
+    fill = "filled = ConstantOfShape(s)" if zeros == "filled" else ""
+    body = f"{fill} y = Concat<axis=1>(x, {zeros})"
+    return on_map(body, s=np.array([1, 2, 6, 6]), stored=np.zeros((1, 2, 6, 6), np.float32))
+
+
 def depthwise(pads):
     return on_map(f"y = Conv<group=3, pads={pads}>(x, w)", w=(3, 1, 3, 3))
 
@@ -87,6 +93,7 @@ def depthwise(pads):
 CASES = [
     ("axes-spelling", "3.0", "split_input", "split_attr"),
     ("broken-op", "1.0", "multinomial_peaked", "random_like"),
+    ("broken-op", "1.3", joined_to_zeros("filled"), joined_to_zeros("stored")),
     ("computed-operand", "3.0", "identity_on_kernel", "constant_nodes"),
     ("constant-arithmetic", "1.0", joined_constants((2, 3, 3)), joined_constants((1, 2, 3, 3))),
     ("cpu-worker", "3.0", depthwise([0, 1, 0, 1]), depthwise([1, 1, 0, 0])),

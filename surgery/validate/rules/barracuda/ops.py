@@ -66,6 +66,9 @@ def broken_op(reading: Reading) -> Iterator[Finding]:
                 yield Finding(node, "ignores its logits", on(MultinomialToLookup, node))
             case "ArgMax" | "ArgMin" if reading.version == "1.3":
                 yield Finding(node, "fails at import", on(Decompose, node))
+            case "ConstantOfShape" if reading.version == "1.3" and node.inputs[0] in reading.parsed:
+                if node.outputs[0].size != 1:
+                    yield Finding(node, "gives a constant that has no rank in this version", fold())
             case "TopK" if "k" in node.attrs:
                 yield Finding(node, "has `k` as an attribute, which fails at run time")
             case "ScatterND":
