@@ -1,5 +1,6 @@
 import itertools
 import json
+from dataclasses import dataclass
 
 import numpy as np
 import onnx
@@ -8,7 +9,7 @@ import pytest
 from surgery.core.errors import SurgeryError
 from surgery.core.load import from_proto
 from surgery.core.save import to_proto
-from surgery.core.steps import Step, transform
+from surgery.core.steps import Step
 from surgery.testing import ops, parse, run_verified
 from surgery.transforms.interface.fix_shapes import FixShapes
 from surgery.transforms.interface.pin_inputs import PinInputs
@@ -218,7 +219,7 @@ def test_layers_stay_unless_they_are_allowed_to_go():
     assert ops(split(model, SplitTail(allow_layers=True))[0]) == ["Tanh"]
 
 
-@transform("nudge_weights")
+@dataclass(frozen=True)
 class NudgeWeights:
     """Scales the weights `w`, as rounding or as a fault would."""
 
