@@ -103,3 +103,10 @@ def test_a_custom_op_with_a_standard_name_is_unknown(surgery):
     onnx.save(model, "model.onnx")
     run = surgery("check", "model.onnx", "--target", "litert")
     assert (run.status, "unknown-op" in run.out) == (1, True)
+
+
+def test_fix_does_not_decompose_in_circles(surgery):
+    body = "places = NonZero(x) size = Shape(places) y = Expand(one, size)"
+    onnx.save(parse(f"g (float[4] x) => (float[1,?] y) {{ {body} }}", one=(1,)), "model.onnx")
+    assert surgery("fix", "model.onnx", "--target", "tflite-micro", "-o", "out").status == 0
+    assert len(manifest("out")["steps"]) < 5

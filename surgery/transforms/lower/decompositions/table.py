@@ -78,7 +78,8 @@ def _follow(
             substitute(inner, [b.constant(output.value) for output in inner.outputs])
     needed, _ = upstream(filter(None, results), stop=set(node.inputs))
     for inner in made:
-        if inner in needed and (unwanted(inner) or misfit(inner, b.program.opset)):
+        circular = inner.op in above[:-1]  # as Expand by ConstantOfShape, and that by Expand
+        if inner in needed and (circular or unwanted(inner) or misfit(inner, b.program.opset)):
             substitute(inner, expand(inner, b, unwanted, above))
     return results
 
