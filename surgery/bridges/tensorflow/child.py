@@ -1,5 +1,6 @@
 """The calls that the child process answers. Importing this module imports no TensorFlow."""
 
+import os
 from collections.abc import Mapping, Sequence
 
 from surgery.bridges.tensorflow.recognition import SavedFiles
@@ -10,6 +11,7 @@ from surgery.core.weights import Array
 
 def convert(files: SavedFiles, digest: str, request: Request) -> bytes | SurgeryError:
     """A refusal is returned, since one that is raised would lose its help."""
+    _leave_home_alone()
     from surgery.bridges.tensorflow import converting
 
     try:
@@ -25,9 +27,15 @@ def run(
     feeds: Mapping[str, Array],
     wanted: Sequence[str],
 ) -> dict[str, Array]:
+    _leave_home_alone()
     from surgery.bridges.tensorflow import converting
 
     try:
         return converting.convert(files, digest, request).run(feeds, wanted)
     except Exception as error:  # TensorFlow appends the stack that built the failing op
         raise RuntimeError(str(getattr(error, "message", error)).strip().splitlines()[-1]) from None
+
+
+def _leave_home_alone() -> None:
+    """Keras writes its settings to the home folder on import, and does without if it cannot."""
+    os.environ["KERAS_HOME"] = os.devnull
