@@ -14,7 +14,7 @@ import psutil
 
 R = TypeVar("R")
 
-SAMPLE_SECONDS = 0.02
+SAMPLE_SECONDS = 0.04
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 

@@ -5,7 +5,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -115,7 +115,8 @@ def _count_nodes(path: Path) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=", ".join(WORKLOADS))
-    names = parser.parse_args().workloads
+    parser.add_argument("--runs", type=int, help="instead of each workload's own number")
+    arguments = parser.parse_args()
     helps = {
         tool: median([measure([BIN / tool, "--help"]) for _ in range(5)])
         for tool in ("surgery", "onnxsim")
@@ -123,8 +124,8 @@ def main() -> None:
     for tool, usage in helps.items():
         print_row("--help", tool, usage)
     print_ratios("--help", helps["surgery"], [helps["onnxsim"]])
-    for name in names:
-        compare(name, WORKLOADS[name])
+    for name in arguments.workloads:
+        compare(name, replace(WORKLOADS[name], runs=arguments.runs or WORKLOADS[name].runs))
 
 
 if __name__ == "__main__":
