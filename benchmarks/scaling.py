@@ -6,10 +6,11 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import Usage, in_a_child, measure, median
+from benchmarks.measure import Usage, in_a_child, measure
 from benchmarks.peers import BIN, print_row
 from benchmarks.synthetic import write_chain, write_lstm
 
+ROUNDS = 5
 # A model's maker, and its arguments for start-up alone, a usual size and ten times that.
 NODES = write_chain, [(1, 8), (200, 8), (2000, 8)]
 BYTES = write_chain, [(60, 8), (60, 648), (60, 2048)]
@@ -20,7 +21,11 @@ def growth(folder: Path, label: str, family: tuple, commands: dict[str, list[obj
     make, sizes = family
     models = [in_a_child(make, folder / f"size{i}.onnx", *size) for i, size in enumerate(sizes)]
     for name, words in commands.items():
-        least, usual, large = (_run([*words, model]) for model in models)
+        # The usual size costs less than start-up, so noise in either would swamp their difference.
+        rounds = [[_run([*words, model]) for model in models] for _ in range(ROUNDS)]
+        least, usual, large = (
+            min(runs, key=lambda run: run.cpu) for runs in zip(*rounds, strict=True)
+        )
         ratio = (large.cpu - least.cpu) / max(usual.cpu - least.cpu, 0.01)
         remark = f"start-up {least.cpu:.2f} s, usual {usual.cpu:.2f} s, so {ratio:.1f}x"
         print_row(f"10x {label}", name, large, remark)
@@ -30,11 +35,11 @@ def largest(folder: Path) -> None:
     for label, blocks, external in [("1gb-inline", 60, False), ("3gb-external", 180, True)]:
         model = in_a_child(partial(write_chain, external=external), folder / "m.onnx", blocks, 2048)
         words = ["apply", "static", model, "-o", folder / "out", "--require-verified"]
-        print_row(label, "apply, verified", _run(words, runs=1))
+        print_row(label, "apply, verified", _run(words))
 
 
-def _run(words: list[object], runs: int = 3) -> Usage:
-    usage = median([measure([BIN / "surgery", *words]) for _ in range(runs)])
+def _run(words: list[object]) -> Usage:
+    usage = measure([BIN / "surgery", *words])
     if usage.status:
         sys.exit(f"surgery {' '.join(map(str, words))} ended with status {usage.status}")
     return usage

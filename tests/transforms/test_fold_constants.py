@@ -132,3 +132,8 @@ def test_a_pooled_size_that_onnx_and_runtimes_dispute_is_not_folded():
         y = Shape(p)
     }""")
     assert run_onnx(run_verified(model, FOLD), {"x": np.ones((1, 1, 2), "f4")})["y"][2] == 1
+
+
+def test_a_split_into_one_part_goes():
+    model = parse("g (float[1,2] x) => (float[1,2] y) { whole = Split(x) y = Relu(whole) }")
+    assert ops(run_verified(model, FOLD)) == ["Relu"]

@@ -29,6 +29,8 @@ def passed_through(node: Node) -> list[Tensor] | None:
             same = same and source.dtype == output.dtype
         case "Dropout":
             same = not is_random(node) and len(node.outputs) == 1
+        case "Split":
+            same = len(node.outputs) == 1
         case "Slice":
             same = same_shape and set(node.operand(4, "steps", [1]) or [0]) == {1}
         case "Transpose":
