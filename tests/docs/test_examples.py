@@ -61,6 +61,8 @@ class Reader:
                 continue
             redirect = words[-2:-1] == [">"]
             status, out, err = self.run(words[:-2] if redirect else words)
+            if "run: surgery setup" in err and not os.environ.get("CI"):
+                pytest.skip("the TFLite tools are not set up")
             expected = re.search(r"# exits (\d)", line)
             assert status == (int(expected[1]) if expected else 0), f"{line}\n{out}{err}"
             if redirect:

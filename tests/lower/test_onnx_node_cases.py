@@ -1,5 +1,6 @@
 """ONNX's own node tests judge the rewrites: a result either matches them or is refused."""
 
+import copy
 import warnings
 from collections import Counter
 
@@ -42,7 +43,8 @@ class Case:
 
     def __init__(self, case):
         inputs, outputs = ([as_array(value) for value in side] for side in case.data_sets[0])
-        self.name, self.model, self.expected = case.name, case.model, outputs
+        # ONNX hands the same models to every test that asks.
+        self.name, self.model, self.expected = case.name, copy.deepcopy(case.model), outputs
         graph = self.model.graph
         graph.node[0].name, self.op = "node", graph.node[0].op_type
         for info, value in zip(graph.input[1:], inputs[1:], strict=True):
