@@ -7,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto
 
-from surgery.core.errors import SurgeryError
+from surgery.core.errors import SurgeryError, located
 from surgery.core.file_kinds import not_a_model
 from surgery.core.framing import read_skeleton
 from surgery.core.importer import EXPORT_AGAIN
@@ -17,12 +17,10 @@ from surgery.core.weights import LARGE_BYTES, FileRange, Skeleton, stored_bytes
 
 
 def load(path: Path) -> Program:
-    try:
+    with located(path):
         skeleton = _read(path)
         outside = _attach_external_data(skeleton, path.parent)
         program = Program.from_skeleton(skeleton)
-    except SurgeryError as error:
-        raise error.at(path) from None
     program.external_data = bool(outside)
     program.saved_outside = outside
     program.source_files = {path.resolve(), *(stored.path for _, stored in outside)}

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 from surgery.core.document import Item
-from surgery.core.errors import SurgeryError, suggest
+from surgery.core.errors import SurgeryError, located, suggest
 
 T = TypeVar("T")
 
@@ -25,10 +25,8 @@ def read_dataclass(cls: type[T], item: Item) -> T:
         if field.name not in given and default_of(field) is dataclasses.MISSING:
             raise item.error(f'the option "{field.name}" is missing', f"add {field.name}: ...")
     values = {name: read_value(hints[name], entry) for name, entry in given.items()}
-    try:
+    with located(item.where):
         return cls(**values)
-    except SurgeryError as error:
-        raise error.at(item.where) from None
 
 
 def check_version(document: Item, kind: str, newest: int) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar, dataclass_transform
 
 from surgery.core.changes import Change
-from surgery.core.errors import SurgeryError
+from surgery.core.errors import located
 from surgery.core.plugins import blaming_plugins
 from surgery.core.program import Port, Program
 from surgery.core.registry import Registry
@@ -56,11 +56,9 @@ class Step:
     def _run(self, program: Program) -> Change | None:
         before = _promised_interface(program)
         program.as_saved = None
-        try:
+        with located(self.where, self.name):
             change = self.transform.apply(program)
             program.tidy()
-        except SurgeryError as error:
-            raise error.at(self.where, self.name) from None
         if not isinstance(change, Change | None):
             raise TypeError(f"the step {self.name} must return a Change or None")
         if change is None and not _same_interface(before, _promised_interface(program)):

@@ -17,7 +17,7 @@ from surgery.core.document import (
     read_document,
 )
 from surgery.core.emitters import read_requests
-from surgery.core.errors import SurgeryError, suggest
+from surgery.core.errors import SurgeryError, located, suggest
 from surgery.core.options import check_version, read_dataclass, read_value
 from surgery.core.steps import TRANSFORMS, Step
 from surgery.recipe.builtins import builtin_recipes
@@ -123,10 +123,8 @@ class _RecipeFile:
             fields = item.as_fields(["recipe", "params"], "option")
         reference, given = fields.get("recipe", nothing), fields.get("params", nothing).as_mapping()
         name = read_value(str, reference)
-        try:
+        with located(reference.where):
             path = _locate(name, self.chain[-1].parent)
-        except SurgeryError as error:
-            raise error.at(reference.where) from None
         file = _RecipeFile(follow(self.chain, path, reference), self.params | given, self.tally)
         refuse_unknown(given, file.declared)
         recipe = file.read()
@@ -201,10 +199,8 @@ def _split_step(item: Item) -> tuple[str, Item, str]:
 
 
 def _read_step(name: str, options: Item, where: str) -> Step:
-    try:
+    with located(where):
         cls = TRANSFORMS.find(name.replace("-", "_"))
-    except SurgeryError as error:
-        raise error.at(where) from None
     try:
         return Step(read_dataclass(cls, options), where)
     except SurgeryError as error:
@@ -214,8 +210,6 @@ def _read_step(name: str, options: Item, where: str) -> Step:
 
 def _read_emitter(item: Item) -> str:
     name = read_value(str, item)
-    try:
+    with located(item.where):
         read_requests([name])
-    except SurgeryError as error:
-        raise error.at(item.where) from None
     return name

@@ -10,7 +10,7 @@ from typing import Any
 from onnx import helper
 
 from surgery.core.document import Item, follow, read_document
-from surgery.core.errors import SurgeryError, suggest
+from surgery.core.errors import SurgeryError, located, suggest
 from surgery.core.options import check_version, read_value
 from surgery.core.registry import Registry
 from surgery.core.weights import numpy_dtype
@@ -114,10 +114,8 @@ def _load(chain: tuple[Path, ...]) -> Target:
     target = Target(path.stem if path in builtin_targets().values() else str(path))
     if item := fields.get("extends"):
         name = read_value(str, item)
-        try:
+        with located(item.where):
             extended = _locate(name, path.parent)
-        except SurgeryError as error:
-            raise error.at(item.where) from None
         parent = _load(follow(chain, extended, item))
         target = replace(parent, name=target.name, ancestors=(parent.name, *parent.ancestors))
     return _with_fields(target, fields)
@@ -165,10 +163,8 @@ def _rule_entries(rules: Item | None) -> list[tuple[str, Item]]:
         else:
             entries += entry.as_mapping().items()
     for name, item in entries:
-        try:
+        with located(item.key_where):
             RULES.find(name)
-        except SurgeryError as error:
-            raise error.at(item.key_where) from None
     return entries
 
 

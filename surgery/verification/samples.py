@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from surgery.core.changes import Chain, Dropped, Pinned, Renamed, Trace
-from surgery.core.errors import SurgeryError, listing, suggest
+from surgery.core.errors import SurgeryError, listing, located, suggest
 from surgery.core.graph import Variable
 from surgery.core.names import match_name
 from surgery.core.program import Port, Program
@@ -21,7 +21,7 @@ HOW_TO_SAVE = 'save it with numpy.savez("sample.npz", **{"input name": array})'
 def read_sample(path: Path, original: Program) -> dict[str, Array]:
     inputs = {tensor.name: tensor for tensor in original.graph.inputs}
     sample = {}
-    try:
+    with located(path):
         for key, value in _read_arrays(path).items():
             name = match_name(key, inputs)
             if name is None:
@@ -31,8 +31,6 @@ def read_sample(path: Path, original: Program) -> dict[str, Array]:
             sample[name] = _conform(value, inputs[name])
         if not sample and inputs:
             raise SurgeryError("the sample is empty", f"it should hold {listing(inputs)}")
-    except SurgeryError as error:
-        raise error.at(path) from None
     return sample
 
 

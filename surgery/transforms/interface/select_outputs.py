@@ -5,7 +5,7 @@ from collections.abc import Collection
 from surgery.core.changes import Change, Dropped
 from surgery.core.conventions import is_policy_constant
 from surgery.core.errors import SurgeryError, listing
-from surgery.core.graph import Constant, Tensor
+from surgery.core.graph import Tensor
 from surgery.core.program import Program
 from surgery.core.steps import transform
 from surgery.core.traversal import upstream
@@ -108,10 +108,9 @@ def _state_needed_by(kept: set[str], program: Program) -> set[str]:
 
 def _forget_constants(program: Program, names: set[str]) -> None:
     """ML-Agents' constants outlive clean-up for as long as the graph lists them."""
-    kept: list[Constant] = [
+    program.graph.constants = [
         c for c in program.graph.constants if not (c.name in names and is_policy_constant(c.name))
     ]
-    program.graph.constants = kept
 
 
 def _output_names(program: Program) -> str:
