@@ -1,7 +1,9 @@
+import os
 from dataclasses import dataclass
 
 import pytest
 
+from surgery.bridges.tflite import tools
 from surgery.cli import main
 
 
@@ -35,3 +37,9 @@ def recipe(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def real_tools():
+    if tools.missing(*tools.CONVERTER_MODULES, "tflite_micro") and not os.environ.get("CI"):
+        pytest.skip(f"run `{tools.SETUP_COMMAND}` first")
