@@ -5,9 +5,9 @@ import time
 import numpy as np
 import onnxruntime
 
-from surgery.core.load import from_proto
-from surgery.core.save import to_proto
-from surgery.core.steps import Step
+from surgery.core.contract.steps import Step
+from surgery.core.files.load import from_proto
+from surgery.core.files.save import to_proto
 from surgery.testing import parse
 from surgery.transforms.recurrent.step_recurrent import StepRecurrent
 

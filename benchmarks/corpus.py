@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks import columns
 from benchmarks.columns import Model
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
 
 
 def main() -> None:

@@ -16,13 +16,13 @@ from typing import Any
 
 import yaml
 
-from surgery.core.errors import SurgeryError
-from surgery.core.steps import TRANSFORMS
+from surgery.checker import RULES, builtin_targets, load_target
+from surgery.checker.target import KEYS as TARGET_KEYS
+from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.steps import TRANSFORMS
 from surgery.recipe import builtin_recipes, load_recipe
 from surgery.recipe.manual import StepHelp
 from surgery.recipe.text import Passage, recipe_text
-from surgery.validate import RULES, builtin_targets, load_target
-from surgery.validate.target import KEYS as TARGET_KEYS
 
 SLOWEST_SECONDS = 5
 TOKENS = [

@@ -18,7 +18,7 @@ import onnx
 import onnxruntime
 from onnx import helper
 
-from tests.host.hosts import CHost, CSharpHost, assert_same, written
+from tests.emit.hosts import CHost, CSharpHost, assert_same, written
 from tests.support import run_onnx
 
 CALLS = 5000

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from surgery.core.steps import Step
+from surgery.core.contract.steps import Step
+from surgery.pipeline.runner import Settings, apply_recipe
 from surgery.recipe import Recipe
-from surgery.runner import Settings, apply_recipe
 from surgery.transforms.interface.select_outputs import KeepOutputs
 from surgery.transforms.optimise.fold_constants import FoldConstants
 from surgery.transforms.optimise.simplify import Simplify

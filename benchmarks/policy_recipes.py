@@ -8,9 +8,9 @@ from pathlib import Path
 import onnxruntime
 
 from benchmarks.lean_policy import BATCH, POLICY, median_seconds
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
+from surgery.pipeline.runner import Settings, apply_recipe
 from surgery.recipe import load_recipe
-from surgery.runner import Settings, apply_recipe
 
 RUNS = 500
 RECIPES = {

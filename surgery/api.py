@@ -8,23 +8,23 @@ from typing import Any
 
 from onnx import ModelProto
 
-from surgery.bridges.source import Source
-from surgery.choices import chosen_steps, reading_steps
-from surgery.core.bundle import Bundle
-from surgery.core.errors import SurgeryError
-from surgery.core.manifest import SUFFIX
-from surgery.core.plugins import load_plugin
-from surgery.core.save import to_proto
-from surgery.core.steps import Transform
-from surgery.fixing import fix_model
+from surgery.checker import Diagnostic, check_file, load_target
+from surgery.core.base.errors import SurgeryError
+from surgery.core.base.plugins import load_plugin
+from surgery.core.contract.bundle import Bundle
+from surgery.core.contract.manifest import SUFFIX
+from surgery.core.contract.steps import Transform
+from surgery.core.files.save import to_proto
+from surgery.pipeline.fixing import fix_model
+from surgery.pipeline.result import Run
+from surgery.pipeline.runner import Settings, apply_recipe, verify_manifest
+from surgery.pipeline.user_steps import chosen_steps, reading_steps
+from surgery.pipeline.workspace import FilePath, Model, Samples, workspace
+from surgery.readers.source import Source
 from surgery.recipe import Recipe, load_recipe, recipe_of
-from surgery.run import Run
-from surgery.runner import Settings, apply_recipe, verify_manifest
-from surgery.validate import Diagnostic, check_file, load_target
 from surgery.verification.proof import Proof
 from surgery.verification.samples import read_sample
 from surgery.verification.verdict import Verdict
-from surgery.workspace import FilePath, Model, Samples, workspace
 
 __all__ = [
     "Diagnostic",

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from surgery.core.builder import Builder, rewrite_nodes
-from surgery.core.changes import Altered, Change, Converted, Dropped, Renamed
-from surgery.core.errors import SurgeryError
+from surgery.checker import Finding, Fix, Target, rule
+from surgery.checker.target import add_target
+from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.changes import Altered, Change, Converted, Dropped, Renamed
+from surgery.core.contract.steps import Transform, transform
 from surgery.core.graph import Constant, Node, Tensor
 from surgery.core.program import Program
-from surgery.core.steps import Transform, transform
 from surgery.recipe import recipe_of
-from surgery.transforms.interface.ports import adapt_input, adapt_output
-from surgery.validate import Finding, Fix, Target, rule
-from surgery.validate.target import add_target
+from surgery.rewrite.builder import Builder, rewrite_nodes
+from surgery.rewrite.ports import adapt_input, adapt_output
 
 __all__ = [
     "Altered",

@@ -10,12 +10,12 @@ import onnx
 import onnx.parser
 from onnx import ModelProto, helper, numpy_helper
 
-from surgery.core.protos import graph_protos
-from surgery.core.steps import Step, Transform
-from surgery.fixing import fix_model
+from surgery.checker import Diagnostic, check_file, load_target
+from surgery.core.contract.steps import Step, Transform
+from surgery.core.graph.protos import graph_protos
+from surgery.pipeline.fixing import fix_model
+from surgery.pipeline.runner import Outcome, Settings, apply_recipe
 from surgery.recipe import Recipe
-from surgery.runner import Outcome, Settings, apply_recipe
-from surgery.validate import Diagnostic, check_file, load_target
 
 
 def parse(text: str, opset: int = 13, **weights: Any) -> ModelProto:

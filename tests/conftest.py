@@ -3,8 +3,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from surgery.bridges.tflite import tools
 from surgery.cli import main
+from surgery.emit.tflite import tools
 
 
 @dataclass

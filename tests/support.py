@@ -4,9 +4,9 @@ from pathlib import Path
 
 import onnxruntime
 
-from surgery.core.load import from_proto
-from surgery.core.save import to_proto
-from surgery.core.steps import Step
+from surgery.core.contract.steps import Step
+from surgery.core.files.load import from_proto
+from surgery.core.files.save import to_proto
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "sample_models"

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from surgery.core.plugins import plugin_of
-from surgery.validate import RULES, builtin_targets, load_target
+from surgery.checker import RULES, builtin_targets, load_target
+from surgery.core.base.plugins import plugin_of
 from tools.generated import publish_page
 
 OPENING = """# Rules

@@ -4,8 +4,8 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 
-from surgery.core.plugins import plugin_of
-from surgery.core.steps import TRANSFORMS
+from surgery.core.base.plugins import plugin_of
+from surgery.core.contract.steps import TRANSFORMS
 from surgery.recipe.manual import OptionHelp, StepHelp
 from tools.generated import publish_page
 

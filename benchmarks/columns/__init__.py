@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from surgery.core.names import bare
-from surgery.core.steps import Transform
+from surgery.core.contract.steps import Transform
+from surgery.core.graph.names import bare
 from surgery.transforms.interface.fix_shapes import FixShapes
 from surgery.transforms.interface.pin_inputs import PinInputs
 

@@ -7,9 +7,9 @@ import onnx
 from onnx import numpy_helper
 
 from benchmarks.columns import Model
-from surgery.core.protos import graph_protos, tensor_protos
+from surgery.core.graph.protos import graph_protos, tensor_protos
+from surgery.pipeline.runner import Settings, apply_recipe
 from surgery.recipe import Recipe
-from surgery.runner import Settings, apply_recipe
 
 
 def run(model: Model, out: Path) -> str:

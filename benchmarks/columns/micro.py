@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 
 from benchmarks.columns import Model
-from surgery.core.load import load
-from surgery.fixing import fix_model
-from surgery.runner import Settings
+from surgery.checker import load_target
+from surgery.core.files.load import load
+from surgery.pipeline.fixing import fix_model
+from surgery.pipeline.runner import Settings
 from surgery.transforms.interface.pin_inputs import PinInputs
-from surgery.transforms.tail.plan import LAYER_OPS
-from surgery.validate import load_target
+from surgery.transforms.tail.cutting.plan import LAYER_OPS
 
 
 def run(model: Model, out: Path, target: str = "tflite-micro") -> str:

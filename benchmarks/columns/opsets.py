@@ -5,10 +5,10 @@ from pathlib import Path
 import onnx
 
 from benchmarks.columns import Model
-from surgery.core.errors import SurgeryError
-from surgery.core.steps import Step
+from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.steps import Step
+from surgery.pipeline.runner import Settings, apply_recipe
 from surgery.recipe import Recipe
-from surgery.runner import Settings, apply_recipe
 from surgery.transforms.lower.set_opset import SetOpset
 
 VERSIONS = (9, 11, 17)

@@ -5,10 +5,10 @@ from pathlib import Path
 import onnx
 
 from benchmarks.columns import Model
-from surgery.core.randomness import RANDOM_OPS
-from surgery.core.steps import Step
+from surgery.core.contract.steps import Step
+from surgery.core.graph.randomness import RANDOM_OPS
+from surgery.pipeline.runner import Settings, apply_recipe
 from surgery.recipe import Recipe
-from surgery.runner import Settings, apply_recipe
 from surgery.transforms.optimise.fold_constants import FoldConstants
 from surgery.transforms.optimise.simplify import Simplify
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from benchmarks.columns import Model
-from surgery.choices import chosen_steps
-from surgery.fixing import fix_model
+from surgery.checker import load_target
+from surgery.pipeline.fixing import fix_model
+from surgery.pipeline.runner import Settings, apply_recipe
+from surgery.pipeline.user_steps import chosen_steps
 from surgery.recipe import load_recipe
-from surgery.runner import Settings, apply_recipe
-from surgery.validate import load_target
 
 TARGETS = ("sentis-2.4", "sentis-2.1", "barracuda-3.0", "barracuda-1.0")
 

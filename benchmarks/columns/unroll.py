@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from benchmarks.columns import Model
-from surgery.core.load import load
-from surgery.core.steps import Step
+from surgery.core.contract.steps import Step
+from surgery.core.files.load import load
+from surgery.pipeline.runner import Settings, apply_recipe
 from surgery.recipe import Recipe
-from surgery.runner import Settings, apply_recipe
-from surgery.transforms.recurrent.layers import RECURRENT_OPS
-from surgery.transforms.recurrent.recurrences import find_recurrences
+from surgery.transforms.recurrent.analysis.layers import RECURRENT_OPS
+from surgery.transforms.recurrent.analysis.recurrences import find_recurrences
 from surgery.transforms.recurrent.unroll_recurrent import UnrollRecurrent
 
 

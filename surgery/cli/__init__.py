@@ -10,7 +10,7 @@ import traceback
 
 from surgery.cli import commands
 from surgery.cli.app import BAD_INPUT, BUG, app
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from surgery.core.plugins import blaming_plugins, load_plugin
+from surgery.core.base.plugins import blaming_plugins, load_plugin
 
 
 def _apply_config(context: typer.Context, path: Path | None) -> None:
@@ -35,7 +35,7 @@ def _common(
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only problems.")] = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Print every detail.")] = False,
 ) -> None:
-    from surgery.core.isolation import LOGS_SHOWN
+    from surgery.core.base.isolation import LOGS_SHOWN
     from surgery.report.terminal import set_verbosity
 
     set_verbosity(quiet=quiet, verbose=verbose)

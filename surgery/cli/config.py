@@ -8,8 +8,8 @@ from typing import Any
 
 import typer
 
-from surgery.core.errors import SurgeryError, suggest
-from surgery.core.saved_text import read_text
+from surgery.core.base.errors import SurgeryError, suggest
+from surgery.core.config.saved_text import read_text
 
 # `init` and `schema` have an `--out` of another kind, so they read only their own tables.
 SHARING_COMMANDS = ("apply", "check", "diff", "fix", "verify")

@@ -5,13 +5,13 @@ from functools import partial
 from pathlib import Path
 
 from surgery.cli.sweep import Sweep
-from surgery.dossier import describe_run
+from surgery.pipeline.dry_run import rehearse
+from surgery.pipeline.result import Run
 from surgery.recipe import Recipe
-from surgery.rehearsal import rehearse
+from surgery.report.contents import describe_run
 from surgery.report.findings import show_plan
 from surgery.report.results import run_as_json, show_outcome, show_rehearsals
 from surgery.report.terminal import is_verbose, say
-from surgery.run import Run
 
 
 def edit_models(sweep: Sweep, edit: Callable[..., Run], outs: Sequence[Path]) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
 
 Models = Annotated[
     list[Path],

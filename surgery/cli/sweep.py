@@ -9,13 +9,12 @@ from typing import Any, NoReturn, TypeVar
 
 import typer
 
-from surgery.batch import Bug, ignore, run_all
 from surgery.cli.app import BAD_INPUT, BUG, FAILED
-from surgery.core.errors import SurgeryError, listing
-from surgery.core.saved_text import require_suffix
-from surgery.core.staging import refuse_overwriting
-from surgery.core.text import one_line
-from surgery.dossier import Dossier
+from surgery.cli.batch import Bug, ignore, run_all
+from surgery.core.base.errors import SurgeryError, listing
+from surgery.core.base.text import one_line
+from surgery.pipeline.staging import refuse_overwriting, require_suffix
+from surgery.report.contents import Dossier
 from surgery.report.html.page import SUFFIXES, write_report
 from surgery.report.terminal import is_quiet, progress, say, show_error, show_json
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from surgery.core.options import LISTS, default_of, to_plain
+from surgery.core.config.options import LISTS, default_of, to_plain
 
 KINDS = {str: "name", int: "whole number", float: "number", bool: "true or false"}
 

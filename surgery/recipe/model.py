@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from surgery.core.steps import Step, Transform
+from surgery.core.contract.steps import Step, Transform
 
 
 @dataclass(frozen=True)

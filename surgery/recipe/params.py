@@ -5,14 +5,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from surgery.core.document import (
+from surgery.core.base.errors import SurgeryError, suggest
+from surgery.core.config.document import (
     CHARACTERS_PER_VALUE,
     Item,
     check_extent,
     parse_document,
     plain_document,
 )
-from surgery.core.errors import SurgeryError, suggest
 
 REFERENCE = re.compile(r"\$\{([^${}]*)\}")
 ESCAPED = "$${"  # stands for a literal "${"

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from surgery.core.document import (
+from surgery.core.base.errors import SurgeryError, located, suggest
+from surgery.core.config.document import (
     CHARACTERS_PER_VALUE,
     SUFFIXES,
     Item,
@@ -16,10 +17,9 @@ from surgery.core.document import (
     plain_document,
     read_document,
 )
-from surgery.core.emitters import read_requests
-from surgery.core.errors import SurgeryError, located, suggest
-from surgery.core.options import check_version, read_dataclass, read_value
-from surgery.core.steps import TRANSFORMS, Step
+from surgery.core.config.options import check_version, read_dataclass, read_value
+from surgery.core.contract.emitters import read_requests
+from surgery.core.contract.steps import TRANSFORMS, Step
 from surgery.recipe.builtins import builtin_recipes
 from surgery.recipe.model import Recipe
 from surgery.recipe.params import Substitution, read_overrides, refuse_unknown

@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
-from surgery.core.steps import Step
-from surgery.core.text import one_line
+from surgery.core.base.text import one_line
+from surgery.core.contract.steps import Step
 from surgery.recipe.params import ESCAPED
 from surgery.recipe.reader import VERSION
 from surgery.recipe.writer import plain_step

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from surgery.core.options import to_plain
-from surgery.core.steps import Step
+from surgery.core.config.options import to_plain
+from surgery.core.contract.steps import Step
 
 
 def plain_step(step: Step) -> str | dict[str, Any]:

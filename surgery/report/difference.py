@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from surgery.difference import Difference, Entry
+from surgery.describe.difference import Difference, Entry
 from surgery.report.terminal import is_verbose, say, show_table, table
 from surgery.verification.distance import Distances
 

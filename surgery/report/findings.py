@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from surgery.core.errors import listing
-from surgery.core.text import one_line
-from surgery.planner import Plan
+from surgery.checker import Diagnostic, Fix
+from surgery.core.base.errors import listing
+from surgery.core.base.text import one_line
+from surgery.pipeline.planner import Plan
 from surgery.report.terminal import say
-from surgery.validate import Diagnostic, Fix
 
 STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 GITHUB_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}

@@ -1,12 +1,12 @@
 """What `inspect` prints."""
 
-from surgery.core.errors import listing
-from surgery.core.summary import Cost
-from surgery.inspection import Inspection
+from surgery.core.analysis.summary import Cost
+from surgery.core.base.errors import listing
+from surgery.describe.inspection import Inspection
+from surgery.describe.policy_overview import PolicyOverview
+from surgery.describe.recurrent_overview import LayerOverview
+from surgery.describe.tail_overview import TailOverview
 from surgery.report.terminal import say, show_table, size, table
-from surgery.transforms.recurrent.overview import LayerOverview
-from surgery.transforms.tail.overview import TailOverview
-from surgery.validate.policy_overview import PolicyOverview
 
 
 def show_inspection(inspection: Inspection) -> None:

@@ -7,13 +7,13 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from surgery.core.errors import listing
+from surgery.core.base.errors import listing
 from surgery.core.program import Port
-from surgery.rehearsal import Effect, Rehearsal
+from surgery.pipeline.dry_run import Effect, Rehearsal
+from surgery.pipeline.result import Run
+from surgery.pipeline.runner import Outcome, Result
 from surgery.report.findings import show_findings
 from surgery.report.terminal import is_verbose, say, show_table, size, table
-from surgery.run import Run
-from surgery.runner import Outcome, Result
 from surgery.verification.verdict import Verdict
 
 VERDICT_STYLES = {"verified": "bold green", "not verified": "bold yellow", "differs": "bold red"}

@@ -16,8 +16,8 @@ from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
-from surgery.core.errors import SurgeryError
-from surgery.core.plugins import PluginError
+from surgery.core.base.errors import SurgeryError
+from surgery.core.base.plugins import PluginError
 
 PIPE_WIDTH = 200
 # A name from a model could move the cursor, reverse the text, or give GitHub Actions a command.

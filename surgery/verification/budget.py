@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterable
 
-from surgery.core.errors import NativeError
-from surgery.core.limits import LARGEST_COMPUTED_BYTES, MOST_MADE_UP_VALUES
+from surgery.core.analysis.summary import cost_of
+from surgery.core.base.errors import NativeError
+from surgery.core.base.limits import LARGEST_COMPUTED_BYTES, MOST_MADE_UP_VALUES
 from surgery.core.program import Port, Program
-from surgery.core.summary import cost_of
 
 
 def time_limit(program: Program) -> float:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from surgery.core.bundle import Bundle
-from surgery.core.changes import Chain
-from surgery.core.errors import NativeError, listing
+from surgery.core.base.errors import NativeError, listing
+from surgery.core.contract.bundle import Bundle
+from surgery.core.contract.changes import Chain
 from surgery.core.graph import Tensor
+from surgery.core.graph.traversal import upstream
+from surgery.core.graph.weights import Array
 from surgery.core.program import Program
-from surgery.core.traversal import upstream
-from surgery.core.weights import Array
 from surgery.verification.cases import CaseFinder
 from surgery.verification.comparison import compare, usual_size
 from surgery.verification.executor import Executor

@@ -4,18 +4,19 @@ import zlib
 
 import numpy as np
 
-from surgery.core.builder import Builder, rewrite_nodes
 from surgery.core.graph import Node, Tensor, Variable
+from surgery.core.graph.ops import DRAWS, NORMAL_DRAWS
+from surgery.core.graph.randomness import draw_key, is_random
+from surgery.core.graph.weights import Array, numpy_dtype
 from surgery.core.program import Program
-from surgery.core.randomness import NORMAL_OPS, RANDOM_OPS, draw_key, is_random
-from surgery.core.weights import Array, numpy_dtype
+from surgery.rewrite.builder import Builder, rewrite_nodes
 
 POOL_SIZE = 8191  # prime, so that a larger draw does not repeat row by row
 
 
 def draw_keys(program: Program) -> dict[str, bool]:
     """Each draw's key, and whether its numbers are normal rather than uniform."""
-    return {draw_key(n): n.op in NORMAL_OPS for n in program.nodes() if is_random(n)}
+    return {draw_key(n): n.op in NORMAL_DRAWS for n in program.nodes() if is_random(n)}
 
 
 def make_pool(key: str, normal: bool, seed: int = 0) -> Array:
@@ -34,7 +35,7 @@ def share_draws(program: Program) -> None:
     def rewrite(node: Node, b: Builder) -> list[Tensor] | None:
         return _look_up(node, pools[draw_key(node)], b) if is_random(node) else None
 
-    rewrite_nodes(program, {*RANDOM_OPS, "Dropout"}, rewrite)
+    rewrite_nodes(program, {*DRAWS, "Dropout"}, rewrite)
 
 
 def _look_up(node: Node, pool: Tensor, b: Builder) -> list[Tensor]:
@@ -47,7 +48,7 @@ def _look_up(node: Node, pool: Tensor, b: Builder) -> list[Tensor]:
         return [b.cast(b.op("Less", draws, b.cast(node.inputs[0], np.float32)), dtype)]
     if node.op == "Dropout":
         return _dropout(node, draws, b)
-    if node.op in NORMAL_OPS:
+    if node.op in NORMAL_DRAWS:
         offset, scale = attrs.get("mean", 0.0), attrs.get("scale", 1.0)
     else:
         offset, scale = attrs.get("low", 0.0), attrs.get("high", 1.0) - attrs.get("low", 0.0)

@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
-from surgery.core.changes import Chain, Converted, Trace
-from surgery.core.errors import NativeError
-from surgery.core.weights import Array
+from surgery.core.base.errors import NativeError
+from surgery.core.contract.changes import Chain, Converted, Trace
+from surgery.core.graph.weights import Array
 from surgery.verification.cases import Case, CaseFinder
 from surgery.verification.comparison import Difference, compare, usual_size
 from surgery.verification.evidence import missing_evidence

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from surgery.core.errors import listing
+from surgery.core.base.errors import listing
+from surgery.core.graph.traversal import downstream
+from surgery.core.graph.weights import Array, is_float
 from surgery.core.program import Program
-from surgery.core.traversal import downstream
-from surgery.core.weights import Array, is_float
 
 SELECTING_OPS = ("Compress", "NonMaxSuppression", "NonZero")
 

@@ -8,16 +8,17 @@ from typing import Self
 
 import numpy as np
 
-from surgery.core.bundle import Bundle
-from surgery.core.changes import Trace
-from surgery.core.errors import NativeError, NativeHang
-from surgery.core.graph import Variable, redirect
-from surgery.core.load import load
+from surgery.core.base.errors import NativeError, NativeHang
+from surgery.core.base.runtime import Session
+from surgery.core.contract.bundle import Bundle
+from surgery.core.contract.changes import Trace
+from surgery.core.files.load import load
+from surgery.core.files.save import save
+from surgery.core.graph import Variable
+from surgery.core.graph.nodes import redirect
+from surgery.core.graph.traversal import upstream
+from surgery.core.graph.weights import Array
 from surgery.core.program import Program, StateWire
-from surgery.core.runtime import Session
-from surgery.core.save import save
-from surgery.core.traversal import upstream
-from surgery.core.weights import Array
 from surgery.verification.budget import refuse_huge_tensors, time_limit
 from surgery.verification.draws import draw_keys, make_pool, share_draws
 from surgery.verification.sampling import bind_sizes, complete_feeds

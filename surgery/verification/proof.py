@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from surgery.core.bundle import Bundle, write_bundle
-from surgery.core.changes import Altered, Chain, Change, Exposed
-from surgery.core.errors import NativeError, SurgeryError
-from surgery.core.load import load
-from surgery.core.steps import Step
+from surgery.core.base.errors import NativeError, SurgeryError
+from surgery.core.contract.bundle import Bundle, write_bundle
+from surgery.core.contract.changes import Altered, Chain, Change, Exposed
+from surgery.core.contract.steps import Step
+from surgery.core.files.load import load
 from surgery.verification.equivalence import Samples, check_equivalence
 from surgery.verification.executor import Executor
 from surgery.verification.verdict import Verdict

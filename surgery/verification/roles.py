@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from surgery.core.graph import Node, Tensor, Variable
-from surgery.core.weights import is_float
+from surgery.core.graph.weights import is_float
 
 PASS_ALONG = frozenset(
     {"Cast", "Concat", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Split", "Squeeze"}

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from surgery.core.changes import Chain, Dropped, Pinned, Renamed, Trace
-from surgery.core.errors import SurgeryError, listing, located, suggest
+from surgery.core.base.errors import SurgeryError, listing, located, suggest
+from surgery.core.contract.changes import Chain, Dropped, Pinned, Renamed, Trace
 from surgery.core.graph import Variable
-from surgery.core.names import match_name
+from surgery.core.graph.names import match_name
+from surgery.core.graph.symbols import show_shape
+from surgery.core.graph.weights import Array, is_float
 from surgery.core.program import Port, Program
-from surgery.core.symbols import show_shape
-from surgery.core.weights import Array, is_float
 
 HOW_TO_SAVE = 'save it with numpy.savez("sample.npz", **{"input name": array})'
 

@@ -7,13 +7,13 @@ compute the same thing.
 
 from collections.abc import Callable, Sequence
 
-from surgery.core.changes import Oracle, Trace
-from surgery.core.errors import NativeError
+from surgery.core.base.errors import NativeError
+from surgery.core.contract.changes import Oracle, Trace
 from surgery.core.graph import Graph, Node, Tensor
+from surgery.core.graph.randomness import holds_random
+from surgery.core.graph.traversal import downstream, upstream
+from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
-from surgery.core.randomness import holds_random
-from surgery.core.traversal import downstream, upstream
-from surgery.core.weights import is_float
 from surgery.verification.comparison import compare
 from surgery.verification.executor import Executor
 from surgery.verification.tolerance import Tolerance

@@ -1,8 +1,8 @@
 """onnxruntime refuses `layout=1`, so an original that has it runs between Transposes."""
 
-from surgery.core.builder import Builder, rewrite_nodes
 from surgery.core.graph import Node, Tensor
 from surgery.core.program import Program
+from surgery.rewrite.builder import Builder, rewrite_nodes
 
 BATCH_FIRST_INPUTS = (0, 5, 6)  # X, initial_h and initial_c
 SWAP = (1, 0, 2)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from surgery.core.graph import Tensor
+from surgery.core.graph.traversal import upstream
+from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
-from surgery.core.traversal import upstream
-from surgery.core.weights import is_float
 
 FULL_PRECISION = 1e-4
 HALF_PRECISION = 1e-2

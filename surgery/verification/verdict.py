@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from surgery.core.changes import Trace
+from surgery.core.contract.changes import Trace
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from pathlib import Path
 import onnx
 import pytest
 
-from surgery.sources import find_models, place_results
+from surgery.cli.find_models import find_models, place_results
 from surgery.testing import ops, parse
 
 

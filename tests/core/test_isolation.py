@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from surgery.core.errors import NativeError
-from surgery.core.isolation import Worker
+from surgery.core.base.errors import NativeError
+from surgery.core.base.isolation import Worker
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,12 @@ import onnx.parser
 import pytest
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
-from surgery.core.builder import Builder
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
+from surgery.core.files.load import from_proto, load
+from surgery.core.files.save import save, to_proto
 from surgery.core.graph import Constant
-from surgery.core.load import from_proto, load
-from surgery.core.save import save, to_proto
-from surgery.core.weights import FileRange
+from surgery.core.graph.weights import FileRange
+from surgery.rewrite.builder import Builder
 from surgery.testing import ops, parse
 from tests.support import CASES, dims, names, run_onnx
 

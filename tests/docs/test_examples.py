@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from surgery.checker import load_target
 from surgery.recipe import load_recipe
-from surgery.validate import load_target
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -19,14 +19,14 @@ import typer
 import surgery
 import surgery.plugin
 import surgery.testing
+from surgery.checker import RULES, builtin_targets
+from surgery.checker.target import KEYS
 from surgery.cli import app, main
-from surgery.core.document import read_document
-from surgery.core.emitters import _OPTIONS, EMITTERS
-from surgery.core.options import default_of, to_plain
-from surgery.core.steps import TRANSFORMS
+from surgery.core.config.document import read_document
+from surgery.core.config.options import default_of, to_plain
+from surgery.core.contract.emitters import _OPTIONS, EMITTERS
+from surgery.core.contract.steps import TRANSFORMS
 from surgery.recipe import builtin_recipes
-from surgery.validate import RULES, builtin_targets
-from surgery.validate.target import KEYS
 from tests.support import SAMPLES
 
 TESTING = ["errors", "findings", "ops", "parse", "run_fixed", "run_verified"]

@@ -4,8 +4,8 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from surgery.core.manifest import Manifest
-from surgery.validate import load_target
+from surgery.checker import load_target
+from surgery.core.contract.manifest import Manifest
 from tests.support import SAMPLES
 
 FORMAT_1 = Path(__file__).parent / "format1"

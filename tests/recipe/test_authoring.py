@@ -8,10 +8,10 @@ import pytest
 import yaml
 from jsonschema import Draft7Validator
 
-from surgery.core.steps import TRANSFORMS
+from surgery.checker import builtin_targets
+from surgery.core.contract.steps import TRANSFORMS
 from surgery.recipe import builtin_recipes, load_recipe
 from surgery.recipe.manual import StepHelp
-from surgery.validate import builtin_targets
 from tests.recipe.test_saved_forms import RECIPE, SPELLINGS
 from tests.support import ROOT, SAMPLES
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
 from surgery.recipe import load_recipe
 from surgery.transforms.interface.fix_shapes import FixShapes
 

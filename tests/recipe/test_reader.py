@@ -1,7 +1,7 @@
 import pytest
 
-from surgery.core.document import plain_document
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
+from surgery.core.config.document import plain_document
 from surgery.recipe import builtin_recipes, load_recipe, plain_step, read_steps
 from surgery.transforms.interface.fix_shapes import FixShapes
 from surgery.transforms.interface.pin_inputs import PinInputs

@@ -9,8 +9,8 @@ import onnx
 import pytest
 import yaml
 
+from surgery.checker import load_target
 from surgery.testing import parse
-from surgery.validate import load_target
 
 MODEL = """g (float[N,2] x, float k) => (float[N,2] "44", float[N,2] on, float[N,2] "action:0",
     float[N,2] spare) {

@@ -5,13 +5,13 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
-from surgery.core.errors import SurgeryError
-from surgery.core.framing import inline_pieces, read_skeleton
-from surgery.core.protos import graph_protos, tensor_protos
-from surgery.core.weights import read_blob
-from surgery.inspection import inspect_model
+from surgery.core.base.errors import SurgeryError
+from surgery.core.files.framing import inline_pieces, read_skeleton
+from surgery.core.graph.protos import graph_protos, tensor_protos
+from surgery.core.graph.weights import read_blob
+from surgery.describe.inspection import inspect_model
+from surgery.pipeline.runner import Settings, apply_recipe
 from surgery.recipe import load_recipe
-from surgery.runner import Settings, apply_recipe
 from tests.robustness.graphs import GraphMaker
 
 EVERY_OP = sorted(schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain)

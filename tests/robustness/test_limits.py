@@ -10,7 +10,7 @@ import onnx.parser
 import pytest
 from onnx import helper, numpy_helper
 
-from surgery.core import runtime
+from surgery.core.base import runtime
 from surgery.testing import ops, parse
 from tests.support import SAMPLES
 

@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 import yaml
 
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
+from surgery.pipeline.runner import Settings, apply_recipe
 from surgery.recipe import load_recipe
-from surgery.runner import Settings, apply_recipe
 from tests.robustness.graphs import GraphMaker
 from tests.support import dims, names, run_onnx
 

@@ -8,10 +8,11 @@ import numpy as np
 import onnx
 import pytest
 
-from surgery.core.builder import rewrite_nodes
-from surgery.core.changes import Altered
-from surgery.core.graph import Constant, redirect
-from surgery.core.steps import TRANSFORMS, transform
+from surgery.core.contract.changes import Altered
+from surgery.core.contract.steps import TRANSFORMS, transform
+from surgery.core.graph import Constant
+from surgery.core.graph.nodes import redirect
+from surgery.rewrite.builder import rewrite_nodes
 from surgery.testing import parse, run_verified
 from surgery.transforms.interface.change_dtype import ChangeDtype
 from surgery.transforms.interface.fix_shapes import FixShapes

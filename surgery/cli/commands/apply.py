@@ -6,7 +6,7 @@ import typer
 
 from surgery.cli import options
 from surgery.cli.app import app
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
 
 
 @app.command()
@@ -31,11 +31,11 @@ def apply(
 ) -> None:
     """Run a recipe on models, and verify the results."""
     from surgery import api
+    from surgery.checker import load_target
     from surgery.cli.editing import edit_models, rehearse_models
+    from surgery.cli.find_models import find_models, place_results
     from surgery.cli.sweep import Sweep
     from surgery.recipe import load_recipe
-    from surgery.sources import find_models, place_results
-    from surgery.validate import load_target
 
     loaded = load_recipe(recipe, options.assignments("--set", params))
     if loaded.target:

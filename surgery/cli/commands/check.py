@@ -32,12 +32,12 @@ def check(
 ) -> None:
     """List everything that a target's importer refuses or gets wrong."""
     from surgery import api
+    from surgery.checker import load_target
+    from surgery.checker.findings import has_errors
+    from surgery.cli.find_models import find_models
     from surgery.cli.sweep import Sweep
-    from surgery.dossier import describe_check
+    from surgery.report.contents import describe_check
     from surgery.report.findings import show_annotations, show_check
-    from surgery.sources import find_models
-    from surgery.validate import load_target
-    from surgery.validate.findings import has_errors
 
     name = load_target(target).narrowed(select or (), ignore or ()).name
     check_one = partial(

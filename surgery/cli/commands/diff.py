@@ -16,7 +16,7 @@ def diff(
     as_json: options.Json = False,
 ) -> None:
     """Compare two models. Exits 1 if their interfaces or values differ."""
-    from surgery.difference import diff_models
+    from surgery.describe.difference import diff_models
     from surgery.report.difference import show_difference
     from surgery.report.terminal import is_quiet, show_json
 

@@ -17,7 +17,7 @@ def explain(
     """Explain a rule, step, target or recipe, or an error pasted from Unity's console."""
     import sys
 
-    from surgery import explaining
+    from surgery.describe import explaining
     from surgery.report.terminal import say, show_json
 
     text = explaining.explain(sys.stdin.read() if words == ["-"] else " ".join(words))

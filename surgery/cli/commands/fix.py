@@ -42,10 +42,10 @@ def fix(
 ) -> None:
     """Plan a recipe from the findings, run it, verify it and check again."""
     from surgery import api
+    from surgery.checker import load_target
     from surgery.cli.editing import edit_models
+    from surgery.cli.find_models import find_models, place_results
     from surgery.cli.sweep import Sweep
-    from surgery.sources import find_models, place_results
-    from surgery.validate import load_target
 
     load_target(target)  # so that a mistake in it is reported once, not for each model
     edit = partial(

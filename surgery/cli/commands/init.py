@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from surgery.cli.app import app
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
 
 
 @app.command()
@@ -16,9 +16,9 @@ def init(
     force: Annotated[bool, typer.Option("--force", help="Replace an existing recipe.")] = False,
 ) -> None:
     """Write a commented starter recipe for a model."""
-    from surgery.core.saved_text import write_text
+    from surgery.describe.starter import starter_recipe
+    from surgery.pipeline.staging import write_text
     from surgery.report.terminal import is_quiet, say
-    from surgery.starter import starter_recipe
 
     text = starter_recipe(model)
     if out == Path("-"):

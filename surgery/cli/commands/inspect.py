@@ -16,8 +16,8 @@ def inspect(
     as_json: options.Json = False,
 ) -> None:
     """Show a model's interface and ops, and what each output costs."""
-    from surgery.choices import reading_steps
-    from surgery.inspection import inspect_model
+    from surgery.describe.inspection import inspect_model
+    from surgery.pipeline.user_steps import reading_steps
     from surgery.report.inspection import show_inspection
     from surgery.report.terminal import show_json
 

@@ -4,7 +4,7 @@ import typer
 
 from surgery.cli import options
 from surgery.cli.app import app
-from surgery.core.errors import SurgeryError, suggest
+from surgery.core.base.errors import SurgeryError, suggest
 
 
 @app.command("list")
@@ -13,7 +13,7 @@ def list_kind(
     as_json: options.Json = False,
 ) -> None:
     """List the steps, the built-in recipes and the like."""
-    from surgery.catalogue import KINDS
+    from surgery.describe.catalogue import KINDS
     from surgery.report.terminal import say, show_json, show_table, table
 
     kinds = [name for name in KINDS if kind in (None, name, name.removesuffix("s"))]

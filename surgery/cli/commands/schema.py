@@ -22,8 +22,8 @@ def schema(
     """Print a JSON Schema by which an editor completes and checks recipes or targets."""
     import json
 
-    from surgery.core.saved_text import write_text
-    from surgery.schema import recipe_schema, target_schema
+    from surgery.describe.schema import recipe_schema, target_schema
+    from surgery.pipeline.staging import write_text
 
     text = json.dumps(recipe_schema() if kind is Kind.recipe else target_schema(), indent=2) + "\n"
     if out:

@@ -13,7 +13,7 @@ class Tools(StrEnum):
 @app.command()
 def setup(tools: Annotated[Tools, typer.Argument(help="What to set up.")]) -> None:
     """Install the converter and the interpreters that `--emit tflite` needs."""
-    from surgery.bridges.tflite.tools import FOLDER, set_up
+    from surgery.emit.tflite.tools import FOLDER, set_up
     from surgery.report.terminal import progress, say
 
     with progress() as update:

@@ -18,9 +18,9 @@ def verify(
 ) -> None:
     """Compare a written result with its original again."""
     from surgery import api
+    from surgery.pipeline.runner import Settings
     from surgery.report.results import show_verdict
     from surgery.report.terminal import is_quiet, progress, show_json
-    from surgery.runner import Settings
 
     with progress() as update:
         verdict = api.verify(

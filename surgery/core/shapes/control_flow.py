@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from surgery.core.functions import instantiate
 from surgery.core.graph import Dim, Graph, Node, Tensor, Variable
+from surgery.core.graph.functions import instantiate
+from surgery.core.graph.weights import numpy_dtype
 from surgery.core.shapes.rules import Dims
-from surgery.core.weights import numpy_dtype
 
 if TYPE_CHECKING:
     from surgery.core.shapes.inference import Inference

@@ -8,9 +8,9 @@ import onnx
 from onnx import NodeProto, TypeProto, helper, numpy_helper
 
 from surgery.core.graph import Node, Tensor
-from surgery.core.protos import find_schema, is_other_type, make_attribute, read_type, type_of
+from surgery.core.graph.protos import find_schema, is_other_type, make_attribute, read_type, type_of
+from surgery.core.graph.weights import Array, DType
 from surgery.core.shapes.rules import Dims, ShapeConflict
-from surgery.core.weights import Array, DType
 
 LONGEST_SETTING = 256
 SIZED_BY_FLOATS = frozenset({"OneHot", "Range", "Resize", "Upsample"})

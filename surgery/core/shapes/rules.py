@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import TypeAlias
 
 from surgery.core.graph import Dim, Node, Tensor
-from surgery.core.symbols import Symbols, show_shape
+from surgery.core.graph.symbols import Symbols, show_shape
 
 Dims: TypeAlias = Sequence[Dim | None]
 Entries: TypeAlias = Callable[[Tensor | None], list[Dim | None] | None]

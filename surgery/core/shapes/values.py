@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from surgery.core.graph import Node
-from surgery.core.symbols import Symbols
-from surgery.core.weights import Array, is_native
+from surgery.core.graph.symbols import Symbols
+from surgery.core.graph.weights import Array, is_native
 
 Kernel: TypeAlias = Callable[..., Any]
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from surgery.core.outline import Outline, Vertex
-from surgery.core.text import shared_start
+from surgery.core.analysis.outline import Outline, Vertex
+from surgery.core.base.text import shared_start
 
 Tree: TypeAlias = "Vertex | list[Tree]"
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
 from surgery import __version__
-from surgery.core.outline import Outline, match_nodes
-from surgery.core.saved_text import write_text
-from surgery.dossier import Dossier
+from surgery.checker import Diagnostic
+from surgery.core.analysis.outline import Outline, match_nodes
+from surgery.pipeline.staging import write_text
+from surgery.report.contents import Dossier
 from surgery.report.html.picture import picture
 from surgery.report.results import effect_cells, explain_verdict
 from surgery.report.terminal import printable
-from surgery.validate import Diagnostic
 
 FOLDER = Path(__file__).parent
 SUFFIXES = (".html", ".htm")

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from surgery.core.outline import Outline, Vertex
+from surgery.checker import Diagnostic
+from surgery.core.analysis.outline import Outline, Vertex
+from surgery.core.graph.symbols import show_shape
 from surgery.core.program import Port
-from surgery.core.symbols import show_shape
 from surgery.report.html.grouping import Tree, common_scope, group_nodes
-from surgery.validate import Diagnostic
 
 OPS_IN_A_LABEL = 3
 

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.core.steps import transform
-from surgery.core.weights import Array
-from surgery.transforms.lower.blocks import scale
-from surgery.transforms.lower.known import rank_of, sizes_of, value_of
-from surgery.transforms.lower.node_rewrite import Declined, NodeRewrite
+from surgery.core.graph.weights import Array
+from surgery.rewrite.blocks import scale
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import rank_of, sizes_of, value_of
+from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 
 FLATTENERS = ("Flatten", "Reshape")
 

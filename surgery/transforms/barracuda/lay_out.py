@@ -6,23 +6,24 @@ from functools import cache
 
 import numpy as np
 
-from surgery.core.builder import Builder, rewrite_nodes
-from surgery.core.errors import SurgeryError
-from surgery.core.graph import Constant, Node, Tensor, Variable, take_over
+from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.steps import transform
+from surgery.core.graph import Constant, Node, Tensor, Variable
+from surgery.core.graph.nodes import take_over
+from surgery.core.graph.weights import is_float
 from surgery.core.program import Port, Program
 from surgery.core.shapes import Inference
-from surgery.core.steps import transform
-from surgery.core.weights import is_float
-from surgery.transforms.barracuda.importers import Version
+from surgery.rewrite.builder import Builder, rewrite_nodes
+from surgery.rewrite.node_rewrite import Declined, Results, undone_if_declined
 
 # Importing these, and what they import, fills LOWERINGS.
 from surgery.transforms.barracuda.layout import elementwise, layers, lookups
+from surgery.transforms.barracuda.layout.importers import Version
 from surgery.transforms.barracuda.layout.scene import LOWERINGS, Scene
 from surgery.transforms.barracuda.layout.views import SAMPLES, Unfit, View
 from surgery.transforms.lower.decompose import decomposition_for
 from surgery.transforms.lower.decompositions.table import expand
 from surgery.transforms.lower.lift_to_2d import LiftTo2d
-from surgery.transforms.lower.node_rewrite import Declined, Results, undone_if_declined
 from surgery.transforms.lower.opsets.fit import standard_ops
 from surgery.transforms.lower.plain_pooling import PlainPooling
 from surgery.transforms.lower.resize_to_gathers import ResizeToGathers

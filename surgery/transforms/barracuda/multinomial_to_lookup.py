@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.core.steps import transform
+from surgery.rewrite.blocks import take
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import dtype_of, size_of
+from surgery.rewrite.node_rewrite import NodeRewrite
 from surgery.transforms.interface.noise_inputs import look_up_class
-from surgery.transforms.lower.blocks import take
-from surgery.transforms.lower.known import dtype_of, size_of
-from surgery.transforms.lower.node_rewrite import NodeRewrite
 
 
 @transform("multinomial_to_lookup")

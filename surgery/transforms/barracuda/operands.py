@@ -2,11 +2,11 @@
 
 import math
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Constant, Node, Tensor
-from surgery.core.steps import transform
-from surgery.transforms.lower.known import rank_of
-from surgery.transforms.lower.node_rewrite import NodeRewrite
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import rank_of
+from surgery.rewrite.node_rewrite import NodeRewrite
 
 BROADCASTING_OPS = (
     *("Add", "And", "Div", "Equal", "Greater", "Less", "LessOrEqual", "Max", "Mean", "Min"),

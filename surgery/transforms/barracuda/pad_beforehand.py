@@ -1,12 +1,12 @@
 """Barracuda's fast CPU workers mishandle some of the padding that a window does itself."""
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.core.steps import transform
-from surgery.transforms.lower.blocks import pad
-from surgery.transforms.lower.node_rewrite import Declined, NodeRewrite
+from surgery.rewrite.blocks import pad
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.node_rewrite import Declined, NodeRewrite
+from surgery.rewrite.windows import Window, refuse_indices
 from surgery.transforms.lower.plain_pooling import pool_by_gathering
-from surgery.transforms.lower.windows import Window, refuse_indices
 
 
 @transform("pad_beforehand")

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.core.steps import transform
-from surgery.transforms.lower.blocks import along, take
-from surgery.transforms.lower.known import dtype_of, size_of
-from surgery.transforms.lower.node_rewrite import Declined, NodeRewrite
+from surgery.rewrite.blocks import along, take
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import dtype_of, size_of
+from surgery.rewrite.node_rewrite import Declined, NodeRewrite
+from surgery.rewrite.windows import CONVOLUTIONS, Window, refuse_indices
 from surgery.transforms.lower.plain_pooling import pool_by_gathering
-from surgery.transforms.lower.windows import CONVOLUTIONS, Window, refuse_indices
 
 
 @transform("square_windows")

@@ -6,12 +6,12 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from surgery.core.changes import Change, Conversion, Converted
+from surgery.core.contract.changes import Change, Conversion, Converted
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Tensor
+from surgery.core.graph.weights import DType
 from surgery.core.program import Program
-from surgery.core.steps import transform
-from surgery.core.weights import DType
-from surgery.transforms.interface.ports import Adapter, adapt_input, adapt_output
+from surgery.rewrite.ports import Adapter, adapt_input, adapt_output
 
 TypeName: TypeAlias = Literal[
     "bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16"

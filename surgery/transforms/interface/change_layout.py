@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import field
 from typing import Literal, TypeAlias
 
-from surgery.core.changes import Change, Conversion, Converted
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.changes import Change, Conversion, Converted
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Tensor
+from surgery.core.graph.symbols import show_shape
 from surgery.core.program import Program
-from surgery.core.steps import transform
-from surgery.core.symbols import show_shape
-from surgery.transforms.interface.ports import Adapter, adapt_input, adapt_output
+from surgery.rewrite.ports import Adapter, adapt_input, adapt_output
 
 Layout: TypeAlias = Literal["NCHW", "NHWC"]
 

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import field
 
-from surgery.core.changes import Change, Narrowed
-from surgery.core.conventions import BATCH_NAME, TIME_NAME
-from surgery.core.errors import SurgeryError, listing, suggest
+from surgery.core.base.errors import SurgeryError, listing, suggest
+from surgery.core.contract.changes import Change, Narrowed
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Dim, Shape, Variable
-from surgery.core.names import find
+from surgery.core.graph.conventions import BATCH_NAME, TIME_NAME
+from surgery.core.graph.names import find
+from surgery.core.graph.symbols import is_named, show_shape
 from surgery.core.program import Port, Program
-from surgery.core.steps import transform
-from surgery.core.symbols import is_named, show_shape
-from surgery.transforms.recurrent.layers import LAYER_OPS, Layer
-from surgery.transforms.recurrent.pairs import find_state_pairs
+from surgery.transforms.recurrent.analysis.layers import LAYER_OPS, Layer
+from surgery.transforms.recurrent.analysis.pairs import find_state_pairs
 
 STILL_FREE = "sizes are still free in"
 

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surgery.core.builder import Builder, rewrite_nodes
-from surgery.core.changes import Altered, Calls, Chain, Change, Oracle, Trace
-from surgery.core.errors import SurgeryError, suggest
+from surgery.core.base.errors import SurgeryError, suggest
+from surgery.core.contract.changes import Altered, Calls, Chain, Change, Oracle, Trace
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Shape, Tensor, Variable
+from surgery.core.graph.ops import DRAWS, NORMAL_DRAWS
+from surgery.core.graph.randomness import draw_key, is_random
+from surgery.core.graph.symbols import own_symbols
 from surgery.core.program import Port, Program
-from surgery.core.randomness import NORMAL_OPS, RANDOM_OPS, draw_key, is_random
-from surgery.core.steps import transform
-from surgery.core.symbols import own_symbols
+from surgery.rewrite.builder import Builder, rewrite_nodes
 
-DRAWING_OPS = (*sorted(RANDOM_OPS), "Dropout")
+DRAWING_OPS = (*sorted(DRAWS), "Dropout")
 # Up to here a running sum is a matrix product, which every importer has. CumSum came in opset 11.
 MOST_CLASSES_BY_PRODUCT = 256
 
@@ -86,7 +87,7 @@ class NoiseInputs:
                 raise SurgeryError(message, "run unroll_recurrent or step_recurrent first")
 
     def _add_input(self, program: Program, half: Program, node: Node, shape: Shape) -> Variable:
-        normal = node.op in NORMAL_OPS
+        normal = node.op in NORMAL_DRAWS
         name = program.tensor_names.fresh(self.normal if normal else self.uniform)
         if half is not program:
             name = half.tensor_names.fresh(name)
@@ -130,7 +131,7 @@ def _from_noise(node: Node, noise: Tensor, b: Builder) -> list[Tensor]:
             kept = b.op("Not", b.op("Less", noise, ratio))
             gain = b.op("Div", b.cast(kept, np.float32), b.op("Sub", 1, ratio))
             return [b.op("Mul", b.cast(node.inputs[0], np.float32), gain), kept]
-        case op if op in NORMAL_OPS:
+        case op if op in NORMAL_DRAWS:
             offset, scale = attrs.get("mean", 0.0), attrs.get("scale", 1.0)
         case _:
             offset = attrs.get("low", 0.0)

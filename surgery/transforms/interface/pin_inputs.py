@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from surgery.core.changes import Change, Pinned
-from surgery.core.errors import SurgeryError
-from surgery.core.graph import Constant, Variable, redirect
-from surgery.core.limits import LARGEST_CONSTANT_BYTES
+from surgery.core.base.errors import SurgeryError
+from surgery.core.base.limits import LARGEST_CONSTANT_BYTES
+from surgery.core.contract.changes import Change, Pinned
+from surgery.core.contract.steps import transform
+from surgery.core.graph import Constant, Variable
+from surgery.core.graph.nodes import redirect
+from surgery.core.graph.weights import Array, is_float
 from surgery.core.program import Port, Program
-from surgery.core.steps import transform
-from surgery.core.weights import Array, is_float
 
 
 @transform("pin_inputs")

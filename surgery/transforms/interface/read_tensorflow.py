@@ -1,8 +1,8 @@
 """Settings for the conversion of a TensorFlow model, kept with the steps so that they replay."""
 
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.steps import transform
 from surgery.core.program import Program
-from surgery.core.steps import transform
 
 
 @transform("read_tensorflow")

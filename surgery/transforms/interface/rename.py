@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
 from typing import TypeVar
 
-from surgery.core.changes import Change, Renamed, Reordered
-from surgery.core.errors import SurgeryError, suggest
+from surgery.core.base.errors import SurgeryError, suggest
+from surgery.core.contract.changes import Change, Renamed, Reordered
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Tensor
-from surgery.core.names import find
+from surgery.core.graph.names import find
+from surgery.core.graph.protos import read_type
 from surgery.core.program import Program
-from surgery.core.protos import read_type
-from surgery.core.steps import transform
 
 T = TypeVar("T", bound=Tensor)
 

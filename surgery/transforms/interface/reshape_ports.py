@@ -4,14 +4,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import field
 
-from surgery.core.changes import Change, Conversion, Converted
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.changes import Change, Conversion, Converted
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Shape, Tensor
-from surgery.core.names import find
+from surgery.core.graph.names import find
+from surgery.core.graph.symbols import show_shape
 from surgery.core.program import Port, Program
-from surgery.core.steps import transform
-from surgery.core.symbols import show_shape
-from surgery.transforms.interface.ports import Adapter, adapt_input, adapt_output
+from surgery.rewrite.ports import Adapter, adapt_input, adapt_output
 
 
 @transform("reshape_ports")

@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 
-from surgery.core.changes import Change, Dropped
-from surgery.core.conventions import is_policy_constant
-from surgery.core.errors import SurgeryError, listing
+from surgery.core.base.errors import SurgeryError, listing
+from surgery.core.contract.changes import Change, Dropped
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Tensor
+from surgery.core.graph.conventions import is_policy_constant
+from surgery.core.graph.traversal import upstream
 from surgery.core.program import Program
-from surgery.core.steps import transform
-from surgery.core.traversal import upstream
-from surgery.transforms.recurrent.pairs import find_state_pairs
+from surgery.transforms.recurrent.analysis.pairs import find_state_pairs
 
 
 @transform("keep_outputs")

@@ -1,7 +1,7 @@
 """The name of the program that a model says it came from."""
 
+from surgery.core.contract.steps import transform
 from surgery.core.program import Program
-from surgery.core.steps import transform
 
 
 @transform("set_producer")

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.core.steps import transform
-from surgery.core.weights import is_float
-from surgery.transforms.lower.known import dtype_of
-from surgery.transforms.lower.node_rewrite import NodeRewrite
+from surgery.core.graph.weights import is_float
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import dtype_of
+from surgery.rewrite.node_rewrite import NodeRewrite
 
 
 @transform("cast_to_comparison")

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection
 
-from surgery.core.builder import Builder, rewrite_nodes
-from surgery.core.errors import SurgeryError, suggest
+from surgery.core.base.errors import SurgeryError, suggest
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node
 from surgery.core.program import Program
-from surgery.core.steps import transform
+from surgery.rewrite.builder import Builder, rewrite_nodes
+from surgery.rewrite.node_rewrite import Declined, Results, find_nodes, rehearsal
 from surgery.transforms.lower.decompositions.table import expand
-from surgery.transforms.lower.node_rewrite import Declined, Results, find_nodes, rehearsal
 from surgery.transforms.lower.opsets.fit import standard_ops
 
 

@@ -2,14 +2,14 @@
 
 from onnx import TensorProto
 
-from surgery.core.builder import Builder, rewrite_nodes
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
-from surgery.core.steps import transform
-from surgery.core.weights import is_float
+from surgery.rewrite.builder import Builder, rewrite_nodes
+from surgery.rewrite.known import derived_value
+from surgery.rewrite.node_rewrite import Declined
 from surgery.transforms.lower.decompose import Decompose
-from surgery.transforms.lower.known import derived_value
-from surgery.transforms.lower.node_rewrite import Declined
 
 QUANTISED_OPS = (
     "ConvInteger",

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.core.steps import transform
-from surgery.transforms.lower.known import value_of
-from surgery.transforms.lower.node_rewrite import NodeRewrite
-from surgery.transforms.lower.windows import CONVOLUTIONS, Window
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import value_of
+from surgery.rewrite.node_rewrite import NodeRewrite
+from surgery.rewrite.windows import CONVOLUTIONS, Window
 
 
 @transform("dilate_kernels")

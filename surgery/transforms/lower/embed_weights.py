@@ -1,10 +1,10 @@
 """One file in place of a model and its data file."""
 
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.steps import transform
+from surgery.core.files.save import LARGEST_MESSAGE_BYTES
 from surgery.core.graph import Constant
 from surgery.core.program import Program
-from surgery.core.save import LARGEST_MESSAGE_BYTES
-from surgery.core.steps import transform
 
 
 @transform("embed_weights")

@@ -1,10 +1,10 @@
 """Padding as numbers, which importers cannot work out wrongly."""
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node
-from surgery.core.steps import transform
-from surgery.transforms.lower.node_rewrite import NodeRewrite, Results
-from surgery.transforms.lower.windows import CONVOLUTIONS, POOLS, Window
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.node_rewrite import NodeRewrite, Results
+from surgery.rewrite.windows import CONVOLUTIONS, POOLS, Window
 
 
 @transform("explicit_pads")

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.core.steps import transform
-from surgery.transforms.lower.blocks import reshape_like
-from surgery.transforms.lower.known import from_front, rank_of
-from surgery.transforms.lower.node_rewrite import NodeRewrite
+from surgery.rewrite.blocks import reshape_like
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import from_front, rank_of
+from surgery.rewrite.node_rewrite import NodeRewrite
 
 SINGLE_AXIS_SINCE = 13
 

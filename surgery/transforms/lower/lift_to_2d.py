@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.core.steps import transform
-from surgery.transforms.lower.node_rewrite import NodeRewrite
-from surgery.transforms.lower.windows import CONVOLUTIONS, POOLS, Window, refuse_indices
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.node_rewrite import NodeRewrite
+from surgery.rewrite.windows import CONVOLUTIONS, POOLS, Window, refuse_indices
 
 HEIGHT = 2
 

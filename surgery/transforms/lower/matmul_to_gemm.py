@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from surgery.core.builder import Builder, rewrite_nodes
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
-from surgery.core.steps import transform
-from surgery.core.weights import is_float
-from surgery.transforms.lower.blocks import reshape_to
-from surgery.transforms.lower.known import shape_of
-from surgery.transforms.lower.node_rewrite import Declined, NodeRewrite
+from surgery.rewrite.blocks import reshape_to
+from surgery.rewrite.builder import Builder, rewrite_nodes
+from surgery.rewrite.known import shape_of
+from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 
 
 @transform("matmul_to_gemm")

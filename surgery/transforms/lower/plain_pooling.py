@@ -5,22 +5,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.core.steps import transform
-from surgery.transforms.lower.blocks import (
+from surgery.rewrite.blocks import (
     along,
     chain,
     pad,
     take,
 )
-from surgery.transforms.lower.known import (
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import (
     dtype_of,
     size_of,
     sizes_of,
 )
-from surgery.transforms.lower.node_rewrite import Declined, NodeRewrite
-from surgery.transforms.lower.windows import Window, refuse_indices
+from surgery.rewrite.node_rewrite import Declined, NodeRewrite
+from surgery.rewrite.windows import Window, refuse_indices
 
 
 @transform("plain_pooling")

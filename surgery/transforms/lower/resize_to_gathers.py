@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.core.steps import transform
-from surgery.core.weights import is_float
-from surgery.transforms.lower.blocks import along, chain, take
-from surgery.transforms.lower.known import dtype_of, rank_of
-from surgery.transforms.lower.node_rewrite import Declined, NodeRewrite
-from surgery.transforms.lower.resampling import Resampling
+from surgery.core.graph.weights import is_float
+from surgery.rewrite.blocks import along, chain, take
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import dtype_of, rank_of
+from surgery.rewrite.node_rewrite import Declined, NodeRewrite
+from surgery.rewrite.resampling import Resampling
 
 
 @transform("resize_to_gathers")

@@ -5,21 +5,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.core.steps import transform
-from surgery.core.weights import Array
-from surgery.transforms.lower.blocks import (
+from surgery.core.graph.weights import Array
+from surgery.rewrite.blocks import (
     reshape_to,
     take,
 )
-from surgery.transforms.lower.known import (
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import (
     derived_value,
     shape_of,
     size_of,
     sizes_of,
 )
-from surgery.transforms.lower.node_rewrite import Declined, NodeRewrite
+from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 
 COMBINERS = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
 

@@ -1,12 +1,12 @@
 """Slices that skip or reverse."""
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
 from surgery.core.shapes.values import slice_bounds
-from surgery.core.steps import transform
-from surgery.transforms.lower.blocks import take
-from surgery.transforms.lower.known import from_front, setting, shape_of, size_of
-from surgery.transforms.lower.node_rewrite import NodeRewrite
+from surgery.rewrite.blocks import take
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import from_front, setting, shape_of, size_of
+from surgery.rewrite.node_rewrite import NodeRewrite
 
 
 @transform("slice_to_gather")

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.core.steps import transform
-from surgery.transforms.lower.blocks import take
-from surgery.transforms.lower.known import size_of, sizes_of
-from surgery.transforms.lower.node_rewrite import NodeRewrite
-from surgery.transforms.lower.windows import CONVOLUTIONS
+from surgery.rewrite.blocks import take
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import size_of, sizes_of
+from surgery.rewrite.node_rewrite import NodeRewrite
+from surgery.rewrite.windows import CONVOLUTIONS
 
 
 @transform("split_groups")

@@ -2,19 +2,20 @@
 
 from collections.abc import Hashable, Sequence
 
-from surgery.core.builder import Builder
-from surgery.core.conventions import is_policy_constant
-from surgery.core.errors import SurgeryError
-from surgery.core.graph import Constant, Graph, Node, Tensor, redirect, take_over
-from surgery.core.limits import LARGEST_CONSTANT_BYTES
+from surgery.core.base.errors import SurgeryError
+from surgery.core.base.limits import LARGEST_CONSTANT_BYTES
+from surgery.core.contract.steps import transform
+from surgery.core.graph import Constant, Graph, Node, Tensor
+from surgery.core.graph.conventions import is_policy_constant
+from surgery.core.graph.nodes import redirect, take_over
+from surgery.core.graph.randomness import holds_random
+from surgery.core.graph.symbols import own_symbols
+from surgery.core.graph.weights import Array
 from surgery.core.program import Program
-from surgery.core.randomness import holds_random
 from surgery.core.shapes.control_flow import chosen_branch
-from surgery.core.steps import transform
-from surgery.core.symbols import own_symbols
-from surgery.core.weights import Array
-from surgery.transforms.optimise.evaluation import evaluate
-from surgery.transforms.optimise.shortcuts import fix_reshape_target, passed_through
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.evaluation import evaluate
+from surgery.transforms.optimise.passes.shortcuts import fix_reshape_target, passed_through
 
 QUANTISING_OPS = frozenset({"DequantizeLinear", "DynamicQuantizeLinear", "QuantizeLinear"})
 

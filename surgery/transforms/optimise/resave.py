@@ -1,8 +1,8 @@
 """A file spelt the way that every importer reads."""
 
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Constant
 from surgery.core.program import Program
-from surgery.core.steps import transform
 
 
 @transform("resave")

@@ -6,20 +6,20 @@ from collections.abc import Callable
 import numpy as np
 from onnx import ModelProto, ValueInfoProto
 
-from surgery.core.conventions import is_policy_constant
-from surgery.core.errors import NativeError, SurgeryError, listing
+from surgery.core.base.errors import NativeError, SurgeryError, listing
+from surgery.core.contract.steps import transform
+from surgery.core.files.save import whole_model
 from surgery.core.graph import Constant, Graph, Tensor
-from surgery.core.importer import Importer
+from surgery.core.graph.conventions import is_policy_constant
+from surgery.core.graph.from_proto import Importer
+from surgery.core.graph.randomness import is_random
+from surgery.core.graph.traversal import remove_dead_nodes
+from surgery.core.graph.weights import LARGE_BYTES, Skeleton
 from surgery.core.program import Program
-from surgery.core.randomness import is_random
-from surgery.core.save import whole_model
-from surgery.core.steps import transform
-from surgery.core.traversal import remove_dead_nodes
-from surgery.core.weights import LARGE_BYTES, Skeleton
-from surgery.transforms.optimise import onnxsim_passes
 from surgery.transforms.optimise.fold_constants import FoldConstants
-from surgery.transforms.optimise.fusable import can_absorb, has_fusable_nodes
-from surgery.transforms.optimise.fusions import fuse_gemms, fuse_unsqueezes, merge_duplicates
+from surgery.transforms.optimise.passes import onnxsim_passes
+from surgery.transforms.optimise.passes.fusable import can_absorb, has_fusable_nodes
+from surgery.transforms.optimise.passes.fusions import fuse_gemms, fuse_unsqueezes, merge_duplicates
 
 MOST_ROUNDS = 3
 # What fusions turn nodes into, and the arithmetic that they leave on weights for us to fold.

@@ -2,11 +2,11 @@
 
 import math
 
-from surgery.core.changes import Change
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.changes import Change
+from surgery.core.contract.steps import transform
 from surgery.core.program import Program
-from surgery.core.steps import transform
-from surgery.transforms.policy.contract import (
+from surgery.transforms.policy.shared.contract import (
     CONTINUOUS,
     DISCRETE,
     MEMORY_IN,
@@ -15,8 +15,8 @@ from surgery.transforms.policy.contract import (
     Policy,
     width_of,
 )
-from surgery.transforms.policy.discrete import logits_of, pickers_of
-from surgery.transforms.policy.edits import put_constants
+from surgery.transforms.policy.shared.discrete import logits_of, pickers_of
+from surgery.transforms.policy.shared.edits import put_constants
 
 
 @transform("write_policy_constants")

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from surgery.core.builder import Builder
-from surgery.core.changes import Change, Oracle, Trace
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.changes import Change, Oracle, Trace
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Shape, Variable
-from surgery.core.names import bare
+from surgery.core.graph.names import bare
+from surgery.core.graph.randomness import draw_key, is_random
+from surgery.core.graph.weights import Array
 from surgery.core.program import Port, Program
-from surgery.core.randomness import draw_key, is_random
-from surgery.core.steps import transform
-from surgery.core.weights import Array
-from surgery.transforms.policy.contract import COUNTERS, MEMORY_IN
-from surgery.transforms.policy.edits import settle
+from surgery.rewrite.builder import Builder
 from surgery.transforms.policy.memory import state_pairs
+from surgery.transforms.policy.shared.contract import COUNTERS, MEMORY_IN
+from surgery.transforms.policy.shared.edits import settle
 
 BATCH = "batch"
 EXPORT_FREE = "start from an export whose batch is dynamic, and do not fix it"

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, TypeAlias
 
-from surgery.core.changes import Chain, Change, Derived, Formula
-from surgery.core.errors import SurgeryError, listing
+from surgery.core.base.errors import SurgeryError, listing
+from surgery.core.contract.changes import Chain, Change, Derived, Formula
+from surgery.core.contract.steps import transform
 from surgery.core.program import Program
-from surgery.core.steps import transform
-from surgery.transforms.policy.contract import ACTIONS, DISCRETE, OLD_ACTION, TWINS, Policy
-from surgery.transforms.policy.discrete import branch_sizes, make_certain
-from surgery.transforms.policy.edits import drop_named, put_output, settle
-from surgery.transforms.policy.greedy import put_greedy_outputs
+from surgery.transforms.policy.shared.contract import ACTIONS, DISCRETE, OLD_ACTION, TWINS, Policy
+from surgery.transforms.policy.shared.discrete import branch_sizes, make_certain
+from surgery.transforms.policy.shared.edits import drop_named, put_output, settle
+from surgery.transforms.policy.shared.greedy import put_greedy_outputs
 
 Actions: TypeAlias = Literal["sampled", "deterministic", "both"]
 

@@ -7,19 +7,19 @@ from functools import partial
 
 import numpy as np
 
-from surgery.core.builder import Builder
-from surgery.core.changes import Chain, Change, Derived, Formula
-from surgery.core.conventions import state_pairs_by_name
-from surgery.core.errors import SurgeryError, listing
+from surgery.core.base.errors import SurgeryError, listing
+from surgery.core.contract.changes import Chain, Change, Derived, Formula
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Tensor, Variable
-from surgery.core.names import bare
+from surgery.core.graph.conventions import state_pairs_by_name
+from surgery.core.graph.names import bare
+from surgery.core.graph.weights import Array, DType
 from surgery.core.program import Port, Program
-from surgery.core.steps import transform
-from surgery.core.weights import Array, DType
-from surgery.transforms.policy.contract import MEMORY_IN, MEMORY_OUT, width_of
-from surgery.transforms.policy.discrete import spans
-from surgery.transforms.policy.edits import batch_of, put_constants, put_output, settle
-from surgery.transforms.recurrent.pairs import find_state_pairs
+from surgery.rewrite.builder import Builder
+from surgery.transforms.policy.shared.contract import MEMORY_IN, MEMORY_OUT, width_of
+from surgery.transforms.policy.shared.discrete import spans
+from surgery.transforms.policy.shared.edits import batch_of, put_constants, put_output, settle
+from surgery.transforms.recurrent.analysis.pairs import find_state_pairs
 
 
 @dataclass(frozen=True)

@@ -4,20 +4,20 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
-from surgery.core.changes import Chain, Change
-from surgery.core.conventions import POLICY_CONSTANTS
-from surgery.core.errors import SurgeryError, listing
+from surgery.core.base.errors import SurgeryError, listing
+from surgery.core.contract.changes import Chain, Change
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Tensor
-from surgery.core.names import bare
+from surgery.core.graph.conventions import POLICY_CONSTANTS
+from surgery.core.graph.names import bare
 from surgery.core.program import Program
-from surgery.core.steps import transform
 from surgery.transforms.interface.cut import ExposeTensors
 from surgery.transforms.interface.rename import rename_ports
 from surgery.transforms.interface.select_outputs import DropUnusedInputs, KeepOutputs
-from surgery.transforms.policy.contract import MEMORY_IN, MEMORY_OUT, OLD_ACTION, Policy
-from surgery.transforms.policy.discrete import branch_sizes, branches_in, put_indices
-from surgery.transforms.policy.edits import drop_named, settle_counters
 from surgery.transforms.policy.lean_policy import LeanPolicy
+from surgery.transforms.policy.shared.contract import MEMORY_IN, MEMORY_OUT, OLD_ACTION, Policy
+from surgery.transforms.policy.shared.discrete import branch_sizes, branches_in, put_indices
+from surgery.transforms.policy.shared.edits import drop_named, settle_counters
 from surgery.transforms.recurrent.wire_state import WireState
 
 VALUE = "value_estimate"

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 
-from surgery.core.changes import Chain, Change
-from surgery.core.conventions import POLICY_CONSTANTS
-from surgery.core.errors import SurgeryError, listing
-from surgery.core.names import bare
+from surgery.core.base.errors import SurgeryError, listing
+from surgery.core.contract.changes import Chain, Change
+from surgery.core.contract.steps import transform
+from surgery.core.graph.conventions import POLICY_CONSTANTS
+from surgery.core.graph.names import bare
 from surgery.core.program import Program
-from surgery.core.steps import transform
 from surgery.transforms.interface.rename import rename_ports
 from surgery.transforms.policy.constants import WritePolicyConstants
-from surgery.transforms.policy.contract import (
+from surgery.transforms.policy.free_batch import FreeBatch
+from surgery.transforms.policy.memory import PackMemory
+from surgery.transforms.policy.shared.contract import (
     CONTINUOUS,
     DISCRETE,
     INTEGER_INPUTS,
@@ -19,11 +21,9 @@ from surgery.transforms.policy.contract import (
     Policy,
     width_of,
 )
-from surgery.transforms.policy.discrete import branch_sizes, branches_in, put_indices
-from surgery.transforms.policy.edits import add_masks, drop_named, settle, settle_counters
-from surgery.transforms.policy.free_batch import FreeBatch
-from surgery.transforms.policy.memory import PackMemory
-from surgery.transforms.policy.sensors import Sensor, one_input_per_sensor
+from surgery.transforms.policy.shared.discrete import branch_sizes, branches_in, put_indices
+from surgery.transforms.policy.shared.edits import add_masks, drop_named, settle, settle_counters
+from surgery.transforms.policy.shared.sensors import Sensor, one_input_per_sensor
 
 
 @transform("upgrade_policy")

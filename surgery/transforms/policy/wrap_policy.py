@@ -4,28 +4,28 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import field
 
-from surgery.core.changes import Chain, Change
-from surgery.core.errors import SurgeryError, listing
+from surgery.core.base.errors import SurgeryError, listing
+from surgery.core.contract.changes import Chain, Change
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Tensor
-from surgery.core.names import bare
+from surgery.core.graph.names import bare
+from surgery.core.graph.weights import is_float
 from surgery.core.program import Port, Program
-from surgery.core.steps import transform
-from surgery.core.weights import is_float
 from surgery.transforms.interface.change_dtype import ChangeDtype
 from surgery.transforms.interface.rename import rename_ports
 from surgery.transforms.interface.select_outputs import drop_outputs
 from surgery.transforms.policy.constants import WritePolicyConstants
-from surgery.transforms.policy.contract import CONTINUOUS, DISCRETE, MASKS, Policy, width_of
-from surgery.transforms.policy.discrete import (
+from surgery.transforms.policy.free_batch import FreeBatch
+from surgery.transforms.policy.memory import PackMemory, state_pairs
+from surgery.transforms.policy.shared.contract import CONTINUOUS, DISCRETE, MASKS, Policy, width_of
+from surgery.transforms.policy.shared.discrete import (
     Branch,
     branches_in,
     logits_of,
     pickers_of,
     put_indices,
 )
-from surgery.transforms.policy.edits import add_masks, as_rows, settle
-from surgery.transforms.policy.free_batch import FreeBatch
-from surgery.transforms.policy.memory import PackMemory, state_pairs
+from surgery.transforms.policy.shared.edits import add_masks, as_rows, settle
 
 ACTION_NAME = re.compile(r"(\w+_)?actions?|(action_)?(mu|mean)", re.IGNORECASE)
 SCORES_NAME = re.compile(r"(\w+_)?logits|q_?values|q", re.IGNORECASE)

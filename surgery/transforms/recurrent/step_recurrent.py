@@ -2,25 +2,25 @@
 
 import numpy as np
 
-from surgery.core.changes import Chain, Change
-from surgery.core.errors import SurgeryError, listing
+from surgery.core.base.errors import SurgeryError, listing
+from surgery.core.contract.changes import Chain, Change
+from surgery.core.contract.state import Streamed, TimeAxis
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Shape
+from surgery.core.graph.randomness import draw_key, is_random
+from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
-from surgery.core.randomness import draw_key, is_random
-from surgery.core.stateful import Streamed, TimeAxis
-from surgery.core.steps import transform
-from surgery.core.weights import is_float
 from surgery.transforms.interface.fix_shapes import note_free_sizes
-from surgery.transforms.recurrent.hidden_state import expose, hidden_slots
-from surgery.transforms.recurrent.layers import LAYER_OPS, is_recurrent
-from surgery.transforms.recurrent.lengths import length_of
-from surgery.transforms.recurrent.pairs import find_state_pairs
-from surgery.transforms.recurrent.recurrences import Recurrence, find_recurrences
-from surgery.transforms.recurrent.sequences import lists_to_scan_outputs
-from surgery.transforms.recurrent.shorten import shorten
-from surgery.transforms.recurrent.survey import Survey, survey
-from surgery.transforms.recurrent.timeline import Packing, cannot_stream
+from surgery.transforms.recurrent.analysis.layers import LAYER_OPS, is_recurrent
+from surgery.transforms.recurrent.analysis.lengths import length_of
+from surgery.transforms.recurrent.analysis.pairs import find_state_pairs
+from surgery.transforms.recurrent.analysis.recurrences import Recurrence, find_recurrences
+from surgery.transforms.recurrent.analysis.timeline import Packing, cannot_stream
+from surgery.transforms.recurrent.stepping.hidden_state import expose, hidden_slots
+from surgery.transforms.recurrent.stepping.shorten import shorten
+from surgery.transforms.recurrent.stepping.survey import Survey, survey
 from surgery.transforms.recurrent.unroll_recurrent import fold, unroll
+from surgery.transforms.recurrent.unrolling.sequences import lists_to_scan_outputs
 from surgery.transforms.recurrent.wire_state import HOW_TO_DECLARE, wire
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Literal
 
-from surgery.core.errors import SurgeryError, suggest
+from surgery.core.base.errors import SurgeryError, suggest
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node
+from surgery.core.graph.randomness import COPY_MARK
 from surgery.core.program import Program
-from surgery.core.randomness import COPY_MARK
-from surgery.core.steps import transform
 from surgery.transforms.optimise.fold_constants import FoldConstants
-from surgery.transforms.recurrent.layers import is_recurrent
-from surgery.transforms.recurrent.layout import cancel_layout
-from surgery.transforms.recurrent.unroller import Unroller
+from surgery.transforms.recurrent.analysis.layers import is_recurrent
+from surgery.transforms.recurrent.unrolling.layout import cancel_layout
+from surgery.transforms.recurrent.unrolling.unroller import Unroller
 
 OLDEST_OPSET = 7  # before it, Add and Gemm did not broadcast
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from surgery.core.changes import Chain, Change, Derived, Formula
-from surgery.core.errors import SurgeryError, listing
+from surgery.core.base.errors import SurgeryError, listing
+from surgery.core.contract.changes import Chain, Change, Derived, Formula
+from surgery.core.contract.state import Wired
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor, Variable
 from surgery.core.program import Port, Program, StateWire
-from surgery.core.stateful import Wired
-from surgery.core.steps import transform
-from surgery.transforms.recurrent.pairs import can_feed, find_state_pairs
+from surgery.transforms.recurrent.analysis.pairs import can_feed, find_state_pairs
 
 HOW_TO_DECLARE = "name them, as in wire_state: {pairs: {h_in: h_out}}"
 

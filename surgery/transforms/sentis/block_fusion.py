@@ -1,9 +1,9 @@
 """A barrier against an importer's faulty optimisations."""
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.program import Program
-from surgery.core.steps import transform
-from surgery.transforms.lower.node_rewrite import find_nodes
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.node_rewrite import find_nodes
 
 
 @transform("block_fusion")

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node
-from surgery.core.steps import transform
-from surgery.core.weights import is_float
-from surgery.transforms.lower.known import dtype_of
-from surgery.transforms.lower.node_rewrite import NodeRewrite, Results
+from surgery.core.graph.weights import is_float
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import dtype_of
+from surgery.rewrite.node_rewrite import NodeRewrite, Results
 
 # How many of an op's first inputs hold its data. Those after them are sizes, axes or indices.
 DATA_INPUTS = {"Einsum": None, "Gemm": 3, "MatMul": 2, "PRelu": 2, "Pow": 2} | dict.fromkeys(

@@ -1,9 +1,9 @@
 """Outputs of their own for inputs that a model hands straight back."""
 
-from surgery.core.changes import Change, Derived, Formula
+from surgery.core.contract.changes import Change, Derived, Formula
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Variable
 from surgery.core.program import Program
-from surgery.core.steps import transform
 
 
 @transform("copy_echoed_inputs")

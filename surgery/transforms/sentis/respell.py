@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.core.steps import transform
-from surgery.core.weights import is_float
-from surgery.transforms.lower.known import dtype_of, rank_of, size_of, sizes_of, value_of
-from surgery.transforms.lower.node_rewrite import NodeRewrite, Results
-from surgery.transforms.lower.windows import Window
+from surgery.core.graph.weights import is_float
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import dtype_of, rank_of, size_of, sizes_of, value_of
+from surgery.rewrite.node_rewrite import NodeRewrite, Results
+from surgery.rewrite.windows import Window
 
 
 def _like(node: Node, b: Builder, *inputs: Tensor) -> Results:

@@ -1,9 +1,9 @@
 """Bilinear sampling in place of bicubic."""
 
-from surgery.core.changes import Altered, Change
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.changes import Altered, Change
+from surgery.core.contract.steps import transform
 from surgery.core.program import Program
-from surgery.core.steps import transform
 
 
 @transform("sample_linearly")

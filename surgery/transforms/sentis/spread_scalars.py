@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Constant, Node, Tensor
-from surgery.core.steps import transform
-from surgery.core.weights import is_float
-from surgery.transforms.lower.blocks import along
-from surgery.transforms.lower.node_rewrite import NodeRewrite
+from surgery.core.graph.weights import is_float
+from surgery.rewrite.blocks import along
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.node_rewrite import NodeRewrite
 
 
 @transform("spread_scalars")

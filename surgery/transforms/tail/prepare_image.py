@@ -5,15 +5,15 @@ from typing import Literal
 
 import numpy as np
 
-from surgery.core.builder import Builder
-from surgery.core.changes import Change, Converted
-from surgery.core.errors import SurgeryError, listing
+from surgery.core.base.errors import SurgeryError, listing
+from surgery.core.contract.changes import Change, Converted
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Tensor, Variable
+from surgery.core.graph.weights import Array, DType, is_float
 from surgery.core.program import Port, Program
-from surgery.core.steps import transform
-from surgery.core.weights import Array, DType, is_float
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.ports import adapt_input
 from surgery.transforms.interface.change_layout import Layout
-from surgery.transforms.interface.ports import adapt_input
 
 CHANNEL_COUNTS = (1, 2, 3, 4)
 

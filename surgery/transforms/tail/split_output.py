@@ -6,12 +6,12 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from surgery.core.builder import Builder
-from surgery.core.changes import Chain, Change, Derived, Formula
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.changes import Chain, Change, Derived, Formula
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Tensor, Variable
 from surgery.core.program import Port, Program
-from surgery.core.steps import transform
+from surgery.rewrite.builder import Builder
 from surgery.transforms.interface.select_outputs import drop_outputs
 
 

@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from surgery.core.errors import SurgeryError, listing, suggest
+from surgery.core.base.errors import SurgeryError, listing, suggest
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node
+from surgery.core.graph.protos import read_type
+from surgery.core.graph.traversal import upstream
 from surgery.core.program import Port, Program
-from surgery.core.protos import read_type
-from surgery.core.steps import transform
-from surgery.core.traversal import upstream
 from surgery.transforms.optimise.fold_constants import FoldConstants
-from surgery.transforms.tail.detach import detach
-from surgery.transforms.tail.dynamic import DataFlow
-from surgery.transforms.tail.plan import TailPlan, dynamic_nodes, plan_tail
+from surgery.transforms.tail.cutting.detach import detach
+from surgery.transforms.tail.cutting.dynamic import DataFlow
+from surgery.transforms.tail.cutting.plan import TailPlan, dynamic_nodes, plan_tail
 
 
 @transform("split_tail")

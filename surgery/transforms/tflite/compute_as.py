@@ -4,12 +4,12 @@ from typing import Literal
 
 import numpy as np
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.core.steps import transform
-from surgery.core.weights import DType, is_float
-from surgery.transforms.lower.known import dtype_of
-from surgery.transforms.lower.node_rewrite import Declined, NodeRewrite
+from surgery.core.graph.weights import DType, is_float
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import dtype_of
+from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 
 COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 # These compute on all their inputs. The others take settings or indices after the first.

@@ -4,13 +4,13 @@ import itertools
 import math
 from collections.abc import Hashable, Sequence
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
 from surgery.core.shapes.values import slice_bounds
-from surgery.core.steps import transform
-from surgery.transforms.lower.blocks import take
-from surgery.transforms.lower.known import from_front, rank_of, setting, sizes_of
-from surgery.transforms.lower.node_rewrite import Declined, NodeRewrite
+from surgery.rewrite.blocks import take
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import from_front, rank_of, setting, sizes_of
+from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 
 ELEMENTWISE = (
     *("Add", "And", "Div", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max"),

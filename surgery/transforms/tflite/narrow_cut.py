@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from surgery.core.builder import Builder
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Variable
 from surgery.core.program import Program
-from surgery.core.steps import transform
-from surgery.transforms.interface.ports import adapt_input
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.ports import adapt_input
 
 
 @transform("narrow_cut")

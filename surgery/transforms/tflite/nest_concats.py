@@ -1,10 +1,10 @@
 """Wide Concats as trees of narrow ones."""
 
-from surgery.core.builder import Builder
-from surgery.core.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.core.steps import transform
-from surgery.transforms.lower.node_rewrite import NodeRewrite
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.node_rewrite import NodeRewrite
 
 
 @transform("nest_concats")

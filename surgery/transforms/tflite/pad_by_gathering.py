@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.core.steps import transform
-from surgery.transforms.lower.blocks import pad, take
-from surgery.transforms.lower.known import from_front, rank_of, setting, size_of
-from surgery.transforms.lower.node_rewrite import NodeRewrite
+from surgery.rewrite.blocks import pad, take
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import from_front, rank_of, setting, size_of
+from surgery.rewrite.node_rewrite import NodeRewrite
 
 
 @transform("pad_by_gathering")

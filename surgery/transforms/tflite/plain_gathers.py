@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from surgery.core.builder import Builder
+from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.core.steps import transform
-from surgery.transforms.lower.known import from_front, size_of, sizes_of
-from surgery.transforms.lower.node_rewrite import Declined, NodeRewrite
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import from_front, size_of, sizes_of
+from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 
 GATHER_ND_SINCE = 11
 

@@ -5,12 +5,12 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from surgery.core.builder import Builder
 from surgery.core.graph import Constant, Tensor
+from surgery.core.graph.weights import Array
 from surgery.core.program import Program
-from surgery.core.weights import Array
-from surgery.transforms.barracuda.importers import Version, looks_like_transpose
+from surgery.rewrite.builder import Builder
 from surgery.transforms.barracuda.layout import views
+from surgery.transforms.barracuda.layout.importers import Version, looks_like_transpose
 from surgery.transforms.barracuda.layout.views import Grid, Sheet, Unfit, count_to
 
 ONNX_AXIS = (0, 2, 3, 1)  # of each axis of a grid

@@ -7,9 +7,9 @@ from functools import reduce
 
 import numpy as np
 
-from surgery.core.builder import Builder
 from surgery.core.graph import Constant, Node, Tensor
-from surgery.core.weights import Array, is_float
+from surgery.core.graph.weights import Array, is_float
+from surgery.rewrite.builder import Builder
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.canvas import TO_NCHW
 from surgery.transforms.barracuda.layout.scene import Scene, lowers

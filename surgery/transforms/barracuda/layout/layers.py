@@ -3,8 +3,8 @@
 import numpy as np
 
 from surgery.core.graph import Node
-from surgery.core.protos import find_schema
-from surgery.core.randomness import RANDOM_OPS
+from surgery.core.graph.ops import DRAWS
+from surgery.core.graph.protos import find_schema
 from surgery.transforms.barracuda.layout.scene import Scene, lowers
 from surgery.transforms.barracuda.layout.views import Unfit, View
 
@@ -32,7 +32,7 @@ def layer(node: Node, scene: Scene) -> View:
     return scene.admit(result, scene.shape(node.outputs[0]), batched=x.sheet.batched)
 
 
-@lowers(*RANDOM_OPS - {"Bernoulli"})
+@lowers(*DRAWS - {"Bernoulli"})
 def draw(node: Node, scene: Scene) -> View:
     """The numbers are drawn as one row per sample, in the order that the original has them."""
     canvas, shape = scene.canvas, scene.shape(node.outputs[0])

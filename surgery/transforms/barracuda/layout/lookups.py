@@ -3,7 +3,7 @@
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
-from surgery.core.weights import Array
+from surgery.core.graph.weights import Array
 from surgery.transforms.barracuda.layout.elementwise import combine
 from surgery.transforms.barracuda.layout.lines import Lines, dense, reduced
 from surgery.transforms.barracuda.layout.movement import moved

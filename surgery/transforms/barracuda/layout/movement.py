@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from surgery.core.graph import Node
-from surgery.core.weights import Array
+from surgery.core.graph.weights import Array
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS
 from surgery.transforms.barracuda.layout.scene import Scene, lowers

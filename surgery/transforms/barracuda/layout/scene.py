@@ -8,11 +8,11 @@ from typing import TypeAlias
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.weights import Array
 from surgery.core.program import Program
-from surgery.core.weights import Array
-from surgery.transforms.barracuda.importers import Version, sized_copy
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS, TO_NCHW, Canvas
+from surgery.transforms.barracuda.layout.importers import Version, sized_copy
 from surgery.transforms.barracuda.layout.views import SAMPLES, Sheet, Unfit, Value, View
 
 Lowering: TypeAlias = Callable[[Node, "Scene"], Value | list[Value]]

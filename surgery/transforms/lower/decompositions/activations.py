@@ -4,22 +4,22 @@ import math
 
 import numpy as np
 
-from surgery.core.builder import Builder
 from surgery.core.graph import Node, Tensor
-from surgery.core.randomness import is_random
-from surgery.core.weights import is_float
-from surgery.transforms.lower.blocks import (
+from surgery.core.graph.randomness import is_random
+from surgery.core.graph.weights import is_float
+from surgery.rewrite.blocks import (
     clip,
     indicator,
     scale,
     shift,
 )
-from surgery.transforms.lower.decompositions.table import decomposition
-from surgery.transforms.lower.known import (
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import (
     dtype_of,
     is_used,
 )
-from surgery.transforms.lower.node_rewrite import Declined
+from surgery.rewrite.node_rewrite import Declined
+from surgery.transforms.lower.decompositions.table import decomposition
 
 # erf(x) = tanh(x P(x^2)), fitted for least relative error up to where float32 erf is 1.
 ERF_POLYNOMIAL = (

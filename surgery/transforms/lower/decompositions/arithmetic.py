@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from surgery.core.builder import Builder
 from surgery.core.graph import Node, Tensor
-from surgery.core.weights import is_float
-from surgery.transforms.lower.blocks import chain, indicator, scale, shift
+from surgery.core.graph.weights import is_float
+from surgery.rewrite.blocks import chain, indicator, scale, shift
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import dtype_of, value_of
+from surgery.rewrite.node_rewrite import Declined
 from surgery.transforms.lower.decompositions.table import decomposition
-from surgery.transforms.lower.known import dtype_of, value_of
-from surgery.transforms.lower.node_rewrite import Declined
 
 HIGHEST_UNROLLED_POWER = 16
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from onnx import FunctionProto, NodeProto, helper
 
-from surgery.core.builder import Builder
-from surgery.core.functions import index_functions, instantiate
 from surgery.core.graph import Constant, Node, Tensor
-from surgery.core.protos import find_schema, make_attribute, type_of
-from surgery.transforms.lower.node_rewrite import Declined, Results
+from surgery.core.graph.functions import index_functions, instantiate
+from surgery.core.graph.protos import find_schema, make_attribute, type_of
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.node_rewrite import Declined, Results
 
 
 def has_function_body(op: str, opset: int) -> bool:

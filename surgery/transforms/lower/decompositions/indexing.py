@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from surgery.core.builder import Builder
 from surgery.core.graph import Node, Tensor
-from surgery.transforms.lower.blocks import (
+from surgery.rewrite.blocks import (
     along,
     indicator,
     length,
@@ -16,8 +15,8 @@ from surgery.transforms.lower.blocks import (
     spread,
     take,
 )
-from surgery.transforms.lower.decompositions.table import decomposition
-from surgery.transforms.lower.known import (
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import (
     dtype_of,
     from_front,
     rank_of,
@@ -26,6 +25,7 @@ from surgery.transforms.lower.known import (
     sizes_of,
     value_of,
 )
+from surgery.transforms.lower.decompositions.table import decomposition
 from surgery.transforms.lower.scatter_to_slices import ScatterToSlices
 
 

@@ -4,18 +4,18 @@ import math
 
 import numpy as np
 
-from surgery.core.builder import Builder
 from surgery.core.graph import Node, Tensor
-from surgery.core.weights import is_float
-from surgery.transforms.lower.blocks import (
+from surgery.core.graph.weights import is_float
+from surgery.rewrite.blocks import (
     shift,
     subtract_from,
 )
-from surgery.transforms.lower.decompositions.table import decomposition
-from surgery.transforms.lower.known import (
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import (
     dtype_of,
 )
-from surgery.transforms.lower.node_rewrite import Declined
+from surgery.rewrite.node_rewrite import Declined
+from surgery.transforms.lower.decompositions.table import decomposition
 
 OPPOSITES = {"GreaterOrEqual": "Less", "LessOrEqual": "Greater"}
 

@@ -5,16 +5,15 @@ import math
 
 import numpy as np
 
-from surgery.core.builder import Builder
 from surgery.core.graph import Node, Tensor
-from surgery.transforms.lower.blocks import (
+from surgery.rewrite.blocks import (
     length,
     reshape_to,
     shift,
     take,
 )
-from surgery.transforms.lower.decompositions.table import decomposition
-from surgery.transforms.lower.known import (
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import (
     dtype_of,
     from_front,
     rank_of,
@@ -24,7 +23,8 @@ from surgery.transforms.lower.known import (
     sizes_of,
     value_of,
 )
-from surgery.transforms.lower.node_rewrite import Declined, Results
+from surgery.rewrite.node_rewrite import Declined, Results
+from surgery.transforms.lower.decompositions.table import decomposition
 
 MOST_COPIES_JOINED = 8
 

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from surgery.core.builder import Builder
 from surgery.core.graph import Node, Tensor
-from surgery.transforms.lower.blocks import (
+from surgery.rewrite.blocks import (
     chain,
     indicator,
     pad,
@@ -16,10 +15,11 @@ from surgery.transforms.lower.blocks import (
     shift,
     spread,
 )
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import dtype_of, from_front, is_used, rank_of, size_of, value_of
+from surgery.rewrite.node_rewrite import Declined, Results
 from surgery.transforms.lower.decompositions.table import decomposition
 from surgery.transforms.lower.flatten_softmax import softmax_axes
-from surgery.transforms.lower.known import dtype_of, from_front, is_used, rank_of, size_of, value_of
-from surgery.transforms.lower.node_rewrite import Declined, Results
 
 EPSILON = 1e-5
 

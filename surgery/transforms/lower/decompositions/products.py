@@ -2,16 +2,16 @@
 
 from typing import TypeAlias
 
-from surgery.core.builder import Builder
 from surgery.core.graph import Node, Tensor
-from surgery.transforms.lower.blocks import (
+from surgery.rewrite.blocks import (
     scale,
 )
-from surgery.transforms.lower.decompositions.table import decomposition
-from surgery.transforms.lower.known import (
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import (
     rank_of,
 )
-from surgery.transforms.lower.node_rewrite import Declined
+from surgery.rewrite.node_rewrite import Declined
+from surgery.transforms.lower.decompositions.table import decomposition
 
 Labelled: TypeAlias = tuple[Tensor, str]  # a tensor, and a letter for each of its axes
 

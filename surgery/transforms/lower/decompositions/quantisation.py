@@ -3,12 +3,12 @@
 import ml_dtypes
 import numpy as np
 
-from surgery.core.builder import Builder
 from surgery.core.graph import Node, Tensor
-from surgery.transforms.lower.blocks import clip, spread, take
+from surgery.rewrite.blocks import clip, spread, take
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import dtype_of, from_front, rank_of, size_of
+from surgery.rewrite.node_rewrite import Declined, Results
 from surgery.transforms.lower.decompositions.table import decomposition
-from surgery.transforms.lower.known import dtype_of, from_front, rank_of, size_of
-from surgery.transforms.lower.node_rewrite import Declined, Results
 
 UINT8_STEPS = 255
 

@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from surgery.core.builder import Builder
 from surgery.core.graph import Node, Tensor
-from surgery.core.weights import is_float
-from surgery.transforms.lower.blocks import (
+from surgery.core.graph.weights import is_float
+from surgery.rewrite.blocks import (
     along,
     chain,
     scale,
@@ -15,8 +14,8 @@ from surgery.transforms.lower.blocks import (
     subtract_from,
     take,
 )
-from surgery.transforms.lower.decompositions.table import decomposition
-from surgery.transforms.lower.known import (
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import (
     dtype_of,
     from_front,
     rank_of,
@@ -24,7 +23,8 @@ from surgery.transforms.lower.known import (
     size_of,
     value_of,
 )
-from surgery.transforms.lower.node_rewrite import Declined
+from surgery.rewrite.node_rewrite import Declined
+from surgery.transforms.lower.decompositions.table import decomposition
 
 MOST_FACTORS = 64
 

@@ -5,12 +5,13 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from surgery.core.builder import Builder
-from surgery.core.graph import Node, Tensor, redirect
-from surgery.core.registry import Registry
-from surgery.core.traversal import upstream
+from surgery.core.base.registry import Registry
+from surgery.core.graph import Node, Tensor
+from surgery.core.graph.nodes import redirect
+from surgery.core.graph.traversal import upstream
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.node_rewrite import Declined, Results, undone_if_declined
 from surgery.transforms.lower.decompositions.function_bodies import function_body, has_function_body
-from surgery.transforms.lower.node_rewrite import Declined, Results, undone_if_declined
 from surgery.transforms.lower.opsets.fit import misfit, mistyped_inputs
 
 Route: TypeAlias = Callable[[Node, Builder], Results]

@@ -6,8 +6,8 @@ from onnx import TensorProto
 from onnx.defs import OpSchema, get_all_schemas
 
 from surgery.core.graph import Node, Tensor
-from surgery.core.protos import find_schema
-from surgery.core.weights import onnx_dtype
+from surgery.core.graph.protos import find_schema
+from surgery.core.graph.weights import onnx_dtype
 
 
 @cache

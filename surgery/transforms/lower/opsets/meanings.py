@@ -9,15 +9,15 @@ from typing import TypeAlias
 
 import numpy as np
 
-from surgery.core.builder import Builder
 from surgery.core.graph import Node
-from surgery.core.randomness import is_random
-from surgery.core.weights import is_float
-from surgery.transforms.lower.blocks import length
+from surgery.core.graph.randomness import is_random
+from surgery.core.graph.weights import is_float
+from surgery.rewrite.blocks import length
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import dtype_of, from_front, is_used, rank_of, setting
+from surgery.rewrite.node_rewrite import Declined, Results
 from surgery.transforms.lower.decompositions.movement import split_sizes
 from surgery.transforms.lower.flatten_softmax import SINGLE_AXIS_SINCE, on_rows, softmax_axes
-from surgery.transforms.lower.known import dtype_of, from_front, is_used, rank_of, setting
-from surgery.transforms.lower.node_rewrite import Declined, Results
 from surgery.transforms.lower.opsets.resize import convert_resize
 from surgery.transforms.lower.opsets.spelling import NEGATIVE_AXES_SINCE, REDUCTIONS, set_input
 from surgery.transforms.lower.plain_pooling import PlainPooling

@@ -4,13 +4,13 @@ import itertools
 
 import numpy as np
 
-from surgery.core.builder import Builder
 from surgery.core.graph import Node, Tensor
-from surgery.transforms.lower.blocks import (
+from surgery.rewrite.blocks import (
     take,
 )
-from surgery.transforms.lower.known import rank_of, value_of
-from surgery.transforms.lower.resampling import FULL_RESIZE_SINCE, Resampling
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import rank_of, value_of
+from surgery.rewrite.resampling import FULL_RESIZE_SINCE, Resampling
 from surgery.transforms.lower.resize_to_gathers import gather_resized
 
 OPTIONAL_INPUTS_SINCE = 13

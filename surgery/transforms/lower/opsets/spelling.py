@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from surgery.core.builder import Builder
 from surgery.core.graph import Node, Tensor, Variable
-from surgery.core.protos import find_schema
-from surgery.transforms.lower.known import dtype_of, from_front, setting
-from surgery.transforms.lower.node_rewrite import Declined
+from surgery.core.graph.protos import find_schema
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.known import dtype_of, from_front, setting
+from surgery.rewrite.node_rewrite import Declined
 
 NEGATIVE_AXES_SINCE = 11
 REDUCTIONS = tuple(

@@ -1,0 +1,101 @@
+"""Runs a target's rules."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from surgery.checker.findings import Diagnostic, Finding, Fix
+from surgery.checker.reach import reach_of
+from surgery.checker.rule import RULES, Rule, saved_model
+from surgery.checker.target import SETTINGS_OF_EVERY_RULE, Target
+from surgery.core.analysis.soundness import malformation
+from surgery.core.base.errors import BrokenGraph
+from surgery.core.base.plugins import blaming_plugins
+from surgery.core.contract.steps import Transform
+from surgery.core.graph import Node
+from surgery.core.graph.protos import find_schema
+from surgery.core.program import Program, StateWire
+from surgery.readers.source import Source
+from surgery.rewrite.node_rewrite import Declined
+
+SEVERITIES = ("error", "warning", "note")
+
+
+def check_file(
+    path: Path, target: Target, opening: Sequence[Transform] = (), state: Sequence[StateWire] = ()
+) -> list[Diagnostic]:
+    """`opening` steps are not run, but may say how to read a TensorFlow model.
+
+    `state` is what a recipe has wired, which the file itself cannot say.
+    """
+    try:
+        program = Source.open(path, opening).load()
+        program.state = list(state)
+        findings = check(program, target)
+    except BrokenGraph as error:
+        findings = [Diagnostic("broken-graph", "error", None, error.message, help=error.help)]
+    return [replace(found, file=str(path)) for found in findings]
+
+
+def check(program: Program, target: Target) -> list[Diagnostic]:
+    """Every problem with the model, errors first. Its tail is the host's, and is not judged."""
+    rules = [rule for rule in RULES.all().values() if target.runs(rule)]
+    if malformed_nodes(program):  # a target's rules count on the operands that each op demands
+        rules = [rule for rule in rules if rule.always]
+    # Exported once here, and not by each rule that reads the file's spelling.
+    as_saved, program.as_saved = program.as_saved, saved_model(program)
+    found: list[Diagnostic] = []
+    try:
+        for rule in rules:
+            with blaming_plugins(rule.function):
+                found += _run(rule, program, target)
+    finally:
+        program.as_saved = as_saved
+        reach_of.cache_clear()
+    return sorted(found, key=lambda diagnostic: SEVERITIES.index(diagnostic.severity))
+
+
+def malformed_nodes(program: Program) -> dict[Node, str]:
+    """An op that is newer than the model's opset is left to the target, as importers allow it."""
+    standard = (node for node in program.nodes() if find_schema(node.op, "", program.opset))
+    return {node: fault for node in standard if (fault := malformation(node, program))}
+
+
+def _run(rule: Rule, program: Program, target: Target) -> Iterator[Diagnostic]:
+    settings = target.rules.get(rule.name, {})
+    own = {key: value for key, value in settings.items() if key not in SETTINGS_OF_EVERY_RULE}
+    for finding in _findings(rule, program, target, own):
+        name, label = _subject(finding)
+        op = finding.subject.op if isinstance(finding.subject, Node) else ""
+        usual_error = settings.get("importer_error", "").replace("{op}", op)
+        fix = finding.fix
+        yield Diagnostic(
+            rule.name,
+            finding.severity or settings.get("severity", rule.severity),
+            name,
+            f"{label} {finding.message}".lstrip(),
+            fix if fix is None or isinstance(fix, Fix) else Fix(fix),
+            finding.importer_error or usual_error.replace("{name}", name or ""),
+            finding.help,
+        )
+
+
+def _findings(
+    rule: Rule, program: Program, target: Target, settings: dict[str, Any]
+) -> Iterator[Finding]:
+    try:
+        yield from rule.function(program, target, **settings)
+    except Declined as reason:  # the rule asked for a size or a value that the graph leaves open
+        message = f"this rule cannot be decided: {reason.message}"
+        yield Finding(None, message, severity="warning", help=reason.help)
+
+
+def _subject(finding: Finding) -> tuple[str | None, str]:
+    subject = finding.subject
+    if subject is None:
+        return None, ""
+    if isinstance(subject, Node):
+        return subject.name, str(subject)
+    name = subject if isinstance(subject, str) else subject.name
+    return name, f'"{name}"'

@@ -1,0 +1,35 @@
+"""What lies before and behind each node, worked out once a check and not once a finding."""
+
+from functools import cached_property, lru_cache
+
+from surgery.core.graph import Node, Tensor
+from surgery.core.graph.traversal import downstream, upstream
+from surgery.core.program import Program
+from surgery.transforms.tail.cutting.plan import dynamic_nodes, trained_layers
+
+
+class Reach:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    @cached_property
+    def behind_dynamic(self) -> set[Node]:
+        return downstream(self._program.graph, dynamic_nodes(self._program))
+
+    @cached_property
+    def before_layers(self) -> set[Node]:
+        """The trained layers, and every node that one of them depends on."""
+        return upstream(t for node in trained_layers(self._program) for t in node.outputs)[0]
+
+    @cached_property
+    def fed(self) -> set[Tensor]:
+        """The tensors that depend on the inputs' values, and not only on their sizes."""
+        found: set[Tensor] = set(self._program.graph.inputs)
+        for node in self._program.nodes():
+            if node.op not in ("Shape", "Size") and not found.isdisjoint(node.reads()):
+                found.update(node.outputs)
+        return found
+
+
+# `check` empties this, as the program may have been edited since.
+reach_of = lru_cache(maxsize=1)(Reach)

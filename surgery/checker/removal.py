@@ -1,0 +1,124 @@
+"""The ways to be rid of a node that an importer cannot run."""
+
+from dataclasses import replace
+from typing import Any
+
+from surgery.checker.findings import Fix, Phase
+from surgery.checker.reach import reach_of
+from surgery.checker.remedies import GIVE_SIZES, first_of, fold, settle_shapes
+from surgery.checker.target import Target
+from surgery.core.base.errors import listing
+from surgery.core.graph import Node, Tensor
+from surgery.core.graph.randomness import holds_random
+from surgery.core.graph.traversal import upstream
+from surgery.core.program import Program
+from surgery.core.shapes.control_flow import chosen_branch
+from surgery.rewrite.node_rewrite import NodeRewrite
+from surgery.transforms.lower.decompose import decomposition_for
+from surgery.transforms.lower.decompositions.table import ROUTES
+from surgery.transforms.lower.dequantise import QUANTISED_OPS, Dequantise
+from surgery.transforms.lower.opsets.fit import standard_ops
+from surgery.transforms.optimise.resave import Resave
+from surgery.transforms.recurrent.analysis.layers import is_recurrent
+from surgery.transforms.recurrent.analysis.lengths import length_of
+from surgery.transforms.recurrent.unroll_recurrent import UnrollRecurrent
+from surgery.transforms.tail.split_tail import SplitTail
+
+TAIL_EFFECT = "the last nodes move to NAME.tail.onnx; --emit turns that into host code"
+
+
+def remove_node(node: Node, program: Program, target: Target) -> Fix | None:
+    """Every fix that may work, the least disturbing first."""
+    if not any(t.consumers or t in program.graph.outputs for t in node.outputs):
+        return Fix(Resave(), phase=Phase.FOLD)
+    if node.op == "If" and chosen_branch(node):
+        return fold()
+    if node.op in QUANTISED_OPS:  # folding leaves these alone
+        return first_of(Fix(Dequantise(), phase=Phase.FOLD), decompose(node, program, target))
+    deciders = node.inputs[:1] if node.op == "If" else node.reads()
+    sizes_alone = not holds_random(node) and reach_of(program).fed.isdisjoint(deciders)
+    return first_of(
+        first_of(fold(), *_settlements(program, target)) if sizes_alone else None,
+        unroll(node, program, target) if is_recurrent(node) else None,
+        _unroll_owner(node, program, target),
+        decompose(node, program, target),
+        move_to_host(node, program, target),
+    )
+
+
+def decompose(node: Node, program: Program, target: Target) -> Fix | None:
+    """Rewrite the node with other ops of the target's. Some routes need the sizes fixed first."""
+    allowed = standard_ops() if target.ops is None else target.ops
+    if step := decomposition_for(program, node, allowed):
+        whole_op = not target.accepts(node.op)
+        shorter = replace(step, ops=(node.op,), nodes=()) if whole_op else None
+        return first_of(*(Fix(s, phase=Phase.DECOMPOSE) for s in (shorter, step) if s))
+    if node.domain or node.op not in ROUTES.all():
+        return None
+    return make_known(node, program, target)
+
+
+def make_known(node: Node, program: Program, target: Target) -> Fix | None:
+    """What may turn a node's computed operands and free sizes into numbers."""
+    free = any(tensor.static_shape is None for tensor in node.reads())
+    folding = fold() if any(t.producer for t in node.inputs[1:]) else None
+    return first_of(folding, *(_settlements(program, target) if free else ()))
+
+
+def rewrite(step: type[NodeRewrite], node: Node, program: Program, target: Target) -> Fix | None:
+    """The step for this one node, or else whatever stands in its way."""
+    if step().can_rewrite(program, node):
+        return Fix(step((node.name,)))
+    return first_of(make_known(node, program, target), move_to_host(node, program, target))
+
+
+def unroll(node: Node, program: Program, target: Target) -> Fix | None:
+    """Unroll every node of this kind, once the samples have settled its length."""
+    kind: Any = node.op
+    step = Fix(UnrollRecurrent(ops=(kind,)), phase=Phase.STATE)
+    if isinstance(length_of(node, program), int):
+        return step
+    all_but_batch, everything = _settlements(program, target)
+    return first_of(all_but_batch, step, everything)
+
+
+def move_to_host(node: Node, program: Program, target: Target) -> Fix | None:
+    """None where trained layers would go along, or the target's caller cannot run a tail."""
+    if not target.host_code or node in reach_of(program).before_layers:
+        return None
+    with_dynamic, alone = (
+        Fix(step, safety="interface", phase=Phase.SPLIT, effect=TAIL_EFFECT)
+        for step in (SplitTail(), SplitTail(nodes=(node.name,), dynamic=False))
+    )
+    # A cut in front of the data-dependent nodes has fixed shapes, and one behind them has not.
+    behind_dynamic = node in reach_of(program).behind_dynamic
+    return first_of(with_dynamic if behind_dynamic else None, alone)
+
+
+def how_to_avoid(node: Node, program: Program) -> str:
+    """What the user can do about a node for which no fix works."""
+    if node.op == "If" and (inputs := inputs_behind(node.inputs[:1], program)):
+        if all(tensor.size == 1 for tensor in inputs):
+            return f"choose a branch with {listing(f'--pin {t.name}=VALUE' for t in inputs)}"
+    elif is_recurrent(node) or node.op == "If":
+        return f"{GIVE_SIZES}, or a length with --pin NAME=VALUE"
+    return f"export the model without {node.op}, or leave out what needs it with --keep NAME"
+
+
+def inputs_behind(tensors: list[Tensor], program: Program) -> list[Tensor]:
+    """The inputs on whose values, and not only on whose sizes, these tensors depend."""
+    sizes = {node.outputs[0] for node in program.nodes("Shape", "Size")}
+    _, reached = upstream(tensors, sizes)
+    return [tensor for tensor in program.graph.inputs if tensor in reached]
+
+
+def _settlements(program: Program, target: Target) -> list[Fix | None]:
+    return [settle_shapes(program, target, keep_batch=keep) for keep in (True, False)]
+
+
+def _unroll_owner(node: Node, program: Program, target: Target) -> Fix | None:
+    """A sequence that a Loop fills or reads goes when the Loop does."""
+    sequences = [tensor for tensor in (*node.inputs, *node.outputs) if tensor.other_type]
+    near = (n for tensor in sequences for n in (*tensor.inputs, *tensor.consumers))
+    loop = next((n for n in near if n is not node and is_recurrent(n)), None)
+    return loop and unroll(loop, program, target)

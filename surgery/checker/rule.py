@@ -1,0 +1,67 @@
+"""What a rule is."""
+
+import inspect
+import typing
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from onnx import ModelProto
+
+from surgery.checker.findings import Finding, Severity
+from surgery.core.base.registry import Registry
+from surgery.core.program import Program
+
+F = TypeVar("F", bound=Callable[..., Iterable[Finding]])
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    function: Callable[..., Iterable[Finding]]
+    severity: Severity
+    errors: tuple[str, ...]
+    always: bool
+
+    @property
+    def help(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The type of each keyword-only parameter, which a target file may set."""
+        hints = typing.get_type_hints(self.function)
+        return {parameter.name: hints.get(parameter.name, Any) for parameter in self._keywords()}
+
+    @property
+    def required_settings(self) -> set[str]:
+        return {p.name for p in self._keywords() if p.default is p.empty}
+
+    def _keywords(self) -> list[inspect.Parameter]:
+        parameters = inspect.signature(self.function).parameters.values()
+        return [p for p in parameters if p.kind is p.KEYWORD_ONLY]
+
+
+RULES: Registry[Rule] = Registry("rule", "surgery.checker.rules")
+
+
+def rule(
+    name: str, *, severity: Severity = "error", errors: Sequence[str] = (), always: bool = False
+) -> Callable[[F], F]:
+    """Register `function(program, target)`, which yields findings and never edits the program.
+
+    Its docstring is the help, and its keyword-only parameters are settings. `errors` are regular
+    expressions for the importer's messages, by which `explain` finds the rule. With `always` it
+    runs for every target.
+    """
+
+    def register(function: F) -> F:
+        RULES.add(name, Rule(name, function, severity, tuple(errors), always), function)
+        return function
+
+    return register
+
+
+def saved_model(program: Program) -> ModelProto:
+    """The file that the importer would read, less the contents of its large tensors."""
+    return program.as_saved or program.to_skeleton().model

@@ -1,0 +1,142 @@
+"""From 1.3 on, the importer merges neighbouring linear layers."""
+
+from collections.abc import Iterator
+
+from surgery.checker.findings import Finding
+from surgery.checker.rules.barracuda.model.memory import shape_of
+from surgery.checker.rules.barracuda.model.reading import Reading, source_of
+from surgery.checker.rules.barracuda.traps import on, trap
+from surgery.core.graph import Node, Tensor
+from surgery.transforms.barracuda.operands import KeepLayersApart
+from surgery.transforms.sentis.block_fusion import BlockFusion
+
+
+@trap("barracuda-wrong-fusion")
+def wrong_fusion(reading: Reading) -> Iterator[Finding]:
+    """The importer merges two layers into one that computes something else, or fails trying.
+
+    A number added in front of a Conv then reaches its padding too. A constant that runs along the
+    width is taken for one per channel if the sizes agree. `fix` puts an Identity between the two,
+    which Barracuda removes once it has done its merging.
+    """
+    for node in reading.nodes("Add", "Conv", "Mul", "Sub", "Sum"):
+        live = [tensor for tensor in node.inputs if tensor.name and tensor not in reading.fixed]
+        before = live[0].producer if len(set(live)) == 1 else None
+        if before and _merges_wrongly(before, node, reading):
+            message = f"is merged with {before} in front of it, which does not give the same result"
+            yield Finding(node, message, on(KeepLayersApart, node))
+
+
+@trap("barracuda-merged-transposes")
+def merged_transposes(reading: Reading) -> Iterator[Finding]:
+    """The importer merges two Transposes although the first one's result is needed as it is.
+
+    It wraps Reshape, Flatten, Squeeze and others in Transposes of its own. Version 3.0 does this
+    to an output with one reader, and 1.3 to any tensor.
+    """
+    for node in reading.nodes():
+        if not node.inputs or not _starts_by_transposing(node, reading):
+            continue
+        source = source_of(node.inputs[0])
+        if not source.producer or not _ends_by_transposing(source.producer, reading):
+            continue
+        readers, shown = _readers(source, reading), source in reading.graph.outputs
+        if reading.version == "3.0":
+            wrong = shown and readers == 1
+        else:
+            wrong = not shown and (readers > 1 or _is_missed_when_gone(node, reading))
+        if wrong:
+            message = f'is merged with {source.producer}, which changes "{source.name}"'
+            yield Finding(node, message, on(BlockFusion, node))
+
+
+def _starts_by_transposing(node: Node, reading: Reading) -> bool:
+    if node.op in ("Flatten", "Reshape"):
+        return node.inputs[0].rank != 1 and node.outputs[0] not in reading.sides.nhwc
+    return _is_transposing(node, reading)
+
+
+def _ends_by_transposing(node: Node, reading: Reading) -> bool:
+    if node.op == "Reshape" or not node.attrs.get("keepdims", 1):
+        converted = node.outputs[0] not in reading.sides.nhwc and node not in reading.sides.dropped
+        return converted and node.outputs[0] not in reading.fixed and node.outputs[0].rank != 1
+    return _is_transposing(node, reading)
+
+
+def _is_transposing(node: Node, reading: Reading) -> bool:
+    if node.outputs[0] in reading.fixed or node in reading.sides.dropped:
+        return False
+    if node.op == "Softmax" and reading.version == "1.3":
+        return node.attrs.get("axis", 1) % (node.inputs[0].rank or 1) != 1
+    return node.op in ("Squeeze", "Transpose", "Unsqueeze")
+
+
+def _is_missed_when_gone(node: Node, reading: Reading) -> bool:
+    """1.3 drops the second Transpose, and does not redirect outputs or its last layer."""
+    result, outputs = node.outputs[0], reading.graph.outputs
+    if node.op in ("Flatten", "Reshape"):
+        return node.op == "Flatten" and result in outputs and len(outputs) > 1
+    readers = [n for n in result.consumers if not _starts_by_transposing(n, reading)]
+    feeds_output = any(reader.outputs[0] in outputs for reader in readers)
+    several = len(outputs) > 1 or len(result.consumers) > 1
+    return (result in outputs and bool(result.consumers)) or (feeds_output and several)
+
+
+def _readers(tensor: Tensor, reading: Reading) -> int:
+    """How many layers read the tensor, through any nodes that the importer removes."""
+    results = (node.outputs[0] for node in tensor.consumers)
+    return sum(
+        _readers(t, reading) if source_of(t) is not t and t not in reading.graph.outputs else 1
+        for t in results
+    )
+
+
+def _merges_wrongly(first: Node, second: Node, reading: Reading) -> bool:
+    early, late = _sole_constant(first, reading), _sole_constant(second, reading)
+    if _is_conv(first) and _is_conv(second):
+        strided_line = first.inputs[0].rank == 3 and max(first.attrs.get("strides", [1])) > 1
+        spans = max(shape_of(second.inputs[1])[2:], default=1) > 1
+        implied = "SAME" in first.attrs.get("auto_pad", "")
+        return not _is_padded(second) and (implied or (strided_line and spans))
+    if early and _is_conv(second):
+        reaches_padding = first.op != "Mul" and early.size == 1 and _is_padded(second)
+        return reaches_padding or _passes_for_channels(early, second)
+    if late and _is_conv(first):
+        return _passes_for_channels(late, first)
+    if early and late and (first.op == "Mul") == (second.op == "Mul"):
+        unaligned = (
+            early.rank != late.rank and min(early, late, key=lambda t: t.rank or 0).size != 1
+        )
+        return reading.version == "1.3" and unaligned
+    return reading.version == "3.0" and _spoils_dense(first, second, reading)
+
+
+def _spoils_dense(product: Node, bias: Node, reading: Reading) -> bool:
+    """3.0 makes one layer of a rank-3 MatMul and its Add or Sub, and deletes their constants."""
+    if product.op != "MatMul" or bias.op not in ("Add", "Sub", "Sum"):
+        return False
+    x, weights = product.inputs
+    if x.rank != 3 or (weights.rank or 0) > 2 or reading.fixed.isdisjoint(product.inputs):
+        return False
+    if len(product.outputs[0].consumers) > 1 or reading.fixed.isdisjoint(bias.inputs):
+        return False
+    shown = any(node.outputs[0] in reading.graph.outputs for node in (product, bias))
+    return not shown and (bias.op == "Sub" or x in reading.fixed or len(weights.consumers) > 1)
+
+
+def _sole_constant(node: Node, reading: Reading) -> Tensor | None:
+    constants = [tensor for tensor in node.inputs if tensor in reading.fixed]
+    linear = node.op in ("Add", "Mul", "Sum") and len(node.inputs) == 2 and len(constants) == 1
+    return constants[0] if linear else None
+
+
+def _is_conv(node: Node) -> bool:
+    return node.op == "Conv" and node.attrs.get("group", 1) == 1
+
+
+def _is_padded(conv: Node) -> bool:
+    return any(conv.attrs.get("pads", ())) or "SAME" in conv.attrs.get("auto_pad", "")
+
+
+def _passes_for_channels(constant: Tensor, conv: Node) -> bool:
+    return constant.size != 1 and constant.shape == (1, 1, 1, *shape_of(conv.inputs[1])[:1])

@@ -1,0 +1,114 @@
+"""One importer's reading of one model, which all the rules share."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import get_args
+
+from surgery.checker.rule import saved_model
+from surgery.checker.rules.barracuda.model import sides, tracking
+from surgery.checker.rules.barracuda.model.tracking import Tracked
+from surgery.checker.target import Target
+from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.graph.randomness import is_random
+from surgery.core.program import Program
+from surgery.transforms.barracuda.layout.importers import Version, nhwc_by_convention, sized_copy
+
+NOMINAL_BATCH = 3
+NOMINAL_SIZE = 64  # of any other free dimension
+# The importers evaluate these on constants as they parse. 1.3 and 3.0 fold the rest afterwards.
+PARSED_ON_CONSTANTS = frozenset({"Gather", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})
+
+
+class Reading:
+    """`graph` has the model's names, and nominal sizes in place of free ones."""
+
+    def __init__(self, program: Program, target: Target) -> None:
+        self.program, self.saved, self.target = program, saved_model(program), target
+        self.version = version_of(target)
+        self.from_tensorflow = any(
+            name in program.header.producer_name for name in ("tf2onnx", "keras2onnx")
+        )
+        self.sized = _with_sizes(program)
+        self.graph = self.sized.graph
+        self.declared = {tensor.name: tensor for tensor in program.graph.all_tensors()}
+        self.fixed: set[Tensor] = {t for t in self.graph.all_tensors() if isinstance(t, Constant)}
+        self.parsed = set(self.fixed)
+        self.tracked: dict[Tensor, Tracked] = defaultdict(lambda: Tracked(-1))
+        self.tracked |= {constant: Tracked(constant.rank or 0) for constant in self.fixed}
+        self.tracked |= {t: tracking.of_input(self.declared[t.name]) for t in self.graph.inputs}
+        for node in self.graph.nodes:
+            self._parse(node)
+
+    @property
+    def legacy(self) -> bool:
+        return self.version == "1.0"
+
+    def nodes(self, *ops: str, folded: bool = False) -> list[Node]:
+        """The nodes of these ops that become layers, and with `folded` those on constants too."""
+        return [
+            node
+            for node in self.graph.nodes
+            if (node.op in ops or not ops) and not node.domain and self.target.accepts(node.op)
+            if node.outputs and (folded or node.outputs[0] not in self.fixed)
+        ]
+
+    @cached_property
+    def sides(self) -> sides.Sides:
+        if self.legacy:
+            return sides.Sides()
+        find = sides.sides_by_pattern if self.version == "1.3" else sides.sides_by_spreading
+        return find(self.graph, self.fixed)
+
+    @cached_property
+    def nhwc_for_caller(self) -> set[Tensor]:
+        return nhwc_by_convention(self.graph, self.fixed)
+
+    def _parse(self, node: Node) -> None:
+        inputs = [tensor for tensor in node.inputs if tensor.name]
+        if not node.outputs:
+            return
+        folds = node.op == "Shape" or (self.fixed.issuperset(inputs) and not is_random(node))
+        if folds and not node.bodies:
+            self.fixed.update(node.outputs)
+            if self.legacy or (node.op in PARSED_ON_CONSTANTS and self.parsed.issuperset(inputs)):
+                self.parsed.update(node.outputs)
+                rank = len(tracking.shape_as_parsed(node.outputs[0]))
+                self.tracked[node.outputs[0]] = Tracked(rank)
+                return
+        result = tracking.of_result(node, [self.tracked[t] for t in inputs], self.version)
+        self.tracked.update(dict.fromkeys(node.outputs, result))
+
+
+_latest: list[Reading] = []
+
+
+def reading_of(program: Program, target: Target) -> Reading:
+    """Made once for each run of `check`, during which `as_saved` is one object."""
+    if not any(
+        (known.program, known.target) == (program, target) and known.saved is program.as_saved
+        for known in _latest
+    ):
+        _latest[:] = [Reading(program, target)]
+    return _latest[0]
+
+
+def _with_sizes(program: Program) -> Program:
+    if all(tensor.static_shape is not None for tensor in program.graph.inputs):
+        return program
+    sized = sized_copy(program, NOMINAL_BATCH, NOMINAL_SIZE)
+    # A batch may be free in name only.
+    return sized_copy(program, 1, NOMINAL_SIZE) if sized.inference.conflicts else sized
+
+
+def source_of(tensor: Tensor) -> Tensor:
+    """What a layer reads once the importer has removed the nodes that do nothing for it."""
+    while tensor.producer and tensor.producer.op in ("Cast", "Dropout", "Identity"):
+        tensor = tensor.producer.inputs[0]
+    return tensor
+
+
+def version_of(target: Target) -> Version:
+    """That of the nearest Barracuda target that this one extends, or else the newest."""
+    versions: dict[str, Version] = {f"barracuda-{v}": v for v in get_args(Version)}
+    lineage = (versions[name] for name in (target.name, *target.ancestors) if name in versions)
+    return next(lineage, "3.0")

@@ -1,0 +1,115 @@
+"""Ops that the importer lists, and that do not do what ONNX says."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from surgery.checker.findings import Finding
+from surgery.checker.remedies import fold
+from surgery.checker.removal import move_to_host
+from surgery.checker.rules.barracuda.model.reading import Reading
+from surgery.checker.rules.barracuda.traps import on, trap
+from surgery.core.graph import Node, Tensor
+from surgery.core.graph.weights import is_float
+from surgery.transforms.barracuda.multinomial_to_lookup import MultinomialToLookup
+from surgery.transforms.lower.cast_to_comparison import CastToComparison
+from surgery.transforms.lower.decompose import Decompose
+from surgery.transforms.lower.scatter_to_slices import ScatterToSlices
+from surgery.transforms.tail.cutting.plan import dynamic_nodes
+
+LARGEST_READ = 4096  # elements of a constant; larger ones are weights
+# These give whole numbers if they are given whole numbers.
+WHOLE_OPS = frozenset(
+    {"Abs", "Add", "Cast", "Concat", "Expand", "Flatten", "Gather", "Identity", "Max", "Min", "Mul"}
+    | {"Neg", "ReduceMax", "ReduceMin", "ReduceSum", "Relu", "Reshape", "Slice", "Squeeze", "Sub"}
+    | {"Sum", "Transpose", "Unsqueeze", "Where"}
+)
+# These take any number but 0 for true.
+LOGICAL_OPS = frozenset({"And", "NonZero", "Not", "Or", "Where", "Xor"})
+
+
+@trap("barracuda-float-only")
+def float_only(reading: Reading) -> Iterator[Finding]:
+    """Barracuda holds every value as a float, so Cast does nothing and Div never rounds."""
+    whole = _whole_numbers(reading)
+    for node in reading.graph.nodes:
+        if node.op not in ("Cast", "Div") or node.domain:
+            continue
+        x, result = node.inputs[0], node.outputs[0]
+        if result.dtype is None or is_float(result.dtype) or _is_exact(node):
+            continue
+        if result in reading.fixed:
+            if node.op == "Div" or x not in whole:
+                yield Finding(node, "does not round its result in Barracuda", fold())
+        elif node.op == "Div":
+            yield Finding(node, "divides integers, and Barracuda keeps the fraction")
+        elif result.dtype == np.bool_ and x.dtype != np.bool_:
+            tested = result.consumers and {n.op for n in result.consumers} <= LOGICAL_OPS
+            if not tested or result in reading.graph.outputs:
+                yield Finding(
+                    node, "does nothing, so its result is not 0 or 1", on(CastToComparison, node)
+                )
+        elif x not in whole:
+            yield Finding(node, "does nothing, so its result keeps the fraction")
+
+
+@trap("barracuda-broken-op")
+def broken_op(reading: Reading) -> Iterator[Finding]:
+    """The importer takes the op, and fails on it or computes something else."""
+    for node in reading.graph.nodes:
+        if not reading.target.accepts(node.op):
+            continue
+        match node.op:
+            case "Round" if reading.version != "3.0":
+                yield Finding(node, "does nothing in this version", on(Decompose, node))
+            case "Multinomial" if reading.legacy:
+                yield Finding(node, "ignores its logits", on(MultinomialToLookup, node))
+            case "ArgMax" | "ArgMin" if reading.version == "1.3":
+                yield Finding(node, "fails at import", on(Decompose, node))
+            case "ConstantOfShape" if reading.version == "1.3" and node.inputs[0] in reading.parsed:
+                if node.outputs[0].size != 1:
+                    yield Finding(node, "gives a constant that has no rank in this version", fold())
+            case "TopK" if "k" in node.attrs:
+                yield Finding(node, "has `k` as an attribute, which fails at run time")
+            case "ScatterND":
+                yield Finding(node, "reads its indices wrongly", on(ScatterToSlices, node))
+            case "Range":
+                yield Finding(node, "fails at import", fold())
+
+
+@trap("barracuda-dynamic-size", errors=[r"Must have input (rank|shape) for"])
+def dynamic_size(reading: Reading) -> Iterator[Finding]:
+    """A size depends on the data. Barracuda plans sizes ahead, and has no empty tensors.
+
+    Where NonZero or NMS finds nothing, it gives one row. `fix` moves these nodes and what follows
+    them to a tail, which `--emit` turns into host code.
+    """
+    program, target = reading.program, reading.target
+    for node in dynamic_nodes(program):
+        if target.accepts(node.op):
+            message = "has a size that depends on the data, and is wrong where that is 0"
+            yield Finding(node, message, move_to_host(node, program, target))
+
+
+def _is_exact(node: Node) -> bool:
+    """Whether it is computed from known values, and has nothing to round."""
+    x, y, result = node.inputs[0].value, node.inputs[-1].value, node.outputs[0].value
+    if x is None or y is None or result is None:
+        return False
+    return np.array_equal(result * y if node.op == "Div" else result, x)
+
+
+def _whole_numbers(reading: Reading) -> set[Tensor]:
+    tensors = reading.graph.all_tensors()
+    whole = {t for t in tensors if t.dtype is not None and not is_float(t.dtype)}
+    for node in reading.graph.nodes:
+        if node.op in ("Ceil", "Floor", "Round", "Sign") or (
+            node.op in WHOLE_OPS and all(t in whole or _is_whole(t) for t in node.inputs if t.name)
+        ):
+            whole.update(node.outputs)
+    return whole
+
+
+def _is_whole(tensor: Tensor) -> bool:
+    value = tensor.value if (tensor.size or 0) <= LARGEST_READ else None
+    return value is not None and np.array_equal(value, np.floor(value))

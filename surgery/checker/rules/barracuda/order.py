@@ -1,0 +1,85 @@
+"""Faults that come of Barracuda's holding every tensor with its channels last."""
+
+from collections.abc import Iterator
+
+from surgery.checker.findings import Finding, Fix
+from surgery.checker.rules.barracuda.model.reading import Reading, source_of
+from surgery.checker.rules.barracuda.rebuild import broadcasts_constant, memory_of
+from surgery.checker.rules.barracuda.traps import trap
+from surgery.transforms.barracuda.operands import AlignConstants
+from surgery.transforms.interface.select_outputs import DropUnusedInputs
+
+SKIPPED_PERMS = ([0, 2, 3, 1], [0, 3, 1, 2], [0, 2, 1], [1, 0, 2])
+
+
+@trap(
+    "barracuda-element-order", errors=[r"NotImplementedException", r"Cannot reshape array of size"]
+)
+def element_order(reading: Reading) -> Iterator[Finding]:
+    """A node or an output gets its elements in another order than ONNX has them.
+
+    Barracuda moves axis 1 of every tensor to the end. Version 1.0 then skips Transposes, Squeezes
+    and Flattens, and reshapes that memory as it is. Later versions convert those ops, but drop any
+    that look like a change between NCHW and NHWC. The result is usually wrong without a warning.
+    """
+    for subject, fault in memory_of(reading).faults.items():
+        aligned = AlignConstants((subject.name,)) if broadcasts_constant(subject) else None
+        yield Finding(subject, fault, aligned)
+
+
+@trap("barracuda-unsupported-rank", errors=[r"Only tensors of rank \d or less are supported"])
+def unsupported_rank(reading: Reading) -> Iterator[Finding]:
+    """A tensor has more axes than Barracuda holds: 4 on 1.0, and later 5 at an input, 6 inside."""
+    most_inside, most_at_input = (4, 4) if reading.legacy else (6, 5)
+    for tensor in reading.graph.all_tensors():
+        most = most_at_input if tensor in reading.graph.inputs else most_inside
+        skipped = reading.legacy and tensor.producer and tensor.producer.op == "Unsqueeze"
+        if (tensor.rank or 0) > most and not skipped:
+            error = f"Only tensors of rank 4 or less are supported, but got rank {tensor.rank}"
+            yield Finding(
+                tensor.producer or tensor,
+                f"has rank {tensor.rank}, and the limit is {most}",
+                importer_error=error if reading.legacy else "",
+            )
+
+
+@trap(
+    "barracuda-unsupported-transpose", errors=[r"only constant inputs for node of type Transpose"]
+)
+def unsupported_transpose(reading: Reading) -> Iterator[Finding]:
+    """1.0 takes four permutations alone, and no version knows the default one."""
+    for node in reading.nodes("Transpose"):
+        perm = node.attrs.get("perm")
+        if perm is None or (reading.legacy and list(perm) not in SKIPPED_PERMS):
+            yield Finding(node, f"has the permutation {perm or 'left out'}, which Barracuda lacks")
+
+
+@trap("barracuda-unlinked-branch", errors=[r"The given key .*was not present in the dictionary"])
+def unlinked_branch(reading: Reading) -> Iterator[Finding]:
+    """In a model with an NHWC section, 3.0 fails on a part that no path links to a Conv."""
+    for tensor in reading.graph.inputs:
+        if tensor in reading.sides.unreached:
+            unused = not tensor.consumers and tensor not in reading.graph.outputs
+            drop = Fix(DropUnusedInputs(), safety="interface", effect="unused inputs are gone")
+            yield Finding(
+                tensor,
+                "is linked to no Conv, so the importer has no layout for it",
+                drop if unused else None,
+                importer_error="The given key was not present in the dictionary",
+            )
+
+
+@trap("barracuda-free-input", errors=[r"The given key .*was not present in the dictionary"])
+def free_input(reading: Reading) -> Iterator[Finding]:
+    """From 1.3 on, the importer fails where a Reshape reads an input with a free size.
+
+    A free batch on axis 0 does no harm.
+    """
+    seen = reading.version == "1.3" or reading.nodes("Conv", "ConvTranspose")
+    for node in reading.nodes("Reshape") if seen else ():
+        x = reading.declared[source_of(node.inputs[0]).name]
+        if x in reading.program.graph.inputs and not all(
+            isinstance(d, int) for d in (x.shape or ())[1:]
+        ):
+            error = f"The given key '{x.name}' was not present in the dictionary"
+            yield Finding(node, f'reads "{x.name}", which has a free size', importer_error=error)

@@ -1,0 +1,105 @@
+"""The fix that stands behind all others: `lay_out_for_barracuda`, and what has to come first."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from surgery.checker.findings import Fix, Phase, Safety
+from surgery.checker.remedies import first_of, settle_shapes
+from surgery.checker.removal import move_to_host, remove_node, unroll
+from surgery.checker.rules.barracuda.model.legacy import LegacyMemory
+from surgery.checker.rules.barracuda.model.memory import Memory
+from surgery.checker.rules.barracuda.model.modern import ModernMemory
+from surgery.checker.rules.barracuda.model.reading import Reading
+from surgery.core.base.errors import listing
+from surgery.core.contract.steps import Transform
+from surgery.core.graph import Constant, Node, Tensor
+from surgery.transforms.barracuda.lay_out import MOST_AXES, LayOutForBarracuda
+from surgery.transforms.barracuda.operands import BROADCASTING_OPS
+from surgery.transforms.interface.change_layout import ChangeLayout, Layout
+from surgery.transforms.interface.reshape_ports import ReshapePorts
+from surgery.transforms.interface.set_producer import SetProducer
+from surgery.transforms.recurrent.analysis.layers import is_recurrent
+from surgery.transforms.tail.cutting.plan import dynamic_nodes
+
+
+@lru_cache(maxsize=1)
+def memory_of(reading: Reading) -> Memory:
+    return LegacyMemory(reading) if reading.legacy else ModernMemory(reading)
+
+
+def broadcasts_constant(subject: Node | Tensor) -> bool:
+    """Whether storing a constant in another shape may be all that a fault of order needs."""
+    if not isinstance(subject, Node) or subject.op not in BROADCASTING_OPS:
+        return False
+    return any(isinstance(tensor, Constant) and tensor.size != 1 for tensor in subject.inputs)
+
+
+@lru_cache(maxsize=1)
+def must_rebuild(reading: Reading) -> bool:
+    return not all(map(broadcasts_constant, memory_of(reading).faults))
+
+
+@lru_cache(maxsize=1)
+def rebuild(reading: Reading) -> Fix | None:
+    program, target = reading.program, reading.target
+    step, ports = LayOutForBarracuda(reading.version), dict(_port_changes(reading))
+    safety: Safety = "interface" if ports else "exact"
+    chain = first_of(
+        _clear_the_way(step, reading),
+        settle_shapes(program, target, keep_batch=True),
+        Fix(*ports.values(), step, safety=safety, effect="; ".join(ports)),
+        settle_shapes(program, target),
+    )
+    for fix in chain.alternatives() if chain else ():
+        fix.phase = Phase.FINISH  # the fix of another finding may make all this needless
+    return first_of(_cut_early(reading), chain)
+
+
+def _cut_early(reading: Reading) -> Fix | None:
+    """A tail that is bound to go does so undecomposed, and is cut at the model's own tensors."""
+    program, target = reading.program, reading.target
+    selecting = (n for n in program.graph.nodes if n.op in ("NonMaxSuppression", "NonZero", "TopK"))
+    node = next((n for n in selecting if n.inputs[0].value is None), None)
+    fix = move_to_host(node, program, target) if node and must_rebuild(reading) else None
+    for option in fix.alternatives() if fix else ():
+        option.phase = Phase.STATE
+    return fix
+
+
+def _clear_the_way(step: LayOutForBarracuda, reading: Reading) -> Fix | None:
+    """Remove one of the nodes that the step has no form for."""
+    program, target = reading.program, reading.target
+    if recurrent := next(filter(is_recurrent, program.graph.nodes), None):
+        return unroll(recurrent, program, target)
+    node = next(iter(dynamic_nodes(program)), None) or next(step.obstacles(program), None)
+    if node is None:
+        return None
+    return remove_node(node, program, replace(target, ops=(target.ops or frozenset()) - {node.op}))
+
+
+def _port_changes(reading: Reading) -> Iterator[tuple[str, Transform]]:
+    """Steps that leave the inputs and outputs unambiguous in Unity, each after its effect."""
+    program, graph = reading.program, reading.program.graph
+    nhwc = {tensor.name for tensor in reading.nhwc_for_caller if tensor.rank == 4}
+    inputs = _to_nchw([t for t in program.inputs if t in graph.inputs], nhwc)
+    outputs = _to_nchw([t for t in program.outputs if t in graph.outputs], nhwc)
+    if inputs or outputs:
+        effect = f"NCHW in ONNX, and in Unity channels last as ever: {listing(inputs | outputs)}"
+        yield effect, ChangeLayout(inputs, outputs)
+    flat = _flat_shapes(graph.inputs), _flat_shapes(graph.outputs)
+    if any(flat):
+        yield f"flattened to rank 2: {listing(flat[0] | flat[1])}", ReshapePorts(*flat)
+    reordered = any((tensor.rank or 0) > 2 for tensor in graph.outputs)
+    if reordered and reading.from_tensorflow and not reading.legacy:
+        yield "Unity keeps the :0 in names, and gives outputs with axis 1 last", SetProducer()
+
+
+def _to_nchw(ports: Sequence[Tensor], nhwc: set[str]) -> dict[str, Layout]:
+    return {tensor.name: "NCHW" for tensor in ports if tensor.name in nhwc}
+
+
+def _flat_shapes(ports: Sequence[Tensor]) -> dict[str, tuple[int, ...]]:
+    shapes = {t.name: [d if isinstance(d, int) else -1 for d in t.shape or ()] for t in ports}
+    return {name: (s[0], math.prod(s[1:])) for name, s in shapes.items() if len(s) > MOST_AXES}

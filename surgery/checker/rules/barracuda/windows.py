@@ -1,0 +1,234 @@
+"""Convolutions, pools, padding and resizing."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from surgery.checker.findings import Finding
+from surgery.checker.remedies import fold
+from surgery.checker.rules.barracuda.model.memory import shape_of
+from surgery.checker.rules.barracuda.model.reading import Reading
+from surgery.checker.rules.barracuda.traps import on, trap
+from surgery.core.graph import Node
+from surgery.rewrite.node_rewrite import Declined
+from surgery.rewrite.resampling import Resampling
+from surgery.rewrite.windows import CONVOLUTIONS, Window
+from surgery.transforms.barracuda.pad_beforehand import PadBeforehand
+from surgery.transforms.barracuda.square_windows import SquareWindows
+from surgery.transforms.lower.decompose import Decompose
+from surgery.transforms.lower.dilate_kernels import DilateKernels
+from surgery.transforms.lower.explicit_pads import ExplicitPads
+from surgery.transforms.lower.lift_to_2d import LiftTo2d
+from surgery.transforms.lower.plain_pooling import PlainPooling
+from surgery.transforms.lower.resize_to_gathers import ResizeToGathers
+from surgery.transforms.lower.split_groups import SplitGroups
+
+POOLS = ("AveragePool", "MaxPool")
+
+
+@trap("barracuda-uneven-window")
+def uneven_window(reading: Reading) -> Iterator[Finding]:
+    """Strides, or a pool's kernel, differ between height and width, and Barracuda swaps the two.
+
+    It also mishandles most windows over a single axis.
+    """
+    for node, window in _windows(reading):
+        if len(window.kernel) == 1:
+            if not _is_right_in_1d(node, window, reading):
+                yield Finding(
+                    node,
+                    "slides along one axis, which Barracuda confuses with another",
+                    on(LiftTo2d, node),
+                )
+        elif len(set(window.strides)) > 1 or (node.op in POOLS and len(set(window.kernel)) > 1):
+            message = "has strides or a kernel that Barracuda reads with height and width swapped"
+            yield Finding(node, message, on(SquareWindows, node))
+
+
+@trap("barracuda-grouped-conv")
+def grouped_conv(reading: Reading) -> Iterator[Finding]:
+    """Barracuda runs any grouped Conv as a depthwise one, and ignores ConvTranspose's groups."""
+    for node in reading.nodes(*CONVOLUTIONS):
+        groups = node.attrs.get("group", 1)
+        if groups > 1 and (node.op != "Conv" or shape_of(node.inputs[1])[:2] != (groups, 1)):
+            yield Finding(node, f"has {groups} groups, and is not depthwise", on(SplitGroups, node))
+
+
+@trap(
+    "barracuda-window-attribute",
+    errors=[r"Unsupported attribute (ceil_mode|count_include_pad|dilations)"],
+)
+def window_attribute(reading: Reading) -> Iterator[Finding]:
+    """A pool or a convolution has a setting that the importer drops, with a warning at most."""
+    for node, window in _windows(reading):
+        dilated = window.reach != window.kernel
+        if node.op in POOLS:
+            overhangs = node.attrs.get("ceil_mode") and _may_overhang(window, reading)
+            if dilated or overhangs or (node.attrs.get("count_include_pad") and any(window.pads())):
+                message = "sets ceil_mode, count_include_pad or dilations, which Barracuda ignores"
+                yield Finding(node, message, on(PlainPooling, node))
+            if any(t.consumers or t in reading.graph.outputs for t in node.outputs[1:]):
+                yield Finding(node, "has an indices output, which Barracuda lacks")
+        elif dilated and (node.op != "Conv" or (reading.legacy and len(set(window.dilations)) > 1)):
+            yield Finding(node, "has dilations that Barracuda gets wrong", on(DilateKernels, node))
+
+
+@trap("barracuda-implied-pads", errors=[r"Unsupported attribute output_shape"])
+def implied_pads(reading: Reading) -> Iterator[Finding]:
+    """The padding is left to be worked out, and Barracuda does that wrongly.
+
+    From 1.3 on, `auto_pad` uses the width for both axes.
+    """
+    for node, window in _windows(reading):
+        same = "SAME" in node.attrs.get("auto_pad", "")
+        if node.op == "ConvTranspose":
+            wrong = same or "output_shape" in node.attrs
+        else:
+            wrong = same and not reading.legacy and _pads_differ_by_axis(window, reading)
+        if wrong:
+            yield Finding(node, "leaves its padding to be worked out", on(ExplicitPads, node))
+
+
+@trap("barracuda-pad-axes", errors=[r"Only spatial \(H and W\) padding is currently supported"])
+def pad_form(reading: Reading) -> Iterator[Finding]:
+    """Barracuda pads height and width. Only 3.0 pads channels too, or takes pads as an input."""
+    newest = reading.version == "3.0"
+    for node in reading.nodes("Pad"):
+        pads, rank = node.operand(1, "pads"), node.inputs[0].rank or 0
+        mode = node.attrs.get("mode", "constant")
+        if pads is None or node.input(3) or (len(node.inputs) > 2 and not node.input(2) and newest):
+            yield Finding(node, "has inputs that the importer cannot read")
+        elif len(node.inputs) > 1 and not newest and any(pads):
+            yield Finding(node, "takes its pads as an input, which the importer ignores")
+        elif any(pads):
+            padded = {index % rank for index, width in enumerate(pads) if width}
+            if node.outputs[0] in reading.sides.nhwc and newest:
+                padded = {(0, 2, 3, 1)[axis] for axis in padded if axis < 4}
+            allowed = {1, 2, 3} if newest and mode == "constant" else {2, 3}
+            ranks = (4,) if newest else (3, 4)
+            if rank not in ranks or not padded <= allowed or mode == "wrap":
+                yield Finding(node, "pads in a way that Barracuda cannot")
+
+
+@trap(
+    "barracuda-resize-sampling",
+    errors=[
+        r"Only (inverse of|integer) scale values",
+        r"Unsupported attribute (coordinate_transformation_mode|nearest_mode)",
+    ],
+)
+def resize_form(reading: Reading) -> Iterator[Finding]:
+    """A Resize samples other points than Barracuda's, which has no settings for that.
+
+    Barracuda takes the nearest pixel by rounding down, interpolates as `half_pixel` does, rounds
+    scales to whole numbers, and pools where they are below 1.
+    """
+    for node in reading.nodes("Resize", "Upsample"):
+        if not _resizes_alike(node, reading):
+            yield Finding(
+                node, "samples other points than Barracuda will", on(ResizeToGathers, node)
+            )
+
+
+@trap("barracuda-cpu-worker", severity="warning")
+def cpu_worker(reading: Reading) -> Iterator[Finding]:
+    """Barracuda's reference worker gets this node right, and its fast CPU workers do not.
+
+    `CSharpBurst` pads the left of a pool or a depthwise Conv by as much as its top. It and `CSharp`
+    mishandle a PRelu with a slope per channel, and a strided Conv on a very narrow map. On 1.3,
+    `CSharp` also garbles an output that is an Identity of a constant.
+    """
+    for node, window in _windows(reading):
+        if node.op != "ConvTranspose" and len(window.kernel) == 2 and _pads_wrongly(node, window):
+            message = "pads in a way that the fast CPU workers get wrong"
+            yield Finding(node, message, on(PadBeforehand, node))
+    for node in reading.nodes("PRelu"):
+        if node.inputs[1].size not in (1, math.prod(shape_of(node.inputs[0])[1:])):
+            yield Finding(node, "has slopes that the fast CPU workers misread", on(Decompose, node))
+    for node in reading.nodes("Identity", folded=True) if reading.version == "1.3" else ():
+        if node.inputs[0] in reading.fixed and node.outputs[0] in reading.graph.outputs:
+            yield Finding(node, "passes a constant out, which the CSharp worker garbles", fold())
+
+
+def _pads_differ_by_axis(window: Window, reading: Reading) -> bool:
+    """Whether the height needs other padding than it would if it were as long as the width."""
+    sizes, stride = (
+        (reading.declared[window.node.inputs[0].name].shape or ())[2:],
+        window.strides[0],
+    )
+    totals = {
+        max(window.reach[0] - (size % stride or stride), 0) if isinstance(size, int) else size
+        for size in sizes
+    }
+    return stride > 1 and len(totals) > 1
+
+
+def _pads_wrongly(node: Node, window: Window) -> bool:
+    top, left, *_ = window.pads()
+    if node.op in POOLS or node.attrs.get("group", 1) > 1:
+        return top != left
+    stride, width = window.strides[1], shape_of(node.outputs[0])[-1]
+    return stride > 1 and left > (width - 1) * stride  # the kernel's first column is all padding
+
+
+def _resizes_alike(node: Node, reading: Reading) -> bool:
+    before, after = shape_of(node.inputs[0]), shape_of(node.outputs[0])
+    by_sizes = len(node.inputs) == 4
+    if len(before) not in (3, 4) or before[:2] != after[:2] or "axes" in node.attrs:
+        return False
+    if by_sizes and (not node.input(3) or len(before) != 4):
+        return False
+    try:
+        resampling = Resampling.of(node, reading.sized.opset)
+        taps = {axis: resampling.taps(scaling) for axis, scaling in resampling.axes().items()}
+    except Declined:
+        return False
+    for axis, (indices, weights) in taps.items():
+        size, count = before[axis], after[axis]
+        if count % size and not by_sizes:
+            return False
+        matrix = np.zeros((count, size))
+        np.add.at(matrix, (np.broadcast_to(np.arange(count), indices.shape), indices), weights)
+        if not np.allclose(matrix, _barracuda_taps(size, count, resampling.mode), atol=1e-4):
+            return False
+    return True
+
+
+def _barracuda_taps(size: int, count: int, mode: str) -> np.typing.NDArray[np.float64]:
+    """How much of each input pixel goes into each output pixel."""
+    scale, places = np.float32(count) / np.float32(size), np.arange(count, dtype=np.float32)
+    centres = np.floor(places / scale) if mode != "linear" else (places + 0.5) / scale - 0.5
+    return np.maximum(1 - abs(centres.clip(0, size - 1)[:, None] - np.arange(size)), 0)
+
+
+def _windows(reading: Reading) -> Iterator[tuple[Node, Window]]:
+    for node in reading.nodes(*CONVOLUTIONS, *POOLS):
+        weights_known = node.op in POOLS or node.inputs[1].static_shape is not None
+        if weights_known and node.inputs[0].static_shape is not None:
+            yield node, Window.of(node)
+
+
+def _may_overhang(window: Window, reading: Reading) -> bool:
+    sizes = (reading.declared[window.node.inputs[0].name].shape or ())[2:]
+    if any(isinstance(size, str) for size in sizes):
+        return max(window.strides) > 1
+    return _floor_sizes(window) != shape_of(window.node.outputs[0])[2:]
+
+
+def _floor_sizes(window: Window) -> tuple[int, ...]:
+    sizes, pads = shape_of(window.node.inputs[0])[2:], window.pads()
+    spans = (size + pads[axis] + pads[axis + len(sizes)] for axis, size in enumerate(sizes))
+    return tuple(
+        (span - k) // s + 1 for span, k, s in zip(spans, window.reach, window.strides, strict=True)
+    )
+
+
+def _is_right_in_1d(node: Node, window: Window, reading: Reading) -> bool:
+    """Lists of one stride or dilation are only made up to two for some ops, in later versions."""
+    listed = {"strides", "output_padding"} & node.attrs.keys()
+    if node.op == "Conv":
+        return not reading.legacy or not (listed or "dilations" in node.attrs)
+    if node.op == "ConvTranspose":
+        return reading.version == "3.0" or not listed
+    return node.op == "MaxPool" and not reading.legacy and window.strides == [1]

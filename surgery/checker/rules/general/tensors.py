@@ -1,0 +1,90 @@
+"""Ranks, element types and sizes that the importer cannot hold."""
+
+from collections.abc import Iterator
+
+from surgery.checker.findings import Finding, Fix, Phase
+from surgery.checker.remedies import GIVE_SIZES, first_of, fold, is_batch, settle_shapes
+from surgery.checker.rule import rule
+from surgery.checker.target import Target
+from surgery.core.graph import Tensor
+from surgery.core.graph.symbols import show_shape
+from surgery.core.program import Program
+from surgery.transforms.interface.change_dtype import ChangeDtype, TypeName
+
+
+@rule("rank-limit")
+def rank_limit(program: Program, target: Target) -> Iterator[Finding]:
+    """A tensor has more dimensions than the importer can hold."""
+    for tensor in program.graph.all_tensors():
+        if target.max_rank is not None and (tensor.rank or 0) > target.max_rank:
+            yield Finding(
+                tensor.producer or tensor,
+                f"has a tensor of rank {tensor.rank}, and the limit is {target.max_rank}",
+                fold(),
+                help="merge neighbouring axes in the model's source, and export it again",
+            )
+
+
+@rule("unsupported-dtype")
+def unsupported_dtype(program: Program, target: Target) -> Iterator[Finding]:
+    """A tensor has an element type that the importer cannot hold."""
+    for tensor in program.graph.all_tensors():
+        if tensor.dtype and target.dtypes is not None and tensor.dtype.name not in target.dtypes:
+            name = "string" if tensor.dtype.kind == "O" else tensor.dtype.name
+            yield Finding(
+                tensor.producer or tensor,
+                f"holds {name} values, which the importer cannot",
+                first_of(fold(), _recast_port(tensor, program, target)),
+                help=f"export the model without {name}",
+            )
+
+
+def _recast_port(tensor: Tensor, program: Program, target: Target) -> Fix | None:
+    kind = tensor.dtype.kind if tensor.dtype else "O"
+    to: TypeName = "int32" if kind in "biu" and "int32" in (target.dtypes or ()) else "float32"
+    side = "inputs" if tensor in program.inputs else "outputs"
+    if kind not in "biuf" or tensor not in (*program.inputs, *program.outputs):
+        return None
+    step = ChangeDtype(**{side: {tensor.name: to}})
+    return Fix(step, safety="interface", phase=Phase.DECOMPOSE, effect=f"{tensor.name} is {to}")
+
+
+@rule("free-dimension")
+def free_dimension(
+    program: Program, target: Target, *, allow_batch: bool = False
+) -> Iterator[Finding]:
+    """An input has a size that is left open, and the importer needs a number.
+
+    `fix` takes the sizes from `--inputs`, `--shape` or `--dim`. Without them a batch becomes 1.
+    """
+    allowed = allow_batch or target.free_batch
+    for tensor in program.graph.inputs:
+        dims = enumerate(tensor.shape or ())
+        if any(isinstance(d, str) and not (allowed and is_batch(d, axis)) for axis, d in dims):
+            fix = settle_shapes(program, target, [tensor], keep_batch=allowed)
+            message = f"has the shape {show_shape(tensor.shape)}, and its sizes must be fixed"
+            yield Finding(tensor, message, fix, help=GIVE_SIZES)
+
+
+@rule("input-without-shape")
+def input_without_shape(program: Program, target: Target) -> Iterator[Finding]:
+    """An input does not say how many dimensions it has."""
+    for tensor in program.graph.inputs:
+        if tensor.shape is None:
+            help = f"{GIVE_SIZES}, or a value with --pin NAME=VALUE"
+            yield Finding(
+                tensor, "has no shape", settle_shapes(program, target, [tensor]), help=help
+            )
+
+
+@rule("unknown-shape", severity="warning")
+def unknown_shape(program: Program, target: Target) -> Iterator[Finding]:
+    """A shape cannot be worked out, so the rules that depend on it cannot decide.
+
+    The model may import correctly. Try it in the importer, and compare its results.
+    """
+    for node in program.graph.nodes:
+        known = all(tensor.shape is not None for tensor in node.reads())
+        if known and any(tensor.name and tensor.shape is None for tensor in node.outputs):
+            message = "gives a result of unknown rank, so what follows it cannot be fully checked"
+            yield Finding(node, message, help=GIVE_SIZES)

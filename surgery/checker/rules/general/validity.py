@@ -1,0 +1,57 @@
+"""Files that parse, but that no importer should be given."""
+
+from collections.abc import Iterator
+
+import onnx
+
+from surgery.checker.checking import malformed_nodes
+from surgery.checker.findings import Finding
+from surgery.checker.rule import rule, saved_model
+from surgery.checker.target import Target
+from surgery.core.analysis.soundness import is_known
+from surgery.core.graph.from_proto import EXPORT_AGAIN
+from surgery.core.graph.protos import tensor_protos
+from surgery.core.program import Program
+
+
+@rule("broken-graph", always=True)
+def broken_graph(program: Program, target: Target) -> Iterator[Finding]:
+    """The graph cannot run anywhere.
+
+    It has a cycle, a name that is defined twice or never, or a node whose inputs do not fit
+    together. No step can tell what was meant, so export the model again.
+    """
+    for node, fault in (malformed := malformed_nodes(program)).items():
+        yield Finding(node, fault, help=EXPORT_AGAIN)
+    for node in program.graph.nodes:
+        if node not in malformed and (conflict := program.inference.conflicts.get(node)):
+            yield Finding(node, f"cannot run: {conflict}", help=EXPORT_AGAIN)
+
+
+@rule("unknown-op", always=True)
+def unknown_op(program: Program, target: Target) -> Iterator[Finding]:
+    """An op is neither standard ONNX nor defined by the model, so nothing can run it."""
+    for node in program.nodes():
+        # unsupported-op reports the rest. Importers go by the name alone, whatever its domain.
+        if target.accepts(node.op) and not is_known(node, program):
+            yield Finding(node, "is an unknown op", help="export the model without custom ops")
+
+
+@rule("invalid-onnx", severity="warning", always=True)
+def invalid_onnx(program: Program, target: Target) -> Iterator[Finding]:
+    """ONNX's own checker rejects the file.
+
+    Importers are more lenient than the checker, so the model may still work. `fix` writes untidy
+    files, such as those with unsorted nodes, in a valid form.
+    """
+    model = onnx.ModelProto()
+    model.CopyFrom(saved_model(program))
+    for tensor in tensor_protos(model.graph):
+        if tensor.external_data:  # its contents were left on disk
+            tensor.CopyFrom(
+                onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=[0])
+            )
+    try:
+        onnx.checker.check_model(model)
+    except (onnx.checker.ValidationError, ValueError) as error:
+        yield Finding(None, f"ONNX's checker rejects the file: {' '.join(str(error).split())}")

@@ -1,0 +1,130 @@
+"""The constants that ML-Agents reads when it loads a policy."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from surgery.checker.findings import Finding, Fix, Phase
+from surgery.checker.rule import rule
+from surgery.checker.target import Target
+from surgery.core.program import Program
+from surgery.transforms.policy.constants import WritePolicyConstants
+from surgery.transforms.policy.shared.contract import (
+    CONTINUOUS,
+    DISCRETE,
+    MASKS,
+    OLD_ACTION,
+    SIZE_CONSTANTS,
+    Policy,
+)
+from surgery.transforms.policy.upgrade_policy import UpgradePolicy
+from surgery.transforms.policy.wrap_policy import WrapPolicy
+
+WITHOUT = {
+    "version_number": "the package throws at load, and blames an old trainer",
+    "memory_size": "the package warns or throws, and a recurrent policy loses its memory",
+}
+UPGRADE = Fix(
+    UpgradePolicy(),
+    safety="interface",
+    phase=Phase.PIN,
+    effect="the policy has version 3, with one input obs_N per sensor; if the agent has several "
+    "vector sensors, give their sizes in upgrade_policy's option `sensors`",
+)
+
+
+def rewrite_constants() -> Fix:
+    effect = "the constants are float outputs"
+    return Fix(WritePolicyConstants(), safety="interface", phase=Phase.FOLD, effect=effect)
+
+
+@rule("not-a-policy")
+def not_a_policy(program: Program, target: Target) -> Iterator[Finding]:
+    """The model has neither ML-Agents' constants nor its names.
+
+    `wrap_policy` gives them to a policy from another trainer. Only you know which input belongs
+    to which sensor, so `fix` runs it only with `--allow-inexact`.
+    """
+    if Policy.view(program).is_foreign:
+        effect = "the inputs become obs_0, obs_1, ... in their present order"
+        fix = Fix(WrapPolicy(), safety="inexact", phase=Phase.PIN, effect=effect)
+        yield Finding(None, "the model is not an ML-Agents policy", fix)
+
+
+@rule("policy-version", errors=[r"trained with an? (older|newer) version", "recurrent neural net"])
+def policy_version(
+    program: Program, target: Target, *, newest: int = 3, upgrade: bool = False
+) -> Iterator[Finding]:
+    """The package does not load this version of the contract.
+
+    Package 1.x loads version 2. Later ones load version 3, and version 2 without a memory. With
+    the setting `upgrade`, `fix` upgrades those too.
+    """
+    policy = Policy.view(program)
+    version = policy.version
+    if version is not None and not 2 <= version <= newest:
+        help = "use a newer package" if version > newest else "export it with a newer trainer"
+        yield Finding("version_number", f"is {version}, which this package refuses", help=help)
+    elif version == 2 and newest > 2 and policy.number("memory_size"):
+        yield Finding(
+            "version_number", "is 2, and only package 1.x runs such a policy's memory", UPGRADE
+        )
+    elif version == 2 and upgrade:
+        message = "is 2, a format that this package keeps only for old models"
+        yield Finding("version_number", message, UPGRADE, severity="warning")
+
+
+@rule("policy-constant", errors=[r"Required constant", r"does not contain .*Output Shape Node"])
+def policy_constant(
+    program: Program, target: Target, *, typed_outputs: bool = False
+) -> Iterator[Finding]:
+    """A constant that ML-Agents reads at load is missing, or is in a form that it cannot read.
+
+    General tools delete them, since nothing in the graph reads them. Barracuda's packages find
+    them among the stored constants. From package 3 on (`typed_outputs`) they have to be outputs,
+    of type float, but `is_continuous_control` and `action_output_shape` are read as integers.
+    """
+    policy = Policy.view(program)
+    for name in () if policy.is_foreign else _required(policy):
+        constant = policy.constants.get(name)
+        wanted = "i" if name in ("is_continuous_control", "action_output_shape") else "f"
+        if constant is None:
+            harm = WITHOUT.get(name, "the agents get no such actions")
+            yield Finding(name, f"is missing, so {harm}", rewrite_constants())
+        elif typed_outputs and name not in policy.outputs:
+            yield Finding(name, "is no output, so the package cannot find it", rewrite_constants())
+        elif typed_outputs and np.dtype(constant.dtype).kind != wanted:
+            yield Finding(
+                name,
+                f"is {constant.dtype}, which the package cannot read",
+                rewrite_constants() if wanted == "f" else UPGRADE,
+                importer_error="InvalidCastException",
+            )
+
+
+def _required(policy: Policy) -> list[str]:
+    if not policy.has_new_actions:
+        old = ["is_continuous_control", "action_output_shape"] * (OLD_ACTION in policy.outputs)
+        return [*WITHOUT, *old]
+    kinds = {CONTINUOUS: policy.continuous, DISCRETE: policy.discrete}
+    return [*WITHOUT, *(SIZE_CONSTANTS[kind] for kind, output in kinds.items() if output)]
+
+
+@rule("policy-action-size")
+def policy_action_size(program: Program, target: Target) -> Iterator[Finding]:
+    """An action output or the mask is not as wide as the constants say.
+
+    ML-Agents compares the constants with the agent's settings, and then trusts the tensors.
+    """
+    policy = Policy.view(program)
+    continuous, branches = (policy.numbers(SIZE_CONSTANTS[k]) for k in (CONTINUOUS, DISCRETE))
+    discrete = sum(branches) if policy.version == 2 else len(branches)
+    for tensor, width in (
+        (policy.outputs.get(CONTINUOUS), sum(continuous)),
+        (policy.outputs.get(DISCRETE), discrete),
+        (policy.inputs.get(MASKS), sum(branches)),
+    ):
+        found = tensor.shape[-1] if tensor and tensor.shape else None
+        if width and isinstance(found, int) and found != width:
+            message = f"has {found} columns, and the constants call for {width}"
+            yield Finding(tensor, message, help="start again from the trainer's export")

@@ -1,0 +1,58 @@
+"""The memory that ML-Agents keeps for each agent."""
+
+from collections.abc import Iterator
+
+from surgery.checker.findings import Finding, Fix, Phase
+from surgery.checker.rule import rule
+from surgery.checker.rules.ml_agents.constants import rewrite_constants
+from surgery.checker.rules.ml_agents.outputs import START_AGAIN
+from surgery.checker.target import Target
+from surgery.core.graph.symbols import show_shape
+from surgery.core.program import Program
+from surgery.transforms.policy.memory import PackMemory
+from surgery.transforms.policy.shared.contract import MEMORY_IN, MEMORY_OUT, Policy
+
+
+def repack() -> Fix:
+    effect = "the state is one recurrent_in and one recurrent_out of [batch, 1, M]"
+    return Fix(PackMemory(), safety="interface", phase=Phase.PIN, effect=effect)
+
+
+@rule("policy-memory", errors=[r"does not contain a Recurrent (Input|Output) Node"])
+def policy_memory(program: Program, target: Target) -> Iterator[Finding]:
+    """The memory is not one `recurrent_in` and one `recurrent_out` of [batch, 1, memory_size].
+
+    With another rank, or with `memory_size` at 0, ML-Agents copies no state and says nothing: the
+    agent forgets everything between decisions.
+    """
+    policy = Policy.view(program)
+    size = policy.number("memory_size")
+    ports = {MEMORY_IN: policy.inputs.get(MEMORY_IN), MEMORY_OUT: policy.outputs.get(MEMORY_OUT)}
+    if size == 0 and ports[MEMORY_IN]:
+        yield Finding("memory_size", "is 0, so the memory is never stored", rewrite_constants())
+    for name, tensor in ports.items() if size else ():
+        if tensor is None:
+            message = f"is missing, and memory_size is {size}"
+            yield Finding(name, message, repack(), help=START_AGAIN)
+        elif policy.version != 3 or tensor.shape is None:
+            continue
+        elif tensor.rank != 3:
+            message = f"is {show_shape(tensor.shape)}, and without rank 3 the agent forgets"
+            yield Finding(tensor, message, repack())
+        elif any(
+            isinstance(d, int) and d != n for d, n in zip(tensor.shape[1:], (1, size), strict=True)
+        ):
+            message = f"is {show_shape(tensor.shape)}, and ML-Agents keeps [batch, 1, {size}]"
+            yield Finding(tensor, message, repack())
+
+
+@rule("policy-memory-layer", severity="warning")
+def policy_memory_layer(program: Program, target: Target) -> Iterator[Finding]:
+    """Package 1.x stores only the memories that Barracuda derives from an LSTM node.
+
+    This is read in its source and not measured. With the LSTM unrolled, upgrade the policy and
+    the package.
+    """
+    if Policy.view(program).number("memory_size") and not any(program.nodes("LSTM")):
+        message = "comes from no LSTM node, so package 1.x is not expected to store it"
+        yield Finding(MEMORY_OUT, message, help="move to package 2.0 or later, and run fix for it")

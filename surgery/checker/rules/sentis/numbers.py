@@ -1,0 +1,113 @@
+"""Sentis holds every value as a float32 or an int32."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from surgery.checker import Finding, Fix, Target, rule
+from surgery.checker.ranges import Bounds, Ranges
+from surgery.checker.remedies import first_of, fold
+from surgery.checker.removal import move_to_host
+from surgery.core.graph import Constant, Node
+from surgery.core.program import Program
+from surgery.transforms.lower.cast_to_comparison import CastToComparison
+from surgery.transforms.sentis.compute_in_float import ComputeInFloat
+from surgery.transforms.sentis.wrap_casts import NARROW_TYPES, WrapCasts
+
+NULL_REFERENCE = "NullReferenceException: Object reference not set to an instance of an object"
+INT32 = np.iinfo(np.int32)
+
+
+@rule("sentis-integer-op", errors=["NullReferenceException"])
+def integer_op(program: Program, target: Target, *, ops: tuple[str, ...]) -> Iterator[Finding]:
+    """An op is given integers, and Sentis has it for floats alone.
+
+    The model imports, and throws when it is scheduled.
+    """
+    for node in program.nodes(*ops):
+        dtype = node.inputs[0].dtype
+        if dtype is not None and dtype.kind in "biu":
+            fix = ComputeInFloat((node.name,))
+            yield Finding(node, f"is given {dtype} values", fix, importer_error=NULL_REFERENCE)
+
+
+@rule("sentis-bool-cast")
+def bool_cast(program: Program, target: Target) -> Iterator[Finding]:
+    """A cast to bool is done as a cast to int: 0.5 becomes false, and 5 stays 5.
+
+    It is a warning where the values may well be 0 and 1 already, as in an integer mask.
+    """
+
+    def harmless(node: Node, bounds: Bounds) -> bool:
+        result = node.outputs[0]
+        tested = result not in program.graph.outputs and all(
+            reader.op in ("NonZero", "Not")
+            or (reader.op == "Where" and result not in reader.inputs[1:])
+            for reader in result.consumers
+        )
+        return bounds.whole and (tested or bounds.within(0, 1))
+
+    for node, sure in _doubtful_casts(program, ("bool",), harmless):
+        fix = Fix(CastToComparison((node.name,)), optional=not sure)
+        if sure:
+            yield Finding(node, "makes bools of values other than 0 and 1", fix)
+        else:
+            message = "is right only for 0 and 1, and its values cannot be told from the graph"
+            yield Finding(node, message, fix, severity="warning")
+
+
+@rule("sentis-narrow-cast")
+def narrow_cast(program: Program, target: Target) -> Iterator[Finding]:
+    """A cast to an 8-bit or 16-bit integer does not wrap around.
+
+    It is a warning where the graph does not show whether the values fit.
+    """
+
+    def harmless(node: Node, bounds: Bounds) -> bool:
+        limits = np.iinfo(str(node.outputs[0].dtype))
+        return limits.min - 1 < bounds.low and bounds.high < limits.max + 1
+
+    for node, sure in _doubtful_casts(program, NARROW_TYPES, harmless):
+        fix, dtype = Fix(WrapCasts((node.name,)), optional=not sure), node.outputs[0].dtype
+        if sure:
+            yield Finding(node, f"is given values that do not fit {dtype}", fix)
+        else:
+            message = f"is right only for values that fit {dtype}, which the graph does not show"
+            yield Finding(node, message, fix, severity="warning")
+
+
+@rule("sentis-large-integer")
+def large_integer(program: Program, target: Target) -> Iterator[Finding]:
+    """Arithmetic uses a constant beyond int32, which Sentis clamps.
+
+    As a Slice's end or a limit, such a constant does no harm.
+    """
+    for node in program.nodes("Add", "Cast", "Div", "Mod", "Mul", "Sub"):
+        for tensor in node.inputs:
+            if isinstance(tensor, Constant) and tensor.dtype.kind in "iu" and tensor.size:
+                values = tensor.value
+                if (values.min() < INT32.min or values.max() > INT32.max) and not _only_ends(node):
+                    yield Finding(
+                        node,
+                        f'reads "{tensor.name}", whose values do not fit int32',
+                        first_of(fold(), move_to_host(node, program, target)),
+                        help="export the model with smaller integers, or with floats",
+                    )
+
+
+def _only_ends(node: Node) -> bool:
+    result = node.outputs[0]
+    stays_large = node.op == "Cast" and result.dtype == np.int64
+    return stays_large and bool(result.consumers)
+
+
+def _doubtful_casts(
+    program: Program, dtypes: tuple[str, ...], harmless: Callable[[Node, Bounds], bool]
+) -> Iterator[tuple[Node, bool]]:
+    """The casts that may go wrong, each with whether it does so even for modest inputs."""
+    casts = [n for n in program.nodes("Cast", "CastLike") if str(n.outputs[0].dtype) in dtypes]
+    if casts:
+        possible, modest = Ranges(program), Ranges(program, modest=True)
+        for node in casts:
+            if not harmless(node, possible.of(node.inputs[0])):
+                yield node, not harmless(node, modest.of(node.inputs[0]))

@@ -1,0 +1,104 @@
+"""Faults of the passes that Sentis runs on a model after reading it."""
+
+from collections.abc import Iterator
+
+from surgery.checker import Finding, Target, rule
+from surgery.checker.removal import remove_node, rewrite
+from surgery.checker.rules.sentis.neighbours import is_fixed, reader_ops, source
+from surgery.core.graph import Node
+from surgery.core.graph.traversal import downstream
+from surgery.core.program import Program
+from surgery.transforms.sentis.respell import Respell
+from surgery.transforms.sentis.spread_scalars import SpreadScalars
+
+
+@rule("sentis-transpose-chain", errors=["permutations length do not match"])
+def transpose_chain(program: Program, target: Target) -> Iterator[Finding]:
+    """Two Transposes in a row are merged, which fails if one has no `perm`."""
+    for node in program.nodes("Transpose"):
+        neighbours = [source(node.inputs[0]), *node.outputs[0].consumers]
+        if "perm" not in node.attrs and any(n and n.op == "Transpose" for n in neighbours):
+            message = "has no perm, and is next to another Transpose"
+            yield Finding(node, message, rewrite(Respell, node, program, target))
+
+
+@rule("sentis-short-expand")
+def short_expand(program: Program, target: Target) -> Iterator[Finding]:
+    """An Expand whose shape has fewer entries than its input has axes can be dropped as idle.
+
+    Sentis lines that shape up with the first axes, and ONNX with the last.
+    """
+    for node in program.nodes("Expand"):
+        before, after = node.inputs[0].shape, node.outputs[0].shape
+        sizes = program.inference.entries(node.inputs[1])
+        if before and after and sizes and len(before) == len(after) > len(sizes):
+            grown = [axis for axis in range(len(before)) if before[axis] != after[axis]]
+            if grown and all(axis < len(sizes) and sizes[axis] == 1 for axis in grown):
+                yield Finding(node, "is taken to change nothing", Respell((node.name,)))
+
+
+@rule("sentis-lost-rank")
+def lost_rank(
+    program: Program, target: Target, *, arithmetic_on_scalars: bool = True
+) -> Iterator[Finding]:
+    """A constant with one value is made a plain number, though its rank should widen the result."""
+    for node in program.nodes("Add", "Div", "Mul", "Pow", "Sub"):
+        x, number = node.inputs
+        if node.op != "Pow" and is_fixed(x):
+            x, number = number, x
+        if x.rank is None or number.size != 1 or not is_fixed(number) or is_fixed(x):
+            continue
+        on_scalar = x.rank == 0 and number.rank == 1
+        if node.op == "Pow":
+            contracted = number.value is not None and number.value.item() in (-1, -0.5, 0.5, 1, 2)
+            lost = (
+                contracted and (on_scalar or arithmetic_on_scalars) and x.rank < (number.rank or 0)
+            )
+        else:
+            lost = on_scalar and not arithmetic_on_scalars
+        if lost:
+            message = f"should give rank {number.rank}, and gives {x.rank}"
+            yield Finding(node, message, Respell((node.name,)))
+
+
+@rule("sentis-requantising", severity="warning")
+def requantising(program: Program, target: Target) -> Iterator[Finding]:
+    """Sentis reorders the arithmetic of a quantised network, which tips its roundings.
+
+    One value that rounds the other way tips more in each later layer, so the outputs can move by
+    a tenth of their range.
+    """
+    steps = [n for n in program.nodes("Div") if reader_ops(n) == ["Round"] and _is_clipped(n)]
+    quantised = downstream(program.graph, steps)
+    for node in program.nodes("Div", "Mul") if len(steps) > 1 else ():
+        if node in quantised and SpreadScalars().can_rewrite(program, node):
+            yield Finding(node, "is rearranged between roundings", SpreadScalars((node.name,)))
+
+
+def _is_clipped(division: Node) -> bool:
+    node = division.outputs[0].consumers[0]
+    if reader_ops(node) == ["Add"]:  # the zero point
+        node = node.outputs[0].consumers[0]
+    return reader_ops(node) == ["Clip"]
+
+
+@rule("sentis-einsum")
+def einsum(program: Program, target: Target) -> Iterator[Finding]:
+    """An Einsum of two operands becomes a MatMul, whose result can be put in the wrong order."""
+    for node in program.nodes("Einsum"):
+        operands, arrow, result = node.attrs["equation"].replace(" ", "").partition("->")
+        if len(node.inputs) == 2 and "." not in operands:
+            a, b = operands.split(",")
+            result = result if arrow else "".join(sorted(set(a) ^ set(b)))
+            if _is_misordered(a, b, result):
+                fix = remove_node(node, program, target)
+                yield Finding(node, "has its result's axes mixed up", fix)
+
+
+def _is_misordered(a: str, b: str, result: str) -> bool:
+    """Sentis uses a permutation where its inverse is due, which is right only if they are equal."""
+    if len(set(a)) < len(a) or len(set(b)) < len(b) or not set(a) ^ set(b) <= set(result):
+        return False
+    product = sorted(result, key=lambda axis: (axis not in a, axis not in b))
+    order = [product.index(axis) for axis in result]
+    return any(order[order[index]] != index for index in range(len(order)))

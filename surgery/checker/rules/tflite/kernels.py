@@ -1,0 +1,84 @@
+"""Limits of the interpreters' kernels."""
+
+from collections.abc import Iterator
+
+from surgery.checker.findings import Finding, Fix
+from surgery.checker.remedies import first_of
+from surgery.checker.removal import move_to_host
+from surgery.checker.rule import rule
+from surgery.checker.rules.tflite.remedies import avoid
+from surgery.checker.target import Target
+from surgery.core.graph import Node
+from surgery.core.graph.weights import is_float
+from surgery.core.program import Program
+from surgery.transforms.lower.set_opset import SetOpset
+from surgery.transforms.tflite.compute_as import COMPARISONS
+from surgery.transforms.tflite.merge_axes import MergeAxes
+from surgery.transforms.tflite.nest_concats import NestConcats
+from surgery.transforms.tflite.plain_gathers import GATHER_ND_SINCE, PlainGathers
+
+MOST_AXES = 5
+BROADCAST_AT_RANK_4 = (*COMPARISONS, "And", "Max", "Min", "Or", "Pow", "Xor")
+NO_SELECT = "Didn't find op for builtin opcode 'SELECT'"
+
+
+@rule("concat-limit", errors=[r"kMaxInputNum"])
+def concat_limit(program: Program, target: Target, *, most: int = 10) -> Iterator[Finding]:
+    """A Concat has more inputs than the kernel has room for."""
+    for node in program.nodes("Concat"):
+        if len(node.inputs) > most:
+            message = f"joins {len(node.inputs)} tensors, and the limit is {most}"
+            yield Finding(node, message, NestConcats((node.name,), most))
+
+
+@rule("kernel-rank", errors=[r"only supports 1D-\dD input"])
+def kernel_rank(program: Program, target: Target) -> Iterator[Finding]:
+    """A node works on more dimensions than its kernel does.
+
+    Most kernels take 5. Strided slices, and comparisons that broadcast, take 4.
+    """
+    for node in program.graph.nodes:
+        rank = max((tensor.rank or 0 for tensor in (*node.inputs, *node.outputs)), default=0)
+        limited = node.op in (*MergeAxes.ops, "Expand", "Pad", "Split")
+        if limited and rank > (limit := _most_axes(node)):
+            merge = Fix(MergeAxes((node.name,))) if node.op in MergeAxes.ops else None
+            yield Finding(
+                node,
+                f"works at rank {rank}, and its kernel's limit is {limit}",
+                merge or avoid(node, program, target),
+                help="merge neighbouring axes in the model's source, and export it again",
+            )
+
+
+def _most_axes(node: Node) -> int:
+    strided = node.op == "Slice" and set(node.operand(4, "steps") or ()) - {1}
+    broadcasts = node.op in BROADCAST_AT_RANK_4 and len({t.shape for t in node.inputs}) > 1
+    return MOST_AXES - bool(strided or broadcasts)
+
+
+@rule("where-as-select", errors=[r"builtin opcode 'SELECT'"])
+def where_as_select(
+    program: Program, target: Target, *, has_select: bool = True
+) -> Iterator[Finding]:
+    """Some Wheres become SELECT, which cannot broadcast and which TFLite Micro lacks."""
+    for node in program.nodes("Where"):
+        condition, x, y = (tensor.shape or (1,) for tensor in node.inputs)
+        selects = condition in (x, x[:1])
+        if not has_select and (selects or not is_float(node.inputs[1].dtype)):
+            fix = avoid(node, program, target)
+            yield Finding(node, "has no kernel in this form", fix, importer_error=NO_SELECT)
+        elif selects and not condition == x == y:
+            yield Finding(node, "would not broadcast", avoid(node, program, target))
+
+
+@rule("wrapped-index")
+def wrapped_index(program: Program, target: Target) -> Iterator[Finding]:
+    """A Gather's indices may be negative, and onnx2tf wraps them with an op that is missing."""
+    for node in program.nodes("Gather"):
+        indices, plain = node.inputs[1].value, PlainGathers((node.name,))
+        if indices is None:
+            newer = [SetOpset(13)] if program.opset < GATHER_ND_SINCE else []
+            fix = first_of(Fix(*newer, plain), move_to_host(node, program, target))
+            yield Finding(node, "has computed indices", fix, importer_error=NO_SELECT)
+        elif indices.min(initial=0) < 0:
+            yield Finding(node, "has negative indices", plain, importer_error=NO_SELECT)

@@ -1,0 +1,83 @@
+"""Element types."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from surgery.checker.findings import Finding, Fix, Phase
+from surgery.checker.remedies import first_of, fold
+from surgery.checker.rule import rule
+from surgery.checker.target import Target
+from surgery.core.graph import Node, Tensor
+from surgery.core.graph.weights import is_float
+from surgery.core.program import Program
+from surgery.transforms.interface.change_dtype import ChangeDtype, TypeName
+from surgery.transforms.interface.set_precision import SetPrecision
+from surgery.transforms.tflite.compute_as import COMPARISONS, RESHAPING, ComputeAs, data_inputs
+from surgery.transforms.tflite.narrow_cut import NarrowCut
+
+PORT_TYPES = ("bool", "float32", "int32")
+MOVING = (*RESHAPING, "Cast", "Concat", "Slice")
+# What has a kernel for a type other than float32.
+KERNELS = {
+    "int32": (*MOVING, *COMPARISONS, "Add", "Div", "Max", "Min", "Mul", "Sub"),
+    "bool": (*MOVING, "Equal"),
+}
+
+
+@rule("port-type")
+def port_type(
+    program: Program, target: Target, *, allowed: tuple[str, ...] = PORT_TYPES
+) -> Iterator[Finding]:
+    """An input or an output has a type, such as int64, that the kernels do not take."""
+    ports = {*program.graph.inputs, *program.graph.outputs}
+    for side, tensors in (("inputs", program.inputs), ("outputs", program.outputs)):
+        for tensor in tensors:
+            if tensor not in ports or tensor.dtype is None or tensor.dtype.name in allowed:
+                continue
+            to: TypeName = "float32" if is_float(tensor.dtype) else "int32"
+            step, effect = ChangeDtype(**{side: {tensor.name: to}}), f"{tensor.name} is {to}"
+            fix = Fix(step, safety="interface", effect=effect)
+            numeric = tensor.dtype.kind != "O"
+            yield Finding(tensor, f"is {tensor.dtype}", fix if numeric else None)
+    for tensor in program.graph.outputs:
+        if tensor.name in program.internal_outputs and tensor.dtype == np.int64:
+            yield Finding(tensor, "goes to the tail as int64", NarrowCut())
+
+
+@rule("half-precision")
+def half_precision(program: Program, target: Target) -> Iterator[Finding]:
+    """The model computes in float16, and the kernels work in float32."""
+    node = next((n for n in program.nodes() if any(t.dtype == np.float16 for t in n.inputs)), None)
+    if node:
+        ports = [t.name for t in (*program.inputs, *program.outputs) if t.dtype == np.float16]
+        effect = "; ".join(f"{name} is float32" for name in ports)
+        step = SetPrecision("float32", keep_interface=False)
+        fix = Fix(step, safety="interface" if ports else "exact", phase=Phase.PIN, effect=effect)
+        yield Finding(node, "and its like work on float16", fix)
+
+
+@rule("kernel-type", errors=[r"(Type|type) '?[A-Z]+\d*'? (\(\d+\) |is )?not supported"])
+def kernel_type(program: Program, target: Target) -> Iterator[Finding]:
+    """A node works on integers or booleans, and its kernel has no version for them."""
+    for node in program.graph.nodes:
+        if node.op not in ComputeAs.ops or not target.accepts(node.op):
+            continue
+        data = node.inputs[data_inputs(node)[0]]
+        if data.dtype is None or data.dtype.kind not in "biu" or _has_kernel(node, data):
+            continue
+        to: Literal["float32", "int32"] = "int32" if node.op in KERNELS["int32"] else "float32"
+        fix = first_of(
+            fold() if node.outputs[0].value is not None else None,
+            Fix(ComputeAs((node.name,), to), phase=Phase.FINISH),
+        )
+        yield Finding(node, f"has no kernel for {data.dtype}", fix)
+
+
+def _has_kernel(node: Node, data: Tensor) -> bool:
+    """onnx2tf itself narrows a Cast to int64."""
+    dtype = str(data.dtype)
+    if node.op == "Cast" and data.producer and data.producer.op == "Cast" and dtype == "int64":
+        return is_float(data.producer.inputs[0].dtype)
+    return node.op in KERNELS.get(dtype, ())

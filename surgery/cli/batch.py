@@ -1,0 +1,74 @@
+"""Does one piece of work for each of many models. A failure is a result like any other."""
+
+import gc
+import queue
+import signal
+import traceback
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from surgery.core.base.errors import NativeError, SurgeryError
+from surgery.core.base.isolation import Worker
+from surgery.core.base.plugins import blaming_plugins, load_plugin, loaded_files
+
+T = TypeVar("T")
+
+
+class Bug(SurgeryError):
+    """Our own code failed. The message is the traceback."""
+
+
+def run_all(tasks: Sequence[Callable[[], T]], jobs: int) -> Generator[T | SurgeryError]:
+    """Results come in the tasks' order. With several jobs, tasks and results are pickled."""
+    if jobs == 1 or len(tasks) == 1:
+        yield from map(_attempt, tasks)
+        return
+    workers = [Worker("the process for this model") for _ in tasks[:jobs]]
+    idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
+    for worker in workers:
+        idle.put(worker)
+
+    def delegate(task: Callable[[], T]) -> T | SurgeryError:
+        worker = idle.get()
+        try:
+            worker.call(_prepare, loaded_files(), gc.get_threshold(), timeout=None)
+            return worker.call(_attempt, task, timeout=None)
+        except NativeError as error:
+            return NativeError(error.message, "try it alone, or with fewer --jobs")
+        finally:
+            idle.put(worker)
+
+    with ThreadPoolExecutor(len(workers)) as threads:
+        try:
+            yield from threads.map(delegate, tasks)
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+            for worker in workers:
+                worker.interrupt()
+
+
+def ignore(_: str) -> None:
+    """A progress callback that can be pickled."""
+
+
+def _prepare(plugins: Sequence[Path], thresholds: Sequence[int]) -> None:
+    """A worker cleans up when its parent tells it to stop, and only then."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(*thresholds)
+    for path in plugins:
+        load_plugin(path)
+
+
+def _attempt(task: Callable[[], T]) -> T | SurgeryError:
+    try:
+        with blaming_plugins():
+            return task()
+    except SurgeryError as error:
+        return error
+    except MemoryError:
+        return SurgeryError("out of memory", "free some, or use --no-verify")
+    except Exception:
+        return Bug(traceback.format_exc(), "this is a bug in onnx-surgery; please report it")

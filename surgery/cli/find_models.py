@@ -1,0 +1,94 @@
+"""From files, folders and patterns to models, each with an output of its own."""
+
+import glob
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from surgery.core.base.errors import SurgeryError
+from surgery.core.base.text import shared_start
+from surgery.core.graph.names import Names
+
+
+def find_models(arguments: Iterable[Path], out: Path | None = None) -> list[Path]:
+    """In the order given, and once each. Earlier results in `out` are not picked up again."""
+    models: dict[Path, Path] = {}
+    for argument in arguments:
+        for path in _matches(argument, out):
+            for model in _models_below(path, out) or [path]:
+                models.setdefault(model.parent.resolve() / model.name, model)
+    return list(models.values())
+
+
+def place_results(
+    models: Sequence[Path], out: Path, parts: Collection[str] = (), *, emitting: bool = False
+) -> list[Path]:
+    """`out` for each model, or a subfolder where its files could take another's names."""
+    if len(models) > 1 and out.suffix.lower() == ".onnx":
+        message = f"there are {len(models)} models, and -o names one file"
+        raise SurgeryError(message, "give -o a folder", str(out))
+    namesakes: dict[str, list[Path]] = defaultdict(list)
+    for model in models:
+        namesakes[_result_name(model, parts, emitting)].append(model)
+    places: dict[Path, Path] = {}
+    for group in (group for group in namesakes.values() if len(group) > 1):
+        places |= dict(zip(group, _subfolders(group), strict=True))
+    return [out / places.get(model, "") for model in models]
+
+
+def _matches(argument: Path, out: Path | None) -> list[Path]:
+    """Patterns are expanded here, because Windows' shells do not."""
+    if os.path.lexists(argument) or not re.search(r"[*?[]", str(argument)):
+        return [argument]
+    found = map(Path, sorted(glob.glob(str(argument), recursive=True)))  # noqa: PTH207
+    root = Path(re.split(r"[*?[]", str(argument))[0] + "_").parent
+    if matches := [path for path in found if not _is_earlier_result(path, root, out)]:
+        return matches
+    raise SurgeryError(
+        "this pattern matches no file", "check it, and the working folder", str(argument)
+    )
+
+
+def _models_below(path: Path, out: Path | None) -> list[Path]:
+    return [model for model in _walk(path) if not _is_earlier_result(model, path, out)]
+
+
+def _walk(path: Path) -> Iterator[Path]:
+    for folder, subfolders, names in os.walk(path):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        for name in sorted(names):
+            if name.lower().endswith(".onnx") and not name.startswith("."):
+                yield Path(folder, name)
+
+
+def _is_earlier_result(path: Path, root: Path, out: Path | None) -> bool:
+    """A tail beside its model counts too: it is the host's, and no model in its own right."""
+    whole = path.with_name(path.name.replace(".tail.onnx", ".onnx")) if path.name else path
+    if whole != path and whole.exists():
+        return True
+    if out is None or root.resolve().is_relative_to(out.resolve()):
+        return False
+    return path.resolve().is_relative_to(out.resolve())
+
+
+def _result_name(model: Path, parts: Collection[str], emitting: bool) -> str:
+    """Windows and macOS ignore case, and generated code is named with letters and digits alone."""
+    name = model.stem.casefold()
+    for suffix in ("tail", *parts):
+        name = name.removesuffix(f".{suffix.casefold()}")
+    return re.sub("[^a-z0-9]", "", name) if emitting else name
+
+
+def _subfolders(models: Sequence[Path]) -> Iterator[Path]:
+    """Each model's folder, less the start that they share."""
+    folders = [Path(os.path.abspath(model)).parent.parts[1:] for model in models]  # noqa: PTH100
+    shared = len(shared_start(folders))
+    folded = [str(folder).casefold() for folder in folders]
+    taken = Names()
+    for model, folder, key in zip(models, folders, folded, strict=True):
+        own = (
+            taken.fresh(re.sub(r"\W", "_", model.name.casefold())) if folded.count(key) > 1 else ""
+        )
+        yield Path(*folder[shared:], own)

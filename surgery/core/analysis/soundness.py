@@ -1,0 +1,81 @@
+"""Refuses nodes that nothing could run or judge: unknown ops, and known ones wrongly formed."""
+
+from functools import cache
+
+from onnx import AttributeProto, defs
+
+from surgery.core.base.errors import SurgeryError, listing
+from surgery.core.graph import Graph, Node
+from surgery.core.graph.from_proto import EXPORT_AGAIN
+from surgery.core.graph.functions import called_function
+from surgery.core.graph.protos import attribute_types, find_schema, make_attribute
+from surgery.core.program import Program
+
+RUNTIME_DOMAINS = ("com.microsoft", "org.pytorch.aten")
+# ONNX dropped or never had these, and old exports still hold them.
+RETIRED_OPS = frozenset(
+    {"Affine", "Crop", "DynamicSlice", "GivenTensorFill", "ImageScaler", "MirrorPad"}
+    | {"ParametricSoftplus", "Scale", "ScaledTanh", "SimplifiedLayerNormalization"}
+)
+
+
+def is_known(node: Node, program: Program) -> bool:
+    if called_function(node, program.inference.functions):
+        return True
+    if node.domain.startswith(RUNTIME_DOMAINS) or (not node.domain and node.op in RETIRED_OPS):
+        return True
+    return defs.has(node.op, node.domain)
+
+
+def require_known_ops(program: Program) -> None:
+    for half in program.halves:
+        for node in half.nodes():
+            if not is_known(node, half):
+                op = f"{node.domain}.{node.op}".removeprefix(".")
+                inputs = listing(tensor.name for tensor in node.inputs if tensor.name)
+                raise SurgeryError(
+                    f'node "{node.name}" has the unknown op {op}',
+                    "export the model without custom ops, or end it in front of that node "
+                    f"with the step cut: {{outputs: [{inputs}]}}",
+                )
+
+
+def require_well_formed(program: Program) -> None:
+    """Transforms rely on this: each node has the operands and attributes that its op demands."""
+    for node in program.nodes():
+        if fault := malformation(node, program):
+            raise SurgeryError(f"{node} {fault}", EXPORT_AGAIN)
+
+
+def malformation(node: Node, program: Program) -> str:
+    schema = find_schema(node.op, node.domain, program.opsets.get(node.domain, 1))
+    if schema is None or called_function(node, program.inference.functions):
+        late = schema is None and not node.domain and defs.has(node.op)
+        return f"does not exist in opset {program.opset}" if late else ""
+    if not schema.min_input <= len(node.inputs) <= schema.max_input:
+        return f"has {len(node.inputs)} inputs, which its op does not take"
+    if not schema.min_output <= len(node.outputs) <= schema.max_output:
+        return f"has {len(node.outputs)} outputs, which its op does not give"
+    for index in (i for i, tensor in enumerate(node.inputs) if not tensor.name):
+        formal = schema.inputs[min(index, len(schema.inputs) - 1)]
+        if formal.option != defs.OpSchema.FormalParameterOption.Optional:
+            return f"lacks its input {formal.name}"
+    for name, kind in attribute_types(schema).items():
+        if name not in node.attrs:
+            if name in _required_attributes(schema):
+                return f"lacks its attribute {name}"
+        elif kind != _attribute_type(name, node, schema):
+            return f"has the wrong type for its attribute {name}"
+    return ""
+
+
+@cache
+def _required_attributes(schema: defs.OpSchema) -> set[str]:
+    return {name for name, attribute in schema.attributes.items() if attribute.required}
+
+
+def _attribute_type(name: str, node: Node, schema: defs.OpSchema) -> int:
+    value = node.attrs[name]
+    if isinstance(value, Graph):
+        return AttributeProto.GRAPH
+    return make_attribute(name, value, schema).type

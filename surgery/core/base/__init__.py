@@ -1,0 +1,1 @@
+"""Errors, limits, registries and child processes. Nothing here knows of graphs."""

@@ -1,0 +1,123 @@
+"""Runs native libraries in a child process, so that a crash or a hang becomes an error.
+
+This module is also the child's program. It imports little, so that the child starts fast.
+"""
+
+import atexit
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from surgery.core.base.errors import NativeError, NativeHang
+
+R = TypeVar("R")
+
+DEFAULT_TIMEOUT_SECONDS = 600.0
+NO_TIMEOUT = 30 * 86400.0  # near the longest wait that Windows takes
+TIMEOUT_VARIABLE = "SURGERY_TIMEOUT"
+LOGS_SHOWN: dict[str, bool] = {}  # by library
+CHILD = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as m; m.serve()"
+
+
+class Worker:
+    """A child process that starts at the first call, and again after it has died."""
+
+    def __init__(self, library: str, environment: Mapping[str, str] | None = None) -> None:
+        self.library = library
+        self._environment = environment or {}
+        self._process: subprocess.Popen[bytes] | None = None
+        self._resources = contextlib.ExitStack()
+        atexit.register(self.stop)
+
+    def call(
+        self,
+        function: Callable[..., R],
+        *args: Any,
+        timeout: float | None = DEFAULT_TIMEOUT_SECONDS,
+    ) -> R:
+        """Call a module-level function in the child. What it raises becomes a `NativeError`."""
+        process = self._process or self._start()
+        assert process.stdin
+        assert process.stdout
+        timeout = float(os.environ.get(TIMEOUT_VARIABLE) or timeout) if timeout else NO_TIMEOUT
+        watchdog = threading.Timer(timeout, process.kill)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            pickle.dump((function, args), process.stdin, pickle.HIGHEST_PROTOCOL)
+            process.stdin.flush()
+            succeeded, result = pickle.load(process.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            status = process.wait()
+            watchdog.join(0.05)
+            hung = not watchdog.is_alive()
+            self.stop()
+            if hung:
+                raise NativeHang(f"{self.library} gave no answer in {timeout:.0f} s") from None
+            raise NativeError(f"{self.library} crashed ({_ending(status)})") from None
+        except BaseException:
+            self.stop()
+            raise
+        finally:
+            watchdog.cancel()
+        if not succeeded:
+            raise NativeError(f"{self.library}: {result}")
+        return result
+
+    def interrupt(self) -> None:
+        """Ask the child to end, from any thread. Unlike `stop`, this lets it clean up."""
+        if process := self._process:
+            process.terminate()
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process = None
+        with contextlib.suppress(OSError):
+            self._resources.close()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        self._process = self._resources.enter_context(
+            subprocess.Popen(
+                [sys.executable, "-c", CHILD, *sys.path],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=None if LOGS_SHOWN.get(self.library) else subprocess.DEVNULL,
+                env={**os.environ, **self._environment},
+            )
+        )
+        return self._process
+
+
+def _ending(status: int) -> str:
+    return (signal.strsignal(-status) if status < 0 else None) or f"exit status {status}"
+
+
+def serve() -> None:
+    threading.Thread(target=_die_with_parent, args=(os.getppid(),), daemon=True).start()
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(
+        sys.stderr.fileno(), sys.stdout.fileno()
+    )  # libraries print, and must not reach the pipe
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+        try:
+            function, args = pickle.load(sys.stdin.buffer)
+            reply = True, function(*args)
+        except Exception as error:
+            reply = False, " ".join(str(error).split()) or type(error).__name__
+        pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
+        replies.flush()
+
+
+def _die_with_parent(parent: int) -> None:
+    """A killed parent cannot stop a library that is still computing."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)

@@ -1,0 +1,71 @@
+"""onnxruntime, in a child process, with its optimisations off so that the file is what runs."""
+
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from surgery.core.base.errors import NativeHang
+from surgery.core.base.isolation import DEFAULT_TIMEOUT_SECONDS, Worker
+
+_worker = Worker("onnxruntime")
+_keys = itertools.count()
+_sessions: dict[int, Any] = {}  # filled in the child alone
+
+
+class Session:
+    """A model that is loaded when it first runs. Failures are raised as `NativeError`."""
+
+    def __init__(self, model: Path | bytes, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
+        self._timeout = timeout
+        self._hang: NativeHang | None = None
+        self._model = model if isinstance(model, bytes) else str(model.absolute())
+        self._key = next(_keys)
+        self._used = False
+
+    def load(self) -> None:
+        self.run({}, [])
+
+    def run(self, feeds: Mapping[str, Any], wanted: Sequence[str]) -> dict[str, Any]:
+        if self._hang:
+            raise self._hang
+        self._used = True
+        arguments = self._key, self._model, dict(feeds), list(wanted)
+        try:
+            values = _worker.call(_run, *arguments, timeout=self._timeout)
+        except NativeHang as hang:
+            self._hang, self._used = hang, False
+            raise
+        return dict(zip(wanted, values, strict=True))
+
+    def close(self) -> None:
+        if self._used:
+            self._used = False
+            _worker.call(_close, self._key)
+
+
+def _run(key: int, model: str | bytes, feeds: dict[str, Any], wanted: list[str]) -> list[Any]:
+    import onnxruntime
+
+    try:
+        if key not in _sessions:
+            options = onnxruntime.SessionOptions()
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+            options.intra_op_num_threads = 1
+            options.log_severity_level = 4
+            _sessions[key] = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        return _sessions[key].run(wanted, feeds) if wanted else []
+    except Exception as error:
+        raise RuntimeError(_without_source_locations(str(error))) from None
+
+
+def _close(key: int) -> None:
+    _sessions.pop(key, None)
+
+
+def _without_source_locations(message: str) -> str:
+    message = re.sub(
+        r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:", "", message
+    )
+    return re.sub(r"\S+\.(?:cc|h):\d+ [^(]*\(.*?\)(?: const)?(?: \[with .*?\])? ", "", message)

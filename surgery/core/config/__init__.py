@@ -1,0 +1,1 @@
+"""Users' text files, and the dataclasses that they fill."""

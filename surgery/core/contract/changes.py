@@ -1,0 +1,236 @@
+"""How a step changed the outer interface.
+
+Replaying a recipe's changes around the untouched original gives the answers that the result must
+match. An oracle takes one dict of feeds per call and the names wanted, and gives one dict of
+values per call. The oracle of a model file is generous, which keeps most changes trivial:
+
+- any tensor of the top graph may be wanted, or be fed in place of what computes it;
+- a random node takes its numbers from the feed named by `randomness.draw_key`;
+- inputs that are left out get made-up values, and feeds that match nothing are ignored.
+
+An oracle may leave out a value that it cannot know at some call.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from surgery.core.graph import Shape
+from surgery.core.graph.weights import Array
+
+Trace: TypeAlias = list[dict[str, Array]]
+Oracle: TypeAlias = Callable[[Trace, Sequence[str]], Trace]
+Conversion: TypeAlias = Callable[[Array], Array]
+
+
+class Calls(NamedTuple):
+    """What a run of made-up calls has to be like for the old model to answer it."""
+
+    length: int | None = None
+    held: frozenset[str] = frozenset()  # feeds that keep their value from call to call
+
+    def holding(self, names: Iterable[str]) -> "Calls":
+        return self._replace(held=self.held.union(names))
+
+
+class Change:
+    def adapt(self, before: Oracle) -> Oracle:
+        """The old model behind the new interface."""
+        return before
+
+    def carry(self, feeds: Trace, before: Oracle) -> Trace:
+        """Samples for the old interface, turned into samples for the new one."""
+        return feeds
+
+    def schedule(self, calls: Calls) -> Calls:
+        """What the old interface demanded of a run of calls, for the new one."""
+        return calls
+
+
+class Reordered(Change):
+    """The same inputs and outputs, in another order."""
+
+
+@dataclass(frozen=True)
+class Dropped(Change):
+    outputs: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Exposed(Change):
+    """Inner tensors became outputs or inputs."""
+
+    outputs: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+
+    def carry(self, feeds: Trace, before: Oracle) -> Trace:
+        if not self.inputs:
+            return feeds
+        return [call | inner for call, inner in zip(feeds, before(feeds, self.inputs), strict=True)]
+
+
+@dataclass(frozen=True)
+class Renamed(Change):
+    names: Mapping[str, str]  # old to new
+
+    def adapt(self, before: Oracle) -> Oracle:
+        old_names = {new: old for old, new in self.names.items()}
+
+        def oracle(feeds: Trace, wanted: Sequence[str]) -> Trace:
+            old_wanted = [old_names.get(name, name) for name in wanted]
+            return _rekey(before(_rekey(feeds, old_names), old_wanted), self.names)
+
+        return oracle
+
+    def carry(self, feeds: Trace, before: Oracle) -> Trace:
+        return _rekey(feeds, self.names)
+
+    def schedule(self, calls: Calls) -> Calls:
+        return calls._replace(held=frozenset(self.names.get(name, name) for name in calls.held))
+
+
+@dataclass(frozen=True)
+class Pinned(Change):
+    values: Mapping[str, Array]
+
+    def adapt(self, before: Oracle) -> Oracle:
+        return lambda feeds, wanted: before([{**call, **self.values} for call in feeds], wanted)
+
+    def carry(self, feeds: Trace, before: Oracle) -> Trace:
+        return [{k: v for k, v in call.items() if k not in self.values} for call in feeds]
+
+
+@dataclass(frozen=True)
+class Narrowed(Change):
+    """Free dimensions were fixed. Samples of another size are cropped or repeated to fit."""
+
+    shapes: Mapping[str, Shape]
+
+    def carry(self, feeds: Trace, before: Oracle) -> Trace:
+        return [{name: self._fit(name, value) for name, value in call.items()} for call in feeds]
+
+    def _fit(self, name: str, value: Array) -> Array:
+        for axis, (have, want) in enumerate(
+            zip(value.shape, self.shapes.get(name, ()), strict=False)
+        ):
+            if isinstance(want, int) and have not in (0, want):
+                value = value.take(np.arange(want), axis, mode="wrap")
+        return value
+
+
+@dataclass(frozen=True)
+class Converted(Change):
+    """Inputs or outputs hold the same information in another form."""
+
+    inputs: Mapping[str, tuple[Conversion, Conversion]] = field(default_factory=dict)  # to new, old
+    outputs: Mapping[str, Conversion] = field(default_factory=dict)  # to new
+
+    def adapt(self, before: Oracle) -> Oracle:
+        to_old = {name: backward for name, (_, backward) in self.inputs.items()}
+        return lambda feeds, wanted: _convert(before(_convert(feeds, to_old), wanted), self.outputs)
+
+    def carry(self, feeds: Trace, before: Oracle) -> Trace:
+        return _convert(feeds, {name: forward for name, (forward, _) in self.inputs.items()})
+
+
+class Formula(NamedTuple):
+    """A value, as a function of the values with these names."""
+
+    sources: tuple[str, ...]
+    compute: Callable[..., Array]
+
+
+@dataclass(frozen=True)
+class Derived(Change):
+    """Inputs or outputs were split, joined or worked out from others."""
+
+    outputs: Mapping[str, Formula] = field(default_factory=dict)  # from old values and new feeds
+    old_inputs: Mapping[str, Formula] = field(default_factory=dict)  # from the new inputs
+    new_inputs: Mapping[str, Formula] = field(default_factory=dict)  # from the old inputs
+
+    def adapt(self, before: Oracle) -> Oracle:
+        def oracle(feeds: Trace, wanted: Sequence[str]) -> Trace:
+            formulas = {name: self.outputs[name] for name in wanted if name in self.outputs}
+            needed = [name for name in wanted if name not in formulas]
+            needed += [s for f in formulas.values() for s in f.sources if s not in feeds[0]]
+            old_feeds = [call | _derive(self.old_inputs, call) for call in feeds]
+            answers = (
+                before(old_feeds, list(dict.fromkeys(needed))) if needed else [{}] * len(feeds)
+            )
+            return [
+                {name: value for name, value in old.items() if name in wanted}
+                | _derive(formulas, call | old)
+                for call, old in zip(feeds, answers, strict=True)
+            ]
+
+        return oracle
+
+    def carry(self, feeds: Trace, before: Oracle) -> Trace:
+        return [
+            {name: value for name, value in call.items() if name not in self.old_inputs}
+            | _derive(self.new_inputs, call)
+            for call in feeds
+        ]
+
+    def schedule(self, calls: Calls) -> Calls:
+        held = (formula for name, formula in self.old_inputs.items() if name in calls.held)
+        return calls.holding(name for formula in held for name in formula.sources)
+
+
+@dataclass(frozen=True)
+class Altered(Change):
+    """The step changes values on purpose, so only the steps around it can be verified."""
+
+    what: str
+
+
+@dataclass(frozen=True)
+class Chain(Change):
+    """Several changes, first to last."""
+
+    changes: Sequence[Change | None]
+
+    def flat(self) -> list[Change]:
+        nested = (c.flat() if isinstance(c, Chain) else [c] for c in self.changes if c)
+        return [change for changes in nested for change in changes]
+
+    def adapt(self, before: Oracle) -> Oracle:
+        for change in self.flat():
+            before = change.adapt(before)
+        return before
+
+    def carry(self, feeds: Trace, before: Oracle) -> Trace:
+        for change in self.flat():
+            feeds, before = change.carry(feeds, before), change.adapt(before)
+        return feeds
+
+    def schedule(self, calls: Calls) -> Calls:
+        for change in self.flat():
+            calls = change.schedule(calls)
+        return calls
+
+
+def _rekey(trace: Trace, names: Mapping[str, str]) -> Trace:
+    return [
+        {name: value for name, value in call.items() if name not in names}
+        | {new: call[old] for old, new in names.items() if old in call}
+        for call in trace
+    ]
+
+
+def _derive(formulas: Mapping[str, Formula], values: Mapping[str, Array]) -> dict[str, Array]:
+    return {
+        name: compute(*(values[source] for source in sources))
+        for name, (sources, compute) in formulas.items()
+        if all(source in values for source in sources)
+    }
+
+
+def _convert(trace: Trace, conversions: Mapping[str, Conversion]) -> Trace:
+    return [
+        call | {name: convert(call[name]) for name, convert in conversions.items() if name in call}
+        for call in trace
+    ]

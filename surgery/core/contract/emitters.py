@@ -1,0 +1,80 @@
+"""Emitters write further files beside a result, such as host code."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+from surgery.core.base.errors import SurgeryError
+from surgery.core.base.registry import Registry
+from surgery.core.config.document import plain_document
+from surgery.core.config.options import read_dataclass
+from surgery.core.contract.bundle import Bundle
+from surgery.core.contract.changes import Trace
+from surgery.core.program import Program
+
+T = TypeVar("T")
+
+
+class Mismatch(SurgeryError):
+    """An emitted file does not run, or computes something else. The verdict is `differs`."""
+
+
+@dataclass(frozen=True)
+class Emission:
+    """What an emitter is given. It writes into `bundle.model.parent`, a staging folder."""
+
+    program: Program
+    bundle: Bundle
+    kinds: tuple[str, ...]  # every emitter of this run
+    target: str | None
+    cases: list[Trace]  # the inputs that the result was verified on; none with `--no-verify`
+    lineage: tuple[str, ...] = ()  # the target, then those that it extends
+    tolerance: float | None = None  # the user's own, if any
+    options: tuple[object, ...] = ()  # of each emitter of this run
+
+    def options_of(self, cls: type[T]) -> T:
+        return next((given for given in self.options if isinstance(given, cls)), None) or cls()
+
+
+@dataclass(frozen=True)
+class NoOptions:
+    pass
+
+
+# What it returns, if anything, goes into the manifest under `emitted`.
+Emitter: TypeAlias = Callable[[Emission], Mapping[str, Any] | None]
+
+EMITTERS: Registry[Emitter] = Registry("emitter", "surgery.emit")
+_OPTIONS: dict[str, type] = {}
+
+
+def emitter(name: str, options: type = NoOptions) -> Callable[[Emitter], Emitter]:
+    """`options` is a dataclass whose fields all have defaults."""
+
+    def register(function: Emitter) -> Emitter:
+        EMITTERS.add(name, function)
+        _OPTIONS[name] = options
+        return function
+
+    return register
+
+
+def read_requests(requests: Iterable[str]) -> dict[str, object]:
+    """Each emitter's options, from texts such as `c` or `c:batch=2,detections=50`.
+
+    Where an emitter is asked for twice, the later value of an option holds.
+    """
+    given: dict[str, dict[str, str]] = {}
+    for request in requests:
+        kind, _, settings = request.partition(":")
+        EMITTERS.find(kind)
+        values = given.setdefault(kind, {})
+        for setting in filter(None, settings.split(",")):
+            name, equals, value = setting.partition("=")
+            if not equals:
+                raise SurgeryError(f'"{setting}" is not OPTION=VALUE', f"write {kind}:OPTION=VALUE")
+            values[name.strip()] = value.strip()
+    return {
+        kind: read_dataclass(_OPTIONS[kind], plain_document(values, f"emit {kind}"))
+        for kind, values in given.items()
+    }

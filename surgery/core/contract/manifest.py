@@ -1,0 +1,151 @@
+"""The JSON file beside a result: where it came from, how to drive it, and what was proved."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.bundle import Bundle
+from surgery.core.contract.changes import Chain, Pinned, Renamed
+from surgery.core.program import Port, Program, StateWire
+
+FORMAT = 1
+SUFFIX = ".manifest.json"
+RECIPE_SUFFIX = ".recipe.yaml"
+
+
+@dataclass
+class Manifest:
+    """Every key is always written, empty where it does not apply."""
+
+    source: dict[str, str]
+    model: str
+    tail: str | None = None
+    state: list[dict[str, Any]] = field(default_factory=list)
+    internal_outputs: list[str] = field(default_factory=list)
+    pinned: dict[str, Any] = field(default_factory=dict)
+    renamed: dict[str, str] = field(default_factory=dict)
+    steps: list[Any] = field(default_factory=list)
+    target: str | None = None
+    emitted: dict[str, Any] = field(default_factory=dict)  # what each `--emit` has to report
+    files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each, but for models
+    verdict: str = "not verified"
+    reason: str = ""
+    tolerance: float | None = None  # the user's own, if any
+    comparison: dict[str, Any] = field(default_factory=dict)
+
+    def describe(self, program: Program, bundle: Bundle, changes: Chain) -> None:
+        self.tail = bundle.tail.name if bundle.tail else None
+        self.state = [_describe_wire(wire, program) for wire in program.state]
+        self.internal_outputs = sorted(program.internal_outputs)
+        for change in changes.flat():
+            first_names = {new: old for old, new in self.renamed.items()}
+            if isinstance(change, Pinned):
+                self.pinned |= {first_names.get(k, k): v.tolist() for k, v in change.values.items()}
+            elif isinstance(change, Renamed):
+                self.renamed |= {first_names.get(k, k): v for k, v in change.names.items()}
+        self.renamed = {old: new for old, new in self.renamed.items() if old != new}
+
+    def bundle(self, folder: Path) -> Bundle:
+        wires = tuple(
+            StateWire(
+                wire["input"],
+                wire["output"],
+                np.array(wire.get("initial", 0)),
+                wire.get("exposed", False),
+            )
+            for wire in self.state
+        )
+        tail = folder / self.tail if self.tail else None
+        return Bundle(folder / self.model, tail, wires, frozenset(self.internal_outputs))
+
+    def write(self, path: Path) -> None:
+        text = json.dumps({"format": FORMAT, **dataclasses.asdict(self)}, indent=2)
+        path.write_text(text + "\n", encoding="utf-8", newline="\n")
+
+    @classmethod
+    def read(cls, path: Path) -> "Manifest":
+        help = "name the NAME.manifest.json that was written beside the result"
+        try:
+            data = json.loads(path.read_bytes())
+            if data["format"] > FORMAT:
+                message = f"this manifest has format {data['format']}, newer than {FORMAT}"
+                raise SurgeryError(message, "upgrade onnx-surgery", str(path))
+            manifest = cls(
+                **{f.name: data[f.name] for f in dataclasses.fields(cls) if f.name in data}
+            )
+            manifest._check_types()
+            return manifest
+        except OSError as error:
+            raise SurgeryError(f"cannot be read: {error.strerror}", help, str(path)) from None
+        except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
+            raise SurgeryError("this is not a manifest", help, str(path)) from None
+
+    @classmethod
+    def beside(cls, model: Path) -> "Manifest | None":
+        """The manifest that was written with this model, if it is a result of ours."""
+        try:
+            manifest = cls.read(model.parent / f"{model.stem}{SUFFIX}")
+        except SurgeryError:
+            return None
+        return manifest if manifest.model == model.name else None
+
+    def _check_types(self) -> None:
+        bundle = self.bundle(Path())
+        names = [self.model, self.tail or self.model, *self.files.keys()]
+        if any(Path(name).name != name for name in names):
+            raise ValueError("a result's files lie beside its manifest")
+        texts = [*self.source.values(), *(n for w in bundle.state for n in (w.input, w.output))]
+        if not all(isinstance(text, str) for text in texts) or float(self.tolerance or 0) < 0:
+            raise TypeError
+
+    def list_files(self, paths: Iterable[Path]) -> None:
+        """Hashing a large model would double a run's cost, and `verify` judges models anyway."""
+        self.files = {
+            p.name: "" if ".onnx" in p.suffixes[-2:] else file_digest(p) for p in sorted(paths)
+        }
+
+
+def outdated_files(old_path: Path, new_path: Path) -> list[Path]:
+    """An earlier result's files that would not fit the new one, unless someone edited them.
+
+    Its recipe always stays, as it may be the one that is running.
+    """
+    try:
+        old, new = Manifest.read(old_path), Manifest.read(new_path)
+    except SurgeryError:
+        return []
+    if (old.source, old.steps) == (new.source, new.steps):
+        return []
+    listed = {old_path.with_name(name): digest for name, digest in old.files.items()}
+    return [
+        path
+        for path, digest in listed.items()
+        if path.is_file()
+        and not path.name.endswith(RECIPE_SUFFIX)
+        and (digest == file_digest(path) if digest else path.name.startswith(Path(old.model).stem))
+    ]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _describe_wire(wire: StateWire, program: Program) -> dict[str, Any]:
+    tensor = next(tensor for tensor in program.graph.inputs if tensor.name == wire.input)
+    port = Port.of(tensor).as_json()
+    return {
+        "input": wire.input,
+        "output": wire.output,
+        "dtype": port["dtype"],
+        "shape": port["shape"],
+        "initial": 0 if wire.initial is None else wire.initial.tolist(),
+        "exposed": wire.exposed,
+    }

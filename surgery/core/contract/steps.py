@@ -1,0 +1,82 @@
+"""What a transform is, and how one is run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar, dataclass_transform
+
+from surgery.core.base.errors import located
+from surgery.core.base.plugins import blaming_plugins
+from surgery.core.base.registry import Registry
+from surgery.core.contract.changes import Change
+from surgery.core.program import Port, Program
+
+T = TypeVar("T")
+
+
+class Transform(Protocol):
+    def apply(self, program: Program) -> Change | None:
+        """Edit the program. None promises the same outer interface and the same values."""
+
+
+TRANSFORMS: Registry[type[Any]] = Registry("step", "surgery.transforms")
+
+
+@dataclass_transform(frozen_default=True)
+def transform(name: str) -> Callable[[type[T]], type[T]]:
+    """Make a class a recipe step: its fields are the options and its docstring is the help."""
+
+    def register(cls: type[T]) -> type[T]:
+        frozen = dataclass(frozen=True)(cls)
+        frozen.step_name = name  # type: ignore[attr-defined]
+        TRANSFORMS.add(name, frozen)
+        return frozen
+
+    return register
+
+
+def step_name(step: Transform) -> str:
+    return getattr(step, "step_name", type(step).__name__)
+
+
+@dataclass(frozen=True)
+class Step:
+    """A transform, and where a recipe asked for it."""
+
+    transform: Transform
+    where: str = ""
+
+    @property
+    def name(self) -> str:
+        return step_name(self.transform)
+
+    def run(self, program: Program) -> Change | None:
+        with blaming_plugins(self.transform):
+            return self._run(program)
+
+    def _run(self, program: Program) -> Change | None:
+        before = _promised_interface(program)
+        program.as_saved = None
+        with located(self.where, self.name):
+            change = self.transform.apply(program)
+            program.tidy()
+        if not isinstance(change, Change | None):
+            raise TypeError(f"the step {self.name} must return a Change or None")
+        if change is None and not _same_interface(before, _promised_interface(program)):
+            raise RuntimeError(f"the step {self.name} changed the interface without declaring it")
+        return change
+
+
+def _promised_interface(program: Program) -> list[Port]:
+    """Output shapes are left out, as a step may make more of them known."""
+    outputs = [Port(tensor.name, tensor.dtype, None) for tensor in program.outputs]
+    return [*map(Port.of, program.inputs), *outputs]
+
+
+def _same_interface(before: list[Port], after: list[Port]) -> bool:
+    """By name, since a split moves ports to the tail and so reorders the outer interface."""
+    old, new = (
+        {(port.name, port.shape): port.dtype for port in ports} for ports in (before, after)
+    )
+    return old.keys() == new.keys() and all(
+        old[key] is None or new[key] is None or old[key] == new[key] for key in old
+    )

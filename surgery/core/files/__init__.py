@@ -1,0 +1,1 @@
+"""ONNX files to programs, and back."""

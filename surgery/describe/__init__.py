@@ -1,0 +1,1 @@
+"""What `inspect`, `diff`, `list`, `explain`, `schema` and `init` give, as plain values."""

@@ -1,0 +1,212 @@
+"""A tail in C: its types in the header, and its function in the source file."""
+
+import math
+
+from surgery.core.base.errors import SurgeryError
+from surgery.core.graph import Tensor
+from surgery.core.program import Program
+from surgery.emit.c.capacities import Limits, input_bound
+from surgery.emit.c.names import RESERVED, CNames, c_type
+from surgery.emit.c.workspace import CELL_BYTES, plan_workspace
+from surgery.emit.kernels import Library
+from surgery.emit.lowering.plan import Call, Plan
+from surgery.emit.lowering.values import Function, Value
+from surgery.emit.shared.naming import Scope, describe_shape, quoted, snake
+from surgery.emit.shared.printing import Printer, fill
+from surgery.emit.shared.variables import name_values
+
+CELL_TYPES = {"float": "float", "int": "int32_t"}
+SORTING_KERNELS = ("non_max_suppression", "top_k")
+LOCAL_NAMES = ("entry", "failure", "inputs", "outputs", "run", "scratch", "work")
+DEFINED_NAME = r"^#define (\w+)|^\w+_FUNCTION\((\w+)|(?s:^typedef .*\} (\w+);)|(\w+)\("
+
+
+def kernel_library() -> Library:
+    return Library("kernels.c", DEFINED_NAME)
+
+
+class CPrinter(Printer):
+    COMMENT = "//"
+    IF, ELSE, END_IF = ("if ({}) {",), ("} else {",), ("}",)
+    BOOLEANS = "0", "1"
+    FLOAT, INFINITY, NAN = "{}f", "INFINITY", "NAN"
+
+    def call(self, call: Call) -> str:
+        scratch = ["&scratch"] if call.kernel in SORTING_KERNELS else []
+        arguments = [self.argument(argument) for argument in call.arguments]
+        if call.kernel == "concat":
+            arguments[1:] = [f"PARTS({', '.join(arguments[1:])})"]
+        return f"TRY({call.kernel}({', '.join([self.tensor(call.result), *scratch, *arguments])}));"
+
+    def tensor(self, value: Value) -> str:
+        return f"&{self.names[value]}"
+
+    def scalar(self, value: Value) -> str:
+        return f"{value.kind}_in({self.tensor(value)})"
+
+    def function(self, function: Function) -> str:
+        return f"{function.name}_{function.kind}"
+
+    def constant(self, value: Value) -> str:
+        assert value.data is not None
+        entries = self.numbers(value.data.ravel().tolist() or [0])
+        fields = f"{value.kind.upper()}S({entries}), {_shape_fields(value.data.shape)}"
+        return f"static const tensor {self.names[value]} = {{{fields}}};"
+
+
+class CTail:
+    def __init__(
+        self, program: Program, plan: Plan, names: CNames, batch: int, limits: Limits
+    ) -> None:
+        assert program.tail
+        self.plan, self.names = plan, names
+        self.inputs = {plan.inputs[tensor.name]: tensor for tensor in program.tail.graph.inputs}
+        self.outputs = {plan.outputs[tensor.name]: tensor for tensor in program.tail.graph.outputs}
+        largest = _largest_shapes(program, batch)
+        bounds = {
+            v: input_bound(largest[t.name], v, t.dtype == "bool") for v, t in self.inputs.items()
+        }
+        converted = [v for v, t in self.inputs.items() if c_type(t.dtype) != CELL_TYPES[v.kind]]
+        self.workspace = plan_workspace(plan, bounds, converted, limits)
+        self.capacities = self.workspace.capacities
+        free = any(tensor.static_shape is None for tensor in self.inputs.values())
+        self.caps = ({"batch": batch} if free else {}) | self.capacities.caps
+
+    def header(self) -> str:
+        limits = ", ".join(f"{name} <= {limit}" for name, limit in self.caps.items())
+        sizes, inputs, outputs = [], [], []
+        for value, tensor in self.inputs.items():
+            field, macro, rank = self._port(value, tensor)
+            sizes.append(f"#define {macro} {self.capacities.of(value)}")
+            inputs.append(f"const {c_type(tensor.dtype)} *{field};  // {_describe(tensor)}")
+            if tensor.static_shape is None:
+                inputs.append(f"int32_t {field}_shape[{rank}];")
+        for value, tensor in self.outputs.items():
+            field, macro, rank = self._port(value, tensor)
+            sizes.append(f"#define {macro} {max(self.capacities.of(value), 1)}")
+            outputs.append(f"{CELL_TYPES[value.kind]} {field}[{macro}];  // {_describe(tensor)}")
+            if rank:
+                outputs.append(f"int32_t {field}_shape[{rank}];")
+        return fill(
+            "tail.h.in",
+            name=self.names.prefix,
+            NAME=self.names.macro(),
+            promise=f"They hold while {limits}." if limits else "They hold for any input.",
+            sizes=sizes,
+            cells=self.workspace.cells,
+            bytes=self.workspace.cells * CELL_BYTES,
+            inputs=inputs or ["char unused;"],
+            outputs=outputs,
+        )
+
+    def usage(self) -> list[str]:
+        name = self.names.prefix
+        fields = []
+        for value, tensor in self.inputs.items():
+            field = self.names.field(tensor.name)
+            fields.append(f"    .{field} = ...,")
+            if tensor.static_shape is None:
+                largest = (int(dim.high) for dim in self.capacities.bounds[value].dims)
+                fields.append(f"    .{field}_shape = {{{', '.join(map(str, largest))}}},")
+        return [
+            f"static {name}_workspace workspace;",
+            f"static {name}_tail_outputs outputs;",
+            "// After each run of the model:",
+            f"{name}_tail_inputs inputs = {{",
+            *fields,
+            "};",
+            f"if ({name}_tail(&inputs, &outputs, &workspace) == {self.names.macro('OK')}) ...",
+        ]
+
+    def source(self) -> str:
+        library = kernel_library()
+        scope = Scope(snake, [*RESERVED, *LOCAL_NAMES, *library.names])
+        printer = CPrinter(name_values(self.plan, scope, {}))
+        inputs = [value for value in self.inputs if value in self.plan.reads]
+        written = [*self.outputs, *self.plan.temporaries]
+        scratch = (
+            [self._declare("scratch", self.workspace.scratch)] if self.workspace.scratch else []
+        )
+        function = fill(
+            "tail.c.in",
+            name=self.names.prefix,
+            constants=[*map(printer.constant, self.plan.constants), ""] * bool(self.plan.constants),
+            buffers=[self._declare(printer.names[value], value) for value in inputs + written]
+            + scratch,
+            inputs=[line for value in inputs for line in self._take(printer.names[value], value)],
+            body=printer.block(self.plan.body),
+            shapes=[
+                f"give_shape(outputs->{field}_shape, {rank}, {printer.tensor(value)});"
+                for value, field, rank in self._shaped_outputs()
+            ],
+            clear=[
+                f"memset(outputs->{field}_shape, 0, sizeof outputs->{field}_shape);"
+                for _, field, _ in self._shaped_outputs()
+            ],
+        )
+        # One more than any tensor needs, as an If may leave a rank that its bound does not show.
+        rank = max(len(bound.dims) for bound in self.capacities.bounds.values()) + 1
+        return "\n\n".join((f"#define MAX_RANK {rank}", library.needed_by(function), function))
+
+    def _port(self, value: Value, tensor: Tensor) -> tuple[str, str, int]:
+        field, bound = self.names.field(tensor.name), self.capacities.bounds[value]
+        macro = self.names.macro(field, "CAPACITY" if bound.exact_shape is None else "SIZE")
+        return field, macro, len(bound.dims)
+
+    def _shaped_outputs(self) -> list[tuple[Value, str, int]]:
+        ports = {value: self._port(value, tensor) for value, tensor in self.outputs.items()}
+        return [(value, field, rank) for value, (field, _, rank) in ports.items() if rank]
+
+    def _declare(self, name: str, value: Value) -> str:
+        if value in self.workspace.offsets:
+            data, capacity = f"work + {self.workspace.offsets[value]}", self.workspace.sizes[value]
+        elif tensor := self.inputs.get(value) or self.outputs.get(value):
+            holder = "inputs" if value in self.inputs else "outputs"
+            data = f"(cell *){holder}->{self.names.field(tensor.name)}"
+            capacity = self.capacities.of(value)
+        else:
+            return f"tensor {name} = {{0}};"
+        shape = self.inputs[value].static_shape if value in self.inputs else None
+        room = f".capacity = {capacity}" if shape is None else _shape_fields(shape)
+        return f"tensor {name} = {{{data}, {room}}};"
+
+    def _take(self, name: str, value: Value) -> list[str]:
+        tensor, lines = self.inputs[value], []
+        field = f"inputs->{self.names.field(tensor.name)}"
+        if tensor.static_shape is None:
+            declared = ", ".join(str(d) if isinstance(d, int) else "-1" for d in tensor.shape or ())
+            shapes = f"{tensor.rank}, {field}_shape, (const int32_t[]){{{declared}}}"
+            lines.append(f"TRY(take_shape(&{name}, {shapes}));")
+        if value in self.workspace.offsets:
+            lines.append(f"CONVERT_{value.kind.upper()}S({name}, {field});")
+        return lines
+
+
+def _shape_fields(shape: tuple[int, ...]) -> str:
+    dims = f", .rank = {len(shape)}, .dims = {{{', '.join(map(str, shape))}}}" if shape else ""
+    return f".size = {math.prod(shape)}{dims}"
+
+
+def _describe(tensor: Tensor) -> str:
+    return f"{quoted(tensor.name)} {describe_shape(tensor.shape)}"
+
+
+def _largest_shapes(program: Program, batch: int) -> dict[str, tuple[int, ...]]:
+    """The shapes of the tail's inputs when the model's free leading axes are `batch`."""
+    twin = program.copy()
+    assert twin.tail
+    leading = {tensor.shape[0] for tensor in twin.inputs if tensor.shape}
+    for tensor in (*twin.graph.inputs, *twin.inputs):
+        if tensor.shape:
+            dims = (batch if isinstance(d, str) and d in leading else d for d in tensor.shape)
+            tensor.shape = tuple(dims)
+    twin.tidy()
+    shapes = {}
+    for tensor in twin.tail.graph.inputs:
+        if tensor.static_shape is None:
+            raise SurgeryError(
+                f"C needs a largest size for the tail's input {_describe(tensor)}",
+                "fix the model's input sizes first, with fix_shapes or --shape",
+            )
+        shapes[tensor.name] = tensor.static_shape
+    return shapes

@@ -1,0 +1,105 @@
+"""The C# class that needs no engine: a model's inputs and outputs, its state and its tail."""
+
+from collections.abc import Iterable
+
+from surgery.core.graph import Tensor
+from surgery.core.program import Program
+from surgery.emit.csharp.names import KEYWORDS, CSharpNames
+from surgery.emit.lowering.plan import Call, Plan
+from surgery.emit.lowering.values import Function, Value, constant, kind_of
+from surgery.emit.shared.naming import (
+    Scope,
+    camel,
+    describe_shape,
+    pascal,
+    quoted,
+    tensor_words,
+)
+from surgery.emit.shared.printing import Printer, fill
+from surgery.emit.shared.state import State, state_of, with_batch
+from surgery.emit.shared.variables import name_values
+
+
+class CSharpPrinter(Printer):
+    COMMENT = "//"
+    IF, ELSE, END_IF = ("if ({} != 0)", "{"), ("}", "else", "{"), ("}",)
+    BOOLEANS = "false", "true"
+    FLOAT, INFINITY, NAN = "{}f", "float.PositiveInfinity", "float.NaN"
+
+    def call(self, call: Call) -> str:
+        arguments = ", ".join(map(self.argument, (call.result, *call.arguments)))
+        return f"{pascal(call.kernel.split('_'))}({arguments});"
+
+    def tensor(self, value: Value) -> str:
+        return self.names[value]
+
+    def scalar(self, value: Value) -> str:
+        return f"{self.names[value]}[0]"
+
+    def function(self, function: Function) -> str:
+        return pascal([*function.name.split("_"), function.kind])
+
+    def declare(self, value: Value) -> str:
+        holder, name = f"Values<{value.kind}>", self.names[value]
+        if value.data is None:
+            return f"readonly {holder} {name} = new {holder}();"
+        shape, entries = self.numbers(value.data.shape), self.numbers(value.data.ravel().tolist())
+        return f"static readonly {holder} {name} = new {holder}({shape}).Holding({entries});"
+
+
+def core_class(program: Program, plan: Plan | None, names: CSharpNames) -> list[str]:
+    """The members of the class, in groups."""
+    outer = {tensor.name for tensor in (*program.inputs, *program.outputs)}
+    outputs = [tensor for tensor in program.outputs if tensor not in program.inputs]
+    graph, states = program.graph, state_of(program)
+    inner = [t for t in (*graph.inputs, *graph.outputs) if t.name not in outer]
+    scope = Scope(camel, [*KEYWORDS, "batch", *names.library.names])
+    groups = [
+        _ports("Inputs: fill these.", program.inputs, names, filled=True),
+        _ports("Outputs: they hold until the next run.", outputs, names, filled=False),
+        _ports("What passes between the model, its state and its tail.", inner, names, filled=True),
+    ]
+    groups += [_state(states, names, scope)] if states else []
+    if plan:
+        assert program.tail
+        ports = {plan.inputs[t.name]: names.field(t) for t in program.tail.graph.inputs}
+        ports |= {plan.outputs[t.name]: names.field(t) for t in program.tail.graph.outputs}
+        printer = CSharpPrinter(name_values(plan, scope, ports))
+        groups += [
+            fill("tail.cs.in", body=printer.block(plan.body)),
+            "\n".join(map(printer.declare, (*plan.constants, *plan.temporaries))),
+        ]
+    groups = [group for group in groups if group]
+    return "\n\n".join([*groups, names.library.needed_by("\n".join(groups))]).splitlines()
+
+
+def _ports(title: str, tensors: Iterable[Tensor], names: CSharpNames, *, filled: bool) -> str:
+    lines = {}
+    for tensor in tensors:
+        holder = f"Values<{kind_of(tensor.dtype)}>"
+        shape = with_batch(tensor.shape, int(filled)) if tensor.shape is not None else (0,)
+        sizes = ", ".join(map(str, shape))
+        lines[tensor.name] = (
+            f"// {quoted(tensor.name)} {describe_shape(tensor.shape)}\n"
+            f"public readonly {holder} {names.field(tensor)} = new {holder}({sizes});"
+        )
+    return "\n".join([f"// {title}", "", *lines.values()]) if lines else ""
+
+
+def _state(states: list[State], names: CSharpNames, scope: Scope) -> str:
+    printer, reset = CSharpPrinter({}), []
+    for state in states:
+        field, first = names.field(state.input), constant(state.initial)
+        printer.names[first] = scope.claim(["first", *tensor_words(state.input.name)])
+        free_axes = (axis for axis, dim in enumerate(state.shape) if isinstance(dim, str))
+        reset += [f"{field}.FitLike({field}, {axis}, batch);" for axis in free_axes]
+        reset.append(f"Fill({field}, {printer.tensor(first)});")
+    free = any(state.input.static_shape is None for state in states)
+    return fill(
+        "state.cs.in",
+        name=names.class_name,
+        parameter="int batch = 1" if free else "",
+        reset=reset,
+        carry=[f"Copy({names.field(s.input)}, {names.field(s.output)});" for s in states],
+        firsts=list(map(printer.declare, printer.names)),
+    )

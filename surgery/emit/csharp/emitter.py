@@ -1,0 +1,63 @@
+"""`--emit csharp`: a class that needs no engine, and a thin one that drives Sentis or Barracuda."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from surgery.core.contract.emitters import Emission, emitter
+from surgery.core.program import Program
+from surgery.emit.csharp.core import core_class
+from surgery.emit.csharp.engines import Engine, driver, driver_name, engine_for
+from surgery.emit.csharp.names import CSharpNames
+from surgery.emit.shared.naming import describe_shape, quoted
+from surgery.emit.shared.printing import fill, write_source
+from surgery.emit.shared.tail_check import checked_plan
+
+INDICES: dict[int | None, str] = {0: "0", 2: "i, j", 3: "i, j, k", 4: "i, j, k, l"}
+
+
+@dataclass(frozen=True)
+class CSharpOptions:
+    engine: Engine | None = None
+
+
+@emitter("csharp", CSharpOptions)
+def emit_csharp(emission: Emission) -> dict[str, Any]:
+    """C# for Unity that runs the model, carries its state and runs its tail.
+
+    Options:
+        engine: `sentis` or `barracuda`, with a version if it is an older one, as in `sentis-2.1`.
+            By default it is the target's engine, or else Sentis from 2.2 on.
+    """
+    program, model = emission.program, emission.bundle.model
+    engine = emission.options_of(CSharpOptions).engine or engine_for(emission.lineage)
+    plan, report = checked_plan(emission)
+    names = CSharpNames(program, model.stem, {path.stem for path in model.parent.glob("*.cs")})
+    core = fill(
+        "model.cs.in",
+        model=quoted(model.name),
+        name=names.class_name,
+        driver=driver_name(names, engine),
+        usage=[f"//     {line}" for line in _usage(program, names)],
+        members=core_class(program, plan, names),
+    )
+    files = {
+        f"{names.class_name}.cs": core,
+        f"{driver_name(names, engine)}.cs": driver(program, names, engine, model.name),
+    }
+    for name, text in files.items():
+        write_source(model.with_name(name), text)
+    return {"files": list(files), "engine": engine, **report}
+
+
+def _usage(program: Program, names: CSharpNames) -> list[str]:
+    lines = [
+        f"model.{names.field(t)}.CopyFrom(...);  // {describe_shape(t.shape)}"
+        for t in program.inputs
+    ]
+    lines.append("model.Run();")
+    for tensor in program.outputs:
+        indices = INDICES.get(tensor.rank, "i")
+        lines.append(
+            f"... = model.{names.field(tensor)}[{indices}];  // {describe_shape(tensor.shape)}"
+        )
+    return lines + ["model.Reset();  // at the start of a sequence"] * bool(program.state)

@@ -1,0 +1,101 @@
+"""The thin C# classes that run a model in one of Unity's engines."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias, get_args
+
+from surgery.core.base.errors import SurgeryError
+from surgery.core.graph import Constant, Tensor
+from surgery.core.program import Program
+from surgery.emit.csharp.names import CSharpNames
+from surgery.emit.lowering.values import kind_of
+from surgery.emit.shared.naming import describe_shape, quoted
+from surgery.emit.shared.printing import fill
+from surgery.transforms.barracuda.layout.importers import nhwc_by_convention
+
+Engine: TypeAlias = Literal[
+    "sentis", "sentis-2.1", "sentis-2.2", "sentis-2.4",
+    "barracuda", "barracuda-1.0", "barracuda-1.3", "barracuda-3.0",
+]  # fmt: skip
+
+# 1.0 declares another shape than it reads for many inputs near a Transpose.
+SETTLE_INPUTS = [
+    "foreach (Port port in inputs)",
+    "    foreach (Model.Input input in model.inputs)",
+    "        if (input.name == port.Name) port.Settle(input.shape[input.shape.Length - 1]);",
+]
+
+
+def engine_for(lineage: Sequence[str]) -> Engine:
+    """The nearest engine among a target and those that it extends."""
+    return next(
+        (engine for name in lineage for engine in get_args(Engine) if engine == name), "sentis"
+    )
+
+
+def driver_name(names: CSharpNames, engine: Engine) -> str:
+    return names.class_name + engine.partition("-")[0].capitalize()
+
+
+def driver(program: Program, names: CSharpNames, engine: Engine, model_file: str) -> str:
+    parts: dict[str, Any] = {
+        "model": quoted(model_file),
+        "name": names.class_name,
+        "driver": driver_name(names, engine),
+        "finish": ["Carry();"] * bool(program.state) + ["RunTail();"] * bool(program.tail),
+    }
+    if engine.startswith("barracuda"):
+        return _barracuda(program, names, engine, parts)
+    return fill(
+        "sentis.cs.in",
+        namespace="Unity.Sentis" if engine == "sentis-2.1" else "Unity.InferenceEngine",
+        feed=[f"Feed({quoted(t.name)}, {names.field(t)});" for t in program.graph.inputs],
+        read=[f"Read({quoted(t.name)}, {names.field(t)});" for t in program.graph.outputs],
+        **parts,
+    )
+
+
+def _barracuda(program: Program, names: CSharpNames, engine: Engine, parts: dict[str, Any]) -> str:
+    inputs, outputs = program.graph.inputs, program.graph.outputs
+    fixed = {
+        t for t in program.graph.all_tensors() if isinstance(t, Constant) or t.value is not None
+    }
+    kept = nhwc_by_convention(program.graph, fixed)
+    producer = program.header.producer_name
+    if engine in ("barracuda", "barracuda-3.0") and (
+        "tf2onnx" in producer or "keras2onnx" in producer
+    ):
+        kept.update(outputs)
+
+    def find(tensor: Tensor) -> str:
+        sizes = (
+            dim if isinstance(dim, int) else -1
+            for dim in _barracuda_shape(tensor, tensor in inputs)
+        )
+        moved = "false" if tensor in kept else "true"
+        return f"Find({', '.join([quoted(tensor.name), moved, *map(str, sizes)])}),"
+
+    def to_own(tensor: Tensor) -> str:
+        return "x => x" if kind_of(tensor.dtype) == "float" else "x => (int)Math.Round(x)"
+
+    return fill(
+        "barracuda.cs.in",
+        inputs=list(map(find, inputs)),
+        outputs=list(map(find, outputs)),
+        settle_inputs=[] if engine == "barracuda-1.0" else SETTLE_INPUTS,
+        feed=[f"Feed(inputs[{i}], {names.field(t)}, x => x);" for i, t in enumerate(inputs)],
+        read=[f"Read(outputs[{i}], {names.field(t)}, {to_own(t)});" for i, t in enumerate(outputs)],
+        **parts,
+    )
+
+
+def _barracuda_shape(tensor: Tensor, is_input: bool) -> Sequence[int | str]:
+    """An output's one free size follows from its length."""
+    shape = tensor.shape
+    if shape is None or (
+        len(shape) > 4 if is_input else sum(isinstance(d, str) for d in shape) > 1
+    ):
+        raise SurgeryError(
+            f"the Barracuda driver cannot pass {quoted(tensor.name)} {describe_shape(shape)}",
+            "give inputs up to 4 axes, and leave at most one size of an output free (fix_shapes)",
+        )
+    return shape

@@ -1,0 +1,202 @@
+"""The values of a lowered tail: inputs, constants, and kernels applied to other values.
+
+Every value holds either floats or integers; booleans are the integers 0 and 1. A kernel whose
+arguments are all constant is evaluated at once.
+"""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from surgery.core.base.errors import SurgeryError
+from surgery.core.graph import Shape
+from surgery.core.graph.weights import Array, DType, is_float
+from surgery.emit.kernels import numpy_kernels
+
+Kind: TypeAlias = Literal["float", "int"]
+Operand: TypeAlias = "Value | float"
+Argument: TypeAlias = "Value | Scalar | Function | float"
+
+LARGEST_INT = 2**31 - 1
+MOST_FOLDED_VALUES = 1024
+COMPARISONS = ("equal", "less", "less_or_equal", "greater", "greater_or_equal")
+NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
+
+
+@dataclass(eq=False)
+class Value:
+    kind: Kind
+    name: str = ""  # of the tensor that it stands for, if any
+    shape: Shape | None = None  # where it is known
+    data: Array | None = None  # set for a constant
+    kernel: str = ""  # empty for an input, a constant or the result of a branch
+    arguments: tuple[Argument, ...] = ()
+
+    @property
+    def rank(self) -> int:
+        if self.shape is None:
+            raise SurgeryError(f'the rank of "{self.name}" is not known')
+        return len(self.shape)
+
+    def __add__(self, other: Operand) -> "Value":
+        return binary("add", self, other)
+
+    def __sub__(self, other: Operand) -> "Value":
+        return binary("subtract", self, other)
+
+    def __rsub__(self, other: float) -> "Value":
+        return binary("subtract", other, self)
+
+    def __mul__(self, other: Operand) -> "Value":
+        return binary("multiply", self, other)
+
+    def __truediv__(self, other: Operand) -> "Value":
+        return binary("divide", self, other)
+
+    def __rtruediv__(self, other: float) -> "Value":
+        return binary("divide", other, self)
+
+    def __neg__(self) -> "Value":
+        return self * -1
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """The one entry of a computed value, passed to a kernel as a number."""
+
+    value: Value
+
+
+@dataclass(frozen=True)
+class Function:
+    """An elementwise function, by its name in the kernel files and the kind that it reads."""
+
+    name: str
+    kind: Kind
+
+
+def kind_of(dtype: DType | None) -> Kind:
+    if dtype is None or not (is_float(dtype) or dtype.kind in "biu"):
+        raise SurgeryError(
+            f"host code has no {dtype or 'untyped'} tensors",
+            "give the model inputs and outputs that hold numbers",
+        )
+    return "float" if is_float(dtype) else "int"
+
+
+def constant(contents: Any, kind: Kind | None = None) -> Value:
+    """Integers saturate at 32 bits, which keeps the meaning of "to the end" and "no limit"."""
+    data = np.asarray(contents)
+    kind = kind or kind_of(data.dtype)
+    if kind == "int":
+        data = np.clip(data.astype(np.float64), -LARGEST_INT - 1, LARGEST_INT)
+    with np.errstate(over="ignore"):
+        data = np.asarray(data, np.float32 if kind == "float" else np.int64)
+    return Value(kind, shape=data.shape, data=data)
+
+
+def call(kernel: str, *arguments: Argument, kind: Kind | None = None) -> Value:
+    """The result has the kind of the first tensor among the arguments, unless `kind` is given."""
+    kind = kind or next(a.kind for a in arguments if isinstance(a, Value))
+    if all(value.data is not None for value in values_among(arguments)):
+        # A failure is left for run time: it may lie in a branch that is never taken.
+        with (
+            np.errstate(all="ignore"),
+            contextlib.suppress(ArithmeticError, IndexError, ValueError),
+        ):
+            result = evaluate(kernel, [a.data if isinstance(a, Value) else a for a in arguments])
+            if np.size(result) <= MOST_FOLDED_VALUES:
+                return constant(result, kind)
+    return Value(kind, kernel=kernel, arguments=arguments)
+
+
+def evaluate(kernel: str, arguments: list[Any]) -> Array:
+    given = [getattr(numpy_kernels, a.name) if isinstance(a, Function) else a for a in arguments]
+    function = given.pop(0) if kernel in ("unary", "binary") else getattr(numpy_kernels, kernel)
+    return np.asarray(function(*given))
+
+
+def values_among(arguments: tuple[Argument, ...]) -> list[Value]:
+    unwrapped = (a.value if isinstance(a, Scalar) else a for a in arguments)
+    return [argument for argument in unwrapped if isinstance(argument, Value)]
+
+
+def scalar(operand: Operand) -> Argument:
+    if not isinstance(operand, Value):
+        return operand
+    return Scalar(operand) if operand.data is None else operand.data.item()
+
+
+def unary(name: str, x: Value, kind: Kind = "float") -> Value:
+    return call("unary", Function(name, x.kind), x, kind=kind)
+
+
+def binary(name: str, first: Operand, second: Operand) -> Value:
+    a, b = _alike(first, second)
+    if b.data is not None and b.data.ndim == 0 and b.data == NEUTRAL.get(name):
+        return a
+    return call("binary", Function(name, a.kind), a, b, kind="int" if name in COMPARISONS else None)
+
+
+def where(condition: Value, first: Operand, second: Operand) -> Value:
+    a, b = _alike(first, second)
+    return call("where", condition, a, b, kind=a.kind)
+
+
+def clip(x: Value, low: Operand, high: Operand) -> Value:
+    return binary("minimum", binary("maximum", x, low), high)
+
+
+def cast(x: Value, kind: Kind) -> Value:
+    return x if x.kind == kind else unary(f"to_{kind}", x, kind)
+
+
+def shape_of(x: Value) -> Value:
+    if x.shape is not None and all(isinstance(size, int) for size in x.shape):
+        return constant(x.shape, "int")
+    return call("shape_of", x, kind="int")
+
+
+def size_along(x: Value, axis: int) -> Value:
+    if x.shape and isinstance(x.shape[axis], int):
+        return constant(x.shape[axis])
+    return entry(shape_of(x), axis)
+
+
+def entry(x: Value, index: int) -> Value:
+    return call("gather", x, constant(index), 0)
+
+
+def reshape(x: Value, shape: Value | list[int]) -> Value:
+    return call("reshape", x, shape if isinstance(shape, Value) else constant(shape, "int"), False)
+
+
+def slice_axis(
+    x: Value, axis: int, start: Operand = 0, end: Operand = LARGEST_INT, step: Operand = 1
+) -> Value:
+    bounds = (scalar(start), scalar(end), scalar(step))
+    return x if bounds == (0, LARGEST_INT, 1) else call("slice_axis", x, axis, *bounds)
+
+
+def flip(x: Value, axis: int) -> Value:
+    return slice_axis(x, axis, -1, -LARGEST_INT, -1)
+
+
+def concat(axis: int, *parts: Value) -> Value:
+    """The kernel joins up to four parts, so that C# needs no array of them."""
+    while len(parts) > 1:
+        parts = (call("concat", axis, *parts[:4]), *parts[4:])
+    return parts[0]
+
+
+def count_to(count: Value) -> Value:
+    return call("count_to", scalar(count), kind="int")
+
+
+def _alike(a: Operand, b: Operand) -> tuple[Value, Value]:
+    """A plain number takes the kind of the other operand."""
+    kind = next((operand.kind for operand in (a, b) if isinstance(operand, Value)), None)
+    first, second = (x if isinstance(x, Value) else constant(x, kind) for x in (a, b))
+    return first, second

@@ -1,0 +1,49 @@
+"""`--emit python`: a module with the class `Model`."""
+
+from typing import Any
+
+import numpy as np
+
+from surgery.core.contract.emitters import Emission, emitter
+from surgery.core.graph import Tensor
+from surgery.core.program import Port
+from surgery.emit.python.tail import tail_source
+from surgery.emit.shared.printing import fill, write_source
+from surgery.emit.shared.state import state_of
+from surgery.emit.shared.tail_check import checked_plan
+
+
+@emitter("python")
+def emit_python(emission: Emission) -> dict[str, Any]:
+    """A Python class that runs the model, carries its state and runs its tail in NumPy."""
+    program, model = emission.program, emission.bundle.model
+    plan, report = checked_plan(emission)
+    state = [
+        f"{s.input.name!a}: ({_type(s.input)}, {s.output.name!a}, {_literal(s.initial)}),"
+        for s in state_of(program)
+    ]
+    module = fill(
+        "model.py.in",
+        model=ascii(model.name),
+        imports=["import math", "from pathlib import Path", "from typing import Any"]
+        if plan
+        else ["from pathlib import Path"],
+        inputs=[f"{tensor.name!a}: ({_type(tensor)})," for tensor in program.inputs],
+        outputs=[f"{tensor.name!a}: ({_type(tensor)})," for tensor in program.outputs],
+        state=state,
+        run_tail=["values.update(tail(values))"] if plan else [],
+    )
+    path = model.with_suffix(".py")
+    write_source(path, module.replace("{\n}", "{}"), "\n" + tail_source(plan) if plan else "")
+    return {"files": [path.name], **report}
+
+
+def _type(tensor: Tensor) -> str:
+    port = Port.of(tensor).as_json()
+    return f"{None if tensor.other_type else port['dtype']!a}, {port['shape']!a}"
+
+
+def _literal(values: Any) -> str:
+    if np.ndim(values):
+        return f"[{', '.join(map(_literal, values))}]"
+    return repr(values.item()) if np.isfinite(values) else f"float('{values}')"

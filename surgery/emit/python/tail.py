@@ -1,0 +1,63 @@
+"""Prints a plan as a NumPy function."""
+
+import builtins
+import keyword
+
+from surgery.emit.kernels import Library
+from surgery.emit.lowering.plan import Call, Plan
+from surgery.emit.lowering.values import Function, Value
+from surgery.emit.shared.naming import Scope, snake
+from surgery.emit.shared.printing import Printer, fill
+from surgery.emit.shared.variables import name_values
+
+MOST_INLINE_VALUES = 8
+MODULE_NAMES = ("inputs", "math", "np", "onnxruntime", "tail")
+
+
+class PythonPrinter(Printer):
+    COMMENT = "#"
+    IF, ELSE, END_IF = ("if {}:",), ("else:",), ()
+    BOOLEANS = "False", "True"
+    FLOAT, INFINITY, NAN = "{}", "math.inf", "math.nan"
+
+    def call(self, call: Call) -> str:
+        arguments = [self.argument(argument) for argument in call.arguments]
+        function = arguments.pop(0) if call.kernel in ("unary", "binary") else call.kernel
+        return f"{self.names[call.result]} = {function}({', '.join(arguments)})"
+
+    def tensor(self, value: Value) -> str:
+        return self.literal(value) if _is_inline(value) else self.names[value]
+
+    def scalar(self, value: Value) -> str:
+        return f"number_in({self.tensor(value)})"
+
+    def function(self, function: Function) -> str:
+        return function.name
+
+    def literal(self, value: Value) -> str:
+        assert value.data is not None
+        shape, numbers = value.data.shape, self.numbers(value.data.ravel().tolist())
+        dtype = "np.float32" if value.kind == "float" else "np.int64"
+        if not shape:
+            return numbers if value.kind == "int" else f"{dtype}({numbers})"
+        return f"{dtype}([{numbers}])" + f".reshape{shape}" * (len(shape) > 1)
+
+
+def tail_source(plan: Plan) -> str:
+    """The function `tail`, then all that it needs but `math` and `np`."""
+    library = Library("numpy_kernels.py", r"^def (\w+)|^(\w+) =")
+    scope = Scope(snake, [*keyword.kwlist, *dir(builtins), *MODULE_NAMES, *library.names])
+    names = name_values(plan, scope, {})
+    printer = PythonPrinter(names)
+    function = fill(
+        "tail.py.in",
+        inputs=[f"{names[v]} = to_{v.kind}(inputs[{key!a}])" for key, v in plan.inputs.items()],
+        body=printer.block(plan.body),
+        outputs=[f"{key!a}: {names[value]}," for key, value in plan.outputs.items()],
+    )
+    tables = (f"{names[v]} = {printer.literal(v)}" for v in plan.constants if not _is_inline(v))
+    return "\n\n\n".join(filter(None, (function, "\n".join(tables), library.needed_by(function))))
+
+
+def _is_inline(value: Value) -> bool:
+    return value.data is not None and value.data.size <= MOST_INLINE_VALUES

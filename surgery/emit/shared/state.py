@@ -1,0 +1,40 @@
+"""A model's state, as host code needs it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from surgery.core.base.errors import SurgeryError
+from surgery.core.graph import Shape, Tensor
+from surgery.core.graph.weights import Array
+from surgery.core.program import Program
+
+
+@dataclass(frozen=True)
+class State:
+    input: Tensor
+    output: Tensor
+    shape: Shape
+    initial: Array  # one number, or an array that broadcasts to the shape
+
+    def initial_values(self, batch: int) -> Array:
+        return np.broadcast_to(self.initial, with_batch(self.shape, batch))
+
+
+def state_of(program: Program) -> list[State]:
+    inputs = {tensor.name: tensor for tensor in program.graph.inputs}
+    outputs = {tensor.name: tensor for tensor in program.graph.outputs}
+    states = []
+    for wire in program.state:
+        tensor = inputs[wire.input]
+        if tensor.shape is None:
+            raise SurgeryError(f'the state "{tensor.name}" has no shape', "set it with fix_shapes")
+        initial = np.asarray(0 if wire.initial is None else wire.initial, tensor.dtype)
+        if initial.size and np.all(initial == initial.flat[0]):
+            initial = np.asarray(initial.flat[0])
+        states.append(State(tensor, outputs[wire.output], tensor.shape, initial))
+    return states
+
+
+def with_batch(shape: Shape, batch: int) -> tuple[int, ...]:
+    return tuple(batch if isinstance(dim, str) else dim for dim in shape)

@@ -1,0 +1,72 @@
+"""Names for the variables of a generated tail."""
+
+import numpy as np
+
+from surgery.emit.lowering.plan import Plan
+from surgery.emit.lowering.rules import RULES
+from surgery.emit.lowering.values import Function, Value
+from surgery.emit.shared.naming import Scope, tensor_words, words_of
+
+LONGEST_SPELLING = 24
+# Exporters call most tensors after an op or one of these, which tells a reader nothing.
+EMPTY_NAMES = ("", "gatherv2", "getitem", "if", "select", "stridedslice", "tensor", "tmp", "val")
+# What a kernel or a function gives.
+NOUNS = {
+    "accumulate": "running total",
+    "add": "total",
+    "concat": "joined",
+    "count_to": "counting",
+    "divide": "quotient",
+    "expand": "expanded",
+    "matmul": "product",
+    "multiply": "product",
+    "non_max_suppression": "kept",
+    "nonzero": "hits",
+    "pad": "padded",
+    "shape_of": "shape",
+    "slice_axis": "part",
+    "subtract": "difference",
+    "to_float": "as float",
+    "to_int": "as int",
+    "top_k": "best",
+    "transpose": "transposed",
+    "where": "chosen",
+    **dict.fromkeys(("bit_and", "bit_or", "bit_xor", "equal", "less", "greater"), "mask"),
+    **dict.fromkeys(("less_or_equal", "greater_or_equal"), "mask"),
+    **dict.fromkeys(("gather", "gather_elements", "gather_nd"), "picked"),
+    **dict.fromkeys(("minimum", "maximum"), "limited"),
+    **dict.fromkeys(("reshape", "squeeze", "squeeze_all", "unsqueeze"), "reshaped"),
+    **dict.fromkeys(("scatter_elements", "scatter_nd"), "updated"),
+    "reduce": "reduced",
+}
+
+
+def name_values(plan: Plan, scope: Scope, known: dict[Value, str]) -> dict[Value, str]:
+    """An identifier for every value of the plan, beginning with those that are `known`."""
+    names = dict(known)
+    empty = {*EMPTY_NAMES, *map(str.lower, RULES.all())}
+    for suffix, ports in (("in", plan.inputs), ("out", plan.outputs)):
+        for name, value in ports.items():
+            names[value] = names.get(value) or scope.claim([*tensor_words(name), suffix])
+    for value in (*plan.temporaries, *plan.constants):
+        own = tensor_words(value.name.rpartition("/")[2])
+        own = [] if "".join(word for word in own if not word.isdigit()) in empty else own
+        names[value] = scope.claim(
+            own or _noun(value) if value.data is None else _spelt(value, own)
+        )
+    return names
+
+
+def _noun(value: Value) -> list[str]:
+    first = value.arguments[0] if value.kernel in ("unary", "binary") else None
+    return NOUNS.get(first.name if isinstance(first, Function) else value.kernel, "result").split()
+
+
+def _spelt(constant: Value, own: list[str]) -> list[str]:
+    """A small constant is called after its numbers, so that a call shows them."""
+    data = np.asarray(constant.data)
+    numbers = (str(number).removesuffix(".0") for number in data.flat[:LONGEST_SPELLING])
+    text = " ".join(numbers).replace("-", " minus ")
+    if len(text) > LONGEST_SPELLING:
+        return ["table", *own]
+    return words_of(f"{constant.kind}{'s' * bool(data.ndim)} {text}")

@@ -1,0 +1,138 @@
+"""The real interpreters. Both run in the TFLite process, as they can crash on what they refuse."""
+
+import contextlib
+import functools
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from surgery.core.base.errors import NativeError
+from surgery.core.contract.changes import Trace
+from surgery.core.graph.weights import Array
+from surgery.emit.tflite.flatbuffer import Contents
+from surgery.emit.tflite.tools import worker
+
+Calls: TypeAlias = list[list[Array]]  # by position
+
+ARENA_ALIGNMENT = 16
+LARGEST_ARENA = 2**31 - ARENA_ALIGNMENT
+STANDARD_ERROR = 2
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    name: ClassVar[str]
+    module: ClassVar[str]
+
+    path: Path
+    contents: Contents
+
+    def run(self, feeds: Trace) -> Trace:
+        """All calls go to one instance, so that any state which it hides shows."""
+        inputs, outputs = self.contents.inputs, self.contents.outputs
+        calls = [[call[s.name].astype(s.dtype).reshape(s.shape) for s in inputs] for call in feeds]
+        names = [slot.name for slot in outputs]
+        return [dict(zip(names, values, strict=True)) for values in self._call(self._run, calls)]
+
+    def _run(self, calls: Calls) -> Calls:
+        raise NotImplementedError
+
+    def _call(self, method: Callable[..., Any], *args: Any) -> Any:
+        """The reason for a failure is printed by native code, and is not in the exception."""
+        log = self.path.with_suffix(".log")
+        try:
+            return worker.call(_logged, log, method, *args)
+        except NativeError as error:
+            printed = log.read_text(errors="replace").splitlines()
+            lines = [line.strip() for line in printed if not re.match(r"INFO|WARNING|\s*$", line)]
+            reason = "; ".join(lines[:3]) or error.message.removeprefix(f"{worker.library}: ")
+            reason = re.sub(r"\S+\.(cc|h):\d+ ", "", reason)
+            raise NativeError(f"{self.name} cannot run it: {reason}") from None
+
+
+class LiteRt(Interpreter):
+    name = "LiteRT"
+    module = "ai_edge_litert"
+
+    def _run(self, calls: Calls) -> Calls:
+        from ai_edge_litert import interpreter
+
+        instance = interpreter.Interpreter(model_content=self.path.read_bytes(), num_threads=1)
+        instance.allocate_tensors()
+        results = []
+        for values in calls:
+            for detail, value in zip(instance.get_input_details(), values, strict=True):
+                instance.set_tensor(detail["index"], value)
+            instance.invoke()
+            results.append([instance.get_tensor(d["index"]) for d in instance.get_output_details()])
+        return results
+
+
+class Micro(Interpreter):
+    name = "TFLite Micro"
+    module = "tflite_micro"
+
+    @functools.cached_property
+    def arena(self) -> int:
+        """The smallest that works. The bytes in use are fewer, as planning needs room too."""
+        too_small, enough = 0, min(self.contents.ample_arena, LARGEST_ARENA) // ARENA_ALIGNMENT
+        self._call(self._allocate, enough * ARENA_ALIGNMENT)
+        while enough - too_small > 1:
+            # Down by halves first: a very small arena can crash the interpreter.
+            size = (too_small + enough) // 2
+            try:
+                self._call(self._allocate, size * ARENA_ALIGNMENT)
+                enough = size
+            except NativeError:
+                too_small = size
+        return enough * ARENA_ALIGNMENT
+
+    def run(self, feeds: Trace) -> Trace:
+        assert self.arena  # found here, and sent along with this object
+        return super().run(feeds)
+
+    def _allocate(self, arena: int) -> None:
+        _micro_runtime().Interpreter.from_bytes(self.path.read_bytes(), arena_size=arena)
+
+    def _run(self, calls: Calls) -> Calls:
+        data = self.path.read_bytes()
+        instance = _micro_runtime().Interpreter.from_bytes(data, arena_size=self.arena)
+        results = []
+        for values in calls:
+            for position, value in enumerate(values):
+                instance.set_input(np.ascontiguousarray(value), position)
+            instance.invoke()
+            results.append(
+                [instance.get_output(i).copy() for i in range(len(self.contents.outputs))]
+            )
+        return results
+
+
+@functools.cache
+def _micro_runtime() -> Any:
+    from tflite_micro.python.tflite_micro import runtime
+
+    # It parses the whole file in Python, again for every arena that is tried.
+    runtime.count_resource_variables = functools.lru_cache(1)(runtime.count_resource_variables)
+    return runtime
+
+
+def _logged(log: Path, function: Callable[..., Any], *args: Any) -> Any:
+    with log.open("wb") as file, _standard_error_to(file.fileno()):
+        return function(*args)
+
+
+@contextlib.contextmanager
+def _standard_error_to(descriptor: int) -> Iterator[None]:
+    saved = os.dup(STANDARD_ERROR)
+    os.dup2(descriptor, STANDARD_ERROR)
+    try:
+        yield
+    finally:
+        os.dup2(saved, STANDARD_ERROR)
+        os.close(saved)

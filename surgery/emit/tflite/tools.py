@@ -1,0 +1,64 @@
+"""The converter and the interpreters: finding them, setting them up, and their process."""
+
+import importlib
+import importlib.metadata
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+from surgery.core.base.errors import SurgeryError, listing
+from surgery.core.base.isolation import Worker
+
+SETUP_COMMAND = "surgery setup tflite"
+# onnx2tf pins Python 3.12 and old releases of onnx and NumPy, but works with ours. So these go
+# without their dependencies into a folder of their own, where pip's resolver never sees them.
+PACKAGES = (
+    "onnx2tf==2.6.9",
+    "ai-edge-litert==2.4.1",
+    "tflite-micro==0.dev20261023182759",
+    "backports.strenum",
+    "psutil",
+    "sne4onnx",
+    "sng4onnx",
+    "tqdm",
+)
+FOLDER = Path(sys.prefix, "share", "onnx-surgery", "tflite")
+CONVERTER_MODULES = ("onnx2tf", "ai_edge_litert")
+
+worker = Worker("the TFLite process")
+
+
+def missing(*modules: str) -> list[str]:
+    """Those of `modules` that neither the environment nor the set-up provides."""
+    if FOLDER.is_dir() and str(FOLDER) not in sys.path:
+        sys.path.insert(0, str(FOLDER))
+    importlib.invalidate_caches()
+    return [name for name in modules if not importlib.util.find_spec(name) or _too_old(name)]
+
+
+def require(*modules: str) -> None:
+    if absent := missing(*modules):
+        raise SurgeryError(f"--emit tflite needs {listing(absent)}", f"run: {SETUP_COMMAND}")
+
+
+def set_up() -> bool:
+    """Install the tools unless they can be imported. Tell whether anything was installed."""
+    if not missing(*CONVERTER_MODULES, "tflite_micro"):
+        return False
+    pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "install"]
+    options = ["--no-deps", "--ignore-requires-python", "--upgrade", "--target", str(FOLDER)]
+    done = subprocess.run([*pip, *options, *PACKAGES], capture_output=True, text=True, check=False)
+    if done.returncode:
+        reason = (done.stderr.strip().splitlines() or ["no reason was given"])[-1]
+        help = "it needs pip, the network, and a platform that has tflite-micro, such as Linux"
+        raise SurgeryError(f"pip could not install the TFLite tools: {reason}", help, str(FOLDER))
+    return True
+
+
+def _too_old(module: str) -> bool:
+    """Version 1 of onnx2tf goes through TensorFlow, and shuffles inputs and outputs."""
+    try:
+        return module == "onnx2tf" and importlib.metadata.version(module).startswith("1.")
+    except importlib.metadata.PackageNotFoundError:
+        return False

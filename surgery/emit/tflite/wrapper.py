@@ -1,0 +1,191 @@
+"""NAME_tflm.cc and its header: the model, its arena and its host code behind three C functions."""
+
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from surgery.core.graph import Tensor
+from surgery.core.graph.names import bare
+from surgery.core.program import Program
+from surgery.emit.c.names import CNames, c_type
+from surgery.emit.shared.naming import describe_shape, quoted
+from surgery.emit.shared.printing import fill, write_source
+from surgery.emit.tflite.flatbuffer import Slot
+from surgery.emit.tflite.interpreters import Micro
+
+TEMPLATES = Path(__file__).with_name("templates")
+BYTES_PER_LINE = 24
+ODD_SPELLINGS = {
+    "BATCH_MATMUL": "BatchMatMul",
+    "CUMSUM": "CumSum",
+    "PADV2": "PadV2",
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM",
+}
+
+
+def write_wrapper(program: Program, model: Micro, path: Path) -> list[str]:
+    """Write both files beside the `.tflite` at `path`, and give their names."""
+    wrapper = _Wrapper(program, model, path)
+    files = {f"{wrapper.file}.h": wrapper.header(), f"{wrapper.file}.cc": wrapper.source()}
+    for name, text in files.items():
+        write_source(path.with_name(name), text)
+    return list(files)
+
+
+class _Wrapper:
+    def __init__(self, program: Program, model: Micro, path: Path) -> None:
+        self.program, self.model, self.path = program, model, path
+        self.names = CNames(program, path)
+        self.file = f"{self.names.header.removesuffix('.h')}_tflm"
+        self.name = self.names.prefix
+        self.inputs = {slot.name: (i, slot) for i, slot in enumerate(model.contents.inputs)}
+        self.outputs = {slot.name: (i, slot) for i, slot in enumerate(model.contents.outputs)}
+        fed = (tensor for tensor in program.inputs if tensor.name in self.inputs)
+        self.noises = {tensor.name: kind for tensor in fed if (kind := _noise_kind(tensor))}
+        self.tail_inputs = program.tail.graph.inputs if program.tail else []
+
+    def header(self) -> str:
+        noises = ", then ".join(map(quoted, self.noises))
+        return self._fill(
+            "tflm.h.in",
+            model=quoted(self.path.name),
+            header=self.names.header,
+            source=self.names.source,
+            arena=self.model.arena,
+            init_arguments="fill_noise, NULL" if noises else "",
+            inputs=list(self._input_fields()) or ["char unused;"],
+            outputs=list(self._output_fields()),
+            state_access=self._state_access(";", "// The state, to save or to restore it."),
+            noise_types=[self._fill("noise.h.in", noises=noises)] if noises else [],
+        )
+
+    def source(self) -> str:
+        data, ops = self.path.read_bytes(), self.model.contents.ops
+        rows = (data[at : at + BYTES_PER_LINE] for at in range(0, len(data), BYTES_PER_LINE))
+        keep_noise = [
+            f"if (!noise) return {self.names.macro('TFLM_NOT_READY')};",
+            "fill_noise = noise;",
+            "noise_context = context;",
+        ]
+        return self._fill(
+            "tflm.cc.in",
+            model_bytes=len(data),
+            op_count=max(len(ops), 1),
+            statics=list(self._statics()),
+            keep_noise=keep_noise if self.noises else [],
+            ops=[f"resolver->Add{_method_name(op)}();" for op in ops],
+            feed=list(self._feed()),
+            collect=[*self._collect(), *self._run_tail()],
+            reset=[
+                f"{self.name}_reset(&state);" if self.program.state else "// There is no state."
+            ],
+            state_access=self._state_access(" {\n    return &state;\n}"),
+            bytes=[",".join(map(str, row)) + "," for row in rows],
+        )
+
+    def _fill(self, template: str, **parts: object) -> str:
+        parameters = f"{self.name}_tflm_noise *noise, void *context" if self.noises else "void"
+        common = {"name": self.name, "NAME": self.names.macro(), "file": self.file}
+        return fill(str(TEMPLATES / template), init_parameters=parameters, **common, **parts)
+
+    def _state_access(self, ending: str, *comment: str) -> list[str]:
+        signature = f"{self.name}_state *{self.name}_tflm_state(void)"
+        return ["", *comment, signature + ending] if self.program.state else []
+
+    def _input_fields(self) -> Iterator[str]:
+        for tensor in self.program.inputs:
+            field = self.names.field(tensor.name)
+            if tensor.name not in self.noises:
+                yield f"const {c_type(tensor.dtype)} *{field};  // {_describe(tensor)}"
+            if tensor.static_shape is None:
+                yield f"int32_t {field}_shape[{tensor.rank}];"
+
+    def _output_fields(self) -> Iterator[str]:
+        for tensor in self._own_outputs():
+            array = f"{self.names.field(tensor.name)}[{max(tensor.size or 0, 1)}]"
+            yield f"{c_type(tensor.dtype)} {array};  // {_describe(tensor)}"
+        if self.program.tail:
+            yield f"{self.name}_tail_outputs tail;"
+            yield f"{self.name}_status tail_status;"
+
+    def _statics(self) -> Iterator[str]:
+        if self.program.state:
+            yield f"{self.name}_state state;"
+        if self.noises:
+            yield f"{self.name}_tflm_noise *fill_noise;"
+            yield "void *noise_context;"
+        if self.program.tail:
+            yield f"{self.name}_workspace workspace;"
+
+    def _feed(self) -> Iterator[str]:
+        """The arena reuses the inputs' memory, so all of them are written at every step."""
+        wired = {wire.input for wire in self.program.state}
+        for name, (position, slot) in self.inputs.items():
+            place, count = f"input<{_c_type(slot)}>({position})", math.prod(slot.shape)
+            if kind := self.noises.get(name):
+                macro = self.names.macro("TFLM", kind)
+                yield f"fill_noise({macro}, {place}, {count}, noise_context);"
+            else:
+                holder = "state." if name in wired else "inputs->"
+                yield f"copy({place}, {holder}{self.names.field(name)}, {count});"
+
+    def _collect(self) -> Iterator[str]:
+        for tensor in self._own_outputs():
+            yield self._copy(f"outputs->{self.names.field(tensor.name)}", tensor.name)
+        for wire in self.program.state:
+            yield self._copy(f"state.{self.names.field(wire.input)}", wire.output)
+
+    def _run_tail(self) -> Iterator[str]:
+        if not self.program.tail:
+            return
+        yield f"{self.name}_tail_inputs cut = {{}};"
+        for tensor in self.tail_inputs:
+            field = self.names.field(tensor.name)
+            if tensor.name not in self.outputs:
+                yield f"cut.{field} = inputs->{field};"
+                if tensor.static_shape is None:
+                    yield f"copy(cut.{field}_shape, inputs->{field}_shape, {tensor.rank});"
+            elif _c_type(self.outputs[tensor.name][1]) == c_type(tensor.dtype):
+                yield f"cut.{field} = {self._output(tensor.name)};"
+            else:
+                yield f"static {c_type(tensor.dtype)} wide_{field}[{tensor.size}];"
+                yield self._copy(f"wide_{field}", tensor.name)
+                yield f"cut.{field} = wide_{field};"
+        yield f"outputs->tail_status = {self.name}_tail(&cut, &outputs->tail, &workspace);"
+        ok, failed = self.names.macro("OK"), self.names.macro("TFLM_TAIL_FAILED")
+        yield f"if (outputs->tail_status != {ok}) return {failed};"
+
+    def _own_outputs(self) -> list[Tensor]:
+        return [tensor for tensor in self.program.outputs if tensor.name in self.outputs]
+
+    def _output(self, name: str) -> str:
+        position, slot = self.outputs[name]
+        return f"output<{_c_type(slot)}>({position})"
+
+    def _copy(self, destination: str, output: str) -> str:
+        count = math.prod(self.outputs[output][1].shape)
+        return f"copy({destination}, {self._output(output)}, {count});"
+
+
+def _noise_kind(tensor: Tensor) -> str:
+    """By the names that `noise_inputs` and ML-Agents give. A lone `epsilon` is some rate."""
+    named = re.fullmatch(r"(normal|uniform)_noise(_\d+)?", tensor.name)
+    policy_noise = bare(tensor.name) == "epsilon" and tensor.rank == 2
+    kind = named[1] if named else "normal" if policy_noise else ""
+    return kind if tensor.dtype == np.float32 else ""
+
+
+def _method_name(op: str) -> str:
+    words = (word.capitalize() if word[0].isalpha() else word for word in op.split("_"))
+    return ODD_SPELLINGS.get(op, "".join(words))
+
+
+def _c_type(slot: Slot) -> str:
+    return c_type(np.dtype(slot.dtype))
+
+
+def _describe(tensor: Tensor) -> str:
+    return f"{quoted(tensor.name)} {describe_shape(tensor.shape)}"

@@ -1,0 +1,1 @@
+"""`apply` and `fix` from end to end: plan, run the steps, verify, publish."""

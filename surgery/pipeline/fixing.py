@@ -1,0 +1,131 @@
+"""`fix` from end to end: plan a recipe, run it like any other, and save it beside the result."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from surgery.checker import Diagnostic, Fix, Target, builtin_targets
+from surgery.core.contract.manifest import Manifest
+from surgery.core.contract.steps import Step, Transform
+from surgery.pipeline.planner import Plan, Repair, plan
+from surgery.pipeline.runner import Outcome, Settings, apply_recipe, result_paths
+from surgery.readers.source import Source
+from surgery.recipe import Recipe
+from surgery.recipe.text import Passage, recipe_text
+from surgery.transforms.recurrent.wire_state import WireState
+from surgery.verification.samples import read_sample
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """The findings in `outcome` are those of the written file."""
+
+    plan: Plan
+    outcome: Outcome
+
+    @property
+    def remaining(self) -> Sequence[Diagnostic]:
+        return self.outcome.results[0].findings
+
+    @property
+    def succeeded(self) -> bool:
+        return self.outcome.succeeded
+
+
+def fix_model(
+    source: Path,
+    target: Target,
+    out: Path,
+    settings: Settings,
+    first: Sequence[Transform] = (),
+    *,
+    allow_inexact: bool = False,
+) -> Fixed:
+    """`first` are the user's own choices, such as the outputs to keep."""
+    target = replace(
+        target, sample_shapes=_sample_shapes(Source.open(source, first), settings.samples)
+    )
+    state = _earlier_state(source) if target.host_code else []
+    planned = plan(
+        source,
+        target,
+        first,
+        inherited=state,
+        allow_inexact=allow_inexact,
+        progress=settings.progress,
+    )
+    recipe = Recipe(planned.steps, target=target.name)
+    folder = result_paths(recipe, source, out)[""].parent
+    text = _recipe_text(planned, source, _as_seen_from(folder, target), settings.emit)
+    outcome = apply_recipe(recipe, source, out, settings, recipe_text=text)
+    (result,) = outcome.results
+    # The planner knows which fixes were refused, and why.
+    known = {(found.rule, found.message): found for found in planned.remaining}
+    left = (replace(known.get((d.rule, d.message), d), file=d.file) for d in result.findings)
+    return Fixed(planned, replace(outcome, results=[replace(result, findings=tuple(left))]))
+
+
+def _earlier_state(source: Path) -> list[Repair]:
+    """A model that a recipe has stepped keeps its state, which only its manifest knows."""
+    manifest = Manifest.beside(source)
+    if not manifest or not manifest.state:
+        return []
+    graph = Source.open(source).load().graph
+    ports = {tensor.name for tensor in (*graph.inputs, *graph.outputs)}
+    wires = [wire for wire in manifest.state if {wire["input"], wire["output"]} <= ports]
+    pairs = {wire["input"]: wire["output"] for wire in wires}
+    initial = {wire["input"]: wire["initial"] for wire in wires if wire.get("initial")}
+    finding = Diagnostic("unwired-state", "note", None, "the model's manifest lists state")
+    fix = Fix(WireState(pairs, initial), safety="interface", effect="generated code carries it")
+    return [Repair(fix, (finding,))] if pairs else []
+
+
+def _sample_shapes(source: Source, samples: Sequence[Path]) -> dict[str, tuple[int, ...]]:
+    """Where samples disagree, the first decides."""
+    if not samples:
+        return {}
+    original = source.load()
+    arrays = (read_sample(path, original) for path in reversed(samples))
+    return {name: value.shape for sample in arrays for name, value in sample.items()}
+
+
+def _as_seen_from(folder: Path, target: Target) -> str:
+    if target.name in builtin_targets():
+        return target.name
+    path = Path(target.name).resolve()
+    with suppress(ValueError):  # Windows has no relative path to another drive
+        path = Path(os.path.relpath(path, folder.resolve()))
+    return path.as_posix()
+
+
+def _recipe_text(planned: Plan, source: Path, target: str, emit: Sequence[str]) -> str:
+    passages = [_passage(repair, applied=True) for repair in planned.repairs]
+    passages += [_passage(repair, applied=False) for repair in planned.offered]
+    unfixed = [d for d in planned.remaining if d.severity == "error" and not d.fix]
+    if unfixed:
+        passages.append(Passage([f"No fix was found for {line}" for line in _summary(unfixed)]))
+    heading = [f"Planned by `surgery fix` for {source.name}. Run it again with `surgery apply`."]
+    fields = {"target": target} | ({"emit": list(emit)} if emit else {})
+    return recipe_text(heading, fields, passages)
+
+
+def _passage(repair: Repair, *, applied: bool) -> Passage:
+    fix = repair.fix
+    comments = _summary(repair.findings) or ["Asked for on the command line."]
+    if fix.effect:
+        comments.append(f"{'Inexact' if fix.safety == 'inexact' else 'For callers'}: {fix.effect}")
+    if not applied:
+        comments.append("Optional:" if fix.optional else "Left out without --allow-inexact:")
+    return Passage(comments, [Step(step) for step in fix.steps], commented_out=not applied)
+
+
+def _summary(findings: Sequence[Diagnostic]) -> list[str]:
+    """A line for each rule, with its first finding."""
+    first = {found.rule: found for found in reversed(findings)}
+    return [
+        f"{rule}: {first[rule].full_message}" + (f", and {count - 1} more" if count > 1 else "")
+        for rule, count in Counter(found.rule for found in findings).items()
+    ]

@@ -1,0 +1,210 @@
+"""Turns findings into a recipe: check, apply the earliest fix, check again."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from surgery.checker import Diagnostic, Fix, Target, check, saved_model
+from surgery.checker.findings import Phase
+from surgery.checker.merging import merge_fixes
+from surgery.core.analysis.soundness import require_well_formed
+from surgery.core.base.errors import SurgeryError, located
+from surgery.core.contract.steps import Step, Transform
+from surgery.core.program import Program
+from surgery.emit.lowering import lower
+from surgery.readers.source import Source
+
+MOST_ROUNDS = 300
+# A later fix may undo an earlier one once. A second time, the two are at odds.
+MOST_TRIES = 2
+MOST_PRUNED = 6  # each costs a replay
+
+
+@dataclass(frozen=True)
+class Repair:
+    """A fix, and the findings that called for it."""
+
+    fix: Fix
+    findings: tuple[Diagnostic, ...] = ()
+
+
+@dataclass
+class Plan:
+    repairs: list[Repair] = field(default_factory=list)
+    offered: list[Repair] = field(default_factory=list)  # inexact or optional, and not applied
+    remaining: list[Diagnostic] = field(default_factory=list)
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return tuple(Step(step) for repair in self.repairs for step in repair.fix.steps)
+
+
+class _Candidate(NamedTuple):
+    finding: Diagnostic
+    fix: Fix
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.finding.rule, self.finding.message, repr(self.fix.steps)
+
+
+def plan(
+    source: Path,
+    target: Target,
+    first: Sequence[Transform] = (),
+    *,
+    inherited: Sequence[Repair] = (),
+    allow_inexact: bool = False,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Plan:
+    """`first` are the user's own choices, such as the outputs to keep. `inherited` precede them."""
+    chosen = [Repair(Fix(step, safety="interface")) for step in first]
+    planner = _Planner(Source.open(source, first), [*inherited, *chosen], allow_inexact)
+    findings = check(planner.program, target)
+    for _ in range(MOST_ROUNDS):
+        candidates = planner.candidates(findings) or planner.second_chances(findings)
+        if not candidates:
+            break
+        progress(f"planning {candidates[0].fix}")
+        if planner.attempt(candidates):
+            findings = check(planner.program, target)
+            planner.review(findings)
+    return planner.finish(planner.prune(findings, target))
+
+
+class _Planner:
+    def __init__(self, source: Source, given: list[Repair], allow_inexact: bool) -> None:
+        self._source, self._allow_inexact = source, allow_inexact
+        self._plan = Plan(given)
+        self._tries: Counter[tuple[str, ...]] = Counter()
+        self._failed_at: dict[tuple[str, ...], int] = {}  # the plan's length at the time
+        self._refusals: dict[tuple[str, ...], SurgeryError] = {}
+        self._doubtful: list[Repair] = []
+        self.program = self._replay()
+
+    def candidates(self, findings: Sequence[Diagnostic]) -> list[_Candidate]:
+        """Each finding's best fix that has not failed, the earliest phase first."""
+        best = (next(self._usable(finding), None) for finding in findings)
+        return sorted(filter(None, best), key=lambda candidate: candidate.fix.phase)
+
+    def second_chances(self, findings: Sequence[Diagnostic]) -> list[_Candidate]:
+        """A fix that failed may work on the graph as later fixes have left it."""
+        now = len(self._plan.repairs)
+        self._failed_at = {key: at for key, at in self._failed_at.items() if at == now}
+        return self.candidates(findings)
+
+    def attempt(self, candidates: list[_Candidate]) -> bool:
+        """Apply the first fix, merged with its like. Tell whether that changed the model."""
+        fix, group = _merge_with_first(candidates)
+        before = _fingerprint(self.program)
+        try:
+            for step in fix.steps:
+                Step(step).run(self.program)
+            if fix.phase is Phase.SPLIT:
+                _require_host_code(self.program)
+        except SurgeryError as refusal:
+            self.program = self._replay()
+            if any(candidate.fix.steps != fix.steps for candidate in group):
+                return self.attempt(group[: len(group) // 2])
+            self._refusals |= {candidate.key: refusal for candidate in group}
+        else:
+            if _fingerprint(self.program) != before:
+                self._plan.repairs.append(Repair(fix, tuple(c.finding for c in group)))
+                self._tries.update({candidate.key for candidate in group})
+                return True
+            self.program = self._replay()  # even an idle step may use up fresh names
+        self._failed_at |= {candidate.key: len(self._plan.repairs) for candidate in group}
+        return False
+
+    def review(self, findings: Sequence[Diagnostic]) -> None:
+        """Note the last repair if all its findings remain. It may yet have prepared for another."""
+        repair = self._plan.repairs[-1]
+        if _identities(repair.findings) <= _identities(findings):
+            self._doubtful.append(repair)
+
+    def prune(self, findings: list[Diagnostic], target: Target) -> list[Diagnostic]:
+        """Drop each doubtful repair that the result can do without, and give its findings."""
+        for doubtful in reversed(self._doubtful[-MOST_PRUNED:]):
+            kept = self._plan.repairs
+            self._plan.repairs = [repair for repair in kept if repair is not doubtful]
+            with suppress(SurgeryError):
+                without = check(self._replay(), target)
+                if _tally(without) <= _tally(findings):
+                    findings, kept = without, self._plan.repairs
+            self._plan.repairs = kept
+        return findings
+
+    def finish(self, findings: Sequence[Diagnostic]) -> Plan:
+        self._plan.remaining = [self._as_left(finding) for finding in findings]
+        waiting = [_Candidate(found, found.fix) for found in self._plan.remaining if found.fix]
+        while waiting:
+            fix, group = _merge_with_first(waiting)
+            self._plan.offered.append(Repair(fix, tuple(c.finding for c in group)))
+            waiting = [candidate for candidate in waiting if candidate not in group]
+        return self._plan
+
+    def _usable(self, finding: Diagnostic) -> Iterator[_Candidate]:
+        for candidate in _alternatives(finding):
+            spent = candidate.key in self._failed_at or self._tries[candidate.key] >= MOST_TRIES
+            if not spent and not self._held_back(candidate.fix):
+                yield candidate
+
+    def _held_back(self, fix: Fix) -> bool:
+        return fix.optional or (fix.safety == "inexact" and not self._allow_inexact)
+
+    def _as_left(self, finding: Diagnostic) -> Diagnostic:
+        """The finding with the fix that is still open, and the reason why others were refused."""
+        options = _alternatives(finding)
+        fix = next((option.fix for option in options if self._held_back(option.fix)), None)
+        refusal = next((self._refusals[o.key] for o in options if o.key in self._refusals), None)
+        if refusal is None:
+            return replace(finding, fix=fix)
+        help = f"{refusal.where}: {refusal.message}; {finding.help or refusal.help}"
+        return replace(finding, fix=fix, help=help)
+
+    def _replay(self) -> Program:
+        program = self._source.load()
+        with located(self._source.path):
+            require_well_formed(program)
+        for step in self._plan.steps:
+            step.run(program)
+        return program
+
+
+def _require_host_code(program: Program) -> None:
+    """A tail repairs nothing unless `--emit` can write it."""
+    try:
+        if program.tail:
+            lower(program.tail)
+    except SurgeryError as refusal:
+        help = "split_tail in a recipe still moves it to a tail that onnxruntime can run"
+        raise SurgeryError(refusal.message, help, "split_tail") from None
+
+
+def _identities(findings: Sequence[Diagnostic]) -> set[tuple[str, str | None]]:
+    return {(found.rule, found.node) for found in findings}
+
+
+def _tally(findings: Sequence[Diagnostic]) -> Counter[tuple[str, str]]:
+    return Counter((found.rule, found.severity) for found in findings if found.severity != "note")
+
+
+def _alternatives(finding: Diagnostic) -> list[_Candidate]:
+    return [_Candidate(finding, fix) for fix in finding.fix.alternatives()] if finding.fix else []
+
+
+def _merge_with_first(candidates: Sequence[_Candidate]) -> tuple[Fix, list[_Candidate]]:
+    fix, group = candidates[0].fix, [candidates[0]]
+    for candidate in candidates[1:]:
+        if merged := merge_fixes(fix, candidate.fix):
+            fix = merged
+            group.append(candidate)
+    return fix, group
+
+
+def _fingerprint(program: Program) -> tuple[object, ...]:
+    halves = (saved_model(half).SerializeToString() for half in program.halves)
+    return program.external_data, len(program.state), *halves

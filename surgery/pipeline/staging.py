@@ -1,0 +1,134 @@
+"""Results are made in a hidden folder, and appear only when they are whole."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.manifest import SUFFIX, outdated_files
+
+PREFIX = ".surgery-"
+ABANDONED_STAGING_SECONDS = 6 * 3600
+ABANDONED_LOCK_SECONDS = 5
+
+
+@contextlib.contextmanager
+def staging_folder(destination: Path) -> Iterator[Path]:
+    """A temporary folder on the destination's disk, so that files move by renaming."""
+    try:
+        missing = [p for p in (destination, *destination.parents) if not p.exists()]
+        destination.mkdir(parents=True, exist_ok=True)
+        try:
+            _remove_abandoned(destination)
+            with tempfile.TemporaryDirectory("", PREFIX, destination, True) as folder:
+                yield Path(folder)
+        finally:
+            with contextlib.suppress(OSError):  # they hold results, of this run or another
+                for path in missing:
+                    path.rmdir()
+    except OSError as error:
+        raise SurgeryError(
+            f"cannot write there: {error.strerror}",
+            "choose another output folder with -o, or make room",
+            str(destination),
+        ) from None
+
+
+def refuse_overwriting(paths: Collection[Path], sources: Collection[Path]) -> None:
+    for path in filter(os.path.exists, paths):
+        if any(source.exists() and path.samefile(source) for source in sources):
+            raise SurgeryError(
+                "the result would overwrite its source", "choose another output with -o", str(path)
+            )
+        if path.is_dir():
+            raise SurgeryError(
+                "a folder is in the result's way", "move it, or change -o", str(path)
+            )
+
+
+def publish(staged: Path, destination: Path, sources: Collection[Path]) -> list[Path]:
+    """Move the staged files in place of an earlier result, which comes back if that fails.
+
+    Manifests leave first and arrive last, so that one always marks a whole result.
+    """
+    files = sorted(staged.iterdir(), key=lambda path: (path.name.endswith(SUFFIX), path.name))
+    targets = [destination / file.name for file in files]
+    manifests = [file for file in files if file.name.endswith(SUFFIX)]
+    refuse_overwriting(targets, sources)
+    for file in files:
+        _flush(file)
+    with _locked(destination):
+        stale = [p for new in manifests for p in outdated_files(destination / new.name, new)]
+        stale = [path for path in stale if path not in targets and path.resolve() not in sources]
+        with _undone_on_failure([*stale, *targets], staged):
+            for path in (*(destination / manifest.name for manifest in manifests), *stale):
+                path.unlink(missing_ok=True)
+            return [file.replace(target) for file, target in zip(files, targets, strict=True)]
+
+
+def require_suffix(path: Path, suffixes: tuple[str, ...]) -> None:
+    """So that a slip on the command line cannot overwrite a model."""
+    if path.suffix.lower() not in suffixes:
+        message = f"this file's name must end in {' or '.join(suffixes)}"
+        raise SurgeryError(message, "choose another name", str(path))
+
+
+def write_text(path: Path, text: str, suffixes: tuple[str, ...]) -> None:
+    require_suffix(path, suffixes)
+    with staging_folder(path.parent) as staging:
+        staged = staging / path.name
+        staged.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        staged.replace(path)
+
+
+def _flush(path: Path) -> None:
+    """A full disk may show only now, and a rename has then nothing to wait for."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
+@contextlib.contextmanager
+def _undone_on_failure(paths: list[Path], staged: Path) -> Iterator[None]:
+    folder = Path(tempfile.mkdtemp(dir=staged))
+    backups = {path: folder / f"{i}.old" for i, path in enumerate(paths) if path.exists()}
+    for path, backup in backups.items():
+        try:
+            backup.hardlink_to(path)
+        except OSError:
+            shutil.copy2(path, backup)
+    try:
+        yield
+    except BaseException:
+        for path in paths:
+            with contextlib.suppress(OSError):
+                backups[path].replace(path) if path in backups else path.unlink()
+        raise
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Keeps two runs from interleaving their files. Making a folder is atomic everywhere."""
+    lock, deadline = folder / f"{PREFIX}lock", time.monotonic() + ABANDONED_LOCK_SECONDS
+    while time.monotonic() < deadline:
+        with contextlib.suppress(FileExistsError):
+            lock.mkdir()
+            break
+        time.sleep(0.01)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            lock.rmdir()
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """What a killed run left behind."""
+    for path in folder.glob(f"{PREFIX}*"):
+        with contextlib.suppress(OSError):
+            if time.time() - path.stat().st_mtime > ABANDONED_STAGING_SECONDS:
+                shutil.rmtree(path)

@@ -1,0 +1,48 @@
+"""What only the user can tell `fix`, as the steps that open its recipe."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from surgery.core.config.document import Item, parse_document, plain_document
+from surgery.core.config.options import read_dataclass
+from surgery.core.contract.steps import Transform
+from surgery.transforms.interface.fix_shapes import FixShapes
+from surgery.transforms.interface.pin_inputs import PinInputs
+from surgery.transforms.interface.read_tensorflow import ReadTensorflow
+from surgery.transforms.interface.select_outputs import KeepOutputs
+
+
+def chosen_steps(
+    keep: Sequence[str], shapes: Mapping[str, Any], dims: Mapping[str, Any], pins: Mapping[str, Any]
+) -> list[Transform]:
+    """Values are Python's own, or text as it is typed on the command line."""
+    steps: list[Transform] = []
+    if shapes or dims:
+        sizes = {"shapes": _values(shapes, "--shape"), "dims": _values(dims, "--dim")}
+        steps.append(read_dataclass(FixShapes, Item(sizes, "--shape" if shapes else "--dim")))
+    if pins:
+        steps.append(read_dataclass(PinInputs, Item({"values": _values(pins, "--pin")}, "--pin")))
+    if keep:
+        steps.append(KeepOutputs(tuple(keep)))
+    return steps
+
+
+def reading_steps(tensorflow: Mapping[str, Any] | None) -> list[Transform]:
+    """The step for the options of `read_tensorflow`, if any is given."""
+    given = {name: value for name, value in (tensorflow or {}).items() if value}
+    return [read_dataclass(ReadTensorflow, plain_document(given, "tensorflow"))] if given else []
+
+
+def _values(given: Mapping[str, Any], option: str) -> Item:
+    return Item({name: _value(v, f"{option} {name}") for name, v in given.items()}, option)
+
+
+def _value(value: Any, where: str) -> Item:
+    if not isinstance(value, str):
+        return plain_document(value.tolist() if hasattr(value, "tolist") else value, where)
+    if value.startswith("["):
+        return parse_document(value, where)
+    value = re.sub(r"(?<=\d)x(?=\d)", ",", value)  # 1x3x416x416
+    parts = [Item(part.strip(), where) for part in value.split(",") if part.strip()]
+    return parts[0] if len(parts) == 1 else Item(parts, where)

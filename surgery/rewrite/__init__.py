@@ -1,0 +1,1 @@
+"""The toolkit with which steps build and replace nodes."""

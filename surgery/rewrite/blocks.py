@@ -1,0 +1,112 @@
+"""A few nodes that many rewrites need, valid in every opset from 9.
+
+Constants go second in sums and products, since Barracuda takes a node's width from its first input.
+"""
+
+import functools
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from surgery.core.graph import Shape, Tensor
+from surgery.core.graph.weights import Array, DType
+from surgery.rewrite.builder import Builder, Operand
+from surgery.rewrite.known import dtype_of, rank_of, shape_of, sizes_of
+from surgery.rewrite.node_rewrite import Declined
+
+
+def chain(b: Builder, op: str, parts: Iterable[Tensor]) -> Tensor:
+    return functools.reduce(lambda total, part: b.op(op, total, part), parts)
+
+
+def scale(b: Builder, x: Tensor, factor: float) -> Tensor:
+    return x if factor == 1 else b.op("Mul", x, factor)
+
+
+def shift(b: Builder, x: Tensor, offset: float) -> Tensor:
+    return x if offset == 0 else b.op("Add", x, offset)
+
+
+def subtract_from(b: Builder, number: float, x: Tensor) -> Tensor:
+    return b.op("Add", b.op("Mul", x, -1), number)
+
+
+def indicator(b: Builder, op: str, x: Tensor, y: Operand, dtype: DType | None = None) -> Tensor:
+    """1 where the comparison holds and 0 elsewhere, in the type of `x` by default."""
+    return b.cast(b.op(op, x, y), dtype_of(x) if dtype is None else dtype)
+
+
+def clip(b: Builder, x: Tensor, low: float, high: float) -> Tensor:
+    if b.has_attribute("Clip", "min"):
+        return b.op("Clip", x, min=float(low), max=float(high))
+    return b.op("Clip", x, low, high)
+
+
+def pad(b: Builder, x: Tensor, pads: Sequence[int], value: float = 0) -> Tensor:
+    if not any(pads):
+        return x
+    if b.has_attribute("Pad", "pads"):
+        return b.op("Pad", x, pads=list(pads), value=float(value) or None)
+    return b.op("Pad", x, list(pads), value or None)
+
+
+def take(b: Builder, x: Tensor, axis: int, indices: Sequence[int] | Array) -> Tensor:
+    """Entries along an axis: a Slice where they are neighbours, and a Gather otherwise."""
+    picked = np.asarray(indices, np.int64)
+    if not picked.size:
+        return b.slice(x, axis, 0, 0)
+    if np.any(np.diff(picked) != 1):
+        return b.op("Gather", x, picked, axis=axis)
+    whole = x.shape is not None and x.shape[axis] == picked.size
+    return x if whole else b.slice(x, axis, int(picked[0]), int(picked[-1]) + 1)
+
+
+def along(values: Array, axis: int, rank: int) -> Array:
+    """A vector, shaped to broadcast along one axis."""
+    return values.reshape(-1, *[1] * (rank - axis - 1))
+
+
+def spread(b: Builder, vector: Tensor, axis: int, rank: int) -> Tensor:
+    """`along` for a tensor."""
+    if vector.value is not None:
+        return b.constant(along(vector.value, axis, rank))
+    return vector if axis == rank - 1 else b.reshape(vector, [-1, *[1] * (rank - axis - 1)])
+
+
+def length(b: Builder, x: Tensor, axis: int) -> Tensor:
+    """The size of an axis, as an int64 scalar."""
+    size = shape_of(x)[axis]
+    if isinstance(size, int):
+        return b.constant(size, np.int64)
+    return b.op("Gather", b.op("Shape", x), np.array(axis % rank_of(x), np.int64))
+
+
+def positions(b: Builder, x: Tensor, axis: int) -> Tensor:
+    """0, 1, 2... along an axis of `x`, shaped to broadcast against it."""
+    size, rank = shape_of(x)[axis], rank_of(x)
+    if isinstance(size, int):
+        return b.constant(along(np.arange(size), axis % rank, rank), np.int64)
+    return spread(b, b.op("Range", 0, length(b, x, axis), 1), axis % rank, rank)
+
+
+def reshape_like(b: Builder, x: Tensor, model: Tensor) -> Tensor:
+    shape = model.shape
+    if shape is not None and x.shape == shape:
+        return x
+    if shape is None or 0 in shape or sum(isinstance(dim, str) for dim in shape) > 1:
+        return b.op("Reshape", x, b.op("Shape", model))
+    return reshape_to(b, x, shape)
+
+
+def reshape_to(b: Builder, x: Tensor, shape: Shape) -> Tensor:
+    """Reshape by a constant, in which 0 keeps a free dimension in place and -1 finds one more."""
+    old = x.shape or ()
+    if old == shape and x.shape is not None:
+        return x
+    free = [axis for axis, dim in enumerate(shape) if isinstance(dim, str)]
+    moved = [axis for axis in free if old[axis : axis + 1] != (shape[axis],)] or free[:1]
+    if len(moved) > 1:
+        sizes_of(x)
+        raise Declined("more than one of its dimensions is free")
+    target = [d if isinstance(d, int) else -1 if i in moved else 0 for i, d in enumerate(shape)]
+    return b.op("Reshape", x, np.array(target, np.int64))

@@ -1,0 +1,60 @@
+"""The values of a node whose inputs are all constants."""
+
+import contextlib
+
+import numpy as np
+from onnx import ModelProto
+
+from surgery.core.base.errors import NativeError
+from surgery.core.base.runtime import Session
+from surgery.core.files.save import whole_model
+from surgery.core.graph import Graph, Node
+from surgery.core.graph.to_proto import Exporter
+from surgery.core.graph.weights import Array, Skeleton, is_native
+from surgery.core.program import Program
+from surgery.core.shapes import values
+
+# Their result can be any size, so they run only when that size is known beforehand.
+UNBOUNDED_OPS = frozenset({"ConstantOfShape", "Expand", "OneHot", "Pad", "Range", "Resize", "Tile"})
+
+
+def evaluate(node: Node, program: Program, max_bytes: int) -> list[Array | None] | None:
+    """None if the result would be too large, is not a tensor, or cannot be computed."""
+    outputs = [tensor for tensor in node.outputs if tensor.name]
+    if node.domain or node in program.inference.conflicts:
+        return None
+    if not all(is_native(tensor.dtype) for tensor in outputs):
+        return None
+    if node.bodies:  # a loop may run for any time
+        return None
+    sizes = [
+        t.size * t.dtype.itemsize for t in outputs if t.size is not None and t.dtype is not None
+    ]
+    sized = len(sizes) == len(outputs)
+    if sum(sizes) > max_bytes or (node.op in UNBOUNDED_OPS and not sized):
+        return None
+    results: list[Array | None] | None = None
+    if sized and node.op in values.KERNELS:
+        operands = [tensor.value for tensor in node.inputs]
+        results = [*(values.evaluate(node, operands, program.inference.symbols) or ())]
+    results = results or _run(node, program)
+    if results is None or sum(r.nbytes for r in results if r is not None) > max_bytes:
+        return None
+    return results
+
+
+def _run(node: Node, program: Program) -> list[Array | None] | None:
+    outputs = [tensor for tensor in node.outputs if tensor.name]
+    skeleton = Skeleton(ModelProto(ir_version=program.header.ir_version))
+    skeleton.model.opset_import.add(version=program.opset)
+    Exporter(skeleton, program.opsets).export(Graph([node], [], outputs))
+    for info in skeleton.model.graph.output:
+        info.ClearField("type")
+    try:
+        with contextlib.closing(Session(whole_model(skeleton).SerializeToString())) as session:
+            results = session.run({}, [tensor.name for tensor in outputs])
+    except NativeError:
+        return None
+    if not all(isinstance(value, np.ndarray) for value in results.values()):
+        return None
+    return [results.get(tensor.name) for tensor in node.outputs]

@@ -1,0 +1,107 @@
+"""Steps that replace one node at a time, and that rules can ask beforehand."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import ClassVar, TypeAlias
+
+from surgery.core.base.errors import SurgeryError, suggest
+from surgery.core.graph import Graph, Node, Tensor
+from surgery.core.graph.names import Names
+from surgery.core.program import Program
+from surgery.rewrite.builder import Builder, rewrite_nodes
+
+Results: TypeAlias = Tensor | Sequence[Tensor | None]
+
+LEAVE_IT = "leave the node as it is, or cut the model before it"
+
+
+class Declined(SurgeryError):
+    """A rewrite cannot be made exactly. The message says why, without naming the node."""
+
+    def __init__(self, message: str, help: str = LEAVE_IT, where: str = "") -> None:
+        super().__init__(message, help, where)
+
+
+@dataclass(frozen=True)
+class NodeRewrite:
+    """Rewrites the named nodes or refuses. With no names, it rewrites every node that it can."""
+
+    nodes: tuple[str, ...] = ()
+
+    ops: ClassVar[tuple[str, ...]]
+
+    def rewrite(self, node: Node, b: Builder) -> Results | None:
+        """Stand-ins for the node's outputs, or None if it needs none. It never edits the node."""
+        raise NotImplementedError
+
+    def can_rewrite(self, program: Program, node: Node) -> bool:
+        if node.domain or node.op not in self.ops:
+            return False
+        try:
+            with rehearsal(program) as builder:
+                return self.rewrite(node, builder) is not None
+        except Declined:
+            return False
+
+    def apply(self, program: Program) -> None:
+        named = find_nodes(program, self.nodes)
+        for node in named:
+            if node.op not in self.ops:
+                raise SurgeryError(
+                    f"{node} is not of a kind that this step rewrites",
+                    f"name nodes of these ops: {', '.join(self.ops)}",
+                )
+
+        def offer(node: Node, builder: Builder) -> Results | None:
+            if named and node not in named:
+                return None
+            try:
+                with undone_if_declined(builder):
+                    return self.rewrite(node, builder)
+            except Declined as reason:
+                if named:
+                    raise reason.at(node) from None
+                program.notes.append(f"{node} was left as it is: {reason.message}")
+                return None
+
+        rewrite_nodes(program, self.ops, offer)
+
+
+def find_nodes(program: Program, names: Sequence[str]) -> dict[Node, str]:
+    """The nodes with these names, at any depth."""
+    by_name = {node.name: node for node in program.nodes()}
+    for name in names:
+        if name not in by_name:
+            raise SurgeryError(f'the model has no node "{name}"', suggest(name, by_name, "nodes"))
+    return {by_name[name]: name for name in names}
+
+
+@contextmanager
+def rehearsal(program: Program) -> Iterator[Builder]:
+    """A builder whose nodes leave no trace in the program, not even in its pools of names."""
+    stage = copy.copy(program)
+    stage.tensor_names, stage.node_names = Names(), Names()
+    builder = Builder(stage, "rehearsal", Graph())
+    try:
+        yield builder
+    finally:
+        _discard_from(builder, 0)
+
+
+@contextmanager
+def undone_if_declined(builder: Builder) -> Iterator[None]:
+    start = len(builder.graph.nodes)
+    try:
+        yield
+    except Declined:
+        _discard_from(builder, start)
+        raise
+
+
+def _discard_from(builder: Builder, start: int) -> None:
+    for node in builder.graph.nodes[start:]:
+        builder.program.inference.conflicts.pop(node, None)
+        node.disconnect()
+    del builder.graph.nodes[start:]

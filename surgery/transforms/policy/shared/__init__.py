@@ -1,0 +1,1 @@
+"""What the policy steps share: ML-Agents' contract, and edits of it."""

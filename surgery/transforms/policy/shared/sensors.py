@@ -1,0 +1,81 @@
+"""Version 2 joins an agent's vector sensors in one input. Version 3 has an input per sensor."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import count
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from surgery.core.base.errors import SurgeryError, listing
+from surgery.core.contract.changes import Change, Derived, Formula
+from surgery.core.graph import Tensor, Variable
+from surgery.core.program import Program
+from surgery.rewrite.builder import Builder
+from surgery.transforms.interface.change_layout import ChangeLayout
+from surgery.transforms.interface.rename import Reorder, rename_ports
+from surgery.transforms.policy.shared.contract import Policy, width_of
+from surgery.transforms.policy.shared.discrete import spans
+
+Sensor: TypeAlias = int | Literal["visual"]
+
+VECTOR = "vector_observation"
+
+
+def one_input_per_sensor(program: Program, sensors: Sequence[Sensor]) -> Iterator[Change]:
+    observations = Policy.view(program).observations
+    images = [name for name in observations if name.startswith("visual")]
+    vector = observations.get(VECTOR)
+    sensors = _checked(program, sensors, len(images), width_of(vector) if vector else 0)
+    # Version 2 already names a sensor of rank 2 after its place.
+    free = (name for place in count() if (name := f"obs_{place}") not in observations)
+    named = dict(zip(free, sensors, strict=False))
+    yield ChangeLayout({n: "NCHW" for n in images if _has_channels_last(observations[n])}).apply(
+        program
+    )
+    image_names = [name for name, sensor in named.items() if sensor == "visual"]
+    yield rename_ports(program, dict(zip(images, image_names, strict=True)))
+    if vector:
+        yield _split_vector(program, vector, {n: s for n, s in named.items() if isinstance(s, int)})
+    yield Reorder(tuple(Policy.view(program).observations)).apply(program)
+
+
+def _checked(program: Program, given: Sequence[Sensor], images: int, width: int) -> list[Sensor]:
+    usual: list[Sensor] = ["visual"] * images
+    sensors = list(given) or usual + [width] * bool(width)
+    sizes = [sensor for sensor in sensors if isinstance(sensor, int)]
+    if sum(sizes) != width or len(sensors) - len(sizes) != images or min(sizes, default=1) < 1:
+        raise SurgeryError(
+            f"the sensors [{listing(sensors)}] do not fit the policy",
+            f"list `visual` {images} times, and vector sizes that add up to {width}",
+        )
+    if width and not given:
+        program.notes.append(
+            f"took the agent's sensors, sorted by name, to be [{listing(sensors)}]; "
+            "if it has others, give them in upgrade_policy's option `sensors`"
+        )
+    return sensors
+
+
+def _has_channels_last(image: Tensor) -> bool:
+    """TensorFlow's exports transpose an image before their first convolution."""
+    while image.consumers and image.consumers[0].op not in ("Conv", "Transpose"):
+        image = image.consumers[0].outputs[0]
+        if image.rank != 4:
+            return False
+    return any(node.attrs.get("perm") == [0, 3, 1, 2] for node in image.consumers)
+
+
+def _split_vector(program: Program, vector: Variable, sizes: dict[str, int]) -> Change:
+    if len(sizes) == 1:
+        return rename_ports(program, {VECTOR: next(iter(sizes))})
+    batch = (vector.shape or ("batch",))[0]
+    parts = [Variable(name, vector.dtype, (batch, size)) for name, size in sizes.items()]
+    program.graph.inputs = [t for t in program.graph.inputs if t is not vector] + parts
+    builder = Builder(program, VECTOR)
+    builder.define(vector, builder.concat(parts, 1))
+    columns = zip(sizes, spans(list(sizes.values())), strict=True)
+    return Derived(
+        old_inputs={VECTOR: Formula(tuple(sizes), lambda *values: np.concatenate(values, 1))},
+        new_inputs={n: Formula((VECTOR,), partial(np.take, indices=c, axis=1)) for n, c in columns},
+    )

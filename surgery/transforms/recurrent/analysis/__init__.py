@@ -1,0 +1,1 @@
+"""Reads recurrent nodes, their state and their time axis. Nothing here edits."""

@@ -1,0 +1,73 @@
+"""Finds the state that a model already takes and gives back."""
+
+from collections import defaultdict
+
+from surgery.core.graph import Tensor
+from surgery.core.graph.conventions import state_pairs_by_name
+from surgery.core.program import Program
+from surgery.transforms.recurrent.analysis.layers import LAYER_OPS
+from surgery.transforms.recurrent.analysis.recurrences import Slot, find_recurrences
+from surgery.transforms.recurrent.analysis.repeated import RESHAPING_OPS
+
+PACKING_OPS = RESHAPING_OPS | {"Cast", "Concat", "Gather", "Slice", "Split", "Transpose"}
+
+
+def find_state_pairs(program: Program) -> dict[str, str]:
+    """Each outer input that is evidently fed from an outer output, with that output.
+
+    An input that is only unpacked into the initial state of layers goes with the output that
+    their final state is packed into. Names decide the rest, such as a cell made of plain ops.
+    """
+    inputs = [tensor for tensor in program.inputs if tensor in program.graph.inputs]
+    outputs = [tensor for tensor in program.outputs if tensor in program.graph.outputs]
+    slots: dict[Tensor, list[Slot]] = defaultdict(list)
+    for recurrence in find_recurrences(program.graph, program.opset):
+        for slot in recurrence.slots:
+            for source in _unpacked_from(slot.initial) if slot.initial else ():
+                slots[source].append(slot)
+    pairs: dict[Tensor, Tensor] = {}
+    for tensor in (tensor for tensor in inputs if tensor in slots):
+        free = [t for t in outputs if t not in pairs.values() and can_feed(t, tensor)]
+        matches = [t for t in free if _unpacked_from(t) == {slot.final for slot in slots[tensor]}]
+        matches += [t for t in free if t.shape == tensor.shape and _ends(t, slots[tensor])]
+        if matches:
+            pairs[tensor] = matches[0]
+    takers = {tensor.name: tensor for tensor in inputs if tensor not in pairs}
+    givers = {tensor.name: tensor for tensor in outputs if tensor not in pairs.values()}
+    for taker, giver in state_pairs_by_name(takers, givers).items():
+        if can_feed(givers[giver], takers[taker]):
+            pairs[takers[taker]] = givers[giver]
+    return {tensor.name: pairs[tensor].name for tensor in inputs if tensor in pairs}
+
+
+def can_feed(output: Tensor, input: Tensor) -> bool:
+    """Whether nothing that is known of their types rules it out."""
+    if output.dtype is not None and input.dtype is not None and output.dtype != input.dtype:
+        return False
+    if output.shape is None or input.shape is None:
+        return True
+    dims = zip(output.shape, input.shape, strict=False)
+    return output.rank == input.rank and all(a == b or str in (type(a), type(b)) for a, b in dims)
+
+
+def _ends(output: Tensor, slots: list[Slot]) -> bool:
+    """Whether it holds these slots' final values, where h may be taken from the end of Y."""
+    sources = _unpacked_from(output)
+    return all(
+        slot.final in sources
+        or (slot.node.op in LAYER_OPS and slot.name == "h" and slot.node.outputs[0] in sources)
+        for slot in slots
+    )
+
+
+def _unpacked_from(tensor: Tensor) -> set[Tensor]:
+    sources, seen, stack = set(), {tensor}, [tensor]
+    while stack:
+        node = (current := stack.pop()).producer
+        if node is None or node.op not in PACKING_OPS:
+            sources.add(current)
+            continue
+        parts = set(node.inputs if node.op == "Concat" else node.inputs[:1])
+        stack += parts - seen
+        seen |= parts
+    return sources

@@ -1,0 +1,57 @@
+"""The activations that a recurrent node can name, as ordinary ops."""
+
+from dataclasses import dataclass
+
+from surgery.core.base.errors import SurgeryError, listing
+from surgery.core.graph import Node, Tensor
+from surgery.rewrite.builder import Builder
+
+USUAL = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"], "RNN": ["Tanh"]}
+# The parameters that each takes from the node's lists, with their defaults.
+PARAMETERS: dict[str, dict[str, float]] = {
+    "Affine": {"alpha": 1.0, "beta": 0.0},
+    "Elu": {"alpha": 1.0},
+    "HardSigmoid": {"alpha": 0.2, "beta": 0.5},
+    "LeakyRelu": {"alpha": 0.01},
+    "Relu": {},
+    "ScaledTanh": {"alpha": 1.0, "beta": 1.0},
+    "Sigmoid": {},
+    "Softplus": {},
+    "Softsign": {},
+    "Tanh": {},
+    "ThresholdedRelu": {"alpha": 1.0},
+}
+
+
+@dataclass(frozen=True)
+class Activation:
+    op: str
+    parameters: dict[str, float]
+
+    def __call__(self, x: Tensor, b: Builder) -> Tensor:
+        alpha, beta = self.parameters.get("alpha"), self.parameters.get("beta")
+        match self.op:
+            case "Affine":
+                return b.op("Add", b.op("Mul", x, alpha), beta)
+            case "ScaledTanh":
+                return b.op("Mul", b.op("Tanh", b.op("Mul", x, beta)), alpha)
+            case "ThresholdedRelu":  # an op of its own only since opset 10
+                return b.op("Mul", x, b.cast(b.op("Greater", x, alpha), x.dtype or float))
+        return b.op(self.op, x, alpha=alpha, beta=beta)
+
+
+def read_activations(node: Node, direction: int) -> list[Activation]:
+    """Only the activations that have an alpha or a beta take one from the node's lists."""
+    usual = USUAL[node.op]
+    spellings = {op.lower(): op for op in PARAMETERS}
+    given = {key: iter(node.attrs.get(f"activation_{key}", ())) for key in ("alpha", "beta")}
+    found = []
+    for name in node.attrs.get("activations") or usual * 2:
+        if (op := spellings.get(name.lower())) is None:
+            message = f'{node} has the activation "{name}", which ONNX does not define'
+            raise SurgeryError(message, f"export it with one of {listing(PARAMETERS)}")
+        parameters = {key: next(given[key], value) for key, value in PARAMETERS[op].items()}
+        found.append(Activation(op, parameters))
+    if len(found) < len(usual) * (direction + 1):
+        raise SurgeryError(f"{node} names too few activations", "export the model again")
+    return found[len(usual) * direction : len(usual) * (direction + 1)]

@@ -1,0 +1,112 @@
+"""One step of an LSTM, GRU or RNN, in the form that every importer accepts.
+
+Every tensor has rank 2, and each gate has two Gemms, each with a bias. The state is always a
+second operand, as it can be a constant and Barracuda 1.0 loses the width of a node that starts
+with one. The fused form has one pair of Gemms for all the gates that can share it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from surgery.core.graph import Tensor, Variable
+from surgery.rewrite.builder import Builder
+from surgery.transforms.recurrent.analysis.layers import GATE_COUNTS, PEEPHOLES_INPUT, Layer
+from surgery.transforms.recurrent.unrolling.activations import Activation, read_activations
+
+INPUT_WEIGHTS, STATE_WEIGHTS, BIASES = 1, 2, 3
+
+
+@dataclass(frozen=True)
+class CellForm:
+    """What the cells of one graph share. Weights are cut once for every step and node."""
+
+    fused: bool = False
+    cuts: dict[tuple[Tensor, int, range], Tensor] = field(default_factory=dict)
+
+
+class Cell:
+    """One direction of a layer."""
+
+    def __init__(self, layer: Layer, direction: int, form: CellForm, b: Builder) -> None:
+        self._node, self._size, self._direction = layer.node, layer.hidden_size, direction
+        self._form = form
+        self._b = b
+        self._activations = read_activations(layer.node, direction)
+        self._gates = GATE_COUNTS[layer.node.op]
+        zeros = np.zeros((direction + 1, 2 * self._gates * self._size))
+        dtype = layer.node.inputs[INPUT_WEIGHTS].dtype
+        self._biases = layer.node.input(BIASES) or b.constant(zeros, dtype, "biases")
+
+    def step(self, x: Tensor, state: Sequence[Tensor]) -> list[Tensor]:
+        """The next state: h, and for an LSTM c."""
+        match self._node.op:
+            case "LSTM":
+                return self._lstm(x, *state)
+            case "GRU":
+                return [self._gru(x, *state)]
+        return [self._activate(self._activations[0], self._sum(range(1), x, *state))]
+
+    def _lstm(self, x: Tensor, h: Tensor, c: Tensor) -> list[Tensor]:
+        b, (gating, proposing, squashing) = self._b, self._activations
+        sums = self._sums(4, x, h)
+
+        def gate(index: int, memory: Tensor) -> Tensor:
+            total = sums[index]
+            if peepholes := self._node.input(PEEPHOLES_INPUT):
+                weights = self._cut(peepholes, range(index, index + 1))
+                total = b.op("Add", total, b.op("Mul", memory, weights))
+            return self._activate(gating, total)
+
+        # ONNX packs LSTM gates as input, output, forget, cell; PyTorch and Keras differ.
+        admit, proposal = gate(0, c), self._activate(proposing, sums[3])
+        if self._node.attrs.get("input_forget"):
+            new_c = b.op("Add", b.op("Mul", admit, b.op("Sub", proposal, c)), c)
+        else:
+            new_c = b.op("Add", b.op("Mul", admit, proposal), b.op("Mul", gate(2, c), c))
+        return [b.op("Mul", gate(1, new_c), squashing(new_c, b)), new_c]
+
+    def _gru(self, x: Tensor, h: Tensor) -> Tensor:
+        b, (gating, proposing), last = self._b, self._activations, range(2, 3)
+        keep, reset = (self._activate(gating, total) for total in self._sums(2, x, h))
+        if self._node.attrs.get("linear_before_reset"):
+            recalled = b.op("Mul", reset, self._gemm(last, h, STATE_WEIGHTS))
+            total = b.op("Add", self._gemm(last, x, INPUT_WEIGHTS), recalled)
+        else:
+            total = self._sum(last, x, b.op("Mul", reset, h))
+        proposal = self._activate(proposing, total)
+        return b.op("Sub", proposal, b.op("Mul", keep, b.op("Sub", proposal, h)))
+
+    def _sums(self, count: int, x: Tensor, h: Tensor) -> Sequence[Tensor]:
+        """What each of the first gates activates."""
+        if not self._form.fused:
+            return [self._sum(range(gate, gate + 1), x, h) for gate in range(count)]
+        b, whole = self._b, self._sum(range(count), x, h)
+        stated = count if b.has_attribute("Split", "num_outputs") else None
+        return b.node("Split", whole, outputs=count, axis=1, num_outputs=stated).outputs
+
+    def _sum(self, gates: range, x: Tensor, h: Tensor) -> Variable:
+        from_input = self._gemm(gates, x, INPUT_WEIGHTS)
+        return self._b.op("Add", from_input, self._gemm(gates, h, STATE_WEIGHTS))
+
+    def _gemm(self, gates: range, x: Tensor, operand: int) -> Tensor:
+        skipped = self._gates if operand == STATE_WEIGHTS else 0
+        bias = self._cut(self._biases, range(gates.start + skipped, gates.stop + skipped))
+        return self._b.op("Gemm", x, self._cut(self._node.inputs[operand], gates), bias, transB=1)
+
+    def _cut(self, packed: Tensor, gates: range) -> Tensor:
+        b, key = self._b, (packed, self._direction, gates)
+        if key not in self._form.cuts:
+            rows = b.slice(packed, 1, gates.start * self._size, gates.stop * self._size)
+            own = b.slice(rows, 0, self._direction, self._direction + 1)
+            self._form.cuts[key] = b.squeeze(own, [0])
+        return self._form.cuts[key]
+
+    def _activate(self, activation: Activation, x: Tensor) -> Tensor:
+        b, limit = self._b, self._node.attrs.get("clip")
+        if limit is not None and b.has_attribute("Clip", "min"):
+            x = b.op("Clip", x, min=-limit, max=limit)
+        elif limit is not None:
+            x = b.op("Clip", x, -limit, limit)
+        return activation(x, b)

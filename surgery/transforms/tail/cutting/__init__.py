@@ -1,0 +1,1 @@
+"""Finds a tail and moves it."""

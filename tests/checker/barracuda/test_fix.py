@@ -1,0 +1,58 @@
+import pytest
+
+from surgery.testing import ops, parse, run_fixed
+from tests.checker.barracuda.probing import probe
+from tests.support import SAMPLES
+
+GRID_SENSOR = SAMPLES / "grid_sensor.onnx"
+
+
+def dims(port):
+    return [dim.dim_param or dim.dim_value for dim in port.type.tensor_type.shape.dim]
+
+
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [
+        ("boolean_mask", "1.0"),
+        ("cell_chain", "1.3"),
+        ("channels_last_block", "3.0"),
+        ("dup_tile", "1.0"),
+        ("join_raw", "1.0"),
+        ("lstm_op_bidirectional", "1.0"),
+        ("multinomial_peaked", "1.0"),
+        ("nhwc_side_branch", "3.0"),
+        ("rank6", "3.0"),
+        ("yolo_head", "1.0"),
+    ],
+)
+def test_fix_repairs_the_probe(name, version):
+    fixed = run_fixed(probe(name), f"barracuda-{version}")
+    assert fixed.SerializeToString() != probe(name).read_bytes()
+
+
+def test_a_policy_gets_small_repairs_and_keeps_its_batch():
+    fixed = run_fixed(GRID_SENSOR, "barracuda-1.0")
+    assert "Concat" not in ops(fixed)
+    assert all(isinstance(dims(port)[0], str) for port in fixed.graph.input)
+
+
+def test_the_batch_is_fixed_only_where_its_samples_mix():
+    def fixed_input(axis):
+        text = f"g (float[n,3,4] x) => (float[n,3,4] y) {{ y = Softmax<axis={axis}>(x) }}"
+        return dims(run_fixed(parse(text), "barracuda-1.0").graph.input[0])
+
+    assert fixed_input(2) == ["n", 3, 4]
+    assert fixed_input(0) == [1, 3, 4]
+
+
+def test_an_nhwc_image_becomes_nchw_when_the_graph_is_rebuilt():
+    model = parse(
+        """g (float[1,5,6,3] x) => (float[1,60] y) {
+            planar = Transpose<perm=[0,3,1,2]>(x)
+            map = Conv(planar, w)
+            y = Flatten(map)
+        }""",
+        w=(2, 3, 1, 1),
+    )
+    assert dims(run_fixed(model, "barracuda-1.0").graph.input[0]) == [1, 3, 5, 6]

@@ -1,0 +1,86 @@
+import numpy as np
+import onnx
+import pytest
+
+from surgery.checker import RULES, builtin_targets, load_target
+from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.steps import Step
+from surgery.pipeline.runner import Settings, apply_recipe
+from surgery.recipe import Recipe
+from surgery.testing import errors, findings, ops, parse, run_fixed
+from surgery.transforms.optimise.simplify import Simplify
+from tests.support import dims
+
+FREE = parse("g (float[batch,width] x) => (float[batch,width] y) { y = Relu(x) }")
+
+
+@pytest.fixture
+def target(tmp_path):
+    def write(text):
+        (tmp_path / "mine.yaml").write_text(text)
+        return tmp_path / "mine.yaml"
+
+    return write
+
+
+def test_built_in_targets_name_their_importer_and_use_every_rule():
+    targets = [load_target(name) for name in builtin_targets()]
+    assert all(target.importer and target.description for target in targets)
+    ours = [rule for rule in RULES.all().values() if rule.name.startswith("sentis-")]
+    assert all(rule.help and any(target.runs(rule) for target in targets) for rule in ours)
+
+
+def test_a_team_target_changes_only_what_it_names(target):
+    path = target("extends: sentis-2.4\nremove_ops: Relu\nrules: {sentis-readback: off}")
+    assert errors(FREE, path) == {"unsupported-op"}
+    assert "Relu" not in ops(run_fixed(FREE, path))
+    assert load_target("sentis-2.4").rules.keys() - load_target(path).rules.keys() == {
+        "sentis-readback"
+    }
+
+
+def test_a_target_can_change_a_rules_severity(target):
+    path = target("max_rank: 1\nrules: {rank-limit: {severity: warning}}")
+    assert {found.severity for found in findings(FREE, path)} == {"warning"}
+
+
+@pytest.mark.parametrize(("setting", "shape"), [("false", [3, 5]), ("true", ["batch", 5])])
+def test_samples_settle_free_dimensions(target, setting, shape):
+    path = target(f"rules:\n  free-dimension: {{allow_batch: {setting}}}")
+    fixed = run_fixed(FREE, path, {"x": np.ones((3, 5), np.float32)})
+    assert dims(fixed.graph.input[0]) == shape
+
+
+def test_a_port_of_an_unsupported_type_is_reported(target):
+    model = parse("g (double[2] x) => (float[2] y) { y = Cast<to=1>(x) }")
+    assert errors(model, target("dtypes: [float32]")) == {"unsupported-dtype"}
+    assert errors(model, target("dtypes: [float32, float64]")) == set()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("version: 2\nops: [Add]", "newer than"),
+        ("extends: sentis-24", 'mine.yaml:1:10.*did you mean "sentis-2.4"'),
+        ("extends: mine.yaml", "cycle"),
+        ("add_ops: [Add]", "no list of ops"),
+        ("rules: [rank-limt]", 'did you mean "rank-limit"'),
+        ("rules: [sentis-integer-op]", 'needs the setting "ops"'),
+        ("rules: {free-dimension: {batch: true}}", 'no setting "batch"'),
+        ("dtypes: [flaot32]", 'did you mean "float32"'),
+    ],
+)
+def test_a_mistake_in_a_target_is_named(target, text, message):
+    with pytest.raises(SurgeryError, match=f"(?s){message}"):
+        load_target(target(text))
+
+
+@pytest.mark.parametrize(("allowed", "expected"), [("Gemm", ["Gemm"]), ("Mul", ["MatMul", "Add"])])
+def test_a_target_keeps_simplify_to_its_ops(target, tmp_path, allowed, expected):
+    text = "g (float[1,2] x) => (float[1,2] y) { p = MatMul(x, w) y = Add(p, b) }"
+    onnx.save(parse(text, w=(2, 2), b=(2,)), tmp_path / "m.onnx")
+    recipe = Recipe((Step(Simplify()),), target=str(target(f"ops: [Add, MatMul, {allowed}]")))
+    outcome = apply_recipe(recipe, tmp_path / "m.onnx", tmp_path / "out", Settings())
+    assert outcome.succeeded
+    assert ops(onnx.load(outcome.results[0].model)) == expected

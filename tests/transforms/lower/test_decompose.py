@@ -1,0 +1,96 @@
+import math
+
+import numpy as np
+import pytest
+
+from surgery.core.base.errors import SurgeryError
+from surgery.core.files.load import from_proto
+from surgery.core.files.save import to_proto
+from surgery.testing import ops, parse, run_verified
+from surgery.transforms.lower.decompose import Decompose, decomposition_for
+from tests.support import run_onnx, run_unverified
+
+BASIC_OPS = {"Add", "Max", "Min", "Mul", "Tanh"}
+
+
+def one_node(call, opset=20, **weights):
+    return parse(f"g (float[N] x) => (float[N] y) {{ [node] y = {call} }}", opset, **weights)
+
+
+def decomposed(call, x, op, **weights):
+    model = run_unverified(one_node(call, **weights), Decompose((op,)))
+    assert op not in ops(model)
+    return run_onnx(model, {"x": np.array(x, np.float32)})["y"]
+
+
+def test_a_rule_gets_a_step_that_chains_to_allowed_ops():
+    program = from_proto(one_node("Gelu(x)"))
+    before = to_proto(program)
+    step = decomposition_for(program, program.graph.nodes[0], BASIC_OPS)
+    assert step == Decompose(nodes=("node",), avoid=("Clip", "Erf"))
+    assert to_proto(program) == before
+    assert set(ops(run_verified(before, step))) == BASIC_OPS
+
+
+def test_a_rule_gets_nothing_where_no_route_ends_in_allowed_ops():
+    program = from_proto(one_node("Gelu(x)"))
+    assert decomposition_for(program, program.graph.nodes[0], {"Add", "Mul"}) is None
+
+
+def test_avoided_ops_that_were_there_stay():
+    model = parse("g (float[3] x) => (float[3] y) { t = Erf(x) y = Gelu(t) }", opset=20)
+    assert ops(run_verified(model, Decompose(("Gelu",), avoid=("Erf",)))).count("Erf") == 1
+
+
+def test_erf_is_within_a_millionth_even_near_zero():
+    x = np.concatenate([np.linspace(-6, 6, 2000), [1e-6, -1e-20, 1e30, np.inf]]).astype(np.float32)
+    expected = [math.erf(value) for value in x]
+    np.testing.assert_allclose(decomposed("Erf(x)", x, "Erf"), expected, rtol=1e-6)
+
+
+def test_round_sends_halves_to_even():
+    x = [-2.5, -1.5, -0.5, -0.49999997, 0.49999997, 0.5, 1.4999999, 1.5, 2.5, 8388609, 1e30]
+    np.testing.assert_array_equal(decomposed("Round(x)", x, "Round"), np.round(np.float32(x)))
+
+
+def test_where_keeps_an_infinite_mask_value():
+    weights = {"c": np.array([True, False]), "low": np.float32(-np.inf)}
+    assert decomposed("Where(c, low, x)", [3, -4], "Where", **weights).tolist() == [-np.inf, -4]
+
+
+def test_a_decomposed_draw_stays_the_same_draw():
+    model = parse("g (float[40] x) => (float[40] y) { p = Sigmoid(x) y = Bernoulli(p) }", opset=15)
+    assert "RandomUniformLike" in ops(run_verified(model, Decompose(("Bernoulli",))))
+
+
+@pytest.mark.parametrize(
+    ("equation", "left", "right", "result"),
+    [
+        ("bhqd,bhkd->bhqk", "N,2,3,4", "N,2,5,4", "N,2,3,5"),
+        ("nchw,ocw->noh", "N,2,3,4", "5,2,4", "N,5,3"),
+        ("...i,j", "N,2,3", "4", "N,2,3,4"),
+        ("bi,bi->b", "N,3", "N,3", "N"),
+    ],
+)
+def test_einsum_with_a_free_batch(equation, left, right, result):
+    model = parse(f"""g (float[{left}] a, float[{right}] b) => (float[{result}] y) {{
+        y = Einsum<equation="{equation}">(a, b)
+    }}""")
+    assert "Einsum" not in ops(run_verified(model, Decompose(("Einsum",))))
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (Decompose(("Sin",)), r'Sin "node": there is no exact form'),
+        (Decompose(nodes=("nod",)), r'did you mean "node"'),
+    ],
+)
+def test_refusals(step, message):
+    with pytest.raises(SurgeryError, match=message):
+        run_unverified(one_node("Sin(x)"), step)
+
+
+def test_a_misspelt_op_is_refused():
+    with pytest.raises(SurgeryError, match='did you mean "HardSwish"'):
+        Decompose(("Hardswish",))

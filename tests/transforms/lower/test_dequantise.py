@@ -1,0 +1,49 @@
+import numpy as np
+import onnx
+import pytest
+from onnxruntime import quantization
+
+from surgery.core.base.errors import SurgeryError
+from surgery.testing import ops, parse, run_verified
+from surgery.transforms.lower.dequantise import Dequantise
+from tests.support import run_unverified
+
+NETWORK = """g (float[1,2,6,6] x) => (float[1,3] y) {
+    features = Conv(x, kernel, bias)
+    pooled = MaxPool<kernel_shape=[2,2], strides=[2,2]>(features)
+    rows = Reshape(pooled, shape)
+    y = MatMul(rows, matrix)
+}"""
+
+
+class Calibration(quantization.CalibrationDataReader):
+    def __init__(self):
+        self.images = iter(np.random.default_rng(0).normal(size=(8, 1, 2, 6, 6)).astype(np.float32))
+
+    def get_next(self):
+        return next(({"x": image} for image in self.images), None)
+
+
+@pytest.mark.parametrize("form", ["QDQ", "QOperator", "dynamic"])
+def test_what_onnxruntime_quantised_becomes_floats_alone(form, tmp_path):
+    source, quantised = tmp_path / "float.onnx", tmp_path / "quantised.onnx"
+    weights = {"kernel": (4, 2, 3, 3), "bias": (4,), "matrix": (16, 3), "shape": np.array([1, 16])}
+    onnx.save(parse(NETWORK, **weights), source)
+    unsigned = quantization.QuantType.QUInt8
+    if form == "dynamic":
+        quantization.quantize_dynamic(source, quantised, weight_type=unsigned)
+    else:
+        # On AVX2, onnxruntime's own sums saturate with weights of the full range.
+        options = {"per_channel": True, "reduce_range": True, "activation_type": unsigned}
+        style = quantization.QuantFormat[form]
+        quantization.quantize_static(source, quantised, Calibration(), style, **options)
+    result = run_verified(quantised, Dequantise())
+    assert not [op for op in ops(result) if "Linear" in op or "Integer" in op]
+    casts = [node for node in result.graph.node if node.op_type == "Cast"]
+    assert {node.attribute[0].i for node in casts} <= {onnx.TensorProto.FLOAT}
+
+
+def test_a_vendor_op_is_refused():
+    model = parse("g (uint8[2] x) => (uint8[2] y) { y = com.microsoft.QLinearSigmoid(x) }")
+    with pytest.raises(SurgeryError, match="QDQ format"):
+        run_unverified(model, Dequantise())
