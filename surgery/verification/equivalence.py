@@ -16,7 +16,7 @@ from surgery.verification.ties import answers_on_equal_decisions
 from surgery.verification.tolerance import Tolerance, tolerance_of
 from surgery.verification.verdict import OutputError, Verdict
 
-Samples: TypeAlias = Mapping[str, Trace]  # by file name
+LabelledSamples: TypeAlias = Mapping[str, Trace]  # by file name
 
 ASK_FOR_INPUTS = "pass real inputs with --inputs SAMPLE.npz"
 ONE_CALL_ONLY = (
@@ -32,7 +32,11 @@ TIE_NOTE = (
 
 
 def check_equivalence(
-    original: Executor, changes: Chain, result: Executor, samples: Samples, relative: float | None
+    original: Executor,
+    changes: Chain,
+    result: Executor,
+    samples: LabelledSamples,
+    relative: float | None,
 ) -> Verdict:
     finder = _find_cases(original, changes, result, samples)
     original.close()  # two large models need not be in memory at once
@@ -84,7 +88,7 @@ def check_equivalence(
 
 
 def _find_cases(
-    original: Executor, changes: Chain, result: Executor, samples: Samples
+    original: Executor, changes: Chain, result: Executor, samples: LabelledSamples
 ) -> CaseFinder:
     finder = CaseFinder(original, changes, result)
     for label, sample in samples.items():

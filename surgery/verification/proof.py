@@ -11,7 +11,7 @@ from surgery.core.contract.bundle import Bundle, write_bundle
 from surgery.core.contract.changes import Altered, Chain, Change, Exposed
 from surgery.core.contract.steps import Step
 from surgery.core.files.load import load
-from surgery.verification.equivalence import Samples, check_equivalence
+from surgery.verification.equivalence import LabelledSamples, check_equivalence
 from surgery.verification.executor import Executor
 from surgery.verification.verdict import Verdict
 
@@ -23,7 +23,7 @@ class Proof:
     source: Path
     steps: Sequence[Step]
     changes: Sequence[Change | None]
-    samples: Samples
+    samples: LabelledSamples
     tolerance: float | None = None
     origin: Change | None = None  # answers in place of `source`, if that is itself a conversion
 
@@ -76,7 +76,7 @@ class Proof:
         return ""
 
     def _compare(
-        self, reference: Executor, changes: Chain, result: Bundle, samples: Samples
+        self, reference: Executor, changes: Chain, result: Bundle, samples: LabelledSamples
     ) -> Verdict:
         try:
             executor = Executor(result, strict=True)
@@ -97,7 +97,7 @@ def _needs_new_reference(change: Change | None, reference: Executor) -> bool:
     return not all(reference.has_tensor(name) for c in exposed for name in (*c.inputs, *c.outputs))
 
 
-def _carry(samples: Samples, changes: Chain, reference: Executor) -> Samples:
+def _carry(samples: LabelledSamples, changes: Chain, reference: Executor) -> LabelledSamples:
     carried = {}
     for label, sample in samples.items():
         with contextlib.suppress(NativeError):

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from surgery.emit.c.bounds import RULES as BOUNDS
+from surgery.emit.c.bounds import KERNEL_BOUNDS
 from surgery.emit.c.tail import kernel_library
 from surgery.emit.lowering import lower
-from surgery.emit.lowering.rules import RULES
+from surgery.emit.lowering.rules import LOWERING_RULES
 from surgery.testing import ops
 from tests.emit.graphs import LARGEST_N, MODELS, make_feeds
 from tests.emit.hosts import HOSTS, STRICT, as_tail, assert_same, build, emit, start
@@ -35,9 +35,9 @@ def test_each_language_agrees_with_onnxruntime(language, subjects, subtests):
 
 
 def test_the_suite_reaches_every_op_and_kernel(subjects):
-    assert {op for model in MODELS.values() for op in ops(model)} >= {*RULES.all(), "If"}
+    assert {op for model in MODELS.values() for op in ops(model)} >= {*LOWERING_RULES.all(), "If"}
     plans = [lower(subject.program.tail) for subject in subjects.values()]
-    assert {call.kernel for plan in plans for call in plan.calls} == set(BOUNDS)
+    assert {call.kernel for plan in plans for call in plan.calls} == set(KERNEL_BOUNDS)
     emitted = "".join(subject.model.with_suffix(".c").read_text() for subject in subjects.values())
     assert kernel_library().names <= set(re.findall(r"\w+", emitted))
 
@@ -57,7 +57,7 @@ def test_csharp_allocates_nothing_once_warm(subjects):
 
 
 def test_each_c_kernel_comes_with_all_that_it_needs_and_no_more(tmp_path):
-    for kernel in BOUNDS:
+    for kernel in KERNEL_BOUNDS:
         user = f"void (*used)(void) = (void (*)(void)){kernel};"
         opening = "#include <math.h>\n#include <stdint.h>\n#define MAX_RANK 2"
         path = tmp_path / f"{kernel}.c"

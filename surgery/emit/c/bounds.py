@@ -208,7 +208,7 @@ def _span(number: Any) -> Span:
     return number if isinstance(number, Span) else Span(number, number)
 
 
-RULES: dict[str, Callable[..., Bound]] = {
+KERNEL_BOUNDS: dict[str, Callable[..., Bound]] = {
     "accumulate": _accumulate,
     "binary": _elementwise,
     "concat": _concat,

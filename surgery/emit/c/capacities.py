@@ -1,4 +1,4 @@
-"""Gives every value of a plan a capacity, by following sizes and ranges through its calls."""
+"""Gives every value a capacity, by following sizes and ranges through a lowered tail."""
 
 import contextlib
 import math
@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from surgery.emit.c.bounds import RULES, Bound, Span, either
+from surgery.emit.c.bounds import KERNEL_BOUNDS, Bound, Span, either
 from surgery.emit.c.ranges import ANYTHING, Range, hull
-from surgery.emit.lowering.plan import VIEWS, Call, Plan
+from surgery.emit.lowering.statements import VIEWS, Call, LoweredTail
 from surgery.emit.lowering.values import Scalar, Value, evaluate
 
 MOST_TRACED_ENTRIES = 64
@@ -31,15 +31,15 @@ class Limits:
 
 
 class Capacities:
-    def __init__(self, plan: Plan, inputs: Mapping[Value, Bound], limits: Limits) -> None:
+    def __init__(self, lowered: LoweredTail, inputs: Mapping[Value, Bound], limits: Limits) -> None:
         self.bounds = dict(inputs)
         self.caps: dict[str, int] = {}  # the limits that cut a bound short, by name
         self._limits = limits
-        for value in plan.constants:
+        for value in lowered.constants:
             data = np.asarray(value.data)
             dims = [Span(size, size) for size in data.shape]
             self.bounds[value] = _settled(Bound(dims, Range.of(data, data)))
-        for call in plan.calls:
+        for call in lowered.calls:
             bound, other = self._bound(call), self.bounds.get(call.result)
             self.bounds[call.result] = _settled(either(bound, other) if other else bound)
 
@@ -48,7 +48,7 @@ class Capacities:
 
     def _bound(self, call: Call) -> Bound:
         arguments = [self._argument(argument) for argument in call.arguments]
-        bound = RULES[call.kernel](*arguments)
+        bound = KERNEL_BOUNDS[call.kernel](*arguments)
         dims, shape = list(bound.dims), call.result.shape
         if shape is not None and len(shape) == len(dims):
             dims = [

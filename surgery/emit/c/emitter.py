@@ -13,7 +13,7 @@ from surgery.emit.c.tail import CTail
 from surgery.emit.shared.naming import quoted
 from surgery.emit.shared.printing import fill, write_source
 from surgery.emit.shared.state import state_of
-from surgery.emit.shared.tail_check import checked_plan
+from surgery.emit.shared.tail_check import lower_and_check
 
 INCLUDES = "#include <math.h>\n#include <string.h>"
 NOTHING_TO_DO = "// The model has no state and no tail: run it as it is."
@@ -42,13 +42,13 @@ def emit_c(emission: Emission) -> dict[str, Any]:
     """
     program, model = emission.program, emission.bundle.model
     options, names = emission.options_of(COptions), CNames(program, model)
-    plan, report = checked_plan(emission)
+    lowered, report = lower_and_check(emission)
     parts: list[CState | CTail] = []
     if program.state:
         parts.append(CState(state_of(program), names, options.batch))
-    if plan:
+    if lowered:
         limits = Limits(options.candidates, options.detections)
-        parts.append(tail := CTail(program, plan, names, options.batch, limits))
+        parts.append(tail := CTail(program, lowered, names, options.batch, limits))
         report |= {"tail_bytes": tail.workspace.total_bytes, "limits": tail.caps}
         program.notes.append(_memory_note(tail))
     header = fill(

@@ -9,7 +9,7 @@ from surgery.emit.c.capacities import Limits, input_bound
 from surgery.emit.c.names import RESERVED, CNames, c_type
 from surgery.emit.c.workspace import CELL_BYTES, plan_workspace
 from surgery.emit.kernels import Library
-from surgery.emit.lowering.plan import Call, Plan
+from surgery.emit.lowering.statements import Call, LoweredTail
 from surgery.emit.lowering.values import Function, Value
 from surgery.emit.shared.naming import Scope, describe_shape, quoted, snake
 from surgery.emit.shared.printing import Printer, fill
@@ -56,18 +56,20 @@ class CPrinter(Printer):
 
 class CTail:
     def __init__(
-        self, program: Program, plan: Plan, names: CNames, batch: int, limits: Limits
+        self, program: Program, lowered: LoweredTail, names: CNames, batch: int, limits: Limits
     ) -> None:
         assert program.tail
-        self.plan, self.names = plan, names
-        self.inputs = {plan.inputs[tensor.name]: tensor for tensor in program.tail.graph.inputs}
-        self.outputs = {plan.outputs[tensor.name]: tensor for tensor in program.tail.graph.outputs}
+        self.lowered, self.names = lowered, names
+        self.inputs = {lowered.inputs[tensor.name]: tensor for tensor in program.tail.graph.inputs}
+        self.outputs = {
+            lowered.outputs[tensor.name]: tensor for tensor in program.tail.graph.outputs
+        }
         largest = _largest_shapes(program, batch)
         bounds = {
             v: input_bound(largest[t.name], v, t.dtype == "bool") for v, t in self.inputs.items()
         }
         converted = [v for v, t in self.inputs.items() if c_type(t.dtype) != CELL_TYPES[v.kind]]
-        self.workspace = plan_workspace(plan, bounds, converted, limits)
+        self.workspace = plan_workspace(lowered, bounds, converted, limits)
         self.capacities = self.workspace.capacities
         free = any(tensor.static_shape is None for tensor in self.inputs.values())
         self.caps = ({"batch": batch} if free else {}) | self.capacities.caps
@@ -121,20 +123,21 @@ class CTail:
     def source(self) -> str:
         library = kernel_library()
         scope = Scope(snake, [*RESERVED, *LOCAL_NAMES, *library.names])
-        printer = CPrinter(name_values(self.plan, scope, {}))
-        inputs = [value for value in self.inputs if value in self.plan.reads]
-        written = [*self.outputs, *self.plan.temporaries]
+        printer = CPrinter(name_values(self.lowered, scope, {}))
+        inputs = [value for value in self.inputs if value in self.lowered.reads]
+        written = [*self.outputs, *self.lowered.temporaries]
         scratch = (
             [self._declare("scratch", self.workspace.scratch)] if self.workspace.scratch else []
         )
         function = fill(
             "tail.c.in",
             name=self.names.prefix,
-            constants=[*map(printer.constant, self.plan.constants), ""] * bool(self.plan.constants),
+            constants=[*map(printer.constant, self.lowered.constants), ""]
+            * bool(self.lowered.constants),
             buffers=[self._declare(printer.names[value], value) for value in inputs + written]
             + scratch,
             inputs=[line for value in inputs for line in self._take(printer.names[value], value)],
-            body=printer.block(self.plan.body),
+            body=printer.block(self.lowered.body),
             shapes=[
                 f"give_shape(outputs->{field}_shape, {rank}, {printer.tensor(value)});"
                 for value, field, rank in self._shaped_outputs()

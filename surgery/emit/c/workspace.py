@@ -6,7 +6,7 @@ from dataclasses import replace
 from surgery.core.base.errors import SurgeryError
 from surgery.emit.c.bounds import Bound
 from surgery.emit.c.capacities import Capacities, Limits
-from surgery.emit.lowering.plan import VIEWS, Call, Plan, walk
+from surgery.emit.lowering.statements import VIEWS, Call, LoweredTail, walk
 from surgery.emit.lowering.values import LARGEST_INT, Value
 
 CELL_BYTES = 4
@@ -17,25 +17,25 @@ FALLBACKS = [Limits(None, 1000), Limits(None, 300), Limits(None, 100), Limits(10
 
 class Workspace:
     def __init__(
-        self, plan: Plan, capacities: Capacities, converted_inputs: Collection[Value]
+        self, lowered: LoweredTail, capacities: Capacities, converted_inputs: Collection[Value]
     ) -> None:
         self.capacities = capacities
         self.scratch: Value | None = None  # the heap of the kernels that sort
         self.sizes = {value: capacities.of(value) for value in converted_inputs}
         self._lives = {value: [0, 0] for value in converted_inputs}
-        self._trace(plan)
+        self._trace(lowered)
         self.offsets: dict[Value, int] = {}
         for value in sorted(self.sizes, key=self.sizes.__getitem__, reverse=True):
             self.offsets[value] = self._first_gap(value)
         self.cells = max([1, *(at + self.sizes[value] for value, at in self.offsets.items())])
         self.total_bytes = CELL_BYTES * (
-            self.cells + sum(map(capacities.of, plan.outputs.values()))
+            self.cells + sum(map(capacities.of, lowered.outputs.values()))
         )
 
-    def _trace(self, plan: Plan) -> None:
+    def _trace(self, lowered: LoweredTail) -> None:
         """Find when each buffer is first written and last read, through any view of it."""
         owners: dict[Value, Value] = {}
-        for time, statement in enumerate(walk(plan.body)):
+        for time, statement in enumerate(walk(lowered.body)):
             for value in statement.reads:
                 if life := self._lives.get(owners.get(value, value)):
                     life[1] = time
@@ -44,7 +44,7 @@ class Workspace:
             if statement.kernel in VIEWS:
                 source = statement.reads[0]
                 owners[statement.result] = owners.get(source, source)
-            elif statement.result not in plan.outputs.values():
+            elif statement.result not in lowered.outputs.values():
                 self._reserve(statement.result, self.capacities.of(statement.result), time)
             if (length := self._sorted_length(statement)) is not None:
                 self.scratch = self.scratch or Value("int", "scratch")
@@ -75,13 +75,13 @@ class Workspace:
 
 
 def plan_workspace(
-    plan: Plan, inputs: Mapping[Value, Bound], converted: Collection[Value], asked: Limits
+    lowered: LoweredTail, inputs: Mapping[Value, Bound], converted: Collection[Value], asked: Limits
 ) -> Workspace:
     """The true bounds if their memory is modest, or else the loosest limits that help much."""
     choices = []
     for fallback in (Limits(), *FALLBACKS):
         limits = replace(fallback, **{name: n for name, n in vars(asked).items() if n is not None})
-        choices.append(Workspace(plan, Capacities(plan, inputs, limits), converted))
+        choices.append(Workspace(lowered, Capacities(lowered, inputs, limits), converted))
         if choices[-1].total_bytes <= MODEST_BYTES:
             break
     enough = max(MODEST_BYTES, 2 * choices[-1].total_bytes)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from surgery.core.graph import Tensor
 from surgery.core.program import Program
 from surgery.emit.csharp.names import KEYWORDS, CSharpNames
-from surgery.emit.lowering.plan import Call, Plan
+from surgery.emit.lowering.statements import Call, LoweredTail
 from surgery.emit.lowering.values import Function, Value, constant, kind_of
 from surgery.emit.shared.naming import (
     Scope,
@@ -47,7 +47,7 @@ class CSharpPrinter(Printer):
         return f"static readonly {holder} {name} = new {holder}({shape}).Holding({entries});"
 
 
-def core_class(program: Program, plan: Plan | None, names: CSharpNames) -> list[str]:
+def core_class(program: Program, lowered: LoweredTail | None, names: CSharpNames) -> list[str]:
     """The members of the class, in groups."""
     outer = {tensor.name for tensor in (*program.inputs, *program.outputs)}
     outputs = [tensor for tensor in program.outputs if tensor not in program.inputs]
@@ -60,14 +60,14 @@ def core_class(program: Program, plan: Plan | None, names: CSharpNames) -> list[
         _ports("What passes between the model, its state and its tail.", inner, names, filled=True),
     ]
     groups += [_state(states, names, scope)] if states else []
-    if plan:
+    if lowered:
         assert program.tail
-        ports = {plan.inputs[t.name]: names.field(t) for t in program.tail.graph.inputs}
-        ports |= {plan.outputs[t.name]: names.field(t) for t in program.tail.graph.outputs}
-        printer = CSharpPrinter(name_values(plan, scope, ports))
+        ports = {lowered.inputs[t.name]: names.field(t) for t in program.tail.graph.inputs}
+        ports |= {lowered.outputs[t.name]: names.field(t) for t in program.tail.graph.outputs}
+        printer = CSharpPrinter(name_values(lowered, scope, ports))
         groups += [
-            fill("tail.cs.in", body=printer.block(plan.body)),
-            "\n".join(map(printer.declare, (*plan.constants, *plan.temporaries))),
+            fill("tail.cs.in", body=printer.block(lowered.body)),
+            "\n".join(map(printer.declare, (*lowered.constants, *lowered.temporaries))),
         ]
     groups = [group for group in groups if group]
     return "\n\n".join([*groups, names.library.needed_by("\n".join(groups))]).splitlines()

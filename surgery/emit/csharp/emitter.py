@@ -10,7 +10,7 @@ from surgery.emit.csharp.engines import Engine, driver, driver_name, engine_for
 from surgery.emit.csharp.names import CSharpNames
 from surgery.emit.shared.naming import describe_shape, quoted
 from surgery.emit.shared.printing import fill, write_source
-from surgery.emit.shared.tail_check import checked_plan
+from surgery.emit.shared.tail_check import lower_and_check
 
 INDICES: dict[int | None, str] = {0: "0", 2: "i, j", 3: "i, j, k", 4: "i, j, k, l"}
 
@@ -30,7 +30,7 @@ def emit_csharp(emission: Emission) -> dict[str, Any]:
     """
     program, model = emission.program, emission.bundle.model
     engine = emission.options_of(CSharpOptions).engine or engine_for(emission.lineage)
-    plan, report = checked_plan(emission)
+    lowered, report = lower_and_check(emission)
     names = CSharpNames(program, model.stem, {path.stem for path in model.parent.glob("*.cs")})
     core = fill(
         "model.cs.in",
@@ -38,7 +38,7 @@ def emit_csharp(emission: Emission) -> dict[str, Any]:
         name=names.class_name,
         driver=driver_name(names, engine),
         usage=[f"//     {line}" for line in _usage(program, names)],
-        members=core_class(program, plan, names),
+        members=core_class(program, lowered, names),
     )
     files = {
         f"{names.class_name}.cs": core,

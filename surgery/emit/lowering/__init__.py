@@ -9,8 +9,8 @@ from surgery.core.base.errors import SurgeryError, listing, located
 from surgery.core.contract.steps import Step
 from surgery.core.graph import Graph, Node, Tensor
 from surgery.core.program import Program
-from surgery.emit.lowering.plan import VIEWS, Block, Branch, Call, Plan
-from surgery.emit.lowering.rules import RULES, Op
+from surgery.emit.lowering.rules import LOWERING_RULES, Op
+from surgery.emit.lowering.statements import VIEWS, Block, Branch, Call, LoweredTail
 from surgery.emit.lowering.values import (
     LARGEST_INT,
     MOST_FOLDED_VALUES,
@@ -31,7 +31,7 @@ COMPARING_OPS = ("Clip", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Ma
 SATURATING_OPS = (*COMPARING_OPS, "Concat", "NonMaxSuppression", "Slice", "Where")
 
 
-def lower(tail: Program) -> Plan:
+def lower(tail: Program) -> LoweredTail:
     tail = _in_known_ops(tail)
     lowering = _Lowering(tail.opset)
     inputs = {tensor.name: lowering.feed(tensor) for tensor in tail.graph.inputs}
@@ -43,12 +43,12 @@ def lower(tail: Program) -> Plan:
             source, value = value, Value(value.kind, tensor.name, tensor.shape)
             body.append(Call(value, "copy", (source,)))
         outputs[tensor.name] = value
-    return Plan(inputs, outputs, _without_dead_calls(body, set(outputs.values())))
+    return LoweredTail(inputs, outputs, _without_dead_calls(body, set(outputs.values())))
 
 
 def _in_known_ops(tail: Program) -> Program:
     """A copy in which each op that has no rule, such as Einsum, is decomposed into some that do."""
-    tail, known = tail.copy(), {"If", *RULES.all()}
+    tail, known = tail.copy(), {"If", *LOWERING_RULES.all()}
     lacking = [node for node in tail.nodes() if node.domain or node.op not in known]
     steps = {node: decomposition_for(tail, node, known) for node in lacking}
     if refused := [node for node, step in steps.items() if not step]:
@@ -93,7 +93,7 @@ class _Lowering:
                 if _exceeds_32_bits(tensor):
                     raise SurgeryError(f'"{tensor.name}" holds integers beyond 32 bits')
             inputs = [self._read(tensor) if tensor.name else None for tensor in node.inputs]
-            results = RULES.find(node.op)(Op(node, inputs, self._opset))
+            results = LOWERING_RULES.find(node.op)(Op(node, inputs, self._opset))
         except SurgeryError as error:
             raise SurgeryError(f"host code cannot compute {node}: {error.message}", HELP) from None
         return [results] if isinstance(results, Value) else results

@@ -36,15 +36,15 @@ class Op:
         return value.data.tolist()
 
 
-Rule: TypeAlias = Callable[[Op], Value | Sequence[Value]]
+LoweringRule: TypeAlias = Callable[[Op], Value | Sequence[Value]]
 
-RULES: Registry[Rule] = Registry("lowering", "surgery.emit.lowering")
+LOWERING_RULES: Registry[LoweringRule] = Registry("lowering", "surgery.emit.lowering")
 
 
-def lowers(*ops: str) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
+def lowers(*ops: str) -> Callable[[LoweringRule], LoweringRule]:
+    def register(rule: LoweringRule) -> LoweringRule:
         for op in ops:
-            RULES.add(op, rule)
+            LOWERING_RULES.add(op, rule)
         return rule
 
     return register

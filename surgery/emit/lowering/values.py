@@ -16,7 +16,7 @@ from surgery.core.graph.weights import Array, DType, is_float
 from surgery.emit.kernels import numpy_kernels
 
 Kind: TypeAlias = Literal["float", "int"]
-Operand: TypeAlias = "Value | float"
+ValueOrNumber: TypeAlias = "Value | float"
 Argument: TypeAlias = "Value | Scalar | Function | float"
 
 LARGEST_INT = 2**31 - 1
@@ -40,19 +40,19 @@ class Value:
             raise SurgeryError(f'the rank of "{self.name}" is not known')
         return len(self.shape)
 
-    def __add__(self, other: Operand) -> "Value":
+    def __add__(self, other: ValueOrNumber) -> "Value":
         return binary("add", self, other)
 
-    def __sub__(self, other: Operand) -> "Value":
+    def __sub__(self, other: ValueOrNumber) -> "Value":
         return binary("subtract", self, other)
 
     def __rsub__(self, other: float) -> "Value":
         return binary("subtract", other, self)
 
-    def __mul__(self, other: Operand) -> "Value":
+    def __mul__(self, other: ValueOrNumber) -> "Value":
         return binary("multiply", self, other)
 
-    def __truediv__(self, other: Operand) -> "Value":
+    def __truediv__(self, other: ValueOrNumber) -> "Value":
         return binary("divide", self, other)
 
     def __rtruediv__(self, other: float) -> "Value":
@@ -123,7 +123,7 @@ def values_among(arguments: tuple[Argument, ...]) -> list[Value]:
     return [argument for argument in unwrapped if isinstance(argument, Value)]
 
 
-def scalar(operand: Operand) -> Argument:
+def scalar(operand: ValueOrNumber) -> Argument:
     if not isinstance(operand, Value):
         return operand
     return Scalar(operand) if operand.data is None else operand.data.item()
@@ -133,19 +133,19 @@ def unary(name: str, x: Value, kind: Kind = "float") -> Value:
     return call("unary", Function(name, x.kind), x, kind=kind)
 
 
-def binary(name: str, first: Operand, second: Operand) -> Value:
+def binary(name: str, first: ValueOrNumber, second: ValueOrNumber) -> Value:
     a, b = _alike(first, second)
     if b.data is not None and b.data.ndim == 0 and b.data == NEUTRAL.get(name):
         return a
     return call("binary", Function(name, a.kind), a, b, kind="int" if name in COMPARISONS else None)
 
 
-def where(condition: Value, first: Operand, second: Operand) -> Value:
+def where(condition: Value, first: ValueOrNumber, second: ValueOrNumber) -> Value:
     a, b = _alike(first, second)
     return call("where", condition, a, b, kind=a.kind)
 
 
-def clip(x: Value, low: Operand, high: Operand) -> Value:
+def clip(x: Value, low: ValueOrNumber, high: ValueOrNumber) -> Value:
     return binary("minimum", binary("maximum", x, low), high)
 
 
@@ -174,7 +174,11 @@ def reshape(x: Value, shape: Value | list[int]) -> Value:
 
 
 def slice_axis(
-    x: Value, axis: int, start: Operand = 0, end: Operand = LARGEST_INT, step: Operand = 1
+    x: Value,
+    axis: int,
+    start: ValueOrNumber = 0,
+    end: ValueOrNumber = LARGEST_INT,
+    step: ValueOrNumber = 1,
 ) -> Value:
     bounds = (scalar(start), scalar(end), scalar(step))
     return x if bounds == (0, LARGEST_INT, 1) else call("slice_axis", x, axis, *bounds)
@@ -195,7 +199,7 @@ def count_to(count: Value) -> Value:
     return call("count_to", scalar(count), kind="int")
 
 
-def _alike(a: Operand, b: Operand) -> tuple[Value, Value]:
+def _alike(a: ValueOrNumber, b: ValueOrNumber) -> tuple[Value, Value]:
     """A plain number takes the kind of the other operand."""
     kind = next((operand.kind for operand in (a, b) if isinstance(operand, Value)), None)
     first, second = (x if isinstance(x, Value) else constant(x, kind) for x in (a, b))

@@ -10,14 +10,14 @@ from surgery.core.program import Port
 from surgery.emit.python.tail import tail_source
 from surgery.emit.shared.printing import fill, write_source
 from surgery.emit.shared.state import state_of
-from surgery.emit.shared.tail_check import checked_plan
+from surgery.emit.shared.tail_check import lower_and_check
 
 
 @emitter("python")
 def emit_python(emission: Emission) -> dict[str, Any]:
     """A Python class that runs the model, carries its state and runs its tail in NumPy."""
     program, model = emission.program, emission.bundle.model
-    plan, report = checked_plan(emission)
+    lowered, report = lower_and_check(emission)
     state = [
         f"{s.input.name!a}: ({_type(s.input)}, {s.output.name!a}, {_literal(s.initial)}),"
         for s in state_of(program)
@@ -26,15 +26,15 @@ def emit_python(emission: Emission) -> dict[str, Any]:
         "model.py.in",
         model=ascii(model.name),
         imports=["import math", "from pathlib import Path", "from typing import Any"]
-        if plan
+        if lowered
         else ["from pathlib import Path"],
         inputs=[f"{tensor.name!a}: ({_type(tensor)})," for tensor in program.inputs],
         outputs=[f"{tensor.name!a}: ({_type(tensor)})," for tensor in program.outputs],
         state=state,
-        run_tail=["values.update(tail(values))"] if plan else [],
+        run_tail=["values.update(tail(values))"] if lowered else [],
     )
     path = model.with_suffix(".py")
-    write_source(path, module.replace("{\n}", "{}"), "\n" + tail_source(plan) if plan else "")
+    write_source(path, module.replace("{\n}", "{}"), "\n" + tail_source(lowered) if lowered else "")
     return {"files": [path.name], **report}
 
 

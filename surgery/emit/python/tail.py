@@ -1,10 +1,10 @@
-"""Prints a plan as a NumPy function."""
+"""Prints a lowered tail as a NumPy function."""
 
 import builtins
 import keyword
 
 from surgery.emit.kernels import Library
-from surgery.emit.lowering.plan import Call, Plan
+from surgery.emit.lowering.statements import Call, LoweredTail
 from surgery.emit.lowering.values import Function, Value
 from surgery.emit.shared.naming import Scope, snake
 from surgery.emit.shared.printing import Printer, fill
@@ -43,19 +43,19 @@ class PythonPrinter(Printer):
         return f"{dtype}([{numbers}])" + f".reshape{shape}" * (len(shape) > 1)
 
 
-def tail_source(plan: Plan) -> str:
+def tail_source(lowered: LoweredTail) -> str:
     """The function `tail`, then all that it needs but `math` and `np`."""
     library = Library("numpy_kernels.py", r"^def (\w+)|^(\w+) =")
     scope = Scope(snake, [*keyword.kwlist, *dir(builtins), *MODULE_NAMES, *library.names])
-    names = name_values(plan, scope, {})
+    names = name_values(lowered, scope, {})
     printer = PythonPrinter(names)
     function = fill(
         "tail.py.in",
-        inputs=[f"{names[v]} = to_{v.kind}(inputs[{key!a}])" for key, v in plan.inputs.items()],
-        body=printer.block(plan.body),
-        outputs=[f"{key!a}: {names[value]}," for key, value in plan.outputs.items()],
+        inputs=[f"{names[v]} = to_{v.kind}(inputs[{key!a}])" for key, v in lowered.inputs.items()],
+        body=printer.block(lowered.body),
+        outputs=[f"{key!a}: {names[value]}," for key, value in lowered.outputs.items()],
     )
-    tables = (f"{names[v]} = {printer.literal(v)}" for v in plan.constants if not _is_inline(v))
+    tables = (f"{names[v]} = {printer.literal(v)}" for v in lowered.constants if not _is_inline(v))
     return "\n\n\n".join(filter(None, (function, "\n".join(tables), library.needed_by(function))))
 
 

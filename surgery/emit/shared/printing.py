@@ -1,4 +1,4 @@
-"""What the three printers share: the walk over a plan, numbers, and templates."""
+"""What the three printers share: the walk over a lowered tail, numbers, and templates."""
 
 import math
 import textwrap
@@ -9,14 +9,14 @@ from string import Template
 
 import numpy as np
 
-from surgery.emit.lowering.plan import Block, Branch, Call
+from surgery.emit.lowering.statements import Block, Branch, Call
 from surgery.emit.lowering.values import Argument, Function, Scalar, Value
 
 LINE_WIDTH = 100
 
 
 class Printer(ABC):
-    """Prints the statements of a plan. A subclass gives its language's spellings."""
+    """Prints the statements of a lowered tail. A subclass gives its language's spellings."""
 
     COMMENT: str
     IF: tuple[str, ...]  # with {} for the condition

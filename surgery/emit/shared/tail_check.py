@@ -11,7 +11,7 @@ from surgery.core.graph import Tensor
 from surgery.core.graph.weights import Array, is_float
 from surgery.core.program import Program
 from surgery.emit.lowering import lower
-from surgery.emit.lowering.plan import Plan
+from surgery.emit.lowering.statements import LoweredTail
 from surgery.emit.python.tail import tail_source
 from surgery.verification.comparison import compare
 from surgery.verification.executor import Executor, ModelFile
@@ -24,24 +24,26 @@ MOST_CASES = 3
 HELP = "leave out --emit and run the tail's ONNX file"
 
 
-def checked_plan(emission: Emission) -> tuple[Plan | None, dict[str, Any]]:
+def lower_and_check(emission: Emission) -> tuple[LoweredTail | None, dict[str, Any]]:
     """The lowered tail if there is one, and what the manifest says of its check."""
     program = emission.program
     if not program.tail:
         return None, {}
-    plan, calls = lower(program.tail), 0
+    lowered, calls = lower(program.tail), 0
     if emission.cases:
-        tail = _as_function(plan)
-        crossing = [tensor.name for tensor in program.graph.outputs if tensor.name in plan.inputs]
+        tail = _as_function(lowered)
+        crossing = [
+            tensor.name for tensor in program.graph.outputs if tensor.name in lowered.inputs
+        ]
         with Executor(emission.bundle, strict=False) as executor:
             for case in emission.cases[:MOST_CASES]:
-                answers = executor(case, [*crossing, *plan.outputs])
+                answers = executor(case, [*crossing, *lowered.outputs])
                 for feeds, expected in zip(case, answers, strict=True):
-                    inputs = {name: (feeds | expected)[name] for name in plan.inputs}
+                    inputs = {name: (feeds | expected)[name] for name in lowered.inputs}
                     if _first_problem(expected, tail(inputs), emission):
                         _check_between_decisions(executor.files[1], inputs, emission)
                     calls += 1
-    return plan, {"tail_calls_compared": calls}
+    return lowered, {"tail_calls_compared": calls}
 
 
 def _check_between_decisions(file: ModelFile, inputs: Values, emission: Emission) -> None:
@@ -71,9 +73,9 @@ def _first_problem(expected: Values, actual: Values, emission: Emission) -> str:
     return ""
 
 
-def _as_function(plan: Plan) -> Callable[[Values], Values]:
+def _as_function(lowered: LoweredTail) -> Callable[[Values], Values]:
     namespace: dict[str, Any] = {"math": math, "np": np, "Any": Any}
-    exec(tail_source(plan), namespace)
+    exec(tail_source(lowered), namespace)
 
     def run(inputs: Values) -> Values:
         try:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from surgery.emit.lowering.plan import Plan
-from surgery.emit.lowering.rules import RULES
+from surgery.emit.lowering.rules import LOWERING_RULES
+from surgery.emit.lowering.statements import LoweredTail
 from surgery.emit.lowering.values import Function, Value
 from surgery.emit.shared.naming import Scope, tensor_words, words_of
 
@@ -41,14 +41,14 @@ NOUNS = {
 }
 
 
-def name_values(plan: Plan, scope: Scope, known: dict[Value, str]) -> dict[Value, str]:
-    """An identifier for every value of the plan, beginning with those that are `known`."""
+def name_values(lowered: LoweredTail, scope: Scope, known: dict[Value, str]) -> dict[Value, str]:
+    """An identifier for every value of the lowered tail, beginning with those that are `known`."""
     names = dict(known)
-    empty = {*EMPTY_NAMES, *map(str.lower, RULES.all())}
-    for suffix, ports in (("in", plan.inputs), ("out", plan.outputs)):
+    empty = {*EMPTY_NAMES, *map(str.lower, LOWERING_RULES.all())}
+    for suffix, ports in (("in", lowered.inputs), ("out", lowered.outputs)):
         for name, value in ports.items():
             names[value] = names.get(value) or scope.claim([*tensor_words(name), suffix])
-    for value in (*plan.temporaries, *plan.constants):
+    for value in (*lowered.temporaries, *lowered.constants):
         own = tensor_words(value.name.rpartition("/")[2])
         own = [] if "".join(word for word in own if not word.isdigit()) in empty else own
         names[value] = scope.claim(

@@ -11,7 +11,7 @@ OMITTED = -1
 
 
 @dataclass(frozen=True)
-class Slot:
+class TflitePort:
     """An input or output of a `.tflite`. A scalar has the shape [1] there."""
 
     name: str
@@ -21,8 +21,8 @@ class Slot:
 
 @dataclass(frozen=True)
 class Contents:
-    inputs: tuple[Slot, ...]
-    outputs: tuple[Slot, ...]
+    inputs: tuple[TflitePort, ...]
+    outputs: tuple[TflitePort, ...]
     ops: tuple[str, ...]
     ample_arena: int  # as if no two tensors shared memory
 
@@ -86,10 +86,10 @@ def _describe(model: Any, ports: Mapping[str, Sequence[str]], schema: Any) -> Co
     graph = model.subgraphs[0]
     types, builtins = _names(schema.TensorType), _names(schema.BuiltinOperator)
 
-    def slots(side: str) -> tuple[Slot, ...]:
+    def describe_ports(side: str) -> tuple[TflitePort, ...]:
         tensors = (graph.tensors[index] for index in getattr(graph, side))
         return tuple(
-            Slot(name, types[tensor.type].lower(), _shape(tensor))
+            TflitePort(name, types[tensor.type].lower(), _shape(tensor))
             for name, tensor in zip(ports[side], tensors, strict=True)
         )
 
@@ -102,7 +102,7 @@ def _describe(model: Any, ports: Mapping[str, Sequence[str]], schema: Any) -> Co
     }
     sizes = [int(np.prod(_shape(tensor))) for g in model.subgraphs for tensor in g.tensors]
     ample = sum(8 * size + 1024 for size in sizes) + 2**16
-    return Contents(slots("inputs"), slots("outputs"), tuple(sorted(ops)), ample)
+    return Contents(describe_ports("inputs"), describe_ports("outputs"), tuple(sorted(ops)), ample)
 
 
 def _shape(tensor: Any) -> tuple[int, ...]:

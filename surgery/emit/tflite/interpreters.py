@@ -17,7 +17,7 @@ from surgery.core.graph.weights import Array
 from surgery.emit.tflite.flatbuffer import Contents
 from surgery.emit.tflite.tools import worker
 
-Calls: TypeAlias = list[list[Array]]  # by position
+PositionalTrace: TypeAlias = list[list[Array]]  # by position
 
 ARENA_ALIGNMENT = 16
 LARGEST_ARENA = 2**31 - ARENA_ALIGNMENT
@@ -36,10 +36,10 @@ class Interpreter:
         """All calls go to one instance, so that any state which it hides shows."""
         inputs, outputs = self.contents.inputs, self.contents.outputs
         calls = [[call[s.name].astype(s.dtype).reshape(s.shape) for s in inputs] for call in feeds]
-        names = [slot.name for slot in outputs]
+        names = [port.name for port in outputs]
         return [dict(zip(names, values, strict=True)) for values in self._call(self._run, calls)]
 
-    def _run(self, calls: Calls) -> Calls:
+    def _run(self, calls: PositionalTrace) -> PositionalTrace:
         raise NotImplementedError
 
     def _call(self, method: Callable[..., Any], *args: Any) -> Any:
@@ -59,7 +59,7 @@ class LiteRt(Interpreter):
     name = "LiteRT"
     module = "ai_edge_litert"
 
-    def _run(self, calls: Calls) -> Calls:
+    def _run(self, calls: PositionalTrace) -> PositionalTrace:
         from ai_edge_litert import interpreter
 
         instance = interpreter.Interpreter(model_content=self.path.read_bytes(), num_threads=1)
@@ -99,7 +99,7 @@ class Micro(Interpreter):
     def _allocate(self, arena: int) -> None:
         _micro_runtime().Interpreter.from_bytes(self.path.read_bytes(), arena_size=arena)
 
-    def _run(self, calls: Calls) -> Calls:
+    def _run(self, calls: PositionalTrace) -> PositionalTrace:
         data = self.path.read_bytes()
         instance = _micro_runtime().Interpreter.from_bytes(data, arena_size=self.arena)
         results = []

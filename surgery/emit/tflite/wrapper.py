@@ -13,7 +13,7 @@ from surgery.core.program import Program
 from surgery.emit.c.names import CNames, c_type
 from surgery.emit.shared.naming import describe_shape, quoted
 from surgery.emit.shared.printing import fill, write_source
-from surgery.emit.tflite.flatbuffer import Slot
+from surgery.emit.tflite.flatbuffer import TflitePort
 from surgery.emit.tflite.interpreters import Micro
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -41,8 +41,8 @@ class _Wrapper:
         self.names = CNames(program, path)
         self.file = f"{self.names.header.removesuffix('.h')}_tflm"
         self.name = self.names.prefix
-        self.inputs = {slot.name: (i, slot) for i, slot in enumerate(model.contents.inputs)}
-        self.outputs = {slot.name: (i, slot) for i, slot in enumerate(model.contents.outputs)}
+        self.inputs = {port.name: (i, port) for i, port in enumerate(model.contents.inputs)}
+        self.outputs = {port.name: (i, port) for i, port in enumerate(model.contents.outputs)}
         fed = (tensor for tensor in program.inputs if tensor.name in self.inputs)
         self.noises = {tensor.name: kind for tensor in fed if (kind := _noise_kind(tensor))}
         self.tail_inputs = program.tail.graph.inputs if program.tail else []
@@ -123,8 +123,8 @@ class _Wrapper:
     def _feed(self) -> Iterator[str]:
         """The arena reuses the inputs' memory, so all of them are written at every step."""
         wired = {wire.input for wire in self.program.state}
-        for name, (position, slot) in self.inputs.items():
-            place, count = f"input<{_c_type(slot)}>({position})", math.prod(slot.shape)
+        for name, (position, port) in self.inputs.items():
+            place, count = f"input<{_c_type(port)}>({position})", math.prod(port.shape)
             if kind := self.noises.get(name):
                 macro = self.names.macro("TFLM", kind)
                 yield f"fill_noise({macro}, {place}, {count}, noise_context);"
@@ -162,8 +162,8 @@ class _Wrapper:
         return [tensor for tensor in self.program.outputs if tensor.name in self.outputs]
 
     def _output(self, name: str) -> str:
-        position, slot = self.outputs[name]
-        return f"output<{_c_type(slot)}>({position})"
+        position, port = self.outputs[name]
+        return f"output<{_c_type(port)}>({position})"
 
     def _copy(self, destination: str, output: str) -> str:
         count = math.prod(self.outputs[output][1].shape)
@@ -183,8 +183,8 @@ def _method_name(op: str) -> str:
     return ODD_SPELLINGS.get(op, "".join(words))
 
 
-def _c_type(slot: Slot) -> str:
-    return c_type(np.dtype(slot.dtype))
+def _c_type(port: TflitePort) -> str:
+    return c_type(np.dtype(port.dtype))
 
 
 def _describe(tensor: Tensor) -> str:

@@ -12,7 +12,7 @@ from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.graph.protos import find_schema, graph_protos
 from surgery.core.graph.weights import Array
 from surgery.readers.tensorflow.freezing import inference_graph, session_of
-from surgery.readers.tensorflow.ports import Outline, node_name, tensor_name
+from surgery.readers.tensorflow.ports import Wiring, node_name, tensor_name
 from surgery.readers.tensorflow.reading import TensorFlowModel, read
 from surgery.readers.tensorflow.recognition import SavedFiles
 from surgery.readers.tensorflow.repeatable import OPSET, to_onnx
@@ -22,7 +22,7 @@ NAME_OUTPUTS = "name the outputs with --tf-output, or with read_tensorflow in a 
 
 
 @dataclass(frozen=True)
-class Conversion:
+class ConvertedGraph:
     model: bytes
     session: Any
     tensors: dict[str, str]  # TensorFlow's name for each input and output
@@ -33,32 +33,32 @@ class Conversion:
         return {name: np.asarray(value) for name, value in values.items()}
 
 
-def convert(files: SavedFiles, digest: str, request: Request) -> Conversion:
+def convert(files: SavedFiles, digest: str, request: Request) -> ConvertedGraph:
     """`digest` tells a changed file from the one that is cached."""
-    source, outline = _read(files, digest, request.signature)
+    source, wiring = _read(files, digest, request.signature)
     public = source.inputs | source.outputs
 
     def resolve(names: Sequence[str]) -> dict[str, str]:
         return {
-            n if n in public else outline.find(n): public.get(n) or tensor_name(n) for n in names
+            n if n in public else wiring.find(n): public.get(n) or tensor_name(n) for n in names
         }
 
-    def attempt(outputs: dict[str, str]) -> Conversion:
+    def attempt(outputs: dict[str, str]) -> ConvertedGraph:
         if not outputs:
             raise SurgeryError("no output of this graph can be told", NAME_OUTPUTS)
-        settled = [n for n in request.ranks if outline.ops.get(n) == "PlaceholderWithDefault"]
+        settled = [n for n in request.ranks if wiring.ops.get(n) == "PlaceholderWithDefault"]
         inputs = resolve([*request.inputs, *settled])
         if not request.inputs and not request.outputs:
             inputs = source.inputs | inputs
         names = {tensor: name for name, tensor in source.inputs.items()}
-        needed = outline.placeholders_behind([*outputs.values()], [*inputs.values()])
+        needed = wiring.placeholders_behind([*outputs.values()], [*inputs.values()])
         inputs |= {names.get(tensor, tensor): tensor for tensor in needed}
         ranks = {node_name(public.get(name, name)): n for name, n in request.ranks.items()}
         ports = (tuple(side.items()) for side in (inputs, outputs, ranks))
         return _convert(files, digest, request.signature, *ports)
 
-    usual = resolve(request.outputs or [*source.outputs] or outline.usual_outputs())
-    kept = resolve([n for n in request.kept if n in public or node_name(n) in outline.ops])
+    usual = resolve(request.outputs or [*source.outputs] or wiring.usual_outputs())
+    kept = resolve([n for n in request.kept if n in public or node_name(n) in wiring.ops])
     try:
         return attempt(usual | {n: t for n, t in kept.items() if t not in usual.values()})
     except Exception:
@@ -68,13 +68,13 @@ def convert(files: SavedFiles, digest: str, request: Request) -> Conversion:
 
 
 @functools.lru_cache(maxsize=1)
-def _read(files: SavedFiles, digest: str, signature: str) -> tuple[TensorFlowModel, Outline]:
+def _read(files: SavedFiles, digest: str, signature: str) -> tuple[TensorFlowModel, Wiring]:
     source = read(files, signature)
-    return source, Outline(source.graph.node)
+    return source, Wiring(source.graph.node)
 
 
 @functools.lru_cache(maxsize=2)
-def _convert(files: SavedFiles, digest: str, signature: str, *ports: Any) -> Conversion:
+def _convert(files: SavedFiles, digest: str, signature: str, *ports: Any) -> ConvertedGraph:
     inputs, outputs, ranks = map(dict, ports)
     whole = _read(files, digest, signature)[0].graph
     graph = inference_graph(whole, inputs.values(), outputs.values(), ranks, files.weights)
@@ -84,7 +84,7 @@ def _convert(files: SavedFiles, digest: str, signature: str, *ports: Any) -> Con
         _refuse_unknown_ranks(graph)
         raise
     _refuse_leftovers(model)
-    return Conversion(
+    return ConvertedGraph(
         model.SerializeToString(deterministic=True), session_of(graph), inputs | outputs
     )
 

@@ -38,7 +38,7 @@ def tensor_name(reference: str) -> str:
     return reference if ":" in reference else f"{reference}:0"
 
 
-class Outline:
+class Wiring:
     """The nodes of a GraphDef by name, and how they connect."""
 
     def __init__(self, nodes: Iterable[Any]) -> None:

@@ -39,7 +39,7 @@ Block: TypeAlias = list[Call | Branch]
 
 
 @dataclass
-class Plan:
+class LoweredTail:
     """Each output is a value of its own, written by a kernel that is not a view."""
 
     inputs: dict[str, Value]
