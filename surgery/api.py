@@ -1,7 +1,7 @@
 """The Python API. The command line calls these same functions."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,20 +11,19 @@ from onnx import ModelProto
 from surgery.checker import Diagnostic, check_file, load_target
 from surgery.core.base.errors import SurgeryError
 from surgery.core.base.plugins import load_plugin
-from surgery.core.contract.bundle import Bundle
 from surgery.core.contract.manifest import SUFFIX
 from surgery.core.contract.steps import Transform
 from surgery.core.files.save import to_proto
 from surgery.pipeline.fixing import fix_model
+from surgery.pipeline.history import Progress, no_progress
+from surgery.pipeline.replay import verify_manifest, verify_model
 from surgery.pipeline.result import Run
-from surgery.pipeline.runner import Settings, apply_recipe, verify_manifest
+from surgery.pipeline.runner import Settings, apply_recipe
+from surgery.pipeline.temporary_files import FilePath, Model, Samples, temporary_files
 from surgery.pipeline.user_steps import chosen_steps, reading_steps
-from surgery.pipeline.workspace import FilePath, Model, Samples, workspace
 from surgery.readers.source import Source
 from surgery.recipe import Recipe, load_recipe, recipe_of
-from surgery.verification.proof import Proof
-from surgery.verification.samples import read_sample
-from surgery.verification.verdict import Verdict
+from surgery.verification.verdict import Verdict, worst_of
 
 __all__ = [
     "Diagnostic",
@@ -56,7 +55,8 @@ def apply(
     verify: bool = True,
     require_verified: bool = False,
     tolerance: float | None = None,
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Progress = no_progress,
+    _journal: bool = False,
 ) -> Run:
     """Run a recipe: a built-in name, a file, or a list of steps spelt as in a file.
 
@@ -66,9 +66,16 @@ def apply(
         recipe = load_recipe(os.fspath(recipe), params)
     elif not isinstance(recipe, Recipe):
         recipe = recipe_of(recipe)
-    with workspace() as files:
-        samples = files.samples(inputs)
-        settings = Settings(samples, verify, require_verified, tolerance, _names(emit), progress)
+    with temporary_files() as files:
+        settings = Settings(
+            files.samples(inputs),
+            verify,
+            require_verified,
+            tolerance,
+            _names(emit),
+            progress,
+            _journal,
+        )
         outcome = apply_recipe(recipe, files.model(model), files.output(out), settings)
         return Run.of(recipe, outcome, in_memory=out is None)
 
@@ -83,7 +90,7 @@ def check(
 ) -> list[Diagnostic]:
     """Everything that the target's importer refuses or gets wrong, errors first."""
     narrowed = load_target(os.fspath(target)).narrowed(_names(select), _names(ignore))
-    with workspace() as files:
+    with temporary_files() as files:
         findings = check_file(files.model(model), narrowed, reading_steps(tensorflow))
     return [replace(f, file="") for f in findings] if isinstance(model, ModelProto) else findings
 
@@ -104,15 +111,23 @@ def fix(
     verify: bool = True,
     require_verified: bool = False,
     tolerance: float | None = None,
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Progress = no_progress,
+    _journal: bool = False,
 ) -> Run:
     """Plan a recipe from the findings, run it as `apply` does, and check the result."""
     loaded = load_target(os.fspath(target))
     first = reading_steps(tensorflow)
     first += chosen_steps(_names(keep), shapes or {}, dims or {}, pins or {})
-    with workspace() as files:
-        samples = files.samples(inputs)
-        settings = Settings(samples, verify, require_verified, tolerance, _names(emit), progress)
+    with temporary_files() as files:
+        settings = Settings(
+            files.samples(inputs),
+            verify,
+            require_verified,
+            tolerance,
+            _names(emit),
+            progress,
+            _journal,
+        )
         source, folder = files.model(model), files.output(out)
         fixed = fix_model(source, loaded, folder, settings, first, allow_inexact=allow_inexact)
         recipe = Recipe(fixed.plan.steps, target=loaded.name)
@@ -125,22 +140,18 @@ def verify(
     *,
     inputs: Samples = (),
     tolerance: float | None = None,
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Progress = no_progress,
 ) -> Verdict:
     """Compare a result with its original: a manifest's path, a run, or a model in memory."""
-    with workspace() as files:
+    with temporary_files() as files:
         source, samples = files.model(original), files.samples(inputs)
         settings = Settings(samples, tolerance=tolerance, progress=progress)
         if isinstance(result, Run):
             restored = result.on_disk(files.folder)
             manifests = [path for path in restored if path.name.endswith(SUFFIX)]
-            return Run.worst([verify_manifest(source, path, settings) for path in manifests])
+            return worst_of(verify_manifest(source, path, settings) for path in manifests)
         if isinstance(result, ModelProto):
-            opened, written = Source.open(source), files.model(result, "result.onnx")
-            program = opened.load()
-            given = {str(path): [read_sample(path, program)] for path in samples}
-            proof = Proof(opened.onnx, (), (), given, tolerance, opened.bridge)
-            return proof.check(Bundle(written))
+            return verify_model(source, files.model(result, "result.onnx"), settings)
         return verify_manifest(source, Path(result), settings)
 
 

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from surgery.checker.findings import Diagnostic, Finding, Fix
-from surgery.checker.reach import reach_of
-from surgery.checker.rule import RULES, Rule, saved_model
+from surgery.checker.rule import ANALYSES, RULES, Rule, saved_model
 from surgery.checker.target import SETTINGS_OF_EVERY_RULE, Target
 from surgery.core.analysis.soundness import malformation
 from surgery.core.base.errors import BrokenGraph
@@ -46,13 +45,14 @@ def check(program: Program, target: Target) -> list[Diagnostic]:
     # Exported once here, and not by each rule that reads the file's spelling.
     as_saved, program.as_saved = program.as_saved, saved_model(program)
     found: list[Diagnostic] = []
+    analyses = ANALYSES.set({})
     try:
         for rule in rules:
             with blaming_plugins(rule.function):
                 found += _run(rule, program, target)
     finally:
         program.as_saved = as_saved
-        reach_of.cache_clear()
+        ANALYSES.reset(analyses)
     return sorted(found, key=lambda diagnostic: SEVERITIES.index(diagnostic.severity))
 
 

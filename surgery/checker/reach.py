@@ -1,7 +1,8 @@
 """What lies before and behind each node, worked out once a check and not once a finding."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 
+from surgery.checker.rule import once_per_check
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.traversal import downstream, upstream
 from surgery.core.program import Program
@@ -31,5 +32,4 @@ class Reach:
         return found
 
 
-# `check` empties this, as the program may have been edited since.
-reach_of = lru_cache(maxsize=1)(Reach)
+reach_of = once_per_check(Reach)

@@ -3,8 +3,9 @@
 import inspect
 import typing
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from onnx import ModelProto
 
@@ -13,6 +14,10 @@ from surgery.core.base.registry import Registry
 from surgery.core.program import Program
 
 F = TypeVar("F", bound=Callable[..., Iterable[Finding]])
+P = ParamSpec("P")
+T = TypeVar("T")
+
+ANALYSES: ContextVar[dict[object, Any]] = ContextVar("the analyses of the running check")
 
 
 @dataclass(frozen=True)
@@ -65,3 +70,17 @@ def rule(
 def saved_model(program: Program) -> ModelProto:
     """The file that the importer would read, less the contents of its large tensors."""
     return program.as_saved or program.to_skeleton().model
+
+
+def once_per_check(
+    analyse: Callable[Concatenate[Program, P], T],
+) -> Callable[Concatenate[Program, P], T]:
+    """Share an analysis among the rules of one check, during which the program stays as it is."""
+
+    def shared(program: Program, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        known = ANALYSES.get({})
+        if (analyse, program) not in known:
+            known[analyse, program] = analyse(program, *args, **kwargs)
+        return known[analyse, program]
+
+    return shared

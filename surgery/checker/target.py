@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from onnx import helper
 
@@ -14,14 +14,23 @@ from surgery.checker.rule import RULES, Rule
 from surgery.core.base.errors import SurgeryError, located, suggest
 from surgery.core.base.registry import Registry
 from surgery.core.config.document import Item, follow, read_document
-from surgery.core.config.options import check_version, read_value
+from surgery.core.config.options import check_version, read_value, to_plain
+from surgery.core.contract.emitters import CSharpEngine, TfliteInterpreter
 from surgery.core.graph.weights import numpy_dtype
+from surgery.transforms.barracuda.layout.importers import BarracudaVersion
 
 VERSION = 1
 FOLDER = Path(__file__).parent / "targets"
+IMPORTER_KEYS: dict[str, Any] = {
+    "barracuda_version": BarracudaVersion,
+    "csharp_engine": CSharpEngine | None,
+    "tflite_interpreter": TfliteInterpreter | None,
+}
 PLAIN_KEYS: dict[str, Any] = {
     "description": str,
     "importer": str,
+    **IMPORTER_KEYS,
+    "ml_agents_version": Literal[1, 2, 3, 4] | None,
     "ops": frozenset[str],
     "dtypes": frozenset[str],
     "max_rank": int | None,
@@ -30,6 +39,11 @@ PLAIN_KEYS: dict[str, Any] = {
 }
 DTYPES = sorted(numpy_dtype(number).name for number in helper.get_all_tensor_dtypes())
 KEYS = ["version", "extends", *PLAIN_KEYS, "add_ops", "remove_ops", "rules"]
+RULES_TURNED_ON_BY_KEYS = {
+    "ops": "unsupported-op",
+    "dtypes": "unsupported-dtype",
+    "max_rank": "rank-limit",
+}
 SETTINGS_OF_EVERY_RULE: dict[str, Any] = {"severity": Severity, "importer_error": str}
 
 _ADDED: Registry[Path] = Registry("target")
@@ -37,9 +51,13 @@ _ADDED: Registry[Path] = Registry("target")
 
 @dataclass(frozen=True)
 class Target:
-    name: str  # a built-in name, or the file's path
+    name: str  # a built-in name or the file's path; it says nothing of the importer
     description: str = ""
     importer: str = ""  # the package and version that the target describes
+    barracuda_version: BarracudaVersion = "3.0"  # whose reading of a model Barracuda's rules follow
+    csharp_engine: CSharpEngine | None = None
+    tflite_interpreter: TfliteInterpreter | None = None
+    ml_agents_version: int | None = None
     ops: frozenset[str] | None = None  # None accepts every op
     dtypes: frozenset[str] | None = None  # as NumPy names them
     max_rank: int | None = None
@@ -85,6 +103,10 @@ def add_target(path: str | Path) -> None:
     _ADDED.add(file.stem, file)
 
 
+def is_built_in(name: str) -> bool:
+    return name in _own_targets()
+
+
 def _own_targets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(FOLDER.glob("*.yaml"))}
 
@@ -118,7 +140,31 @@ def _load(chain: tuple[Path, ...]) -> Target:
             extended = _locate(name, path.parent)
         parent = _load(follow(chain, extended, item))
         target = replace(parent, name=target.name, ancestors=(parent.name, *parent.ancestors))
+    if path.parent != FOLDER:
+        fields = _implied_by_importer(fields) | fields
     return _with_fields(target, fields)
+
+
+def _implied_by_importer(fields: Mapping[str, Item]) -> dict[str, Item]:
+    """A copy of a built-in file of release 0.1.0 has its `importer`, and none of these keys."""
+    if "importer" not in fields or not IMPORTER_KEYS.keys().isdisjoint(fields):
+        return {}
+    for path in _own_targets().values():
+        own = read_document(path).as_mapping()
+        if "importer" in own and own["importer"].value == fields["importer"].value:
+            return {key: item for key, item in own.items() if key in IMPORTER_KEYS}
+    return {}
+
+
+def plain_target(target: Target) -> dict[str, Any]:
+    """The whole target as the keys of one file, for `read_plain_target`."""
+    keys = {key: value for key, value in to_plain(target).items() if key in PLAIN_KEYS}
+    turned_off = dict.fromkeys(RULES_TURNED_ON_BY_KEYS.values(), "off")
+    return keys | {"rules": turned_off | to_plain(target.rules)}
+
+
+def read_plain_target(name: str, document: Item) -> Target:
+    return _with_fields(Target(name), document.as_fields(KEYS, "key"))
 
 
 def _with_fields(target: Target, fields: Mapping[str, Item]) -> Target:
@@ -133,8 +179,9 @@ def _with_fields(target: Target, fields: Mapping[str, Item]) -> Target:
             if target.ops is None:
                 raise item.error("there is no list of ops to change", "give `ops` or `extends`")
             target = replace(target, ops=combine(target.ops, read_value(frozenset[str], item)))
-    limits = {"unsupported-op": "ops", "unsupported-dtype": "dtypes", "rank-limit": "max_rank"}
-    implied: dict[str, Any] = {name: {} for name, key in limits.items() if key in fields}
+    implied: dict[str, Any] = {
+        name: {} for key, name in RULES_TURNED_ON_BY_KEYS.items() if key in fields
+    }
     rules = implied | dict(target.rules)
     for name, item in _rule_entries(fields.get("rules")):
         if item.value in ("off", "false"):

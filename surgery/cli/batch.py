@@ -49,10 +49,6 @@ def run_all(tasks: Sequence[Callable[[], T]], jobs: int) -> Generator[T | Surger
                 worker.interrupt()
 
 
-def ignore(_: str) -> None:
-    """A progress callback that can be pickled."""
-
-
 def _prepare(plugins: Sequence[Path], thresholds: Sequence[int]) -> None:
     """A worker cleans up when its parent tells it to stop, and only then."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)

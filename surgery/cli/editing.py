@@ -5,39 +5,40 @@ from functools import partial
 from pathlib import Path
 
 from surgery.cli.sweep import Sweep
-from surgery.pipeline.dry_run import rehearse
 from surgery.pipeline.result import Run
+from surgery.pipeline.runner import dry_run
 from surgery.recipe import Recipe
 from surgery.report.contents import describe_run
 from surgery.report.findings import show_plan
-from surgery.report.results import run_as_json, show_outcome, show_rehearsals
+from surgery.report.results import run_as_json, show_journals, show_outcome
 from surgery.report.terminal import is_verbose, say
 
 
 def edit_models(sweep: Sweep, edit: Callable[..., Run], outs: Sequence[Path]) -> None:
+    with_journal = bool(sweep.report) or is_verbose()
     tasks = [
-        partial(edit, model=model, out=out, progress=sweep.progress)
+        partial(edit, model=model, out=out, progress=sweep.progress, _journal=with_journal)
         for model, out in zip(sweep.models, outs, strict=True)
     ]
     for model, run in sweep.results(tasks):
-        rehearsals = rehearse(run.recipe, model) if sweep.report or is_verbose() else []
+        journals = [result.journal for result in run.outcome.results if result.journal]
         if sweep.judge(model, passed=run.succeeded):
             if run.plan:
                 show_plan(run.plan)
             if is_verbose():
-                show_rehearsals(model, rehearsals)
+                show_journals(model, journals)
             show_outcome(run.outcome)
         sweep.records.append(run_as_json(model, run))
         if sweep.report:
-            sweep.dossiers += describe_run(model, run.recipe, rehearsals, run)
+            sweep.chapters += describe_run(model, run.recipe, journals, run)
 
 
-def rehearse_models(sweep: Sweep, recipe: Recipe) -> None:
-    tasks = [partial(rehearse, recipe, model) for model in sweep.models]
-    for model, rehearsals in sweep.results(tasks):
+def dry_run_models(sweep: Sweep, recipe: Recipe) -> None:
+    tasks = [partial(dry_run, recipe, model) for model in sweep.models]
+    for model, journals in sweep.results(tasks):
         if sweep.judge(model, passed=True):
-            show_rehearsals(model, rehearsals)
+            show_journals(model, journals)
             say("a dry run: nothing was verified or written")
-        sweep.records.append({"source": model, "results": rehearsals})
+        sweep.records.append({"source": model, "results": journals})
         if sweep.report:
-            sweep.dossiers += describe_run(model, recipe, rehearsals)
+            sweep.chapters += describe_run(model, recipe, journals)

@@ -10,11 +10,12 @@ from typing import Any, NoReturn, TypeVar
 import typer
 
 from surgery.cli.app import BAD_INPUT, BUG, FAILED
-from surgery.cli.batch import Bug, ignore, run_all
+from surgery.cli.batch import Bug, run_all
 from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.base.text import one_line
+from surgery.pipeline.history import Progress, no_progress
 from surgery.pipeline.staging import refuse_overwriting, require_suffix
-from surgery.report.contents import Dossier
+from surgery.report.contents import Chapter
 from surgery.report.html.page import SUFFIXES, write_report
 from surgery.report.terminal import is_quiet, progress, say, show_error, show_json
 
@@ -24,7 +25,7 @@ SUMMARY = {0: "passed", FAILED: "failed", BAD_INPUT: "refused", BUG: "met a bug"
 
 
 class Sweep:
-    """A command iterates over `results`, adds to `records` and `dossiers`, and calls `finish`."""
+    """A command iterates over `results`, adds to `records` and `chapters`, and calls `finish`."""
 
     def __init__(self, models: list[Path], jobs: int, report: Path | None, as_json: bool) -> None:
         if report:
@@ -33,20 +34,20 @@ class Sweep:
         self.models, self.report, self.as_json = models, report, as_json
         self.jobs = min(jobs or os.cpu_count() or 1, len(models))
         self.records: list[Any] = []  # for JSON
-        self.dossiers: list[Dossier] = []
+        self.chapters: list[Chapter] = []
         self._statuses = dict.fromkeys(models, 0)
-        self._update: Callable[[str], None] = ignore
+        self._update: Progress = no_progress
 
     @property
-    def progress(self) -> Callable[[str], None]:
+    def progress(self) -> Progress:
         """For a task to name its current work, which one in another process cannot."""
-        return ignore if self.jobs > 1 else lambda text: self._update(text)
+        return no_progress if self.jobs > 1 else lambda text: self._update(text)
 
     def results(self, tasks: Sequence[Callable[[], T]]) -> Iterator[tuple[Path, T]]:
         """One task for each model. Models that are refused are reported here, and left out."""
         with closing(run_all(tasks, self.jobs)) as results:
             for number, model in enumerate(self.models, 1):
-                count = f"[{number}/{len(self.models)}] " * (len(self.models) > 1)
+                count = f"[{number}/{len(self.models)}] " if len(self.models) > 1 else ""
                 with progress(count) as self._update:
                     self._update(one_line(model.name))
                     result = next(results)
@@ -66,7 +67,7 @@ class Sweep:
             if self.as_json:
                 show_json(self.records)
             if self.report:
-                write_report(self.report, self.dossiers)
+                write_report(self.report, self.chapters)
                 if not is_quiet():
                     say(f"wrote the report {self.report}", stderr=self.as_json)
         if len(self.models) > 1 and (max(statuses) or not is_quiet()):
@@ -77,7 +78,7 @@ class Sweep:
         self._statuses[model] = BUG if isinstance(error, Bug) else BAD_INPUT
         if len(self.models) > 1 and str(model) not in error.where:
             error.at(model)
-        self.dossiers.append(Dossier(str(model), error=str(error)))
+        self.chapters.append(Chapter(str(model), error=str(error)))
         show_error(error)
 
     def _summarise(self, statuses: Counter[int]) -> None:

@@ -116,6 +116,10 @@ class Program:
         twin.internal_outputs, twin.source_files = set(self.internal_outputs), self.source_files
         return twin
 
+    def restore(self, backup: "Program") -> None:
+        """Go back to an earlier `copy`, which is of no use afterwards."""
+        self.__dict__ = backup.__dict__
+
     @property
     def opset(self) -> int:
         return self.opsets[""]

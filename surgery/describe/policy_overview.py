@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from surgery.checker.checking import check
-from surgery.checker.target import builtin_targets, load_target
+from surgery.checker.target import Target, builtin_targets, load_target
 from surgery.core.base.errors import SurgeryError
 from surgery.core.program import Port, Program
 from surgery.transforms.policy.shared.contract import DISCRETE, SIZE_CONSTANTS, TWINS, Policy
@@ -27,6 +27,7 @@ def describe_policy(program: Program) -> PolicyOverview | None:
     if not policy.is_recognised:
         return None
     width = (policy.continuous.shape or ("?",))[-1] if policy.continuous else 0
+    targets = map(load_target, builtin_targets())
     return PolicyOverview(
         policy.version,
         tuple(map(Port.of, policy.observations.values())),
@@ -35,7 +36,7 @@ def describe_policy(program: Program) -> PolicyOverview | None:
         policy.number("memory_size") or 0,
         any(twin in policy.outputs for twin in TWINS.values()),
         tuple(name for name in policy.outputs if not policy.reads(name)),
-        {name: _broken(program, name) for name in builtin_targets() if "ml-agents" in name},
+        {target.name: _broken(program, target) for target in targets if target.ml_agents_version},
     )
 
 
@@ -48,6 +49,6 @@ def _branches(policy: Policy) -> tuple[int, ...] | None:
         return None
 
 
-def _broken(program: Program, target: str) -> tuple[str, ...]:
-    findings = check(program, load_target(target))
+def _broken(program: Program, target: Target) -> tuple[str, ...]:
+    findings = check(program, target)
     return tuple(dict.fromkeys(found.rule for found in findings if found.severity == "error"))

@@ -45,12 +45,11 @@ def fix_model(
     allow_inexact: bool = False,
 ) -> Fixed:
     """`first` are the user's own choices, such as the outputs to keep."""
-    target = replace(
-        target, sample_shapes=_sample_shapes(Source.open(source, first), settings.samples)
-    )
-    state = _earlier_state(source) if target.host_code else []
+    original = Source.open(source, first)
+    target = replace(target, sample_shapes=_sample_shapes(original, settings.samples))
+    state = _earlier_state(original) if target.host_code else []
     planned = plan(
-        source,
+        original,
         target,
         first,
         inherited=state,
@@ -68,12 +67,12 @@ def fix_model(
     return Fixed(planned, replace(outcome, results=[replace(result, findings=tuple(left))]))
 
 
-def _earlier_state(source: Path) -> list[Repair]:
+def _earlier_state(source: Source) -> list[Repair]:
     """A model that a recipe has stepped keeps its state, which only its manifest knows."""
-    manifest = Manifest.beside(source)
+    manifest = Manifest.beside(source.path)
     if not manifest or not manifest.state:
         return []
-    graph = Source.open(source).load().graph
+    graph = source.load().graph
     ports = {tensor.name for tensor in (*graph.inputs, *graph.outputs)}
     wires = [wire for wire in manifest.state if {wire["input"], wire["output"]} <= ports]
     pairs = {wire["input"]: wire["output"] for wire in wires}
@@ -125,7 +124,8 @@ def _passage(repair: Repair, *, applied: bool) -> Passage:
 def _summary(findings: Sequence[Diagnostic]) -> list[str]:
     """A line for each rule, with its first finding."""
     first = {found.rule: found for found in reversed(findings)}
-    return [
-        f"{rule}: {first[rule].full_message}" + (f", and {count - 1} more" if count > 1 else "")
-        for rule, count in Counter(found.rule for found in findings).items()
-    ]
+    lines = []
+    for rule, count in Counter(found.rule for found in findings).items():
+        more = f", and {count - 1} more" if count > 1 else ""
+        lines.append(f"{rule}: {first[rule].full_message}{more}")
+    return lines

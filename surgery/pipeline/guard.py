@@ -1,16 +1,16 @@
-"""Holds `simplify` to what a target's importer accepts."""
+"""What the recipe's target means for its steps. `simplify` is held to what the importer accepts."""
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 from surgery.checker.checking import check
-from surgery.checker.findings import Diagnostic, Phase, has_errors
+from surgery.checker.findings import Diagnostic, Phase
 from surgery.checker.merging import merge_fixes
 from surgery.checker.target import Target, load_target
 from surgery.core.base.errors import SurgeryError, listing
-from surgery.core.contract.steps import Step, Transform
+from surgery.core.contract.steps import Step
 from surgery.core.program import Program
 from surgery.transforms.optimise.simplify import Simplify
 from surgery.transforms.policy.lean_policy import LeanPolicy
@@ -19,82 +19,61 @@ from surgery.transforms.policy.shared.contract import Policy
 MOST_REPAIRS = 8
 
 
-def guard_steps(steps: Iterable[Step], target: Target | None) -> tuple[Step, ...]:
-    """The steps as a recipe with that target runs them."""
-    if target is None:
-        return _without_target(tuple(steps))
-    return tuple(replace(step, transform=_for_target(step.transform, target)) for step in steps)
+def guard_step(step: Step, target: Target | None, recipe: Iterable[Step]) -> Step:
+    """The step as it runs for that target, among the steps of `recipe`."""
+    match step.transform:
+        case LeanPolicy(target=None) as lean if target and target.ml_agents_version:
+            package = f"ml-agents-{target.ml_agents_version}"
+            return replace(step, transform=replace(lean, target=package))
+        case Simplify() as simplify if target:
+            return replace(step, guarded=partial(_simplify_for, simplify, target))
+        case Simplify() as simplify if any(isinstance(s.transform, LeanPolicy) for s in recipe):
+            return replace(step, guarded=partial(_simplify_policy, simplify))
+    return step
 
 
-def _without_target(steps: tuple[Step, ...]) -> tuple[Step, ...]:
-    if not any(isinstance(step.transform, LeanPolicy) for step in steps):
-        return steps
-    return tuple(
-        replace(step, transform=_PolicySimplify(**vars(step.transform)))
-        if isinstance(step.transform, Simplify)
-        else step
-        for step in steps
-    )
-
-
-def _for_target(step: Any, target: Target) -> Transform:
-    if isinstance(step, Simplify):
-        return _GuardedSimplify.of(step, target)
-    has_unset_option = getattr(step, "target", "") is None
-    return replace(step, target=target.name) if has_unset_option else step
-
-
-@dataclass(frozen=True)
-class _PolicySimplify(Simplify):
+def _simplify_policy(simplify: Simplify, program: Program) -> None:
     """A policy that runs in package 1.x goes on doing so: folding alone can trip its importer."""
+    oldest = load_target("ml-agents-1")
+    if Policy.view(program).version == 2 and not _errors(program, oldest):
+        _simplify_for(simplify, oldest, program)
+    else:
+        simplify.apply(program)
 
-    def apply(self, program: Program) -> None:
-        oldest, plain = load_target("ml-agents-1"), Simplify(**vars(self))
-        runs = Policy.view(program).version == 2 and not has_errors(check(program, oldest))
-        (_GuardedSimplify.of(plain, oldest) if runs else plain).apply(program)
 
-
-@dataclass(frozen=True)
-class _GuardedSimplify(Simplify):
+def _simplify_for(simplify: Simplify, target: Target, program: Program) -> None:
     """An error that a stage brings in is repaired, or else that stage is taken back."""
-
-    target: Target = field(init=False)  # no option, so a manifest shows a plain `simplify`
-
-    @classmethod
-    def of(cls, step: Simplify, target: Target) -> "_GuardedSimplify":
-        guarded = cls(**{key: value for key, value in vars(step).items() if key != "target"})
-        object.__setattr__(guarded, "target", target)
-        return guarded
-
-    def apply(self, program: Program) -> None:
+    program.tidy()
+    for name, stage in simplify.stages().items():
+        known, backup = _errors(program, target), program.copy()
+        stage(program)
         program.tidy()
-        for name, stage in self.stages().items():
-            known, before = self._errors(program), program.copy()
-            stage(program)
-            program.tidy()
-            if added := self._repair(program, known):
-                vars(program).update(vars(before))
-                rules = listing(dict.fromkeys(found.rule for found in added))
-                program.notes.append(f"{name} was skipped for {self.target.name}: {rules}")
+        if added := _repair(program, target, known):
+            program.restore(backup)
+            rules = listing(dict.fromkeys(found.rule for found in added))
+            program.notes.append(f"{name} was skipped for {target.name}: {rules}")
 
-    def _errors(self, program: Program) -> list[Diagnostic]:
-        return [found for found in check(program, self.target) if found.severity == "error"]
 
-    def _repair(self, program: Program, known: list[Diagnostic]) -> list[Diagnostic]:
-        """Apply exact fixes to the errors that are new, and give those that stay."""
-        for _ in range(MOST_REPAIRS):
-            added = _added(known, self._errors(program))
-            fix = added[0].fix if added else None
-            if fix is None or fix.safety != "exact" or fix.phase == Phase.SPLIT:
-                return added
-            for found in added[1:]:
-                fix = (found.fix and merge_fixes(fix, found.fix)) or fix
-            try:
-                for step in fix.steps:
-                    Step(step).run(program)
-            except SurgeryError:
-                return added
-        return _added(known, self._errors(program))
+def _errors(program: Program, target: Target) -> list[Diagnostic]:
+    return [found for found in check(program, target) if found.severity == "error"]
+
+
+def _repair(program: Program, target: Target, known: list[Diagnostic]) -> list[Diagnostic]:
+    """Apply exact fixes to the errors that are new, and give those that stay."""
+    for _ in range(MOST_REPAIRS):
+        added = _added(known, _errors(program, target))
+        fix = added[0].fix if added else None
+        if fix is None or fix.safety != "exact" or fix.phase == Phase.SPLIT:
+            return added
+        for found in added[1:]:
+            if found.fix:
+                fix = merge_fixes(fix, found.fix) or fix
+        try:
+            for step in fix.steps:
+                Step(step).run(program)
+        except SurgeryError:
+            return added
+    return _added(known, _errors(program, target))
 
 
 def _added(before: list[Diagnostic], after: list[Diagnostic]) -> list[Diagnostic]:

@@ -1,20 +1,24 @@
-"""Turns findings into a recipe: check, apply the earliest fix, check again."""
+"""Turns findings into a recipe: check, apply the earliest fix, check again.
+
+One fix is applied a round, merged with its like. So node names are never stale, and a rule need
+only be right about the first fault on a path. A fix that is refused or changes nothing is taken
+back, and at the end so are those that cured nothing and prepared for nothing.
+"""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import NamedTuple
 
 from surgery.checker import Diagnostic, Fix, Target, check, saved_model
 from surgery.checker.findings import Phase
 from surgery.checker.merging import merge_fixes
-from surgery.core.analysis.soundness import require_well_formed
-from surgery.core.base.errors import SurgeryError, located
+from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.steps import Step, Transform
 from surgery.core.program import Program
 from surgery.emit.lowering import lower
+from surgery.pipeline.history import History, Progress, no_progress
 from surgery.readers.source import Source
 
 MOST_ROUNDS = 300
@@ -52,38 +56,43 @@ class _Candidate(NamedTuple):
 
 
 def plan(
-    source: Path,
+    source: Source,
     target: Target,
     first: Sequence[Transform] = (),
     *,
     inherited: Sequence[Repair] = (),
     allow_inexact: bool = False,
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Progress = no_progress,
 ) -> Plan:
     """`first` are the user's own choices, such as the outputs to keep. `inherited` precede them."""
     chosen = [Repair(Fix(step, safety="interface")) for step in first]
-    planner = _Planner(Source.open(source, first), [*inherited, *chosen], allow_inexact)
-    findings = check(planner.program, target)
+    planner = _Planner(source, target, [*inherited, *chosen], allow_inexact)
+    findings = planner.findings()
     for _ in range(MOST_ROUNDS):
         candidates = planner.candidates(findings) or planner.second_chances(findings)
         if not candidates:
             break
         progress(f"planning {candidates[0].fix}")
         if planner.attempt(candidates):
-            findings = check(planner.program, target)
+            findings = planner.findings()
             planner.review(findings)
-    return planner.finish(planner.prune(findings, target))
+    return planner.finish(planner.prune(findings))
 
 
 class _Planner:
-    def __init__(self, source: Source, given: list[Repair], allow_inexact: bool) -> None:
-        self._source, self._allow_inexact = source, allow_inexact
+    def __init__(
+        self, source: Source, target: Target, given: list[Repair], allow_inexact: bool
+    ) -> None:
+        self._source, self._target, self._allow_inexact = source, target, allow_inexact
         self._plan = Plan(given)
         self._tries: Counter[tuple[str, ...]] = Counter()
         self._failed_at: dict[tuple[str, ...], int] = {}  # the plan's length at the time
         self._refusals: dict[tuple[str, ...], SurgeryError] = {}
         self._doubtful: list[Repair] = []
-        self.program = self._replay()
+        self._history = self._replay()
+
+    def findings(self) -> list[Diagnostic]:
+        return check(self._history.program, self._target)
 
     def candidates(self, findings: Sequence[Diagnostic]) -> list[_Candidate]:
         """Each finding's best fix that has not failed, the earliest phase first."""
@@ -99,23 +108,22 @@ class _Planner:
     def attempt(self, candidates: list[_Candidate]) -> bool:
         """Apply the first fix, merged with its like. Tell whether that changed the model."""
         fix, group = _merge_with_first(candidates)
-        before = _fingerprint(self.program)
+        before = _fingerprint(self._history.program)
         try:
-            for step in fix.steps:
-                Step(step).run(self.program)
+            self._history.run([Step(step) for step in fix.steps])
             if fix.phase is Phase.SPLIT:
-                _require_host_code(self.program)
+                _require_host_code(self._history.program)
         except SurgeryError as refusal:
-            self.program = self._replay()
+            self._history = self._replay()
             if any(candidate.fix.steps != fix.steps for candidate in group):
                 return self.attempt(group[: len(group) // 2])
             self._refusals |= {candidate.key: refusal for candidate in group}
         else:
-            if _fingerprint(self.program) != before:
+            if _fingerprint(self._history.program) != before:
                 self._plan.repairs.append(Repair(fix, tuple(c.finding for c in group)))
                 self._tries.update({candidate.key for candidate in group})
                 return True
-            self.program = self._replay()  # even an idle step may use up fresh names
+            self._history = self._replay()  # even an idle step may use up fresh names
         self._failed_at |= {candidate.key: len(self._plan.repairs) for candidate in group}
         return False
 
@@ -125,13 +133,13 @@ class _Planner:
         if _identities(repair.findings) <= _identities(findings):
             self._doubtful.append(repair)
 
-    def prune(self, findings: list[Diagnostic], target: Target) -> list[Diagnostic]:
+    def prune(self, findings: list[Diagnostic]) -> list[Diagnostic]:
         """Drop each doubtful repair that the result can do without, and give its findings."""
         for doubtful in reversed(self._doubtful[-MOST_PRUNED:]):
             kept = self._plan.repairs
             self._plan.repairs = [repair for repair in kept if repair is not doubtful]
             with suppress(SurgeryError):
-                without = check(self._replay(), target)
+                without = check(self._replay().program, self._target)
                 if _tally(without) <= _tally(findings):
                     findings, kept = without, self._plan.repairs
             self._plan.repairs = kept
@@ -149,29 +157,27 @@ class _Planner:
     def _usable(self, finding: Diagnostic) -> Iterator[_Candidate]:
         for candidate in _alternatives(finding):
             spent = candidate.key in self._failed_at or self._tries[candidate.key] >= MOST_TRIES
-            if not spent and not self._held_back(candidate.fix):
+            if not spent and not self._needs_consent(candidate.fix):
                 yield candidate
 
-    def _held_back(self, fix: Fix) -> bool:
+    def _needs_consent(self, fix: Fix) -> bool:
         return fix.optional or (fix.safety == "inexact" and not self._allow_inexact)
 
     def _as_left(self, finding: Diagnostic) -> Diagnostic:
         """The finding with the fix that is still open, and the reason why others were refused."""
         options = _alternatives(finding)
-        fix = next((option.fix for option in options if self._held_back(option.fix)), None)
+        fix = next((option.fix for option in options if self._needs_consent(option.fix)), None)
         refusal = next((self._refusals[o.key] for o in options if o.key in self._refusals), None)
         if refusal is None:
             return replace(finding, fix=fix)
         help = f"{refusal.where}: {refusal.message}; {finding.help or refusal.help}"
         return replace(finding, fix=fix, help=help)
 
-    def _replay(self) -> Program:
-        program = self._source.load()
-        with located(self._source.path):
-            require_well_formed(program)
-        for step in self._plan.steps:
-            step.run(program)
-        return program
+    def _replay(self) -> History:
+        """Starting from the file each time makes the plan give the bytes that its recipe will."""
+        history = History.start(self._source, self._target)
+        history.run(self._plan.steps)
+        return history
 
 
 def _require_host_code(program: Program) -> None:

@@ -1,7 +1,7 @@
 """What `apply` and `fix` give back."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from surgery.core.files.save import to_proto
 from surgery.pipeline.planner import Plan
 from surgery.pipeline.runner import Outcome
 from surgery.recipe import Recipe
-from surgery.verification.verdict import Verdict
+from surgery.verification.verdict import Verdict, worst_of
 
 
 @dataclass(frozen=True)
@@ -28,27 +28,22 @@ class Run:
     recipe: Recipe = field(repr=False)
     outcome: Outcome = field(repr=False)
     plan: Plan | None = field(repr=False)
-    held: Mapping[str, bytes] = field(repr=False)
+    unwritten: Mapping[str, bytes] = field(repr=False)  # the files of a run without `out`
 
     @classmethod
     def of(
         cls, recipe: Recipe, outcome: Outcome, plan: Plan | None = None, *, in_memory: bool
     ) -> "Run":
-        verdict = cls.worst([result.verdict for result in outcome.results])
+        verdict = worst_of(result.verdict for result in outcome.results)
         findings = [found for result in outcome.results for found in result.findings]
-        held = {path.name: path.read_bytes() for path in outcome.files if in_memory}
+        unwritten = {path.name: path.read_bytes() for path in outcome.files if in_memory}
         files = [] if in_memory else outcome.files
-        return cls(outcome.succeeded, verdict, findings, files, recipe, outcome, plan, held)
-
-    @staticmethod
-    def worst(verdicts: Sequence[Verdict]) -> Verdict:
-        order = ("differs", "not verified", "verified")
-        return min(verdicts, key=lambda verdict: order.index(verdict.status))
+        return cls(outcome.succeeded, verdict, findings, files, recipe, outcome, plan, unwritten)
 
     def contents(self) -> dict[str, bytes]:
         """Every file of the result, by name."""
         self._require_result()
-        return dict(self.held) or {path.name: path.read_bytes() for path in self.files}
+        return dict(self.unwritten) or {path.name: path.read_bytes() for path in self.files}
 
     def model(self, part: str | None = None) -> ModelProto:
         """The result, without its tail. A recipe with several parts needs `part`."""
@@ -64,9 +59,9 @@ class Run:
     def on_disk(self, folder: Path) -> list[Path]:
         """Its files, which go into `folder` if they are only in memory."""
         self._require_result()
-        for name, data in self.held.items():
+        for name, data in self.unwritten.items():
             (folder / name).write_bytes(data)
-        return self.files or [folder / name for name in self.held]
+        return self.files or [folder / name for name in self.unwritten]
 
     def _require_result(self) -> None:
         if not self.outcome.files:

@@ -1,26 +1,26 @@
 """Runs a recipe on a model: apply, write, verify, publish."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from surgery.checker import Diagnostic, Target, builtin_targets, check_file, load_target
+from surgery.checker import Diagnostic, Target, check_file, load_target
 from surgery.checker.findings import has_errors
-from surgery.core.analysis.soundness import require_known_ops, require_well_formed
+from surgery.checker.target import is_built_in, plain_target
 from surgery.core.analysis.summary import Summary, summarise
-from surgery.core.base.errors import SurgeryError, located
-from surgery.core.config.document import plain_document
-from surgery.core.contract.bundle import write_bundle
-from surgery.core.contract.changes import Chain, Change, Trace
+from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.bundle import Bundle, write_bundle
+from surgery.core.contract.changes import Chain, Trace
 from surgery.core.contract.emitters import EMITTERS, Emission, Mismatch, read_requests
 from surgery.core.contract.manifest import RECIPE_SUFFIX, SUFFIX, Manifest
-from surgery.core.contract.steps import Step
 from surgery.core.program import Program
-from surgery.pipeline.guard import guard_steps
+from surgery.pipeline.history import History, Progress, no_progress
+from surgery.pipeline.journal import Journal
+from surgery.pipeline.proof import Proof
 from surgery.pipeline.staging import publish, refuse_overwriting, staging_folder
 from surgery.readers.source import Source
-from surgery.recipe import Recipe, plain_step, read_steps
-from surgery.verification.proof import Proof
+from surgery.recipe import Recipe, plain_step
 from surgery.verification.samples import read_sample, require_complete
 from surgery.verification.verdict import Verdict
 
@@ -32,12 +32,13 @@ class Settings:
     require_verified: bool = False
     tolerance: float | None = None
     emit: Sequence[str] = ()
-    progress: Callable[[str], None] = lambda _: None
+    progress: Progress = no_progress
+    journal: bool = False  # record what each step does
 
     def accepts(self, verdict: Verdict) -> bool:
-        return (
-            verdict.status == "verified" if self.require_verified else verdict.status != "differs"
-        )
+        if self.require_verified:
+            return verdict.status == "verified"
+        return verdict.status != "differs"
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Result:
     notes: tuple[str, ...]
     findings: tuple[Diagnostic, ...] = ()  # in the written file, if the recipe has a target
     tail: Summary | None = None
+    journal: Journal | None = None
 
 
 @dataclass(frozen=True)
@@ -73,140 +75,126 @@ def apply_recipe(
 
     `recipe_text` is saved beside the result.
     """
-    target = load_target(recipe.target) if recipe.target else None
     settings = replace(settings, emit=tuple(dict.fromkeys((*recipe.emit, *settings.emit))))
-    read_requests(settings.emit)
+    read_requests(settings.emit)  # so that a mistake in them is reported before any work
     settings.progress(f"loading {source.name}")
-    original = Source.open(source, recipe.opening)
-    program = original.load()
-    with located(source):
-        require_well_formed(program)
+    start = _start(recipe, source, journal=settings.journal)
     paths = result_paths(recipe, source, out)
-    sources = {*program.source_files, *settings.samples}
+    sources = {*start.program.source_files, *settings.samples}
     refuse_overwriting(paths.values(), sources)
-    samples = _read_samples(program, settings)
-    job = _Job(original, summarise(program), samples, target, settings, recipe_text)
-    shared_steps = guard_steps(recipe.steps, target)
-    shared = job.run_steps(shared_steps, program)
+    samples = read_samples(start.program, settings.samples)
+    writer = _Writer(summarise(start.program), samples, settings, recipe_text)
     folder = next(iter(paths.values())).parent
     with staging_folder(folder) as staging:
-        results = []
-        for part, path in paths.items():
-            own = program.copy() if len(paths) > 1 else program
-            steps = guard_steps(recipe.parts.get(part, ()), target)
-            changes = shared + job.run_steps(steps, own)
-            staged = staging / path.name
-            verdict, findings = job.write(own, (*shared_steps, *steps), changes, staged)
-            placed = tuple(replace(found, file=str(path)) for found in findings)
-            notes = tuple(dict.fromkeys((*own.notes, *_left_behind(source, own))))
-            tail = summarise(own.tail) if own.tail else None
-            results.append(Result(path, job.before, summarise(own), verdict, notes, placed, tail))
+        parts = start.run_recipe(recipe, settings.progress)
+        results = [writer.write(history, staging, paths[part]) for part, history in parts]
         if not all(settings.accepts(result.verdict) for result in results):
             return Outcome(results)
         return Outcome(results, publish(staging, folder, sources))
 
 
-def verify_manifest(source: Path, manifest_path: Path, settings: Settings) -> Verdict:
-    """The steps are replayed only to learn how they changed the interface."""
-    original = Source.open(source)
-    if not original.bridge:  # so that a wrong model is named before a wrong manifest
-        original.load()
-    manifest = Manifest.read(manifest_path)
-    if original.describe()["sha256"] != manifest.source.get("sha256"):
-        with located(source):
-            require_known_ops(original.load())
-        raise SurgeryError(
-            f"this is not the model that {manifest_path.name} was made from",
-            f"name the unchanged {manifest.source.get('file')}, or apply the recipe again",
-            str(source),
-        )
-    bundle = manifest.bundle(manifest_path.parent)
-    for path in filter(None, (bundle.model, bundle.tail)):
-        if not path.is_file():
-            raise SurgeryError("no such file", "keep the result beside its manifest", str(path))
-    steps = read_steps(plain_document(manifest.steps, str(manifest_path)))
-    original = Source.open(source, (step.transform for step in steps))
-    program = original.load()
-    samples = _read_samples(program, settings)
-    if manifest.target in builtin_targets():
-        steps = guard_steps(steps, load_target(manifest.target))
-    changes = [step.run(program) for step in steps]
-    tolerance = manifest.tolerance if settings.tolerance is None else settings.tolerance
-    settings.progress(f"verifying {bundle.model.name}")
-    proof = Proof(original.onnx, steps, changes, samples, tolerance, original.bridge)
-    return original.qualify(proof.check(bundle))
+def dry_run(recipe: Recipe, source: Path) -> list[Journal]:
+    """What each part's steps do. Nothing is verified or written."""
+    parts = _start(recipe, source, journal=True).run_recipe(recipe, no_progress)
+    return [history.journal for _, history in parts if history.journal]
+
+
+def _start(recipe: Recipe, source: Path, *, journal: bool) -> History:
+    target = load_target(recipe.target) if recipe.target else None
+    return History.start(Source.open(source, recipe.opening), target, journal=journal)
 
 
 @dataclass(frozen=True)
-class _Job:
-    source: Source
+class _Writer:
+    """Writes each part's files into the staging folder."""
+
     before: Summary
     samples: dict[str, Trace]
-    target: Target | None
     settings: Settings
     recipe_text: str
 
-    def run_steps(self, steps: Sequence[Step], program: Program) -> list[Change | None]:
-        changes = []
-        for step in steps:
-            self.settings.progress(step.name)
-            changes.append(step.run(program))
-        return changes
+    def write(self, history: History, staging: Path, destination: Path) -> Result:
+        program = history.program
+        verdict, findings = self._write_files(history, staging / destination.name)
+        return Result(
+            destination,
+            self.before,
+            summarise(program),
+            verdict,
+            tuple(dict.fromkeys((*program.notes, *_left_behind(history.source.path, program)))),
+            tuple(replace(found, file=str(destination)) for found in findings),
+            summarise(program.tail) if program.tail else None,
+            history.journal,
+        )
 
-    def write(
-        self, program: Program, steps: Sequence[Step], changes: list[Change | None], path: Path
-    ) -> tuple[Verdict, list[Diagnostic]]:
-        """Write one result and everything that goes with it, unless it differs."""
+    def _write_files(self, history: History, path: Path) -> tuple[Verdict, list[Diagnostic]]:
+        """Stops at the first file that differs."""
         self.settings.progress(f"writing {path.name}")
-        with located(self.source.path):
-            require_known_ops(program)
-        require_complete(self.samples, (port.name for port in self.before.inputs), Chain(changes))
+        changes, target = Chain(history.changes), history.target
+        require_complete(self.samples, (port.name for port in self.before.inputs), changes)
         others = set(path.parent.iterdir())
-        bundle = write_bundle(program, path)
-        verdict = Verdict("not verified", "verification was turned off with --no-verify")
-        if self.settings.verify:
-            self.settings.progress(f"verifying {path.name}")
-            source, tolerance = self.source, self.settings.tolerance
-            proof = Proof(source.onnx, steps, changes, self.samples, tolerance, source.bridge)
-            verdict = source.qualify(proof.check(bundle))
-            if verdict.status == "differs":
-                self.settings.progress("finding the first bad step")
-                return replace(verdict, first_bad_step=proof.blame()), []
-        target = self.target.name if self.target else None
-        findings = check_file(path, self.target, state=bundle.state) if self.target else []
+        bundle = write_bundle(history.program, path)
+        verdict = self._verify(history, bundle)
+        if verdict.status == "differs":
+            return verdict, []
+        findings = check_file(path, target, state=bundle.state) if target else []
         manifest = Manifest(
-            self.source.describe(),
+            history.source.describe(),
             path.name,
-            steps=[plain_step(step) for step in steps],
-            target=target,
+            steps=[plain_step(step) for step in history.steps],
+            target=target.name if target else None,
+            target_file=plain_target(target) if target and not is_built_in(target.name) else None,
             verdict=verdict.status,
             reason=verdict.reason,
             tolerance=self.settings.tolerance,
             comparison={name: asdict(error) for name, error in verdict.outputs.items()},
         )
-        manifest.describe(program, bundle, Chain(changes))
-        requests = read_requests(self.settings.emit)
-        kinds, options = tuple(requests), tuple(requests.values())
-        lineage = (self.target.name, *self.target.ancestors) if self.target else ()
-        emission = Emission(
-            program, bundle, kinds, target, verdict.cases, lineage, self.settings.tolerance, options
-        )
-        for kind in kinds:
-            self.settings.progress(f"emitting {kind}")
-            try:
-                manifest.emitted[kind] = dict(EMITTERS.find(kind)(emission) or {})
-            except SurgeryError as refusal:
-                if has_errors(findings):
-                    program.notes.append(f"{kind} was not emitted: {refusal.message}")
-                elif isinstance(refusal, Mismatch):
-                    return Verdict("differs", str(refusal)), findings
-                else:
-                    raise
+        manifest.describe(history.program, bundle, changes)
+        try:
+            manifest.emitted = self._emit(history, bundle, verdict, findings)
+        except Mismatch as mismatch:
+            return Verdict("differs", str(mismatch)), findings
         if self.recipe_text:
             path.with_suffix(RECIPE_SUFFIX).write_text(self.recipe_text, "utf-8", newline="\n")
         manifest.list_files(set(path.parent.iterdir()) - others)
         manifest.write(path.with_suffix(SUFFIX))
         return verdict, findings
+
+    def _verify(self, history: History, bundle: Bundle) -> Verdict:
+        if not self.settings.verify:
+            return Verdict("not verified", "verification was turned off with --no-verify")
+        self.settings.progress(f"verifying {bundle.model.name}")
+        proof = Proof(history, self.samples, self.settings.tolerance)
+        verdict = proof.check(bundle)
+        if verdict.status != "differs":
+            return verdict
+        self.settings.progress("finding the first bad step")
+        return replace(verdict, first_bad_step=proof.blame())
+
+    def _emit(
+        self, history: History, bundle: Bundle, verdict: Verdict, findings: Sequence[Diagnostic]
+    ) -> dict[str, Any]:
+        """A model in which the target finds errors is written even if an emitter refuses it."""
+        target = history.target or Target("none")
+        emission = Emission(
+            history.program,
+            bundle,
+            read_requests(self.settings.emit),
+            verdict.cases,
+            self.settings.tolerance,
+            target.csharp_engine,
+            target.tflite_interpreter,
+        )
+        reports = {}
+        for kind in emission.requests:
+            self.settings.progress(f"emitting {kind}")
+            try:
+                reports[kind] = dict(EMITTERS.find(kind)(emission) or {})
+            except SurgeryError as refusal:
+                if not has_errors(findings):
+                    raise
+                history.program.notes.append(f"{kind} was not emitted: {refusal.message}")
+        return reports
 
 
 def result_paths(recipe: Recipe, source: Path, out: Path) -> dict[str, Path]:
@@ -229,5 +217,5 @@ def _left_behind(source: Path, result: Program) -> Iterator[str]:
         yield f"{earlier.tail} is not part of this result; start from {original} to keep the tail"
 
 
-def _read_samples(original: Program, settings: Settings) -> dict[str, Trace]:
-    return {str(path): [read_sample(path, original)] for path in settings.samples}
+def read_samples(original: Program, paths: Sequence[Path]) -> dict[str, Trace]:
+    return {str(path): [read_sample(path, original)] for path in paths}

@@ -8,7 +8,7 @@ from pathlib import Path
 from surgery.checker import Diagnostic, check_file, load_target
 from surgery.core.analysis.outline import Outline, outline_of
 from surgery.core.base.errors import SurgeryError
-from surgery.pipeline.dry_run import Effect, Rehearsal
+from surgery.pipeline.journal import Effect, Journal
 from surgery.pipeline.planner import Plan
 from surgery.pipeline.result import Run
 from surgery.readers.source import Source
@@ -17,7 +17,7 @@ from surgery.verification.verdict import Verdict
 
 
 @dataclass(frozen=True)
-class Dossier:
+class Chapter:
     title: str
     target: str = ""
     before: Outline | None = None
@@ -29,29 +29,29 @@ class Dossier:
     error: str = ""
 
 
-def describe_check(source: Path, target: str, findings: Sequence[Diagnostic]) -> Dossier:
-    dossier = Dossier(str(source), target, found=findings)
+def describe_check(source: Path, target: str, findings: Sequence[Diagnostic]) -> Chapter:
+    chapter = Chapter(str(source), target, found=findings)
     with contextlib.suppress(SurgeryError):  # a broken graph has findings, and no picture
-        return replace(dossier, before=outline_of(Source.open(source).load()))
-    return dossier
+        return replace(chapter, before=outline_of(Source.open(source).load()))
+    return chapter
 
 
 def describe_run(
-    source: Path, recipe: Recipe, rehearsals: Sequence[Rehearsal], run: Run | None = None
-) -> list[Dossier]:
+    source: Path, recipe: Recipe, journals: Sequence[Journal], run: Run | None = None
+) -> list[Chapter]:
     """A dry run has no `run`."""
     found = check_file(source, load_target(recipe.target), recipe.opening) if recipe.target else []
     if run and run.plan:
         found = _with_applied_fixes(found, run.plan)
-    dossiers = []
-    for each in rehearsals:
+    chapters = []
+    for each in journals:
         title = f"{source} ({each.part})" if each.part else str(source)
         target = recipe.target or ""
-        dossiers.append(Dossier(title, target, each.before, found, each.after, each.effects))
+        chapters.append(Chapter(title, target, each.before, found, each.after, each.effects))
     for index, result in enumerate(run.outcome.results if run else ()):
         left = None if result.verdict.status == "differs" else result.findings
-        dossiers[index] = replace(dossiers[index], left=left, verdict=result.verdict)
-    return dossiers
+        chapters[index] = replace(chapters[index], left=left, verdict=result.verdict)
+    return chapters
 
 
 def _with_applied_fixes(findings: Sequence[Diagnostic], plan: Plan) -> list[Diagnostic]:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from surgery.core.base.errors import listing
 from surgery.core.program import Port
-from surgery.pipeline.dry_run import Effect, Rehearsal
+from surgery.pipeline.journal import Effect, Journal
 from surgery.pipeline.result import Run
 from surgery.pipeline.runner import Outcome, Result
 from surgery.report.findings import show_findings
@@ -47,11 +47,11 @@ def show_verdict(verdict: Verdict, indent: str = "") -> None:
         say(indent, f"  {name}: error {output.error:.1e}, tolerance {output.tolerance:g}")
 
 
-def show_rehearsals(source: Path, rehearsals: Sequence[Rehearsal]) -> None:
-    for rehearsal in rehearsals:
-        say((str(source), "bold"), rehearsal.part and f", part {rehearsal.part}")
+def show_journals(source: Path, journals: Sequence[Journal]) -> None:
+    for journal in journals:
+        say((str(source), "bold"), journal.part and f", part {journal.part}")
         grid = table("step", "nodes", "weights", "effect")
-        for effect in rehearsal.effects:
+        for effect in journal.effects:
             grid.add_row(*effect_cells(effect))
         show_table(grid)
 

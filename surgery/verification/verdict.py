@@ -1,5 +1,6 @@
 """The outcome of verification, as a plain value."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -22,3 +23,8 @@ class Verdict:
     cases: list[Trace] = field(default_factory=list, repr=False)
     notes: tuple[str, ...] = ()
     first_bad_step: str = ""
+
+
+def worst_of(verdicts: Iterable[Verdict]) -> Verdict:
+    order = ("differs", "not verified", "verified")
+    return min(verdicts, key=lambda verdict: order.index(verdict.status))

@@ -1,15 +1,26 @@
+import json
+import shutil
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
 
+import surgery
 from surgery.checker import RULES, builtin_targets, load_target
+from surgery.checker.target import (
+    IMPORTER_KEYS,
+    plain_target,
+    read_plain_target,
+)
 from surgery.core.base.errors import SurgeryError
+from surgery.core.config.document import plain_document
 from surgery.core.contract.steps import Step
 from surgery.pipeline.runner import Settings, apply_recipe
 from surgery.recipe import Recipe
 from surgery.testing import errors, findings, ops, parse, run_fixed
 from surgery.transforms.optimise.simplify import Simplify
-from tests.support import dims
+from tests.support import ROOT, SAMPLES, dims
 
 FREE = parse("g (float[batch,width] x) => (float[batch,width] y) { y = Relu(x) }")
 
@@ -84,3 +95,40 @@ def test_a_target_keeps_simplify_to_its_ops(target, tmp_path, allowed, expected)
     outcome = apply_recipe(recipe, tmp_path / "m.onnx", tmp_path / "out", Settings())
     assert outcome.succeeded
     assert ops(onnx.load(outcome.results[0].model)) == expected
+
+
+@pytest.mark.parametrize("name", builtin_targets())
+def test_a_copy_under_another_name_is_the_same_target(name, tmp_path):
+    copy = shutil.copy(builtin_targets()[name], tmp_path / "mine.yaml")
+    assert replace(load_target(copy), name=name) == load_target(name)
+
+
+@pytest.mark.parametrize("name", builtin_targets())
+def test_a_copy_under_another_name_gives_the_same_findings_and_code(name, tmp_path):
+    copy = shutil.copy(builtin_targets()[name], tmp_path / "mine.yaml")
+    model = SAMPLES / "grid_sensor.onnx"
+    assert surgery.check(model, copy) == surgery.check(model, name)
+    own, copied = (
+        surgery.apply(Recipe(target=str(target)), model, emit="csharp", verify=False).contents()
+        for target in (name, copy)
+    )
+    assert own.keys() == copied.keys()
+    assert all(own[file] == copied[file] for file in own if file.endswith(".cs"))
+
+
+@pytest.mark.parametrize(
+    "name", ["barracuda-1.0", "barracuda-1.3", "sentis-2.1", "litert", "tflite-micro"]
+)
+def test_a_copy_from_before_the_importer_keys_is_known_by_its_importer(name, tmp_path):
+    lines = builtin_targets()[name].read_text().splitlines()
+    old = [line for line in lines if not line.startswith(tuple(IMPORTER_KEYS))]
+    assert len(old) < len(lines)
+    (tmp_path / "mine.yaml").write_text("\n".join(old))
+    assert replace(load_target(tmp_path / "mine.yaml"), name=name) == load_target(name)
+
+
+@pytest.mark.parametrize("name", [*builtin_targets(), ROOT / "tests/golden/format1/target.yaml"])
+def test_a_target_survives_a_manifest(name):
+    target = load_target(name)
+    stored = plain_document(json.loads(json.dumps(plain_target(target))), "manifest")
+    assert read_plain_target(target.name, stored) == replace(target, ancestors=())

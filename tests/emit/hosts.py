@@ -56,7 +56,7 @@ class Subject:
 def emit(program, model, *requests):
     options = read_requests([*HOSTS, *requests])
     bundle = write_bundle(program, model)
-    emission = Emission(program, bundle, tuple(options), None, [], options=(*options.values(),))
+    emission = Emission(program, bundle, options, [])
     for kind in options:
         EMITTERS.find(kind)(emission)
     return Subject(program, model)

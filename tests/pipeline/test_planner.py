@@ -9,6 +9,7 @@ from surgery.checker import RULES, Finding, Fix, Target, rule
 from surgery.core.base.errors import SurgeryError
 from surgery.core.graph import Variable
 from surgery.pipeline.planner import plan
+from surgery.readers.source import Source
 from surgery.rewrite.known import size_of
 from surgery.testing import errors, ops, parse, run_fixed
 from surgery.transforms.lower.decompose import Decompose
@@ -41,7 +42,9 @@ def planned(tmp_path, monkeypatch):
                 yield Finding(node, "is banned", fixes[node.op]((node.name,)))
 
         onnx.save(CHAIN, tmp_path / "chain.onnx")
-        return plan(tmp_path / "chain.onnx", replace(Target("mine"), rules={"banned": {}}))
+        return plan(
+            Source.open(tmp_path / "chain.onnx"), replace(Target("mine"), rules={"banned": {}})
+        )
 
     return run
 

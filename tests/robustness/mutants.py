@@ -8,7 +8,8 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from surgery.pipeline.runner import Settings, apply_recipe, verify_manifest
+from surgery.pipeline.replay import verify_manifest
+from surgery.pipeline.runner import Settings, apply_recipe
 from surgery.recipe import load_recipe
 from tests.support import SAMPLES, dims, names, run_onnx
 

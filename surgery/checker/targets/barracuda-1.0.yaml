@@ -1,6 +1,8 @@
 version: 1
 description: Unity Barracuda 1.0
 importer: com.unity.barracuda 1.0.4
+barracuda_version: "1.0"
+csharp_engine: barracuda-1.0
 ops: [
   Abs, Add, And, AveragePool, BatchNormalization, Cast, Ceil, Clip, Concat, Constant, Conv,
   ConvTranspose, DepthToSpace, Div, Dropout, Elu, Equal, Exp, Expand, Flatten, Floor, Gather, Gemm,

@@ -1,6 +1,7 @@
 version: 1
 description: LiteRT (TensorFlow Lite) on phones and small Linux boards, through onnx2tf
 importer: onnx2tf 2.6.9 with ai-edge-litert 2.4.1
+tflite_interpreter: litert
 # Ops that convert and match. The random ones are listed so that `random-draw` alone reports them.
 ops: [
   Abs, Acos, Acosh, Add, And, ArgMax, ArgMin, Asin, Asinh, Atan, Atanh, AveragePool,

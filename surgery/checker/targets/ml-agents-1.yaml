@@ -1,5 +1,6 @@
 version: 1
 extends: barracuda-1.0
+ml_agents_version: 1
 description: Unity ML-Agents 1.x. Its contract is read in the source of 1.0.8, and not measured.
 free_batch: true
 host_code: false

@@ -1,5 +1,6 @@
 version: 1
 extends: barracuda-3.0
+ml_agents_version: 2
 description: >-
   Unity ML-Agents 2.x. Its contract is read in the source of 2.0.1, and Barracuda 3.0 is assumed:
   these packages shipped several versions.

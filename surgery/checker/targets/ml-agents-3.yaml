@@ -1,5 +1,6 @@
 version: 1
 extends: sentis-2.1
+ml_agents_version: 3
 description: Unity ML-Agents 3.x, measured with the model checks and the ModelRunner of 3.0.0.
 free_batch: true
 host_code: false

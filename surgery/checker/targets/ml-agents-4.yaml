@@ -1,5 +1,6 @@
 version: 1
 extends: sentis-2.2
+ml_agents_version: 4
 description: Unity ML-Agents 4.x. The contract of 3.0.0 is assumed, and not measured.
 free_batch: true
 host_code: false

@@ -1,6 +1,7 @@
 version: 1
 description: Unity Sentis 2.0 and 2.1
 importer: com.unity.sentis 2.1.3
+csharp_engine: sentis-2.1
 ops: [
   Abs, Acos, Acosh, Add, And, ArgMax, ArgMin, Asin, Asinh, Atan, Atanh, AveragePool,
   BatchNormalization, Bernoulli, Cast, CastLike, Ceil, Celu, Clip, Compress, Concat, Constant,

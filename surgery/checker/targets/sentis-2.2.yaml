@@ -2,6 +2,7 @@ version: 1
 extends: sentis-2.1
 description: Unity Inference Engine 2.2
 importer: com.unity.ai.inference 2.2.1
+csharp_engine: sentis-2.2
 add_ops: [Mish]
 rules:
   sentis-integer-op:

@@ -2,6 +2,7 @@ version: 1
 extends: sentis-2.2
 description: Unity Sentis 2.4
 importer: com.unity.ai.inference 2.4.0
+csharp_engine: sentis-2.4
 add_ops: [
   BitwiseAnd, BitwiseNot, BitwiseOr, BitwiseXor, BlackmanWindow, DFT, HammingWindow, HannWindow,
   MelWeightMatrix, STFT

@@ -32,7 +32,7 @@ def apply(
     """Run a recipe on models, and verify the results."""
     from surgery import api
     from surgery.checker import load_target
-    from surgery.cli.editing import edit_models, rehearse_models
+    from surgery.cli.editing import dry_run_models, edit_models
     from surgery.cli.find_models import find_models, place_results
     from surgery.cli.sweep import Sweep
     from surgery.recipe import load_recipe
@@ -42,7 +42,7 @@ def apply(
         load_target(loaded.target)  # so that a mistake in it is reported once, not for each model
     sweep = Sweep(find_models(models, out), jobs, report, as_json)
     if dry_run:
-        rehearse_models(sweep, loaded)
+        dry_run_models(sweep, loaded)
     elif out is None:
         raise SurgeryError("there is nowhere to write the result", "add -o OUT, or --dry-run")
     else:

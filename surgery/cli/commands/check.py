@@ -56,5 +56,5 @@ def check(
                 show_check(model, name, findings)
         sweep.records += findings
         if report:
-            sweep.dossiers.append(describe_check(model, name, findings))
+            sweep.chapters.append(describe_check(model, name, findings))
     sweep.finish()

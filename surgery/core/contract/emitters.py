@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from surgery.core.base.errors import SurgeryError
 from surgery.core.base.registry import Registry
@@ -13,6 +13,12 @@ from surgery.core.contract.changes import Trace
 from surgery.core.program import Program
 
 T = TypeVar("T")
+
+CSharpEngine: TypeAlias = Literal[
+    "sentis", "sentis-2.1", "sentis-2.2", "sentis-2.4",
+    "barracuda", "barracuda-1.0", "barracuda-1.3", "barracuda-3.0",
+]  # fmt: skip
+TfliteInterpreter: TypeAlias = Literal["litert", "micro"]
 
 
 class Mismatch(SurgeryError):
@@ -25,15 +31,14 @@ class Emission:
 
     program: Program
     bundle: Bundle
-    kinds: tuple[str, ...]  # every emitter of this run
-    target: str | None
+    requests: Mapping[str, object]  # every emitter of this run, with its options
     cases: list[Trace]  # the inputs that the result was verified on; none with `--no-verify`
-    lineage: tuple[str, ...] = ()  # the target, then those that it extends
     tolerance: float | None = None  # the user's own, if any
-    options: tuple[object, ...] = ()  # of each emitter of this run
+    csharp_engine: CSharpEngine | None = None  # as the target says
+    tflite_interpreter: TfliteInterpreter | None = None  # likewise
 
     def options_of(self, cls: type[T]) -> T:
-        return next((given for given in self.options if isinstance(given, cls)), None) or cls()
+        return next((given for given in self.requests.values() if isinstance(given, cls)), cls())
 
 
 @dataclass(frozen=True)

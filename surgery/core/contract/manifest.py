@@ -33,6 +33,7 @@ class Manifest:
     renamed: dict[str, str] = field(default_factory=dict)
     steps: list[Any] = field(default_factory=list)
     target: str | None = None
+    target_file: dict[str, Any] | None = None  # the keys of a target that is not built in
     emitted: dict[str, Any] = field(default_factory=dict)  # what each `--emit` has to report
     files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each, but for models
     verdict: str = "not verified"

@@ -44,25 +44,25 @@ class Step:
 
     transform: Transform
     where: str = ""
+    guarded: Callable[[Program], Change | None] | None = None  # runs in place of `transform.apply`
 
     @property
     def name(self) -> str:
         return step_name(self.transform)
 
     def run(self, program: Program) -> Change | None:
-        with blaming_plugins(self.transform):
-            return self._run(program)
-
-    def _run(self, program: Program) -> Change | None:
+        """Apply the transform, tidy up after it, and hold it to the change that it declares."""
         before = _promised_interface(program)
         program.as_saved = None
-        with located(self.where, self.name):
-            change = self.transform.apply(program)
-            program.tidy()
-        if not isinstance(change, Change | None):
-            raise TypeError(f"the step {self.name} must return a Change or None")
-        if change is None and not _same_interface(before, _promised_interface(program)):
-            raise RuntimeError(f"the step {self.name} changed the interface without declaring it")
+        with blaming_plugins(self.transform):
+            with located(self.where, self.name):
+                change = (self.guarded or self.transform.apply)(program)
+                program.tidy()
+            if not isinstance(change, Change | None):
+                raise TypeError(f"the step {self.name} must return a Change or None")
+            if change is None and not _same_interface(before, _promised_interface(program)):
+                message = f"the step {self.name} changed the interface without declaring it"
+                raise RuntimeError(message)
         return change
 
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from surgery.core.contract.emitters import Emission, emitter
+from surgery.core.contract.emitters import CSharpEngine, Emission, emitter
 from surgery.core.program import Program
 from surgery.emit.csharp.core import core_class
-from surgery.emit.csharp.engines import Engine, driver, driver_name, engine_for
+from surgery.emit.csharp.engines import driver, driver_name
 from surgery.emit.csharp.names import CSharpNames
 from surgery.emit.shared.naming import describe_shape, quoted
 from surgery.emit.shared.printing import fill, write_source
@@ -17,7 +17,7 @@ INDICES: dict[int | None, str] = {0: "0", 2: "i, j", 3: "i, j, k", 4: "i, j, k, 
 
 @dataclass(frozen=True)
 class CSharpOptions:
-    engine: Engine | None = None
+    engine: CSharpEngine | None = None
 
 
 @emitter("csharp", CSharpOptions)
@@ -29,7 +29,7 @@ def emit_csharp(emission: Emission) -> dict[str, Any]:
             By default it is the target's engine, or else Sentis from 2.2 on.
     """
     program, model = emission.program, emission.bundle.model
-    engine = emission.options_of(CSharpOptions).engine or engine_for(emission.lineage)
+    engine = emission.options_of(CSharpOptions).engine or emission.csharp_engine or "sentis"
     lowered, report = lower_and_check(emission)
     names = CSharpNames(program, model.stem, {path.stem for path in model.parent.glob("*.cs")})
     core = fill(

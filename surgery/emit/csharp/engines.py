@@ -1,9 +1,10 @@
 """The thin C# classes that run a model in one of Unity's engines."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any
 
 from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.emitters import CSharpEngine
 from surgery.core.graph import Constant, Tensor
 from surgery.core.program import Program
 from surgery.emit.csharp.names import CSharpNames
@@ -11,11 +12,6 @@ from surgery.emit.lowering.values import kind_of
 from surgery.emit.shared.naming import describe_shape, quoted
 from surgery.emit.shared.printing import fill
 from surgery.transforms.barracuda.layout.importers import nhwc_by_convention
-
-Engine: TypeAlias = Literal[
-    "sentis", "sentis-2.1", "sentis-2.2", "sentis-2.4",
-    "barracuda", "barracuda-1.0", "barracuda-1.3", "barracuda-3.0",
-]  # fmt: skip
 
 # 1.0 declares another shape than it reads for many inputs near a Transpose.
 SETTLE_INPUTS = [
@@ -25,18 +21,11 @@ SETTLE_INPUTS = [
 ]
 
 
-def engine_for(lineage: Sequence[str]) -> Engine:
-    """The nearest engine among a target and those that it extends."""
-    return next(
-        (engine for name in lineage for engine in get_args(Engine) if engine == name), "sentis"
-    )
-
-
-def driver_name(names: CSharpNames, engine: Engine) -> str:
+def driver_name(names: CSharpNames, engine: CSharpEngine) -> str:
     return names.class_name + engine.partition("-")[0].capitalize()
 
 
-def driver(program: Program, names: CSharpNames, engine: Engine, model_file: str) -> str:
+def driver(program: Program, names: CSharpNames, engine: CSharpEngine, model_file: str) -> str:
     parts: dict[str, Any] = {
         "model": quoted(model_file),
         "name": names.class_name,
@@ -54,7 +43,9 @@ def driver(program: Program, names: CSharpNames, engine: Engine, model_file: str
     )
 
 
-def _barracuda(program: Program, names: CSharpNames, engine: Engine, parts: dict[str, Any]) -> str:
+def _barracuda(
+    program: Program, names: CSharpNames, engine: CSharpEngine, parts: dict[str, Any]
+) -> str:
     inputs, outputs = program.graph.inputs, program.graph.outputs
     fixed = {
         t for t in program.graph.all_tensors() if isinstance(t, Constant) or t.value is not None

@@ -43,16 +43,16 @@ def emit_tflite(emission: Emission) -> dict[str, Any]:
         "runs": len(reference.feeds),
         "error": reference.largest_error,
     }
-    if "c" in emission.kinds and isinstance(result, Micro):
+    if "c" in emission.requests and isinstance(result, Micro):
         facts["wrapper"] = write_wrapper(emission.program, result, path)
     emission.program.notes += [*translation.notes, *_summary(facts)]
     return facts
 
 
 def _interpreter_for(emission: Emission) -> type[Interpreter]:
-    if "tflite-micro" in emission.lineage:
-        return Micro
-    return LiteRt if "litert" in emission.lineage or "c" not in emission.kinds else Micro
+    """Where the target names none, C code beside the model suggests a microcontroller."""
+    usual = "micro" if "c" in emission.requests else "litert"
+    return Micro if (emission.tflite_interpreter or usual) == "micro" else LiteRt
 
 
 def _refuse_untestable(program: Program) -> None:

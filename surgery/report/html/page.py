@@ -11,7 +11,7 @@ from surgery import __version__
 from surgery.checker import Diagnostic
 from surgery.core.analysis.outline import Outline, match_nodes
 from surgery.pipeline.staging import write_text
-from surgery.report.contents import Dossier
+from surgery.report.contents import Chapter
 from surgery.report.html.picture import picture
 from surgery.report.results import effect_cells, explain_verdict
 from surgery.report.terminal import printable
@@ -29,13 +29,13 @@ LEGEND = {
 MOST_ALIKE_SHOWN = 3
 
 
-def write_report(path: Path, dossiers: Sequence[Dossier]) -> None:
+def write_report(path: Path, chapters: Sequence[Chapter]) -> None:
     scripts = [(FOLDER / name).read_text("utf-8") for name in SCRIPTS]
     licence = (FOLDER / "vendor/LICENSE").read_text("utf-8")
     scripts[0] = f"/* dagre\n{licence}*/\n{scripts[0]}"
     allowed = " ".join(f"'sha256-{_digest(script)}'" for script in scripts)
     policy = f"default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src {allowed}"
-    title = dossiers[0].title if len(dossiers) == 1 else f"{len(dossiers)} models"
+    title = chapters[0].title if len(chapters) == 1 else f"{len(chapters)} models"
     head = _tag(
         "head",
         _tag("meta", charset="utf-8"),
@@ -45,11 +45,11 @@ def write_report(path: Path, dossiers: Sequence[Dossier]) -> None:
         _tag("title", f"{title} - onnx-surgery"),
         _tag("style", (FOLDER / "report.css").read_text("utf-8")),
     )
-    links = (_tag("a", d.title, href=f"#model-{i}") for i, d in enumerate(dossiers))
+    links = (_tag("a", d.title, href=f"#model-{i}") for i, d in enumerate(chapters))
     body = _tag(
         "body",
-        _tag("nav", *links) if len(dossiers) > 1 else "",
-        *(_tag("section", *_section(d), id=f"model-{i}") for i, d in enumerate(dossiers)),
+        _tag("nav", *links) if len(chapters) > 1 else "",
+        *(_tag("section", *_section(d), id=f"model-{i}") for i, d in enumerate(chapters)),
         _tag("footer", f"onnx-surgery {__version__}"),
         *(_tag("script", script) for script in scripts),
     )
@@ -57,24 +57,24 @@ def write_report(path: Path, dossiers: Sequence[Dossier]) -> None:
     write_text(path, f"<!doctype html>\n{page}\n", SUFFIXES)
 
 
-def _section(dossier: Dossier) -> Iterator[Element]:
-    yield _tag("h1", dossier.title, _tag("small", dossier.target and f" for {dossier.target}"))
-    if dossier.error:
-        yield _tag("pre", dossier.error, class_="differs")
-    if verdict := dossier.verdict:
+def _section(chapter: Chapter) -> Iterator[Element]:
+    yield _tag("h1", chapter.title, _tag("small", chapter.target and f" for {chapter.target}"))
+    if chapter.error:
+        yield _tag("pre", chapter.error, class_="differs")
+    if verdict := chapter.verdict:
         badge = _tag("b", verdict.status, class_=f"badge {verdict.status.replace(' ', '-')}")
         blame = verdict.first_bad_step and f". The first bad step is {verdict.first_bad_step}"
         yield _tag("p", badge, " ", explain_verdict(verdict), blame)
         yield from (_tag("p", note) for note in verdict.notes)
-    if dossier.before:
+    if chapter.before:
         keys = (_tag("span", text, class_=f"key {mark}") for mark, text in LEGEND.items())
         yield _tag("p", *keys, "Click a group to open it, and a node for details.", class_="legend")
-        yield _tag("div", *_figures(dossier, dossier.before), class_="figures")
-    if dossier.target and not dossier.error:
-        yield from _findings("Findings and their fixes", dossier.found)
-        if dossier.left is not None:
-            yield from _findings("Findings left in the result", dossier.left)
-    effects = list(map(effect_cells, dossier.effects))
+        yield _tag("div", *_figures(chapter, chapter.before), class_="figures")
+    if chapter.target and not chapter.error:
+        yield from _findings("Findings and their fixes", chapter.found)
+        if chapter.left is not None:
+            yield from _findings("Findings left in the result", chapter.left)
+    effects = list(map(effect_cells, chapter.effects))
     yield from _table("Steps", ("Step", "Nodes", "Weights", "Effect"), effects)
     errors = [
         (name, f"{output.error:.1e}" if output.error else "0", f"{output.tolerance:g}")
@@ -84,10 +84,10 @@ def _section(dossier: Dossier) -> Iterator[Element]:
     yield from _table("Error per output", headings, errors)
 
 
-def _figures(dossier: Dossier, before: Outline) -> Iterator[Element]:
-    after = dossier.after
+def _figures(chapter: Chapter, before: Outline) -> Iterator[Element]:
+    after = chapter.after
     if after is None:
-        yield _figure("Graph", before, {}, dossier.found)
+        yield _figure("Graph", before, {}, chapter.found)
         return
     pairs = match_nodes(before, after)
     kept = set(pairs.values())
@@ -99,8 +99,8 @@ def _figures(dossier: Dossier, before: Outline) -> Iterator[Element]:
     marks |= {node: "added" for node in after.nodes if node not in kept}
     marks |= {node: "host" for node in after.nodes if node.on_host}
     marks |= {node: "host" for node, twin in pairs.items() if twin.on_host}
-    yield _figure("Before", before, marks, dossier.found)
-    yield _figure("After", after, marks, dossier.left or ())
+    yield _figure("Before", before, marks, chapter.found)
+    yield _figure("After", after, marks, chapter.left or ())
 
 
 def _figure(

@@ -18,7 +18,7 @@ from surgery.rewrite.node_rewrite import Declined, Results, undone_if_declined
 
 # Importing these, and what they import, fills LOWERINGS.
 from surgery.transforms.barracuda.layout import elementwise, layers, lookups
-from surgery.transforms.barracuda.layout.importers import Version
+from surgery.transforms.barracuda.layout.importers import BarracudaVersion
 from surgery.transforms.barracuda.layout.scene import LOWERINGS, Scene
 from surgery.transforms.barracuda.layout.views import SAMPLES, Unfit, View
 from surgery.transforms.lower.decompose import decomposition_for
@@ -46,7 +46,7 @@ class LayOutForBarracuda:
         version: The importer to build for: "1.0", "1.3" or "3.0".
     """
 
-    version: Version = "3.0"
+    version: BarracudaVersion = "3.0"
 
     def apply(self, program: Program) -> None:
         for port in (*program.graph.inputs, *program.graph.outputs):
@@ -100,12 +100,12 @@ class LayOutForBarracuda:
 
 
 @cache
-def _ops_for(version: Version) -> frozenset[str]:
+def _ops_for(version: BarracudaVersion) -> frozenset[str]:
     later = (ops for since, ops in elementwise.ACTIVATIONS.items() if since > version)
     return frozenset(LOWERINGS).difference(" ".join(later).split())
 
 
-def _is_lowered(node: Node, version: Version) -> bool:
+def _is_lowered(node: Node, version: BarracudaVersion) -> bool:
     flat_norm = node.op.endswith("Normalization") and node.inputs[0].rank != 4
     known = not node.domain and node.op in _ops_for(version)
     return known and not flat_norm and not lookups.is_too_large(node)
@@ -129,7 +129,7 @@ def _admit(tensor: Variable, sized: Tensor, scene: Scene) -> View:
     return scene.admit(values, scene.shape(sized), batched=bool(free))
 
 
-def _lower_nodes(scene: Scene, version: Version) -> None:
+def _lower_nodes(scene: Scene, version: BarracudaVersion) -> None:
     graph = scene.original.graph
     readers = Counter([*graph.outputs, *(tensor for node in graph.nodes for tensor in node.inputs)])
     for node in graph.nodes:

@@ -27,8 +27,8 @@ class LeanPolicy:
         actions: `sampled` drops the `deterministic_*` twins. `deterministic` leaves no random node,
             and gives the greedy action under the usual names. `both` keeps both, and builds the
             twins that are missing.
-        target: By default, the recipe's. From `ml-agents-2` on, version 2's `action` goes if the
-            newer action outputs are there.
+        target: The package, such as `ml-agents-3`; by default, that of the recipe's target. From
+            `ml-agents-2` on, version 2's `action` goes if the newer action outputs are there.
         branches: The sizes of version 2's discrete branches, where the graph does not show them.
     """
 

@@ -10,7 +10,7 @@ from surgery.core.graph.weights import Array
 from surgery.core.program import Program
 from surgery.rewrite.builder import Builder
 from surgery.transforms.barracuda.layout import views
-from surgery.transforms.barracuda.layout.importers import Version, looks_like_transpose
+from surgery.transforms.barracuda.layout.importers import BarracudaVersion, looks_like_transpose
 from surgery.transforms.barracuda.layout.views import Grid, Sheet, Unfit, count_to
 
 ONNX_AXIS = (0, 2, 3, 1)  # of each axis of a grid
@@ -21,7 +21,7 @@ LARGEST_INDEX = 2**24  # Barracuda holds indices as float32
 class Canvas:
     """The graph being built. `b` names new nodes after the node that they stand for."""
 
-    def __init__(self, program: Program, version: Version) -> None:
+    def __init__(self, program: Program, version: BarracudaVersion) -> None:
         self.version = version
         self.b = Builder(program, "layout")
         self._arranged: dict[Hashable, Sheet] = {}

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from surgery.core.graph import Graph, Shape, Tensor
 from surgery.core.program import Program
 
-Version: TypeAlias = Literal["1.0", "1.3", "3.0"]
+BarracudaVersion: TypeAlias = Literal["1.0", "1.3", "3.0"]
 
 NCHW_OPS = ("Conv", "ConvTranspose", "DepthToSpace", "SpaceToDepth")
 LAYOUT_PERMS = {(0, 2, 3, 1): "NHWC", (0, 3, 1, 2): "NCHW"}

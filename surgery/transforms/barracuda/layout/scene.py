@@ -12,7 +12,7 @@ from surgery.core.graph.weights import Array
 from surgery.core.program import Program
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS, TO_NCHW, Canvas
-from surgery.transforms.barracuda.layout.importers import Version, sized_copy
+from surgery.transforms.barracuda.layout.importers import BarracudaVersion, sized_copy
 from surgery.transforms.barracuda.layout.views import SAMPLES, Sheet, Unfit, Value, View
 
 Lowering: TypeAlias = Callable[[Node, "Scene"], Value | list[Value]]
@@ -31,7 +31,7 @@ def lowers(*ops: str) -> Callable[[Lowering], Lowering]:
 class Scene:
     """`original` is a copy with a free batch set to `SAMPLES`. Lowerings read its nodes."""
 
-    def __init__(self, program: Program, version: Version) -> None:
+    def __init__(self, program: Program, version: BarracudaVersion) -> None:
         self.original = sized_copy(program, SAMPLES)
         self.canvas = Canvas(program, version)
         self.values: dict[Tensor, Value] = {}

@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from functools import cached_property
-from typing import get_args
 
-from surgery.checker.rule import saved_model
+from surgery.checker.rule import once_per_check, saved_model
 from surgery.checker.rules.barracuda.model import sides, tracking
 from surgery.checker.rules.barracuda.model.tracking import Tracked
 from surgery.checker.target import Target
 from surgery.core.graph import Constant, Node, Tensor
 from surgery.core.graph.randomness import is_random
 from surgery.core.program import Program
-from surgery.transforms.barracuda.layout.importers import Version, nhwc_by_convention, sized_copy
+from surgery.transforms.barracuda.layout.importers import (
+    nhwc_by_convention,
+    sized_copy,
+)
 
 NOMINAL_BATCH = 3
 NOMINAL_SIZE = 64  # of any other free dimension
@@ -24,7 +26,7 @@ class Reading:
 
     def __init__(self, program: Program, target: Target) -> None:
         self.program, self.saved, self.target = program, saved_model(program), target
-        self.version = version_of(target)
+        self.version = target.barracuda_version
         self.from_tensorflow = any(
             name in program.header.producer_name for name in ("tf2onnx", "keras2onnx")
         )
@@ -79,17 +81,7 @@ class Reading:
         self.tracked.update(dict.fromkeys(node.outputs, result))
 
 
-_latest: list[Reading] = []
-
-
-def reading_of(program: Program, target: Target) -> Reading:
-    """Made once for each run of `check`, during which `as_saved` is one object."""
-    if not any(
-        (known.program, known.target) == (program, target) and known.saved is program.as_saved
-        for known in _latest
-    ):
-        _latest[:] = [Reading(program, target)]
-    return _latest[0]
+reading_of = once_per_check(Reading)
 
 
 def _with_sizes(program: Program) -> Program:
@@ -105,10 +97,3 @@ def source_of(tensor: Tensor) -> Tensor:
     while tensor.producer and tensor.producer.op in ("Cast", "Dropout", "Identity"):
         tensor = tensor.producer.inputs[0]
     return tensor
-
-
-def version_of(target: Target) -> Version:
-    """That of the nearest Barracuda target that this one extends, or else the newest."""
-    versions: dict[str, Version] = {f"barracuda-{v}": v for v in get_args(Version)}
-    lineage = (versions[name] for name in (target.name, *target.ancestors) if name in versions)
-    return next(lineage, "3.0")

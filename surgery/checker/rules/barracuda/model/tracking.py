@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from surgery.core.graph import Constant, Node, Tensor
-from surgery.transforms.barracuda.layout.importers import Version
+from surgery.transforms.barracuda.layout.importers import BarracudaVersion
 
 NEVER_BAKED = frozenset(
     {"Gather", "Reshape", "Shape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
@@ -27,7 +27,7 @@ def of_input(tensor: Tensor) -> Tracked:
     return Tracked(len(shape), width if isinstance(width, int) else 0)
 
 
-def of_result(node: Node, operands: list[Tracked], version: Version) -> Tracked:
+def of_result(node: Node, operands: list[Tracked], version: BarracudaVersion) -> Tracked:
     first, shape = operands[0] if operands else Tracked(-1), node.outputs[0].static_shape or (0, 0)
     match node.op:
         case "Conv" | "ConvTranspose":

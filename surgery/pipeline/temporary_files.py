@@ -21,7 +21,7 @@ Sample: TypeAlias = FilePath | Mapping[str, Any]  # an `.npz` file, or arrays by
 Samples: TypeAlias = Sample | Sequence[Sample]
 
 
-class Workspace:
+class TemporaryFiles:
     def __init__(self, resources: contextlib.ExitStack) -> None:
         self._resources = resources
 
@@ -58,6 +58,6 @@ class Workspace:
 
 
 @contextlib.contextmanager
-def workspace() -> Iterator[Workspace]:
+def temporary_files() -> Iterator[TemporaryFiles]:
     with contextlib.ExitStack() as resources, blaming_plugins():
-        yield Workspace(resources)
+        yield TemporaryFiles(resources)
