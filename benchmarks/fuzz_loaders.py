@@ -22,7 +22,7 @@ from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.steps import TRANSFORMS
 from surgery.recipe import builtin_recipes, load_recipe
 from surgery.recipe.manual import StepHelp
-from surgery.recipe.text import Passage, recipe_text
+from surgery.recipe.writer import Passage, recipe_text
 
 SLOWEST_SECONDS = 5
 TOKENS = [

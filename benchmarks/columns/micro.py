@@ -9,7 +9,7 @@ from surgery.core.files.load import load
 from surgery.pipeline.fixing import fix_model
 from surgery.pipeline.runner import Settings
 from surgery.transforms.interface.pin_inputs import PinInputs
-from surgery.transforms.tail.cutting.plan import LAYER_OPS
+from surgery.transforms.tail.cutting.plan import TRAINED_OPS
 
 
 def run(model: Model, out: Path, target: str = "tflite-micro") -> str:
@@ -22,7 +22,7 @@ def run(model: Model, out: Path, target: str = "tflite-micro") -> str:
     if result.verdict.status != "verified":
         return f"miss: {result.verdict.status}: {result.verdict.reason}"
     manifest = json.loads(result.model.with_suffix(".manifest.json").read_text())
-    if manifest["tail"] and any(load(out / manifest["tail"]).nodes(*LAYER_OPS)):
+    if manifest["tail"] and any(load(out / manifest["tail"]).nodes(*TRAINED_OPS)):
         return "miss: the tail holds a layer"
     facts = manifest["emitted"]["tflite"]
     remarks = [word for word in ("node by node", "tie") if any(word in n for n in result.notes)]

@@ -5,9 +5,9 @@ from pathlib import Path
 from benchmarks.columns import Model
 from surgery.core.contract.steps import Step
 from surgery.core.files.load import load
+from surgery.core.graph.ops import LOOPS, RECURRENT_LAYERS
 from surgery.pipeline.runner import Settings, apply_recipe
 from surgery.recipe import Recipe
-from surgery.transforms.recurrent.analysis.layers import RECURRENT_OPS
 from surgery.transforms.recurrent.analysis.recurrences import find_recurrences
 from surgery.transforms.recurrent.unroll_recurrent import UnrollRecurrent
 
@@ -20,6 +20,6 @@ def run(model: Model, out: Path) -> str:
     (result,) = apply_recipe(recipe, model.path, out, Settings(model.samples)).results
     if result.verdict.status != "verified":
         return f"FAILED: {result.verdict.status}: {result.verdict.reason}"
-    if left := result.after.ops.keys() & {*RECURRENT_OPS, "If"}:
+    if left := result.after.ops.keys() & {*RECURRENT_LAYERS, *LOOPS, "If"}:
         return f"FAILED: {', '.join(sorted(left))} is left"
     return f"verified {result.before.cost.nodes} > {result.after.cost.nodes}"

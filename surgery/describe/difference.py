@@ -30,7 +30,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Difference:
+class ModelDifference:
     files: tuple[str, str]
     inputs: list[Entry]
     outputs: list[Entry]
@@ -54,7 +54,7 @@ class Difference:
 
 def diff_models(
     first: Path, second: Path, samples: Sequence[Path] = (), tolerance: float | None = None
-) -> Difference:
+) -> ModelDifference:
     sources = Source.open(first), Source.open(second)
     a, b = (source.load() for source in sources)
     for source, program in zip(sources, (a, b), strict=True):
@@ -64,7 +64,7 @@ def diff_models(
     old, new = summarise(a), summarise(b)
     before, after = outline_of(a), outline_of(b)
     pairs = match_nodes(before, after)
-    return Difference(
+    return ModelDifference(
         (str(first), str(second)),
         _ports(old.inputs, new.inputs),
         _ports(old.outputs, new.outputs),

@@ -16,7 +16,7 @@ from surgery.describe.policy_overview import PolicyOverview, describe_policy
 from surgery.describe.recurrent_overview import LayerOverview, describe_layers
 from surgery.describe.tail_overview import TailOverview, describe_tail
 from surgery.readers.source import Source
-from surgery.transforms.recurrent.analysis.pairs import find_state_pairs
+from surgery.transforms.recurrent.analysis.state_pairs import find_state_pairs
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from surgery.core.base.errors import SurgeryError
+from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.graph.symbols import show_shape
 from surgery.core.program import Program
-from surgery.transforms.recurrent.analysis.layers import LAYER_OPS, Layer, is_recurrent
+from surgery.transforms.recurrent.analysis.layers import Layer, is_recurrent
 from surgery.transforms.recurrent.analysis.lengths import length_of
 from surgery.transforms.recurrent.analysis.recurrences import (
     Recurrence,
@@ -68,7 +69,7 @@ def _describe(recurrence: Recurrence, program: Program, obstacle: str) -> LayerO
 
 
 def _shape(slot: Slot) -> str:
-    if slot.node.op not in LAYER_OPS:
+    if slot.node.op not in RECURRENT_LAYERS:
         return show_shape(slot.node.inputs[slot.input].shape)
     layer = Layer(slot.node)
     return show_shape((layer.batch or "?", layer.hidden_size))

@@ -11,7 +11,7 @@ from surgery.core.graph.conventions import is_policy_constant, state_pairs_by_na
 from surgery.core.graph.symbols import is_named
 from surgery.core.program import Port, Program
 from surgery.readers.source import Source
-from surgery.recipe.text import Passage, recipe_text
+from surgery.recipe.writer import Passage, recipe_text
 from surgery.transforms.interface.fix_shapes import FixShapes
 from surgery.transforms.interface.pin_inputs import PinInputs
 from surgery.transforms.interface.select_outputs import KeepOutputs

@@ -14,7 +14,7 @@ from surgery.pipeline.planner import Plan, Repair, plan
 from surgery.pipeline.runner import Outcome, Settings, apply_recipe, result_paths
 from surgery.readers.source import Source
 from surgery.recipe import Recipe
-from surgery.recipe.text import Passage, recipe_text
+from surgery.recipe.writer import Passage, recipe_text
 from surgery.transforms.recurrent.wire_state import WireState
 from surgery.verification.samples import read_sample
 

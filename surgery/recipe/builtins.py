@@ -2,12 +2,9 @@
 
 from pathlib import Path
 
-_PACKAGE = Path(__file__).parent
-# A wheel holds them here; a checkout keeps them at its top.
-FOLDER = (
-    _PACKAGE / "builtin" if (_PACKAGE / "builtin").is_dir() else _PACKAGE.parents[1] / "recipes"
-)
+IN_WHEEL, IN_CHECKOUT = Path(__file__).parent / "builtin", Path(__file__).parents[2] / "recipes"
 
 
 def builtin_recipes() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(FOLDER.glob("*.yaml"))}
+    folder = IN_WHEEL if IN_WHEEL.is_dir() else IN_CHECKOUT
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from surgery.core.config.options import LISTS, default_of, to_plain
 
-KINDS = {str: "name", int: "whole number", float: "number", bool: "true or false"}
+TYPE_WORDS = {str: "name", int: "whole number", float: "number", bool: "true or false"}
 
 
 @dataclass(frozen=True)
@@ -58,4 +58,4 @@ def _kind(hint: Any) -> str:
         return " or ".join(map(str, arguments))
     if dataclasses.is_dataclass(hint):
         return f"{{{', '.join(field.name for field in dataclasses.fields(hint))}}}"
-    return KINDS.get(hint, "value")
+    return TYPE_WORDS.get(hint, "value")

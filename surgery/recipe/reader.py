@@ -25,7 +25,7 @@ from surgery.recipe.model import Recipe
 from surgery.recipe.params import Substitution, read_overrides, refuse_unknown
 
 VERSION = 1
-KEYS = ["version", "description", "target", "params", "steps", "parts", "emit"]
+RECIPE_KEYS = ["version", "description", "target", "params", "steps", "parts", "emit"]
 PART_NAME = re.compile(r"\w[\w-]{0,63}")
 MOST_STEPS = 1000
 MOST_INCLUDES = 64
@@ -181,8 +181,10 @@ def _read_fields(document: Item) -> dict[str, Item]:
     if item := document.value.get("include"):
         message, help = '"include" is a step', 'put "- include: RECIPE" under "steps:"'
         raise SurgeryError(message, help, item.key_where)
-    fields = document.as_fields([*KEYS, "$schema"] if "$schema" in document.value else KEYS, "key")
-    return dict.fromkeys(KEYS, Item(None, document.where)) | fields
+    fields = document.as_fields(
+        [*RECIPE_KEYS, "$schema"] if "$schema" in document.value else RECIPE_KEYS, "key"
+    )
+    return dict.fromkeys(RECIPE_KEYS, Item(None, document.where)) | fields
 
 
 def _split_step(item: Item) -> tuple[str, Item, str]:

@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from surgery.describe.difference import Difference, Entry
+from surgery.describe.difference import Entry, ModelDifference
 from surgery.report.terminal import is_verbose, say, show_table, table
 from surgery.verification.distance import Distances
 
@@ -10,7 +10,7 @@ MARKS = {"removed": Text("-", "red"), "added": Text("+", "green"), "changed": Te
 MOST_ROWS = 6  # of each kind of change to nodes and weights
 
 
-def show_difference(difference: Difference) -> None:
+def show_difference(difference: ModelDifference) -> None:
     say(("- ", "red"), difference.files[0], ("\n+ ", "green"), difference.files[1])
     for title, entries in difference.sections.items():
         if entries:

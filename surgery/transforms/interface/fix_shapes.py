@@ -9,10 +9,11 @@ from surgery.core.contract.steps import transform
 from surgery.core.graph import Dim, Shape, Variable
 from surgery.core.graph.conventions import BATCH_NAME, TIME_NAME
 from surgery.core.graph.names import find
+from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.graph.symbols import is_named, show_shape
 from surgery.core.program import Port, Program
-from surgery.transforms.recurrent.analysis.layers import LAYER_OPS, Layer
-from surgery.transforms.recurrent.analysis.pairs import find_state_pairs
+from surgery.transforms.recurrent.analysis.layers import Layer
+from surgery.transforms.recurrent.analysis.state_pairs import find_state_pairs
 
 STILL_FREE = "sizes are still free in"
 
@@ -70,7 +71,7 @@ class FixShapes:
     def _batch_dims(self, inputs: list[Variable], program: Program) -> list[str]:
         dims: list[str] = []
         state = {*find_state_pairs(program), *(wire.input for wire in program.state)}
-        lengths = {Layer(node).length for node in program.nodes(*LAYER_OPS)}
+        lengths = {Layer(node).length for node in program.nodes(*RECURRENT_LAYERS)}
         for tensor in inputs:
             shape = tensor.shape or ()
             named = [

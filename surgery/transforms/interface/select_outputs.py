@@ -9,7 +9,7 @@ from surgery.core.graph import Tensor
 from surgery.core.graph.conventions import is_policy_constant
 from surgery.core.graph.traversal import upstream
 from surgery.core.program import Program
-from surgery.transforms.recurrent.analysis.pairs import find_state_pairs
+from surgery.transforms.recurrent.analysis.state_pairs import find_state_pairs
 
 
 @transform("keep_outputs")

@@ -15,7 +15,7 @@ from surgery.core.graph.randomness import draw_key, is_random
 from surgery.core.graph.weights import Array
 from surgery.core.program import Port, Program
 from surgery.rewrite.builder import Builder
-from surgery.transforms.policy.memory import state_pairs
+from surgery.transforms.policy.pack_memory import state_pairs
 from surgery.transforms.policy.shared.contract import COUNTERS, MEMORY_IN
 from surgery.transforms.policy.shared.edits import settle
 

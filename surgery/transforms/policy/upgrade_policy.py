@@ -9,9 +9,8 @@ from surgery.core.graph.conventions import POLICY_CONSTANTS
 from surgery.core.graph.names import bare
 from surgery.core.program import Program
 from surgery.transforms.interface.rename import rename_ports
-from surgery.transforms.policy.constants import WritePolicyConstants
 from surgery.transforms.policy.free_batch import FreeBatch
-from surgery.transforms.policy.memory import PackMemory
+from surgery.transforms.policy.pack_memory import PackMemory
 from surgery.transforms.policy.shared.contract import (
     CONTINUOUS,
     DISCRETE,
@@ -24,6 +23,7 @@ from surgery.transforms.policy.shared.contract import (
 from surgery.transforms.policy.shared.discrete import branch_sizes, branches_in, put_indices
 from surgery.transforms.policy.shared.edits import add_masks, drop_named, settle, settle_counters
 from surgery.transforms.policy.shared.sensors import Sensor, one_input_per_sensor
+from surgery.transforms.policy.write_policy_constants import WritePolicyConstants
 
 
 @transform("upgrade_policy")

@@ -14,18 +14,18 @@ from surgery.core.program import Port, Program
 from surgery.transforms.interface.change_dtype import ChangeDtype
 from surgery.transforms.interface.rename import rename_ports
 from surgery.transforms.interface.select_outputs import drop_outputs
-from surgery.transforms.policy.constants import WritePolicyConstants
 from surgery.transforms.policy.free_batch import FreeBatch
-from surgery.transforms.policy.memory import PackMemory, state_pairs
+from surgery.transforms.policy.pack_memory import PackMemory, state_pairs
 from surgery.transforms.policy.shared.contract import CONTINUOUS, DISCRETE, MASKS, Policy, width_of
 from surgery.transforms.policy.shared.discrete import (
-    Branch,
+    ActionBranch,
     branches_in,
     logits_of,
     pickers_of,
     put_indices,
 )
 from surgery.transforms.policy.shared.edits import add_masks, as_rows, settle
+from surgery.transforms.policy.write_policy_constants import WritePolicyConstants
 
 ACTION_NAME = re.compile(r"(\w+_)?actions?|(action_)?(mu|mean)", re.IGNORECASE)
 SCORES_NAME = re.compile(r"(\w+_)?logits|q_?values|q", re.IGNORECASE)
@@ -120,7 +120,7 @@ class WrapPolicy:
         else:
             pickers = pickers_of(output)
             scores = [logits_of(node) for node in pickers]
-            branches = [Branch(tensor, range(width_of(tensor))) for tensor in scores]
+            branches = [ActionBranch(tensor, range(width_of(tensor))) for tensor in scores]
             sampled = any(node.op == "Multinomial" for node in pickers)
         width = sum(len(branch.columns) for branch in branches)
         masks = Policy.view(program).inputs.get(MASKS) or add_masks(program, width)

@@ -7,14 +7,15 @@ from surgery.core.contract.changes import Chain, Change
 from surgery.core.contract.state import Streamed, TimeAxis
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Shape
+from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.graph.randomness import draw_key, is_random
 from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
 from surgery.transforms.interface.fix_shapes import note_free_sizes
-from surgery.transforms.recurrent.analysis.layers import LAYER_OPS, is_recurrent
+from surgery.transforms.recurrent.analysis.layers import is_recurrent
 from surgery.transforms.recurrent.analysis.lengths import length_of
-from surgery.transforms.recurrent.analysis.pairs import find_state_pairs
 from surgery.transforms.recurrent.analysis.recurrences import Recurrence, find_recurrences
+from surgery.transforms.recurrent.analysis.state_pairs import find_state_pairs
 from surgery.transforms.recurrent.analysis.timeline import Packing, cannot_stream
 from surgery.transforms.recurrent.stepping.hidden_state import expose, hidden_slots
 from surgery.transforms.recurrent.stepping.shorten import shorten
@@ -90,7 +91,7 @@ def _recurrences_to_step(program: Program) -> list[Recurrence]:
         if recurrence.obstacle:
             raise cannot_stream(recurrence.node, recurrence.obstacle)
     branches = (body for node in program.graph.nodes if node.op == "If" for body in node.bodies)
-    nested = [n for body in branches for n in body.walk() if n.op in LAYER_OPS]
+    nested = [n for body in branches for n in body.walk() if n.op in RECURRENT_LAYERS]
     if nested and (recurrences or not program.state):
         message = f"{nested[0]} is in a branch that an input chooses"
         raise SurgeryError(message, "choose the branch with pin_inputs or fix_shapes first")

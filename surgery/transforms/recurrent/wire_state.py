@@ -12,7 +12,7 @@ from surgery.core.contract.state import Wired
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor, Variable
 from surgery.core.program import Port, Program, StateWire
-from surgery.transforms.recurrent.analysis.pairs import can_feed, find_state_pairs
+from surgery.transforms.recurrent.analysis.state_pairs import can_feed, find_state_pairs
 
 HOW_TO_DECLARE = "name them, as in wire_state: {pairs: {h_in: h_out}}"
 

@@ -1,1 +1,1 @@
-"""What runs on the host after the model, and what a detector takes and gives."""
+"""The end of a model moves to the host, to run as generated code."""

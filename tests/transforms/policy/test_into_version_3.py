@@ -3,12 +3,12 @@ import pytest
 
 from surgery.core.base.errors import SurgeryError
 from surgery.testing import errors, ops, parse, run_verified
-from surgery.transforms.policy.constants import WritePolicyConstants
 from surgery.transforms.policy.free_batch import FreeBatch
 from surgery.transforms.policy.lean_policy import LeanPolicy
-from surgery.transforms.policy.memory import PackMemory
+from surgery.transforms.policy.pack_memory import PackMemory
 from surgery.transforms.policy.upgrade_policy import UpgradePolicy
 from surgery.transforms.policy.wrap_policy import WrapPolicy
+from surgery.transforms.policy.write_policy_constants import WritePolicyConstants
 from tests.support import SAMPLES, dims, names, run_onnx
 from tests.transforms.policy.policies import feeds_for, hybrid, old_discrete, outside
 

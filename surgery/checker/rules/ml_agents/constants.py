@@ -8,7 +8,6 @@ from surgery.checker.findings import Finding, Fix, Phase
 from surgery.checker.rule import rule
 from surgery.checker.target import Target
 from surgery.core.program import Program
-from surgery.transforms.policy.constants import WritePolicyConstants
 from surgery.transforms.policy.shared.contract import (
     CONTINUOUS,
     DISCRETE,
@@ -19,6 +18,7 @@ from surgery.transforms.policy.shared.contract import (
 )
 from surgery.transforms.policy.upgrade_policy import UpgradePolicy
 from surgery.transforms.policy.wrap_policy import WrapPolicy
+from surgery.transforms.policy.write_policy_constants import WritePolicyConstants
 
 WITHOUT = {
     "version_number": "the package throws at load, and blames an old trainer",

@@ -9,7 +9,7 @@ from surgery.checker.rules.ml_agents.outputs import START_AGAIN
 from surgery.checker.target import Target
 from surgery.core.graph.symbols import show_shape
 from surgery.core.program import Program
-from surgery.transforms.policy.memory import PackMemory
+from surgery.transforms.policy.pack_memory import PackMemory
 from surgery.transforms.policy.shared.contract import MEMORY_IN, MEMORY_OUT, Policy
 
 

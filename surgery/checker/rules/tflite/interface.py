@@ -10,7 +10,7 @@ from surgery.checker.target import Target
 from surgery.core.graph.randomness import is_random
 from surgery.core.program import Program
 from surgery.transforms.interface.noise_inputs import NoiseInputs
-from surgery.transforms.recurrent.analysis.pairs import find_state_pairs
+from surgery.transforms.recurrent.analysis.state_pairs import find_state_pairs
 from surgery.transforms.recurrent.wire_state import WireState
 
 NOISE_EFFECT = "the caller fills a new input with fresh noise for each draw"

@@ -21,7 +21,7 @@ NEVER = -1e4  # a log-probability whose exponential is 0, and that float16 holds
 VIEWS = frozenset({"Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})
 
 
-class Branch(NamedTuple):
+class ActionBranch(NamedTuple):
     """The columns of a tensor that score one branch's actions."""
 
     scores: Tensor
@@ -39,11 +39,11 @@ def spans(sizes: Sequence[int]) -> list[range]:
     return [range(*pair) for pair in pairwise(accumulate(sizes, initial=0))]
 
 
-def branches_in(scores: Tensor, sizes: Sequence[int]) -> list[Branch]:
+def branches_in(scores: Tensor, sizes: Sequence[int]) -> list[ActionBranch]:
     if sum(sizes) != width_of(scores) or min(sizes) < 1:
         message = f"the branches {list(sizes)} do not add up to the width of {Port.of(scores)}"
         raise SurgeryError(message, "copy the branch sizes from the agent's Behavior Parameters")
-    return [Branch(scores, columns) for columns in spans(sizes)]
+    return [ActionBranch(scores, columns) for columns in spans(sizes)]
 
 
 def branch_sizes(log_probabilities: Tensor) -> list[int]:
@@ -99,7 +99,12 @@ def softmax(logits: Array) -> Array:
 
 
 def put_indices(
-    program: Program, name: str, branches: Sequence[Branch], masks: Tensor | None, *, sample: bool
+    program: Program,
+    name: str,
+    branches: Sequence[ActionBranch],
+    masks: Tensor | None,
+    *,
+    sample: bool,
 ) -> Change:
     """Make `name` an output of one int64 column per branch: a sample, or the likeliest action."""
     b, picks, keys = Builder(program, name), [], []
@@ -108,7 +113,7 @@ def put_indices(
     for branch, place in zip(branches, places, strict=True):
         scores = branch.build(b)
         if penalties:
-            scores = b.op("Add", scores, Branch(penalties, place).build(b))
+            scores = b.op("Add", scores, ActionBranch(penalties, place).build(b))
         if sample:
             scores = b.op("Log", b.op("Softmax", scores, axis=1)) if masks else scores
             draw = b.node("Multinomial", scores, dtype=onnx_dtype(np.int64), sample_size=1)

@@ -3,28 +3,16 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import CONVOLUTIONS, ELEMENTWISE, INTEGER_CONVOLUTIONS, POOLS
 from surgery.transforms.recurrent.analysis.recurrences import Axis
 
-ELEMENTWISE = frozenset(
-    {"Abs", "Acos", "Acosh", "Add", "And", "Asin", "Asinh", "Atan", "Atanh", "Bernoulli"}
-    | {"BitShift", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "Cast", "Ceil", "Celu"}
-    | {"Clip", "Cos", "Cosh", "Div", "Dropout", "Elu", "Equal", "Erf", "Exp", "Floor", "Gelu"}
-    | {"Greater", "GreaterOrEqual", "HardSigmoid", "HardSwish", "Identity", "IsInf", "IsNaN"}
-    | {"LeakyRelu", "Less", "LessOrEqual", "Log", "Max", "Mean", "Min", "Mish", "Mod", "Mul"}
-    | {"Neg", "Not", "Or", "PRelu", "Pow", "RandomNormalLike", "RandomUniformLike", "Reciprocal"}
-    | {"Relu", "Round", "Selu", "Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus"}
-    | {"Softsign", "Sqrt", "Sub", "Sum", "Swish", "Tan", "Tanh", "ThresholdedRelu", "Where"}
-    | {"Xor"}
-)
 ELEMENTWISE_IN_FIRST = frozenset({"CastLike", "DequantizeLinear", "Expand", "QuantizeLinear"})
-WINDOWED = frozenset(
-    {"AveragePool", "Conv", "ConvInteger", "ConvTranspose", "LpPool", "MaxPool", "QLinearConv"}
-)
+WINDOWED = CONVOLUTIONS | INTEGER_CONVOLUTIONS | POOLS
 ROW_BY_ROW = frozenset(
     {"DepthToSpace", "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "GroupNormalization"}
     | {"InstanceNormalization", "LRN", "Multinomial", "SpaceToDepth"}
 )
-MATRIX_PRODUCTS = {"MatMul": 1, "MatMulInteger": 1, "QLinearMatMul": 3}  # the second operand
+SECOND_FACTOR_INPUT = {"MatMul": 1, "MatMulInteger": 1, "QLinearMatMul": 3}
 
 
 def shared_axes(node: Node, opset: int) -> list[list[Axis]]:
@@ -73,8 +61,8 @@ def _places(node: Node, rank: int, opset: int) -> Iterator[tuple[Tensor, Sequenc
         yield first, [None, 0] if node.attrs.get("transA") else [0, None]
         yield node.inputs[1], [1, None] if node.attrs.get("transB") else [None, 1]
         yield from ((bias, range(2 - (bias.rank or 0), 2)) for bias in node.inputs[2:])
-    elif op in MATRIX_PRODUCTS:
-        yield from _product_places(first, node.inputs[MATRIX_PRODUCTS[op]], rank)
+    elif op in SECOND_FACTOR_INPUT:
+        yield from _product_places(first, node.inputs[SECOND_FACTOR_INPUT[op]], rank)
     elif op == "Einsum" and "->" in (equation := node.attrs["equation"].replace(" ", "")):
         terms, result = equation.split("->")
         letters = _spell_out(result, rank)

@@ -4,17 +4,15 @@ from dataclasses import dataclass
 
 from surgery.core.base.errors import SurgeryError
 from surgery.core.graph import Dim, Node
+from surgery.core.graph.ops import LOOPS, RECURRENT_LAYERS
 
 GATE_COUNTS = {"LSTM": 4, "GRU": 3, "RNN": 1}
-LAYER_OPS = frozenset(GATE_COUNTS)
-LOOP_OPS = frozenset({"Loop", "Scan"})
-RECURRENT_OPS = LAYER_OPS | LOOP_OPS
 LENGTHS_INPUT, FIRST_STATE_INPUT, PEEPHOLES_INPUT = 4, 5, 7
 BACKWARDS = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
 
 
 def is_recurrent(node: Node) -> bool:
-    return node.op in RECURRENT_OPS and not node.domain
+    return (node.op in RECURRENT_LAYERS or node.op in LOOPS) and not node.domain
 
 
 @dataclass(frozen=True)

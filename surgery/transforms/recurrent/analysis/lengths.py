@@ -6,12 +6,13 @@ import numpy as np
 
 from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.graph import Dim, Graph, Node, Tensor
+from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.graph.traversal import upstream
 from surgery.core.graph.weights import Array
 from surgery.core.program import Port, Program
 from surgery.core.shapes import values
 from surgery.core.shapes.control_flow import chosen_branch
-from surgery.transforms.recurrent.analysis.layers import LAYER_OPS, Layer
+from surgery.transforms.recurrent.analysis.layers import Layer
 
 MOST_NODES = 100_000
 NODES_PER_CELL = {"LSTM": 21, "GRU": 16, "RNN": 4}
@@ -20,7 +21,7 @@ STREAM_INSTEAD = "use step_recurrent, which takes one step a call, or fix a shor
 
 def length_of(node: Node, program: Program, count_to: int = 0) -> Dim | None:
     """The number of steps: a number, a free dimension, or None if neither is evident."""
-    if node.op in LAYER_OPS:
+    if node.op in RECURRENT_LAYERS:
         return Layer(node).length
     if node.op == "Loop":
         return _trip_count(node, program, count_to)
@@ -66,7 +67,7 @@ def least_nodes(node: Node, program: Program, chosen: Callable[[Node], bool]) ->
     """About the fewest nodes that this one becomes, so that a hopeless length is refused early."""
     length = length_of(node, program) if chosen(node) else 1
     steps = length if isinstance(length, int) else 1
-    if node.op in LAYER_OPS and chosen(node):
+    if node.op in RECURRENT_LAYERS and chosen(node):
         return steps * NODES_PER_CELL[node.op] * len(Layer(node).backwards)
     if not node.bodies:
         return int(node.op != "Identity" and any(t.value is None for t in node.outputs))

@@ -6,15 +6,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from surgery.core.graph import Dim, Graph, Node, Tensor, Variable
+from surgery.core.graph.ops import RECURRENT_LAYERS, SIZE_READERS
 from surgery.core.graph.traversal import upstream
-from surgery.transforms.recurrent.analysis.layers import (
-    FIRST_STATE_INPUT,
-    LAYER_OPS,
-    Layer,
-    is_recurrent,
-)
-
-MEASURING_OPS = frozenset({"Shape", "Size"})
+from surgery.transforms.recurrent.analysis.layers import FIRST_STATE_INPUT, Layer, is_recurrent
 
 
 class Axis(NamedTuple):
@@ -59,7 +53,7 @@ def find_recurrences(graph: Graph, opset: int) -> list[Recurrence]:
     """Those of this graph itself. A Loop that reads no sequence is not one."""
     found = []
     for node in filter(is_recurrent, graph.nodes):
-        if node.op in LAYER_OPS:
+        if node.op in RECURRENT_LAYERS:
             found.append(_of_layer(Layer(node)))
         elif node.op == "Scan" and opset < 9:
             found.append(Recurrence(node, [], [], [], "has the batch axis of opset 8"))
@@ -74,7 +68,7 @@ def value_sources(tensors: Iterable[Tensor], stop: Collection[Tensor] = ()) -> s
     """The tensors whose values, and not just shapes, these are computed from."""
     tensors = list(tensors)
     nodes, _ = upstream(tensors, stop)
-    sizes = {node.outputs[0] for node in nodes if node.op in MEASURING_OPS}
+    sizes = {node.outputs[0] for node in nodes if node.op in SIZE_READERS}
     return upstream(tensors, {*sizes, *stop})[1]
 
 

@@ -3,10 +3,9 @@
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import RESHAPES
 from surgery.core.graph.weights import Array
 from surgery.core.shapes.values import KERNELS
-
-RESHAPING_OPS = frozenset({"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"})
 
 
 def repeated_value(tensor: Tensor) -> Array | None:
@@ -26,7 +25,7 @@ def repeated_value(tensor: Tensor) -> Array | None:
             return None
         sizes = [[*shape[:axis], part.shape[axis], *shape[axis:][1:]] for part in parts]
         return np.concatenate(list(map(np.broadcast_to, parts, sizes)), axis)
-    follows = ("Cast", "Expand", "Gather", "Slice", "Split", "Tile", "Transpose", *RESHAPING_OPS)
+    follows = ("Cast", "Expand", "Gather", "Slice", "Split", "Tile", "Transpose", *RESHAPES)
     source = repeated_value(node.inputs[0]) if node.op in follows else None
     if source is None or not source.size:
         return None
@@ -40,7 +39,7 @@ def _move(node: Node, source: Array, shape: list[int], output: int) -> Array | N
     if node.op in ("Expand", "Tile"):
         pairs = zip(source.shape[::-1], shape[::-1], strict=False)
         return np.broadcast_to(source, shape) if all(a in (1, b) for a, b in pairs) else None
-    if node.op in RESHAPING_OPS:
+    if node.op in RESHAPES:
         before, after = (
             [dim for dim in t.shape or () if dim != 1] for t in (node.inputs[0], node.outputs[0])
         )

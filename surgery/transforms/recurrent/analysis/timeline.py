@@ -6,20 +6,11 @@ from enum import Enum
 
 from surgery.core.base.errors import SurgeryError
 from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.graph.ops import ELEMENTWISE, INTEGER_PRODUCTS, PRODUCTS, SIZE_READERS
 from surgery.core.program import Program
 from surgery.core.shapes.values import slice_bounds
-from surgery.transforms.recurrent.analysis.axes import (
-    ELEMENTWISE,
-    MATRIX_PRODUCTS,
-    WINDOWED,
-    shared_axes,
-)
-from surgery.transforms.recurrent.analysis.recurrences import (
-    MEASURING_OPS,
-    Axis,
-    Recurrence,
-    value_sources,
-)
+from surgery.transforms.recurrent.analysis.axes import WINDOWED, shared_axes
+from surgery.transforms.recurrent.analysis.recurrences import Axis, Recurrence, value_sources
 
 UNROLL_INSTEAD = "use unroll_recurrent, which takes a whole sequence of a fixed length each call"
 MERGING_OPS = frozenset({"Flatten", "Reshape"})
@@ -47,7 +38,7 @@ class Timeline:
         self.nodes = [
             node
             for node in program.graph.nodes
-            if node.op not in MEASURING_OPS and live.intersection(node.outputs)
+            if node.op not in SIZE_READERS and live.intersection(node.outputs)
         ]
         seeds = [axis for r in recurrences for axis in (*r.sequences, *r.results)]
         self.length = seeds[0].size
@@ -190,7 +181,7 @@ def _across_time(node: Node) -> str:
         return "pools across time"
     if "Softmax" in node.op:
         return "weighs the steps against each other, as attention does"
-    if node.op in (*MATRIX_PRODUCTS, "Einsum", "Gemm"):
+    if node.op in PRODUCTS | INTEGER_PRODUCTS | {"Einsum"}:
         return "adds up all the steps"
     if node.op in ("Gather", "Slice"):
         return "picks other steps than the last"

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from surgery.core.graph import Node, Shape, Tensor, Variable
+from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.graph.symbols import own_symbols
 from surgery.core.graph.weights import Array, is_float
 from surgery.core.program import Program, StateWire
 from surgery.rewrite.builder import Builder
-from surgery.transforms.recurrent.analysis.layers import LAYER_OPS, Layer
+from surgery.transforms.recurrent.analysis.layers import Layer
 from surgery.transforms.recurrent.analysis.recurrences import Recurrence, Slot, value_sources
 from surgery.transforms.recurrent.analysis.repeated import repeated_value
 from surgery.transforms.recurrent.analysis.timeline import cannot_stream
@@ -55,7 +56,7 @@ def _expose(slot: Slot, b: Builder) -> Tensor:
         node.outputs.append(Variable(""))
     final = node.outputs[slot.output]
     final.name = final.name or b.program.tensor_names.fresh(b.prefix)
-    if node.op not in LAYER_OPS:
+    if node.op not in RECURRENT_LAYERS:
         given = node.inputs[slot.input]
         shape = final.static_shape or given.shape
         if shape is None or given.dtype is None:

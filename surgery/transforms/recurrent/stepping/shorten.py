@@ -4,9 +4,10 @@ import numpy as np
 
 from surgery.core.graph import Constant, Dim, Node, Tensor, Variable
 from surgery.core.graph.nodes import redirect
+from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.program import Program
 from surgery.rewrite.builder import Builder
-from surgery.transforms.recurrent.analysis.layers import LAYER_OPS, LENGTHS_INPUT
+from surgery.transforms.recurrent.analysis.layers import LENGTHS_INPUT
 from surgery.transforms.recurrent.analysis.recurrences import Axis, Recurrence
 from surgery.transforms.recurrent.analysis.timeline import slice_entry
 from surgery.transforms.recurrent.stepping.survey import Survey
@@ -99,5 +100,5 @@ def _run_to_the_end(node: Node, steps: int, program: Program) -> None:
     """The survey showed that nothing but the length stops it."""
     if node.op == "Loop":
         set_trip_count(node, steps, program)
-    elif node.op in LAYER_OPS and node.input(LENGTHS_INPUT):
+    elif node.op in RECURRENT_LAYERS and node.input(LENGTHS_INPUT):
         node.inputs[LENGTHS_INPUT] = Variable("")

@@ -6,9 +6,10 @@ import numpy as np
 
 from surgery.core.base.errors import SurgeryError
 from surgery.core.graph import Shape, Tensor, Variable
+from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.graph.traversal import upstream
 from surgery.core.program import Program
-from surgery.transforms.recurrent.analysis.layers import LAYER_OPS, LENGTHS_INPUT
+from surgery.transforms.recurrent.analysis.layers import LENGTHS_INPUT
 from surgery.transforms.recurrent.analysis.lengths import length_of
 from surgery.transforms.recurrent.analysis.recurrences import Recurrence, value_sources
 from surgery.transforms.recurrent.analysis.repeated import repeated_value
@@ -62,7 +63,9 @@ def _counts(program: Program, recurrences: list[Recurrence]) -> list[Variable]:
     for recurrence in recurrences:
         node = recurrence.node
         if node.op != "Scan":
-            deciders += filter(None, [node.input(LENGTHS_INPUT if node.op in LAYER_OPS else 0)])
+            deciders += filter(
+                None, [node.input(LENGTHS_INPUT if node.op in RECURRENT_LAYERS else 0)]
+            )
         free = [axis.tensor for axis in recurrence.sequences if not isinstance(axis.size, int)]
         deciders += [n.inputs[1] for n in upstream(free)[0] if n.op == "Reshape"]
     sources = value_sources(deciders)
@@ -107,7 +110,7 @@ def _check_length(program: Program, recurrence: Recurrence, length: object) -> N
         raise SurgeryError(message, "give the inputs' shapes with fix_shapes first")
     if length_of(node, program, count_to=length + 1) != length:
         raise cannot_stream(node, "does not take exactly one turn for each step")
-    if node.op in LAYER_OPS and (ends := node.input(LENGTHS_INPUT)):
+    if node.op in RECURRENT_LAYERS and (ends := node.input(LENGTHS_INPUT)):
         known = repeated_value(ends)
         if known is None or (known < length).any():
             raise cannot_stream(node, "ends each row of the batch at a length of its own")

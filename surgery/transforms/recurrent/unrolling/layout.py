@@ -10,15 +10,15 @@ from collections.abc import Collection
 import numpy as np
 
 from surgery.core.graph import Graph, Node, Shape, Tensor
+from surgery.core.graph.ops import RESHAPES
 from surgery.core.graph.weights import Array
 from surgery.core.program import Program
 from surgery.core.shapes.values import slice_bounds
 from surgery.rewrite.builder import Builder
-from surgery.transforms.recurrent.analysis.repeated import RESHAPING_OPS
 from surgery.transforms.recurrent.unrolling.grid import Grid, matching_axes
 from surgery.transforms.recurrent.unrolling.stacking import reshape
 
-LAYOUT_OPS = RESHAPING_OPS | {"Concat", "Gather", "Slice", "Transpose"}
+LAYOUT_OPS = RESHAPES | {"Concat", "Gather", "Slice", "Transpose"}
 
 
 def cancel_layout(program: Program, new: Collection[Node]) -> None:

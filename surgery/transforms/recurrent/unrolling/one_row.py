@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from surgery.core.graph import Graph, Tensor
+from surgery.core.graph.ops import ELEMENTWISE
 from surgery.core.graph.randomness import is_random
 from surgery.rewrite.builder import Builder
-from surgery.transforms.recurrent.analysis.axes import ELEMENTWISE, shared_axes
+from surgery.transforms.recurrent.analysis.axes import shared_axes
 from surgery.transforms.recurrent.analysis.recurrences import Axis
 from surgery.transforms.recurrent.analysis.repeated import repeated_value
 from surgery.transforms.recurrent.analysis.timeline import REPEATING_OPS

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from surgery.core.graph import Shape, Tensor
+from surgery.core.graph.ops import RESHAPES
 from surgery.rewrite.builder import Builder
-from surgery.transforms.recurrent.analysis.repeated import RESHAPING_OPS
 
 
 def pick(x: Tensor, axis: int, index: int, b: Builder) -> Tensor:
@@ -22,7 +22,7 @@ def stack(parts: Sequence[Tensor], axis: int, b: Builder) -> Tensor:
 def reshape(x: Tensor, shape: Shape, b: Builder) -> Tensor:
     """Without measuring `x`. Free sizes keep their order; with several, only 1s may move them."""
     free = [axis for axis, dim in enumerate(shape) if isinstance(dim, str)]
-    while len(free) <= 1 and x.shape != shape and x.producer and x.producer.op in RESHAPING_OPS:
+    while len(free) <= 1 and x.shape != shape and x.producer and x.producer.op in RESHAPES:
         x = x.producer.inputs[0]
     old = x.shape or ()
     if x.shape == shape:

@@ -4,12 +4,13 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from surgery.core.base.errors import SurgeryError
 from surgery.core.graph import Constant, Graph, Node, Tensor, Variable
+from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.graph.randomness import copy_name, holds_random
 from surgery.core.program import Program
 from surgery.core.shapes.control_flow import chosen_branch
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.evaluation import evaluate
-from surgery.transforms.recurrent.analysis.layers import LAYER_OPS, Layer
+from surgery.transforms.recurrent.analysis.layers import Layer
 from surgery.transforms.recurrent.analysis.lengths import (
     MOST_NODES,
     known_length,
@@ -69,7 +70,7 @@ class Unroller:
             return self._run_body(branch, ())
         if not self._chosen(node):
             return None
-        if node.op not in LAYER_OPS:
+        if node.op not in RECURRENT_LAYERS:
             unroll = unroll_loop if node.op == "Loop" else unroll_scan
             return unroll(node, self._iterator(node, b), b)
         length = known_length(node, self._program)

@@ -4,23 +4,15 @@ import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from surgery.core.graph import Node, Tensor, Variable
+from surgery.core.graph import Node, Tensor, Variable, ops
 from surgery.core.graph.traversal import downstream, upstream
 from surgery.core.program import Program
 from surgery.transforms.tail.cutting.dynamic import DataFlow
 
 # These compute nothing of the boxes or the scores, so they go to whichever side suits the cut.
-REARRANGING_OPS = frozenset(
-    {"Cast", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze"}
-    | {"Tile", "Transpose", "Unsqueeze"}
-)
-TESTING_OPS = frozenset(
-    {"And", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Not", "Or", "Xor"}
-)
-LAYER_OPS = frozenset(
-    {"Conv", "ConvInteger", "ConvTranspose", "DeformConv", "GRU", "LSTM", "QLinearConv", "RNN"}
-)
-PRODUCT_OPS = frozenset({"Einsum", "Gemm", "MatMul", "MatMulInteger", "QLinearMatMul"})
+LIGHT_OPS = ops.REARRANGEMENTS | ops.COMPARISONS | ops.LOGIC | {"Cast"}
+TRAINED_OPS = ops.CONVOLUTIONS | ops.INTEGER_CONVOLUTIONS | ops.RECURRENT_LAYERS | {"DeformConv"}
+TRAINED_IF_LARGE = ops.PRODUCTS | ops.INTEGER_PRODUCTS | {"Einsum"}
 LARGEST_PLAIN_MATRIX = 64  # exporters turn centres into corners with a 4 x 4 product
 NOMINAL_FREE_SIZE = 16
 
@@ -96,7 +88,7 @@ class _Cut:
     def is_layer(self, node: Node) -> bool:
         fixed = (tensor for tensor in node.inputs if tensor not in self._signals)
         weighted = any((tensor.size or 0) > LARGEST_PLAIN_MATRIX for tensor in fixed)
-        return node.op in LAYER_OPS or (node.op in PRODUCT_OPS and weighted)
+        return node.op in TRAINED_OPS or (node.op in TRAINED_IF_LARGE and weighted)
 
     def whole_sequences(self, moved: set[Node]) -> set[Node]:
         """Only tensors can cross, so what builds a sequence goes with what reads it."""
@@ -135,7 +127,7 @@ class _Cut:
     def _is_light(self, node: Node) -> bool:
         if node.domain or node.bodies or any(t.value is not None for t in node.outputs):
             return False
-        if node.op in REARRANGING_OPS or node.op in TESTING_OPS:
+        if node.op in LIGHT_OPS:
             return True
         return self._signals.isdisjoint((*node.inputs, *node.outputs))
 

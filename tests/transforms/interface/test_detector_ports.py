@@ -3,8 +3,8 @@ import pytest
 
 from surgery.core.base.errors import SurgeryError
 from surgery.testing import ops, parse, run_verified
-from surgery.transforms.tail.prepare_image import PrepareImage
-from surgery.transforms.tail.split_output import SplitOutput
+from surgery.transforms.interface.prepare_image import PrepareImage
+from surgery.transforms.interface.split_output import SplitOutput
 from surgery.transforms.tail.split_tail import SplitTail
 from tests.support import CASES, dims, names, run_onnx
 

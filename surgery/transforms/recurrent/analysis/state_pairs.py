@@ -4,12 +4,11 @@ from collections import defaultdict
 
 from surgery.core.graph import Tensor
 from surgery.core.graph.conventions import state_pairs_by_name
+from surgery.core.graph.ops import RECURRENT_LAYERS, RESHAPES
 from surgery.core.program import Program
-from surgery.transforms.recurrent.analysis.layers import LAYER_OPS
 from surgery.transforms.recurrent.analysis.recurrences import Slot, find_recurrences
-from surgery.transforms.recurrent.analysis.repeated import RESHAPING_OPS
 
-PACKING_OPS = RESHAPING_OPS | {"Cast", "Concat", "Gather", "Slice", "Split", "Transpose"}
+PACKING_OPS = RESHAPES | {"Cast", "Concat", "Gather", "Slice", "Split", "Transpose"}
 
 
 def find_state_pairs(program: Program) -> dict[str, str]:
@@ -55,7 +54,11 @@ def _ends(output: Tensor, slots: list[Slot]) -> bool:
     sources = _unpacked_from(output)
     return all(
         slot.final in sources
-        or (slot.node.op in LAYER_OPS and slot.name == "h" and slot.node.outputs[0] in sources)
+        or (
+            slot.node.op in RECURRENT_LAYERS
+            and slot.name == "h"
+            and slot.node.outputs[0] in sources
+        )
         for slot in slots
     )
 

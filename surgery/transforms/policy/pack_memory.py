@@ -19,7 +19,7 @@ from surgery.rewrite.builder import Builder
 from surgery.transforms.policy.shared.contract import MEMORY_IN, MEMORY_OUT, width_of
 from surgery.transforms.policy.shared.discrete import spans
 from surgery.transforms.policy.shared.edits import batch_of, put_constants, put_output, settle
-from surgery.transforms.recurrent.analysis.pairs import find_state_pairs
+from surgery.transforms.recurrent.analysis.state_pairs import find_state_pairs
 
 
 @dataclass(frozen=True)
