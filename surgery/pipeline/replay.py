@@ -45,16 +45,14 @@ def verify_manifest(source: Path, path: Path, settings: Settings) -> Verdict:
 def _manifest_of(original: Source, path: Path) -> Manifest:
     try:
         manifest = Manifest.read(path)
-        if original.path.exists() and original.describe()["sha256"] == manifest.source.get(
-            "sha256"
-        ):
+        if original.describe()["sha256"] == manifest.source.get("sha256"):
             return manifest
         raise SurgeryError(
             f"this is not the model that {path.name} was made from",
             f"name the unchanged {manifest.source.get('file')}, or apply the recipe again",
             str(original.path),
         )
-    except SurgeryError:
+    except (OSError, SurgeryError):
         program = original.load()  # a fault of the model itself is the one to name
         with located(original.path):
             require_known_ops(program)

@@ -13,25 +13,25 @@ from surgery.testing import parse
 from tests.support import SAMPLES, names
 from tests.transforms.policy.test_lean import with_version
 
-# With no Gemm in the target, `simplify` leaves the product for the next step to name.
 DENSE = parse(
     "g (float[1,4] x) => (float[1,3] y) { product = MatMul(x, w) y = Add(product, b) }",
     w=(4, 3),
     b=(3,),
 )
-RECIPE = """
-target: team.yaml
-steps: [simplify, expose_tensors: {names: [product]}]
-"""
 
 
 @pytest.fixture
 def made_for_a_team(surgery):
+    """The recipe names the product, which `simplify` fuses away unless it knows the target."""
     onnx.save(DENSE, "dense.onnx")
     Path("team.yaml").write_text(
         "ops: [Add, MatMul]\nhost_code: false\nrules: {unsupported-op: on}"
     )
-    Path("recipe.yaml").write_text(RECIPE)
+    Path("recipe.yaml").write_text("target: team.yaml\nsteps:\n- simplify\n")
+    surgery("apply", "recipe.yaml", "dense.onnx", "-o", "out")
+    (product,) = onnx.load("out/dense.onnx").graph.node[0].output
+    with Path("recipe.yaml").open("a") as recipe:
+        recipe.write(f"- expose_tensors: {{names: [{product}]}}")
     run = surgery("apply", "recipe.yaml", "dense.onnx", "-o", "out")
     assert run.status == 0, run.err
     return Path("out/dense.manifest.json")
