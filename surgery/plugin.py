@@ -1,16 +1,18 @@
-"""What a plugin imports to write steps, rules and targets. Ours are written with the same."""
+"""What a plugin imports: the same that our own steps, rules and emitters are written with."""
 
 from typing import Any
 
-from surgery.checker import Finding, Fix, Target, rule
+from surgery.checker import Finding, Fix, Phase, Target, rule
 from surgery.checker.target import add_target
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.changes import Altered, Change, Converted, Dropped, Renamed
+from surgery.core.contract.emitters import Emission, emitter
 from surgery.core.contract.steps import Transform, transform
 from surgery.core.graph import Constant, Node, Tensor
 from surgery.core.program import Program
 from surgery.recipe import recipe_of
 from surgery.rewrite.builder import Builder, rewrite_nodes
+from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 from surgery.rewrite.ports import adapt_input, adapt_output
 
 __all__ = [
@@ -19,10 +21,14 @@ __all__ = [
     "Change",
     "Constant",
     "Converted",
+    "Declined",
     "Dropped",
+    "Emission",
     "Finding",
     "Fix",
     "Node",
+    "NodeRewrite",
+    "Phase",
     "Program",
     "Renamed",
     "SurgeryError",
@@ -31,6 +37,7 @@ __all__ = [
     "adapt_input",
     "adapt_output",
     "add_target",
+    "emitter",
     "rewrite_nodes",
     "rule",
     "step",

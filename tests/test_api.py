@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -63,3 +65,26 @@ def test_the_public_names_are_the_documented_ones():
         text = Path(ROOT, "docs", page).read_text("utf-8")
         assert [name for name in module.__all__ if name not in text] == []
         assert all(callable(getattr(module, name)) or name == "Tensor" for name in module.__all__)
+
+
+THREADED = """
+from concurrent.futures import ThreadPoolExecutor
+import surgery
+
+calls = [
+    lambda: surgery.apply("static", "sample_models/policy.onnx"),
+    lambda: surgery.apply("streaming", "sample_models/rover.onnx", emit="c"),
+    lambda: surgery.fix("sample_models/grid_sensor.onnx", "barracuda-1.0"),
+    lambda: surgery.fix("sample_models/grid_sensor.onnx", "barracuda-3.0"),
+]
+with ThreadPoolExecutor(4) as threads:
+    runs = list(threads.map(lambda call: call(), calls * 10))
+assert [run.verdict.status for run in runs] == ["verified"] * 40
+assert [run.contents() for run in runs] == [call().contents() for call in calls] * 10
+"""
+
+
+def test_calls_from_threads_give_what_they_give_alone():
+    """In a new process, so that the threads also race to import and register everything."""
+    done = subprocess.run([sys.executable, "-c", THREADED], cwd=ROOT, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()

@@ -5,12 +5,18 @@ import os
 import subprocess
 import sys
 import tomllib
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
-from surgery.testing import parse
+import surgery
+from surgery import plugin
+from surgery.core.contract.steps import Step
+from surgery.recipe import Recipe
+from surgery.testing import ops, parse, run_verified
 from tests.docs.test_examples import BLOCK
 from tests.support import ROOT
 
@@ -135,3 +141,50 @@ def test_a_plugin_that_cannot_load_is_named(python, code, cause):
     done = python("surgery list --plugin bad.py")
     assert done.returncode == 2
     assert f'the plugin "bad.py" cannot be loaded: {cause}' in done.stderr
+
+
+@dataclass(frozen=True)
+class Negate:
+    """Reads the tensors' names only after it has adapted them."""
+
+    spelt: str = ""
+    target: str | None = None
+
+    def apply(self, program):
+        assert self.target is None
+        x, y = program.inputs[0], program.outputs[0]
+        plugin.adapt_input(program, x, x.dtype, x.shape, lambda build, new: build.op("Neg", new))
+        plugin.adapt_output(program, y, lambda build, old: build.op("Neg", old))
+        inputs = {x.name: (np.negative, np.negative)}
+        return plugin.Converted(inputs, {self.spelt or y.name: np.negative})
+
+
+RELU = parse("g (float[4] x) => (float[4] scores) { scores = Relu(x) }")
+
+
+def test_a_conversion_may_name_a_port_by_its_adapted_tensor():
+    assert ops(run_verified(RELU, Negate())) == ["Neg", "Relu", "Neg"]
+
+
+def test_a_conversion_of_no_port_is_refused():
+    with pytest.raises(plugin.SurgeryError, match=r'(?s)"score", which is no output.*"scores"'):
+        run_verified(RELU, Negate("score"))
+
+
+def test_an_option_called_target_is_the_steps_own():
+    run = surgery.apply(Recipe((Step(Negate()),), target="sentis-2.4"), RELU)
+    assert run.verdict.status == "verified"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: surgery.apply(["mine"], RELU),
+        lambda: surgery.apply([], RELU, emit="mine"),
+        lambda: surgery.check(RELU, "mine"),
+        lambda: surgery.check(RELU, "litert", select="mine"),
+    ],
+)
+def test_an_unknown_name_suggests_a_plugin(call):
+    with pytest.raises(plugin.SurgeryError, match=r"--plugin FILE\.py"):
+        call()

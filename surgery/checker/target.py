@@ -12,6 +12,7 @@ from onnx import helper
 from surgery.checker.findings import Severity
 from surgery.checker.rule import RULES, Rule
 from surgery.core.base.errors import SurgeryError, located, suggest
+from surgery.core.base.plugins import FROM_A_PLUGIN
 from surgery.core.base.registry import Registry
 from surgery.core.config.document import Item, follow, read_document
 from surgery.core.config.options import check_version, read_value, to_plain
@@ -120,7 +121,7 @@ def _locate(name: str, folder: Path) -> Path:
     builtin = builtin_targets()
     path = builtin.get(name, folder / name.replace("\\", "/"))
     if not os.path.isfile(path):  # noqa: PTH113 (`Path.is_file` raises on a long name)
-        help = suggest(name, builtin, "built-in targets")
+        help = f"{suggest(name, builtin, 'built-in targets')}. {FROM_A_PLUGIN}"
         raise SurgeryError(f'"{name}" is neither a built-in target nor a target file', help)
     return path
 

@@ -1,7 +1,6 @@
 """Does one piece of work for each of many models. A failure is a result like any other."""
 
 import gc
-import queue
 import signal
 import traceback
 from collections.abc import Callable, Generator, Sequence
@@ -25,28 +24,21 @@ def run_all(tasks: Sequence[Callable[[], T]], jobs: int) -> Generator[T | Surger
     if jobs == 1 or len(tasks) == 1:
         yield from map(_attempt, tasks)
         return
-    workers = [Worker("the process for this model") for _ in tasks[:jobs]]
-    idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
-    for worker in workers:
-        idle.put(worker)
+    worker = Worker("the process for this model")
 
     def delegate(task: Callable[[], T]) -> T | SurgeryError:
-        worker = idle.get()
         try:
             worker.call(_prepare, loaded_files(), gc.get_threshold(), timeout=None)
             return worker.call(_attempt, task, timeout=None)
         except NativeError as error:
             return NativeError(error.message, "try it alone, or with fewer --jobs")
-        finally:
-            idle.put(worker)
 
-    with ThreadPoolExecutor(len(workers)) as threads:
+    with ThreadPoolExecutor(jobs) as threads:
         try:
             yield from threads.map(delegate, tasks)
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
-            for worker in workers:
-                worker.interrupt()
+            worker.interrupt()
 
 
 def _prepare(plugins: Sequence[Path], thresholds: Sequence[int]) -> None:

@@ -24,11 +24,11 @@ NoVerify = Annotated[bool, typer.Option("--no-verify", help="Do not compare with
 RequireVerified = Annotated[
     bool, typer.Option("--require-verified", help="Fail unless the verdict is `verified`.")
 ]
-Tolerance = Annotated[
+ToleranceOption = Annotated[
     float | None,
     typer.Option(min=0, help="The error allowed, as a share of each output's largest value."),
 ]
-Target = Annotated[
+TargetOption = Annotated[
     str, typer.Option("--target", "-t", help="A built-in target, or the path of a target file.")
 ]
 Ignore = Annotated[list[str] | None, typer.Option(metavar="RULE", help="Leave these rules out.")]

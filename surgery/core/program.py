@@ -18,7 +18,7 @@ from surgery.core.graph.symbols import is_named, own_symbols, show_shape
 from surgery.core.graph.to_proto import Exporter
 from surgery.core.graph.traversal import remove_dead_nodes, sort_nodes, upstream
 from surgery.core.graph.weights import Array, DType, FileRange, Skeleton
-from surgery.core.shapes import Inference
+from surgery.core.shapes.inference import Inference
 
 
 class Port(NamedTuple):
@@ -69,6 +69,8 @@ class Program:
     as_saved: ModelProto | None = None  # the file less its large tensors, until a step runs
     saved_outside: list[tuple[str, FileRange]] = field(default_factory=list)  # likewise
     notes: list[str] = field(default_factory=list)  # lines that steps have for the user
+    # An adapted port's old tensor gets an inner name. By that name, the port's, during a step.
+    adapted_ports: dict[str, str] = field(default_factory=dict)
     source_files: set[Path] = field(default_factory=set)  # still read from, so never overwritten
 
     def __post_init__(self) -> None:

@@ -40,7 +40,7 @@ class NodeRewrite:
         if node.domain or node.op not in self.ops:
             return False
         try:
-            with rehearsal(program) as builder:
+            with trial_builder(program) as builder:
                 return self.rewrite(node, builder) is not None
         except Declined:
             return False
@@ -79,11 +79,11 @@ def find_nodes(program: Program, names: Sequence[str]) -> dict[Node, str]:
 
 
 @contextmanager
-def rehearsal(program: Program) -> Iterator[Builder]:
+def trial_builder(program: Program) -> Iterator[Builder]:
     """A builder whose nodes leave no trace in the program, not even in its pools of names."""
     stage = copy.copy(program)
     stage.tensor_names, stage.node_names = Names(), Names()
-    builder = Builder(stage, "rehearsal", Graph())
+    builder = Builder(stage, "trial", Graph())
     try:
         yield builder
     finally:

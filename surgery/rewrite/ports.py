@@ -20,6 +20,7 @@ def adapt_input(
     new.declared, old.declared = old.declared, None
     half.graph.inputs[half.graph.inputs.index(old)] = new
     old.name = half.tensor_names.fresh(f"{old.name}/converted")
+    program.adapted_ports[old.name] = new.name
     builder = Builder(half, new.name)
     builder.define(old, to_old(builder, new))
 
@@ -30,6 +31,7 @@ def adapt_output(program: Program, old: Tensor, to_new: Adapter) -> Variable:
     graph = half.graph
     graph.outputs[graph.outputs.index(old)] = new
     old.name = half.tensor_names.fresh(f"{old.name}/unconverted")
+    program.adapted_ports[old.name] = new.name
     builder = Builder(half, new.name)
     result = to_new(builder, old)
     if result is old:
@@ -38,9 +40,10 @@ def adapt_output(program: Program, old: Tensor, to_new: Adapter) -> Variable:
         builder.define(new, result)
     if new.shape is None and old.declared:
         new.declared = old.declared
-    for tensor in program.tail.graph.inputs if program.tail and half is program else ():
-        if tensor.name == new.name:  # the tail goes on reading the old form
-            tensor.name = old.name
-            graph.outputs.append(old)
-            program.internal_outputs.add(old.name)
+    if program.tail and half is program:
+        for tensor in program.tail.graph.inputs:
+            if tensor.name == new.name:  # the tail goes on reading the old form
+                tensor.name = old.name
+                graph.outputs.append(old)
+                program.internal_outputs.add(old.name)
     return new

@@ -1,4 +1,5 @@
 import os
+import threading
 import time
 
 import pytest
@@ -21,4 +22,26 @@ def test_a_failure_becomes_an_error_and_the_worker_recovers(call, timeout, messa
         worker.call(*call, timeout=timeout)
     assert worker.call(print, "noise on standard output") is None
     assert worker.call(os.getenv, "ORT_DISABLE_TELEMETRY") == "1"
+    worker.stop()
+
+
+def test_each_thread_has_a_child_that_ends_with_it():
+    worker, pids = Worker("library"), []
+    own = worker.call(os.getpid)
+    thread = threading.Thread(target=lambda: pids.append(worker.call(os.getpid)))
+    thread.start()
+    thread.join()
+    assert pids != [own]
+    assert [child.process.pid for child in worker._children] == [own]
+    worker.stop()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows does not fork")
+def test_a_fork_leaves_its_parents_child_alone():
+    worker = Worker("library")
+    own = worker.call(os.getpid)
+    if not (fork := os.fork()):
+        os._exit(worker.call(os.getpid) == own)
+    assert os.waitpid(fork, 0)[1] == 0
+    assert worker.call(os.getpid) == own
     worker.stop()

@@ -21,7 +21,7 @@ def apply(
     emit: options.Emit = None,
     no_verify: options.NoVerify = False,
     require_verified: options.RequireVerified = False,
-    tolerance: options.Tolerance = None,
+    tolerance: options.ToleranceOption = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what each step would change; write nothing.")
     ] = False,

@@ -17,7 +17,7 @@ class Format(StrEnum):
 @app.command()
 def check(
     models: options.Models,
-    target: options.Target,
+    target: options.TargetOption,
     format: Annotated[Format, typer.Option(help="How to print the findings.")] = Format.text,
     select: Annotated[
         list[str] | None, typer.Option(metavar="RULE", help="Run only these rules.")

@@ -12,7 +12,7 @@ def diff(
     first: Annotated[Path, typer.Argument(metavar="A", help="One model.")],
     second: Annotated[Path, typer.Argument(metavar="B", help="The other.")],
     inputs: options.Inputs = None,
-    tolerance: options.Tolerance = None,
+    tolerance: options.ToleranceOption = None,
     as_json: options.Json = False,
 ) -> None:
     """Compare two models. Exits 1 if their interfaces or values differ."""

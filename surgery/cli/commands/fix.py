@@ -11,7 +11,7 @@ from surgery.cli.app import app
 @app.command()
 def fix(
     models: options.Models,
-    target: options.Target,
+    target: options.TargetOption,
     out: Annotated[Path, options.OUT],
     keep: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Keep only these outputs.")
@@ -32,7 +32,7 @@ def fix(
     emit: options.Emit = None,
     no_verify: options.NoVerify = False,
     require_verified: options.RequireVerified = False,
-    tolerance: options.Tolerance = None,
+    tolerance: options.ToleranceOption = None,
     tf_input: options.TfInputs = None,
     tf_output: options.TfOutputs = None,
     tf_signature: options.TfSignature = None,

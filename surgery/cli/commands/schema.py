@@ -7,14 +7,14 @@ import typer
 from surgery.cli.app import app
 
 
-class Kind(StrEnum):
+class SchemaKind(StrEnum):
     recipe = "recipe"
     target = "target"
 
 
 @app.command()
 def schema(
-    kind: Annotated[Kind, typer.Argument(help="The kind of file.")] = Kind.recipe,
+    kind: Annotated[SchemaKind, typer.Argument(help="The kind of file.")] = SchemaKind.recipe,
     out: Annotated[
         Path | None, typer.Option("--out", "-o", metavar="FILE.json", help="Write it here.")
     ] = None,
@@ -25,7 +25,8 @@ def schema(
     from surgery.describe.schema import recipe_schema, target_schema
     from surgery.pipeline.staging import write_text
 
-    text = json.dumps(recipe_schema() if kind is Kind.recipe else target_schema(), indent=2) + "\n"
+    described = recipe_schema() if kind is SchemaKind.recipe else target_schema()
+    text = json.dumps(described, indent=2) + "\n"
     if out:
         write_text(out, text, suffixes=(".json",))
     else:

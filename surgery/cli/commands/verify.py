@@ -13,7 +13,7 @@ def verify(
     manifest: Annotated[Path, typer.Argument(help="The result's NAME.manifest.json.")],
     inputs: options.Inputs = None,
     require_verified: options.RequireVerified = False,
-    tolerance: options.Tolerance = None,
+    tolerance: options.ToleranceOption = None,
     as_json: options.Json = False,
 ) -> None:
     """Compare a written result with its original again."""

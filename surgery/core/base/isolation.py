@@ -3,7 +3,6 @@
 This module is also the child's program. It imports little, so that the child starts fast.
 """
 
-import atexit
 import contextlib
 import os
 import pickle
@@ -12,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -27,14 +27,13 @@ CHILD = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as m; m.serv
 
 
 class Worker:
-    """A child process that starts at the first call, and again after it has died."""
+    """A library's child process. Each thread has its own, from its first call until it ends."""
 
     def __init__(self, library: str, environment: Mapping[str, str] | None = None) -> None:
         self.library = library
         self._environment = environment or {}
-        self._process: subprocess.Popen[bytes] | None = None
-        self._resources = contextlib.ExitStack()
-        atexit.register(self.stop)
+        self._of_thread = threading.local()
+        self._children: weakref.WeakSet[_Child] = weakref.WeakSet()
 
     def call(
         self,
@@ -43,7 +42,7 @@ class Worker:
         timeout: float | None = DEFAULT_TIMEOUT_SECONDS,
     ) -> R:
         """Call a module-level function in the child. What it raises becomes a `NativeError`."""
-        process = self._process or self._start()
+        process = self._child().process
         assert process.stdin
         assert process.stdout
         timeout = float(os.environ.get(TIMEOUT_VARIABLE) or timeout) if timeout else NO_TIMEOUT
@@ -72,28 +71,42 @@ class Worker:
         return result
 
     def interrupt(self) -> None:
-        """Ask the child to end, from any thread. Unlike `stop`, this lets it clean up."""
-        if process := self._process:
-            process.terminate()
+        """Ask every thread's child to end. Unlike `stop`, this lets them clean up."""
+        for child in list(self._children):
+            child.process.terminate()
 
     def stop(self) -> None:
-        if self._process:
-            self._process.kill()
-            self._process = None
-        with contextlib.suppress(OSError):
-            self._resources.close()
+        """Kill this thread's child. The next call starts another."""
+        if child := getattr(self._of_thread, "child", None):
+            child.kill()
 
-    def _start(self) -> subprocess.Popen[bytes]:
-        self._process = self._resources.enter_context(
-            subprocess.Popen(
-                [sys.executable, "-c", CHILD, *sys.path],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=None if LOGS_SHOWN.get(self.library) else subprocess.DEVNULL,
-                env={**os.environ, **self._environment},
-            )
+    def _child(self) -> "_Child":
+        child = getattr(self._of_thread, "child", None)
+        if child is None or not child.kill.alive or child.parent != os.getpid():
+            child = self._of_thread.child = _Child(self.library, self._environment)
+            self._children.add(child)
+        return child
+
+
+class _Child:
+    """A process that is killed when this object goes, at the latest when Python exits."""
+
+    def __init__(self, library: str, environment: Mapping[str, str]) -> None:
+        self.parent = os.getpid()
+        self.process = subprocess.Popen(
+            [sys.executable, "-c", CHILD, *sys.path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=None if LOGS_SHOWN.get(library) else subprocess.DEVNULL,
+            env={**os.environ, **environment},
         )
-        return self._process
+        self.kill = weakref.finalize(self, _kill, self.process, self.parent)
+
+
+def _kill(process: "subprocess.Popen[bytes]", parent: int) -> None:
+    if os.getpid() == parent:  # a fork inherits the object, but the process is not its own
+        with contextlib.suppress(OSError), process:
+            process.kill()
 
 
 def _ending(status: int) -> str:
@@ -103,9 +116,7 @@ def _ending(status: int) -> str:
 def serve() -> None:
     threading.Thread(target=_die_with_parent, args=(os.getppid(),), daemon=True).start()
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(
-        sys.stderr.fileno(), sys.stdout.fileno()
-    )  # libraries print, and must not reach the pipe
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what libraries print must miss the pipe
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         try:
             function, args = pickle.load(sys.stdin.buffer)

@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import sys
+import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,10 @@ from types import ModuleType
 from surgery.core.base.errors import SurgeryError
 
 ENTRY_POINT_GROUP = "surgery.plugins"
+FROM_A_PLUGIN = "One from a plugin needs --plugin FILE.py"
+
+# Held while modules register what they define, so that no thread sees half of it.
+REGISTERING = threading.RLock()
 
 _names: dict[str, str] = {}  # what the user calls each plugin, by its module or package
 _files: dict[Path, ModuleType] = {}
@@ -35,19 +40,23 @@ def load_installed() -> None:
 def load_plugin(path: str | Path) -> ModuleType:
     """Run a Python file, once, so that its steps, rules and targets can be named."""
     file = Path(path).resolve()
-    if file in _files:
+    with REGISTERING:
+        if file not in _files:
+            if not file.is_file():
+                raise SurgeryError("no such plugin file", "name a Python file", str(path))
+            _files[file] = _import_file(file, str(path))
         return _files[file]
-    if not file.is_file():
-        raise SurgeryError("no such plugin file", "name a Python file", str(path))
+
+
+def _import_file(file: Path, label: str) -> ModuleType:
     name = f"surgery_plugin_{len(_files)}"
     loader = _Uncached(name, str(file))
     spec = importlib.util.spec_from_file_location(name, file, loader=loader)
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    _names[name] = str(path)
-    with _loading(str(path), "correct it, or leave out --plugin"):
+    _names[name] = label
+    with _loading(label, "correct it, or leave out --plugin"):
         loader.exec_module(module)
-    _files[file] = module
     return module
 
 

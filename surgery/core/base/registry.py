@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from surgery.core.base.errors import SurgeryError, suggest
-from surgery.core.base.plugins import load_installed, plugin_of
+from surgery.core.base.plugins import FROM_A_PLUGIN, REGISTERING, load_installed, plugin_of
 
 T = TypeVar("T")
 
@@ -21,28 +21,32 @@ class Registry(Generic[T]):
 
     def add(self, name: str, entry: T, definition: object = None) -> None:
         if plugin_of(definition or entry):
-            self._import_packages()  # so that a clash is the plugin's error
+            with REGISTERING:
+                self._import_packages()  # so that a clash is the plugin's error
         if self._entries.setdefault(name, entry) is not entry:
             raise SurgeryError(f'two {self.kind}s are called "{name}"', "rename one of them")
 
     def all(self) -> dict[str, T]:
-        self._import_packages()
-        load_installed()
-        return dict(sorted(self._entries.items()))
+        with REGISTERING:
+            self._import_packages()
+            load_installed()
+            return dict(sorted(self._entries.items()))
 
     def find(self, name: str) -> T:
-        if name not in self._entries:
-            self._import_namesakes(name)
-        entries = self._entries if name in self._entries else self.all()
+        with REGISTERING:
+            if name not in self._entries:
+                self._import_namesakes(name)
+            entries = self._entries if name in self._entries else self.all()
         if name not in entries:
-            raise SurgeryError(
-                f'there is no {self.kind} "{name}"', suggest(name, entries, f"{self.kind}s")
-            )
+            help = f"{suggest(name, entries, f'{self.kind}s')}. {FROM_A_PLUGIN}"
+            raise SurgeryError(f'there is no {self.kind} "{name}"', help)
         return entries[name]
 
     def _import_namesakes(self, name: str) -> None:
         """Most entries have a module of their name, which spares importing all the others."""
-        for package in self._unimported if name.isidentifier() else ():
+        if not name.isidentifier():
+            return
+        for package in self._unimported:
             folder = Path(importlib.import_module(package).__path__[0])
             for path in folder.glob(f"*/{name}.py"):
                 importlib.import_module(f"{package}.{path.parent.name}.{name}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from surgery.core.base.errors import SurgeryError
@@ -27,7 +28,7 @@ class Mismatch(SurgeryError):
 
 @dataclass(frozen=True)
 class Emission:
-    """What an emitter is given. It writes into `bundle.model.parent`, a staging folder."""
+    """What an emitter is given. It writes into the folder of `model`, a staging folder."""
 
     program: Program
     bundle: Bundle
@@ -36,6 +37,10 @@ class Emission:
     tolerance: float | None = None  # the user's own, if any
     csharp_engine: CSharpEngine | None = None  # as the target says
     tflite_interpreter: TfliteInterpreter | None = None  # likewise
+
+    @property
+    def model(self) -> Path:
+        return self.bundle.model
 
     def options_of(self, cls: type[T]) -> T:
         return next((given for given in self.requests.values() if isinstance(given, cls)), cls())

@@ -1,13 +1,13 @@
 """What a transform is, and how one is run."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar, dataclass_transform
 
-from surgery.core.base.errors import located
+from surgery.core.base.errors import SurgeryError, located, suggest
 from surgery.core.base.plugins import blaming_plugins
 from surgery.core.base.registry import Registry
-from surgery.core.contract.changes import Change
+from surgery.core.contract.changes import Change, Converted
 from surgery.core.program import Port, Program
 
 T = TypeVar("T")
@@ -53,10 +53,12 @@ class Step:
     def run(self, program: Program) -> Change | None:
         """Apply the transform, tidy up after it, and hold it to the change that it declares."""
         before = _promised_interface(program)
-        program.as_saved = None
+        program.as_saved, program.adapted_ports = None, {}
         with blaming_plugins(self.transform):
             with located(self.where, self.name):
                 change = (self.guarded or self.transform.apply)(program)
+                if isinstance(change, Converted):
+                    change = _by_port_names(change, program)
                 program.tidy()
             if not isinstance(change, Change | None):
                 raise TypeError(f"the step {self.name} must return a Change or None")
@@ -64,6 +66,25 @@ class Step:
                 message = f"the step {self.name} changed the interface without declaring it"
                 raise RuntimeError(message)
         return change
+
+
+def _by_port_names(change: Converted, program: Program) -> Converted:
+    """A step may read a tensor's name after `adapt_input` or `adapt_output` has changed it."""
+
+    def resolve(name: str, kind: str, ports: list[str]) -> str:
+        port = program.adapted_ports.get(name, name)
+        if port not in ports:
+            message = f'its Converted names "{name}", which is no {kind} of the model'
+            raise SurgeryError(message, suggest(name, ports, f"{kind}s"))
+        return port
+
+    inputs = [tensor.name for half in program.halves for tensor in half.graph.inputs]
+    outputs = [tensor.name for half in program.halves for tensor in half.graph.outputs]
+    return replace(
+        change,
+        inputs={resolve(name, "input", inputs): pair for name, pair in change.inputs.items()},
+        outputs={resolve(name, "output", outputs): to for name, to in change.outputs.items()},
+    )
 
 
 def _promised_interface(program: Program) -> list[Port]:

@@ -23,7 +23,7 @@ from surgery.core.graph.nodes import Constant, Graph, Node, Tensor, Variable
 from surgery.core.graph.protos import is_other_type, read_attribute, read_type
 from surgery.core.graph.weights import Array, Skeleton, StoredValues, stored_bytes
 
-Scope: TypeAlias = ChainMap[str, Tensor]
+VisibleTensors: TypeAlias = ChainMap[str, Tensor]
 
 CONSTANT_DTYPES: dict[int, type] = {
     **dict.fromkeys((AttributeProto.FLOAT, AttributeProto.FLOATS), np.float32),
@@ -52,7 +52,9 @@ class Importer:
 
     def graph(self, proto: GraphProto, outer: Mapping[str, Tensor]) -> Graph:
         """`outer` holds the tensors of enclosing graphs."""
-        scope: Scope = outer.new_child() if isinstance(outer, ChainMap) else ChainMap({}, {**outer})
+        scope: VisibleTensors = (
+            outer.new_child() if isinstance(outer, ChainMap) else ChainMap({}, {**outer})
+        )
         if len(scope.maps) - 2 > DEEPEST_SUBGRAPH:
             raise nested_too_deeply()
         graph = Graph(name=proto.name or "main")
@@ -75,7 +77,7 @@ class Importer:
         graph.extras.quantization_annotation.extend(proto.quantization_annotation)
         return graph
 
-    def add_nodes(self, graph: Graph, protos: Iterable[NodeProto], scope: Scope) -> None:
+    def add_nodes(self, graph: Graph, protos: Iterable[NodeProto], scope: VisibleTensors) -> None:
         pending: list[tuple[NodeProto, Node]] = []
         unplaced: list[Constant] = []
         for proto in protos:
@@ -103,7 +105,7 @@ class Importer:
                 )
             graph.nodes.append(node)
 
-    def _attribute(self, attribute: AttributeProto, scope: Scope) -> Any:
+    def _attribute(self, attribute: AttributeProto, scope: VisibleTensors) -> Any:
         if attribute.type == AttributeProto.GRAPH:
             return self.graph(attribute.g, scope)
         if attribute.type == AttributeProto.TENSOR:
@@ -170,14 +172,14 @@ def _input(info: ValueInfoProto) -> Variable:
     return variable
 
 
-def _define(scope: Scope, tensor: Tensor) -> None:
+def _define(scope: VisibleTensors, tensor: Tensor) -> None:
     if tensor.name in scope.maps[0]:
         raise BrokenGraph(f'the name "{tensor.name}" is defined twice', EXPORT_AGAIN)
     if tensor.name:
         scope[tensor.name] = tensor
 
 
-def _resolve(scope: Scope, name: str, role: str) -> Tensor:
+def _resolve(scope: VisibleTensors, name: str, role: str) -> Tensor:
     if not name:
         return Variable("")
     try:

@@ -9,7 +9,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto
 
 from surgery.core.base.errors import SurgeryError
 from surgery.core.base.limits import MOST_INLINED_NODES
-from surgery.core.graph.from_proto import EXPORT_AGAIN, Importer, Scope
+from surgery.core.graph.from_proto import EXPORT_AGAIN, Importer, VisibleTensors
 from surgery.core.graph.nodes import Constant, Graph, Node, Tensor, Variable
 from surgery.core.graph.protos import graph_protos, make_attribute
 from surgery.core.graph.traversal import sort_nodes
@@ -79,7 +79,9 @@ def instantiate(call: Node, inputs: Sequence[Tensor], functions: Functions) -> G
     arguments |= {name: make_attribute(name, value, None) for name, value in call.attrs.items()}
     _bind_attributes(proto, arguments)
     omitted = [Variable("") for _ in function.input]
-    scope: Scope = ChainMap({}, dict(zip(function.input, [*inputs, *omitted], strict=False)))
+    scope: VisibleTensors = ChainMap(
+        {}, dict(zip(function.input, [*inputs, *omitted], strict=False))
+    )
     body = Graph()
     Importer(Skeleton()).add_nodes(body, proto.node, scope)
     if missing := [name for name in function.output if name not in scope]:

@@ -1,5 +1,5 @@
-"""Shape inference: one pass that carries dtypes, shapes and small values together."""
+"""Shape inference: one pass in topological order, which trusts only the inputs' shapes.
 
-from surgery.core.shapes.inference import Inference
-
-__all__ = ["Inference"]
+It carries small values with it, partly known ones included, so it sees through Shape, Gather,
+Concat and Reshape while the batch stays free. `fold_constants` is the same pass, replacing nodes.
+"""

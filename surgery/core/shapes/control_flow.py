@@ -1,19 +1,28 @@
 """Shapes through If, Loop, Scan and calls of local functions."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
+
+import numpy as np
 
 from surgery.core.graph import Dim, Graph, Node, Tensor, Variable
-from surgery.core.graph.functions import instantiate
-from surgery.core.graph.weights import numpy_dtype
+from surgery.core.graph.functions import Functions, instantiate
 from surgery.core.shapes.rules import Dims
 
-if TYPE_CHECKING:
-    from surgery.core.shapes.inference import Inference
-
-INT64, BOOL = numpy_dtype(7), numpy_dtype(9)
+INT64, BOOL = np.dtype(np.int64), np.dtype(bool)
 # Each level that is settled can multiply the visits of the levels inside it.
 MOST_SETTLED_LOOP_DEPTH = 3
+
+
+class ShapePass(Protocol):
+    """What these rules need of the pass that calls them."""
+
+    functions: Functions
+
+    def visit_all(self, graph: Graph) -> None: ...
+    def assign(self, tensor: Variable, like: Tensor, dims: Dims | None) -> None: ...
+    def entries(self, tensor: Tensor | None) -> list[Dim | None] | None: ...
+    def share_value(self, source: Tensor, destination: Variable) -> None: ...
 
 
 def chosen_branch(node: Node) -> Graph | None:
@@ -24,7 +33,7 @@ def chosen_branch(node: Node) -> Graph | None:
     return node.attrs["then_branch" if condition.any() else "else_branch"]
 
 
-def infer_if(node: Node, inference: "Inference") -> None:
+def infer_if(node: Node, inference: ShapePass) -> None:
     for body in node.bodies:
         inference.visit_all(body)
     chosen = chosen_branch(node)
@@ -35,7 +44,7 @@ def infer_if(node: Node, inference: "Inference") -> None:
             inference.share_value(a, output)
 
 
-def infer_loop(node: Node, inference: "Inference") -> None:
+def infer_loop(node: Node, inference: ShapePass) -> None:
     body: Graph = node.attrs["body"]
     counter, condition, *carried = body.inputs
     counter.dtype, condition.dtype = INT64, BOOL
@@ -45,13 +54,15 @@ def infer_loop(node: Node, inference: "Inference") -> None:
     limit, go = node.input(0), node.input(1)
     never_breaks = go is None or (_is_true(go) and _stays_true(body))
     trips = inference.entries(limit) if never_breaks else None
-    length = trips[0] if trips and (isinstance(trips[0], str) or (trips[0] or 0) > 0) else None
+    length = trips[0] if trips else None
+    if isinstance(length, int) and length <= 0:
+        length = None
     steps = zip(node.outputs[len(carried) :], body.outputs[1 + len(carried) :], strict=False)
     for output, step in steps:
         inference.assign(output, step, None if step.shape is None else (length, *step.shape))
 
 
-def infer_scan(node: Node, inference: "Inference") -> None:
+def infer_scan(node: Node, inference: ShapePass) -> None:
     body: Graph = node.attrs["body"]
     count = len(body.inputs) - node.attrs["num_scan_inputs"]
     axes = node.attrs.get("scan_input_axes") or [0] * len(body.inputs)
@@ -71,7 +82,7 @@ def infer_scan(node: Node, inference: "Inference") -> None:
         inference.assign(output, step, stacked)
 
 
-def infer_call(node: Node, inference: "Inference") -> None:
+def infer_call(node: Node, inference: ShapePass) -> None:
     stand_ins = [Variable(tensor.name) for tensor in node.inputs]
     for stand_in, tensor in zip(stand_ins, node.inputs, strict=True):
         inference.assign(stand_in, tensor, tensor.shape)
@@ -89,7 +100,7 @@ def _settle_carried(
     initial: Sequence[Tensor],
     carried: Sequence[Variable],
     updated: Sequence[Tensor],
-    inference: "Inference",
+    inference: ShapePass,
 ) -> None:
     """Start from the initial shapes, and free each dimension that an iteration changes."""
     shapes: list[Dims | None] = [tensor.shape for tensor in initial[: len(carried)]]
@@ -108,7 +119,11 @@ def _settle_carried(
 
 
 def _loop_depth(graph: Graph) -> int:
-    depths = ((node.op != "If") + _loop_depth(b) for node in graph.nodes for b in node.bodies)
+    depths = (
+        _loop_depth(body) + (0 if node.op == "If" else 1)
+        for node in graph.nodes
+        for body in node.bodies
+    )
     return max(depths, default=0)
 
 

@@ -6,12 +6,13 @@ import numpy as np
 
 from surgery.core.graph import Constant, Dim, Graph, Node, Tensor, Variable
 from surgery.core.graph.functions import Functions, called_function
+from surgery.core.graph.ops import SIZE_READERS
 from surgery.core.graph.protos import read_type
 from surgery.core.graph.symbols import Symbols
 from surgery.core.graph.weights import Array, is_native, numpy_dtype
 from surgery.core.shapes import control_flow, values
 from surgery.core.shapes.onnx_rules import SIZED_BY_FLOATS, Inferred, OnnxRules
-from surgery.core.shapes.rules import RULES, Dims, ShapeConflict, disputed_axes
+from surgery.core.shapes.rules import SHAPE_RULES, Dims, ShapeConflict, disputed_axes
 
 MOST_TRACED_ENTRIES = 1024
 CONTROL_FLOW = {
@@ -125,7 +126,7 @@ class Inference:
         return node.op in CONTROL_FLOW and not node.domain and not old_scan
 
     def _infer_shapes(self, node: Node) -> None:
-        rule = None if node.domain else RULES.get(node.op)
+        rule = None if node.domain else SHAPE_RULES.get(node.op)
         ours = rule(node, self.entries, self.symbols) if rule else None
         for output, inferred in zip(node.outputs, self._onnx.infer(node), strict=True):
             dims = _merge(inferred.shape, ours)
@@ -141,7 +142,7 @@ class Inference:
     def _infer_values(self, node: Node) -> None:
         if node.domain:
             return
-        if node.op in ("Shape", "Size"):
+        if node.op in SIZE_READERS:
             self._read_shape(node)
         elif node.op in values.KERNELS and all(_is_small(output) for output in node.outputs):
             operands = [self._traced(tensor) for tensor in node.inputs]

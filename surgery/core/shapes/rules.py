@@ -9,7 +9,7 @@ from surgery.core.graph.symbols import Symbols, show_shape
 
 Dims: TypeAlias = Sequence[Dim | None]
 Entries: TypeAlias = Callable[[Tensor | None], list[Dim | None] | None]
-Rule: TypeAlias = Callable[[Node, Entries, Symbols], Dims | None]
+ShapeRule: TypeAlias = Callable[[Node, Entries, Symbols], Dims | None]
 
 TO_THE_END = 2**31 - 1
 
@@ -139,7 +139,7 @@ def _same_as_input(node: Node, *_: object) -> Dims | None:
     return node.inputs[0].shape
 
 
-RULES: dict[str, Rule] = {
+SHAPE_RULES: dict[str, ShapeRule] = {
     "Compress": _compress,
     "Concat": _concat,
     "ConstantOfShape": lambda node, entries, _: entries(node.inputs[0]),

@@ -66,7 +66,7 @@ def _variadic(function: Kernel) -> Kernel:
     return lambda _, *operands: functools.reduce(function, operands)
 
 
-MOVES: dict[str, Kernel] = {
+MOVING_KERNELS: dict[str, Kernel] = {
     **dict.fromkeys(("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"), _reshaped),
     "Concat": lambda node, *parts: np.concatenate(parts, node.attrs["axis"]),
     "Expand": lambda node, data, _: np.broadcast_to(data, node.outputs[0].shape),
@@ -78,7 +78,7 @@ MOVES: dict[str, Kernel] = {
     "Where": _elementwise(np.where),
 }
 # Only ops whose result IEEE 754 defines exactly, so that NumPy and a runtime agree.
-ARITHMETIC: dict[str, Kernel] = {
+COMPUTING_KERNELS: dict[str, Kernel] = {
     "Abs": _elementwise(np.abs),
     "Add": _elementwise(np.add),
     "And": _elementwise(np.logical_and),
@@ -105,7 +105,7 @@ ARITHMETIC: dict[str, Kernel] = {
     "Sqrt": _elementwise(np.sqrt),
     "Sub": _elementwise(np.subtract),
 }
-KERNELS = MOVES | ARITHMETIC
+KERNELS = MOVING_KERNELS | COMPUTING_KERNELS
 
 
 def evaluate(node: Node, operands: Sequence[Array | None], symbols: Symbols) -> list[Array] | None:
@@ -118,7 +118,7 @@ def evaluate(node: Node, operands: Sequence[Array | None], symbols: Symbols) -> 
     partial = any(operand is not None and operand.dtype == object for operand in operands)
     try:
         with np.errstate(all="ignore", divide="raise"):
-            if partial and node.op not in MOVES:
+            if partial and node.op not in MOVING_KERNELS:
                 result = _symbolic(node, operands, symbols)
             elif partial and node.op == "Where" and node.inputs[0].value is None:
                 return None
@@ -173,12 +173,16 @@ def _combine(op: str, symbols: Symbols, a: Any, b: Any) -> Any:
         return KERNELS[op](None, np.array(a), np.array(b)).item()
     sizes = _is_size(a) and _is_size(b)
     match op:
-        case "Equal":
-            return True if a == b else None if sizes else False
-        case "Sub":
-            return 0 if a == b else a if b == 0 else None
+        case "Equal" if a == b:
+            return True
+        case "Equal" if not sizes:
+            return False
+        case "Sub" if a == b:
+            return 0
+        case "Add" | "Sub" if b == 0:
+            return a
         case "Add" if sizes:
-            return a if b == 0 else b if a == 0 else symbols.derived("+", frozenset((a, b)))
+            return b if a == 0 else symbols.derived("+", frozenset((a, b)))
         case "Mul" if sizes:
             return symbols.product((a, b))
         case "Div" if sizes:

@@ -12,7 +12,7 @@ from surgery.core.graph import Constant, Node, Tensor, Variable
 from surgery.core.graph.nodes import take_over
 from surgery.core.graph.weights import is_float
 from surgery.core.program import Port, Program
-from surgery.core.shapes import Inference
+from surgery.core.shapes.inference import Inference
 from surgery.rewrite.builder import Builder, rewrite_nodes
 from surgery.rewrite.node_rewrite import Declined, Results, undone_if_declined
 

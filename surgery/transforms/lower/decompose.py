@@ -7,7 +7,7 @@ from surgery.core.contract.steps import transform
 from surgery.core.graph import Node
 from surgery.core.program import Program
 from surgery.rewrite.builder import Builder, rewrite_nodes
-from surgery.rewrite.node_rewrite import Declined, Results, find_nodes, rehearsal
+from surgery.rewrite.node_rewrite import Declined, Results, find_nodes, trial_builder
 from surgery.transforms.lower.decompositions.table import expand
 from surgery.transforms.lower.opsets.fit import standard_ops
 
@@ -65,7 +65,7 @@ def decomposition_for(program: Program, node: Node, allowed: Collection[str]) ->
     if node.domain:
         return None
     try:
-        with rehearsal(program) as builder:
+        with trial_builder(program) as builder:
             expand(node, builder, unwanted)
     except Declined:
         return None
