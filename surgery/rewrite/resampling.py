@@ -1,32 +1,27 @@
-"""Which input entries a Resize reads for each output entry, and with what weights."""
+"""Which input entries a Resize reads for each output entry, and with what weights.
+
+The arithmetic is onnxruntime's, in float32, since the last bit decides which neighbour is nearest.
+It takes its functions from `xp`: NumPy where the sizes are known, and the host lowering's
+namesakes where they are known only at run time.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from surgery.core.graph import Constant, Node, Tensor
 from surgery.core.graph.weights import Array
-from surgery.rewrite.known import (
-    from_front,
-    rank_of,
-    shape_of,
-    size_of,
-    value_of,
-)
+from surgery.rewrite.known import from_front, rank_of, shape_of, size_of, value_of
 from surgery.rewrite.node_rewrite import Declined
 
+Numbers: TypeAlias = Any  # whatever `xp` works on
+
 FULL_RESIZE_SINCE = 11
-# In float32, as runtimes compute them: the last bit decides which neighbour is nearest.
 HALF = np.float32(0.5)
-ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "round_prefer_floor": lambda at: np.ceil(at - HALF),
-    "round_prefer_ceil": lambda at: np.floor(at + HALF),
-    "floor": np.floor,
-    "ceil": np.ceil,
-}
+TIE_WIDTH = 1e-6  # a coordinate this near to halfway between two entries counts as halfway
 
 
 class Scaling(NamedTuple):
@@ -51,7 +46,7 @@ class Resampling:
             stated = node.attrs.get("scales")
             scales = Constant("scales", np.array(stated, np.float32)) if stated else node.inputs[1]
             return cls(node, mode, "asymmetric", None, scales, None)
-        given, sizes = (t if t and t.size != 0 else None for t in (node.input(2), node.input(3)))
+        given, sizes = _unless_empty(node.input(2)), _unless_empty(node.input(3))
         coordinates = node.attrs.get("coordinate_transformation_mode", "half_pixel")
         rounding = node.attrs.get("nearest_mode", "round_prefer_floor")
         return cls(node, mode, coordinates, rounding, given, sizes)
@@ -78,23 +73,68 @@ class Resampling:
 
     def taps(self, scaling: Scaling) -> tuple[Array, Array]:
         """Indices and weights, each with a row per tap and a column per output entry."""
-        at, last = self._source_coordinates(scaling), scaling.before - 1
+        before, after, factor = np.array(scaling, np.float32)
+        at = self.sources(np, np.arange(after, dtype=np.float32), before, after, factor)
         if self.mode == "nearest":
-            rounding = self.rounding or ("ceil" if scaling.factor < 1 else "floor")
-            nearest = ROUNDINGS[rounding](at).clip(0, last).astype(np.int64)[None]
+            nearest = self.nearest(np, at, factor).clip(0, before - 1).astype(np.int64)[None]
             return nearest, np.ones(nearest.shape)
-        attrs = self.node.attrs
-        sharpness = min(float(scaling.factor), 1) if attrs.get("antialias") else 1
-        reach = math.ceil((1 if self.mode == "linear" else 2) / sharpness)
-        indices = np.floor(at).astype(np.int64) + np.arange(1 - reach, reach + 1)[:, None]
-        distances = np.abs(indices - at) * sharpness
-        if self.mode == "linear":
-            weights = np.maximum(1 - distances, 0)
-        else:
-            weights = _cubic(distances, attrs.get("cubic_coeff_a", -0.75))
-        if attrs.get("exclude_outside"):
-            weights *= (indices >= 0) & (indices <= last)
-        return indices.clip(0, last), weights / weights.sum(axis=0)
+        sharpness = min(factor, 1) if self.node.attrs.get("antialias") else 1
+        indices, weights = np.stack(list(self.neighbours(np, at, sharpness)), axis=1)
+        if self.node.attrs.get("exclude_outside"):
+            weights[(indices < 0) | (indices >= before)] = 0
+        return indices.clip(0, before - 1).astype(np.int64), weights / weights.sum(axis=0)
+
+    def sources(
+        self, xp: Any, positions: Numbers, before: Numbers, after: Numbers, factor: Numbers
+    ) -> Numbers:
+        """Where each of the output's `positions` lies among the input's entries."""
+        centred = (positions + 0.5) / factor - 0.5
+        match self.coordinates:
+            case "align_corners":
+                return positions * (before - 1) / xp.maximum(after - 1, 1)
+            case "asymmetric":
+                return positions / factor
+            case "half_pixel":
+                return centred
+            case "half_pixel_symmetric":
+                return centred + before / 2 * (1 - after / (factor * before))
+            case "pytorch_half_pixel":
+                return xp.where(xp.less(1, after), centred, 0)
+            case "tf_half_pixel_for_nn":  # the one formula that would shift an unscaled axis
+                return xp.where(xp.equal(factor, 1), positions, (positions + 0.5) / factor)
+        raise Declined(f"its coordinate mode is {self.coordinates}")
+
+    def nearest(self, xp: Any, at: Numbers, factor: Numbers) -> Numbers:
+        """The entry that each coordinate rounds to. It may lie outside the input."""
+        below, above = xp.floor(at), xp.ceil(at)
+        match self.rounding:
+            case "floor":
+                return below
+            case "ceil":
+                return above
+            case "round_prefer_floor":
+                return xp.where(xp.less(at - below, 0.5 + TIE_WIDTH), below, above)
+            case "round_prefer_ceil":
+                return xp.where(xp.less(at - below, 0.5 - TIE_WIDTH), below, above)
+        return xp.where(xp.less(factor, 1), above, below)
+
+    def neighbours(
+        self, xp: Any, at: Numbers, sharpness: float = 1
+    ) -> Iterator[tuple[Numbers, Numbers]]:
+        """Each tap's entries, which may lie outside the input, and their weights."""
+        below, cubic = xp.floor(at), self.mode == "cubic"
+        reach = math.ceil((2 if cubic else 1) / sharpness)
+        for offset in range(1 - reach, reach + 1):
+            entries = below + offset
+            distance = xp.abs(entries - at) * sharpness
+            yield entries, self._cubic(xp, distance) if cubic else xp.maximum(1 - distance, 0)
+
+    def _cubic(self, xp: Any, distance: Numbers) -> Numbers:
+        """Keys' convolution kernel."""
+        a = self.node.attrs.get("cubic_coeff_a", -0.75)
+        near = (distance * (a + 2) - (a + 3)) * distance * distance + 1
+        far = (((distance - 5) * distance + 8) * distance - 4) * a
+        return xp.where(xp.less(distance, 1), near, xp.where(xp.less(distance, 2), far, 0))
 
     def _keeping_aspect_ratio(self) -> dict[int, Scaling]:
         assert self.sizes is not None
@@ -104,26 +144,6 @@ class Resampling:
         factor = ratios.min() if fitting else ratios.max()
         return {axis: Scaling(n, int(n * factor + HALF), factor) for axis, n in lengths.items()}
 
-    def _source_coordinates(self, scaling: Scaling) -> Array:
-        before, after, factor = scaling
-        at = np.arange(after, dtype=np.float32)
-        centred = (at + HALF) / factor - HALF
-        match self.coordinates:
-            case "asymmetric":
-                return at / factor
-            case "align_corners":
-                return at * (before - 1) / max(after - 1, 1)
-            case "tf_half_pixel_for_nn":
-                return (at + HALF) / factor
-            case "pytorch_half_pixel" if after == 1:
-                return at
-            case "half_pixel_symmetric":
-                return centred + before / 2 * (1 - after / (factor * before))
-        return centred
 
-
-def _cubic(distance: Array, a: float) -> Array:
-    """Keys' convolution kernel."""
-    near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
-    far = a * (((distance - 5) * distance + 8) * distance - 4)
-    return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
+def _unless_empty(tensor: Tensor | None) -> Tensor | None:
+    return tensor if tensor and tensor.size != 0 else None
