@@ -1,4 +1,4 @@
-"""Ops that compute each entry on its own."""
+"""Ops that compute each entry on its own. Most activations have no rule, and are decomposed."""
 
 import functools
 import math
@@ -9,7 +9,7 @@ import numpy as np
 from surgery.core.base.errors import SurgeryError
 from surgery.core.graph.weights import numpy_dtype
 from surgery.emit.lowering.rules import Op, lowers
-from surgery.emit.lowering.values import Value, binary, cast, clip, kind_of, unary, where
+from surgery.emit.lowering.values import Value, binary, cast, kind_of, unary, where
 
 BINARY = {
     "Add": "add",
@@ -55,14 +55,6 @@ def is_zero(x: Value) -> Value:
     return binary("equal", x, 0)
 
 
-def _softplus(x: Value) -> Value:
-    return binary("maximum", x, 0) + unary("logarithm", unary("exponential", -absolute(x)) + 1)
-
-
-def _elu(x: Value, alpha: float) -> Value:
-    return where(binary("less", x, 0), (unary("exponential", x) - 1) * alpha, x)
-
-
 def _modulo(a: Value, b: Value, fmod: int = 0) -> Value:
     """The result has the sign of `b`, or with `fmod` that of `a`."""
     if a.kind == "int" and not fmod:
@@ -74,26 +66,13 @@ def _modulo(a: Value, b: Value, fmod: int = 0) -> Value:
 
 FORMULAS: dict[str, Any] = {
     "Abs": absolute,
-    "Elu": lambda x, alpha=1.0: _elu(x, alpha),
-    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: clip(x * alpha + beta, 0, 1),
-    "HardSwish": lambda x: x * clip(x / 6 + 0.5, 0, 1),
     "Identity": lambda x: x,
     "IsNaN": lambda x: is_zero(binary("equal", x, x)),
-    "LeakyRelu": lambda x, alpha=0.01: where(binary("less", x, 0), x * alpha, x),
-    "Mean": lambda *parts: sum(parts[1:], parts[0]) / len(parts),
-    "Mish": lambda x: x * unary("hyperbolic_tangent", _softplus(x)),
     "Mod": _modulo,
     "Neg": lambda x: -x,
     "Not": is_zero,
-    "PRelu": lambda x, slope: where(binary("less", x, 0), x * slope, x),
     "Reciprocal": lambda x: 1 / x,
     "Relu": lambda x: binary("maximum", x, 0),
-    "Selu": lambda x, alpha=1.6732632, gamma=1.050701: _elu(x, alpha) * gamma,
-    "Sign": lambda x: cast(binary("greater", x, 0) - binary("less", x, 0), x.kind),
-    "Softplus": _softplus,
-    "Softsign": lambda x: x / (absolute(x) + 1),
-    "Tan": lambda x: unary("sine", x) / unary("cosine", x),
-    "ThresholdedRelu": lambda x, alpha=1.0: where(binary("greater", x, alpha), x, 0),
     "Where": where,
 }
 
@@ -127,24 +106,16 @@ def _power(op: Op) -> Value:
 def _clip(op: Op) -> Value:
     x = op.inputs[0]
     for function, limit in (("maximum", op.operand(1, "min")), ("minimum", op.operand(2, "max"))):
-        x = binary(function, x, limit) if limit else x
+        if limit:
+            x = binary(function, x, limit)
     return x
 
 
 @lowers("IsInf")
 def _is_inf(op: Op) -> Value:
-    above, below = (binary("equal", op.inputs[0], limit) for limit in (math.inf, -math.inf))
-    return above * op.attrs.get("detect_positive", 1) + below * op.attrs.get("detect_negative", 1)
-
-
-@lowers("Gelu")
-def _gelu(op: Op) -> Value:
     x = op.inputs[0]
-    if op.attrs.get("approximate") == "tanh":
-        step = unary("hyperbolic_tangent", (x + x * x * x * 0.044715) * math.sqrt(2 / math.pi))
-    else:
-        step = unary("error_function", x / math.sqrt(2))
-    return x * 0.5 * (step + 1)
+    above = binary("equal", x, math.inf) * op.attrs.get("detect_positive", 1)
+    return above + binary("equal", x, -math.inf) * op.attrs.get("detect_negative", 1)
 
 
 @lowers("Cast", "CastLike")

@@ -8,9 +8,12 @@ from surgery.core.files.load import from_proto
 from surgery.core.files.save import to_proto
 from surgery.testing import ops, parse, run_verified
 from surgery.transforms.lower.decompose import Decompose, decomposition_for
+from tests.emit.hosts import as_tail, emit, start
 from tests.support import run_onnx, run_unverified
 
 BASIC_OPS = {"Add", "Max", "Min", "Mul", "Tanh"}
+ACTIVATIONS = """Celu Elu Gelu HardSigmoid HardSwish LeakyRelu Mish Relu Selu Shrink Softplus
+    Softsign ThresholdedRelu"""
 
 
 def one_node(call, opset=20, **weights):
@@ -51,6 +54,17 @@ def test_erf_is_within_a_millionth_even_near_zero():
 def test_round_sends_halves_to_even():
     x = [-2.5, -1.5, -0.5, -0.49999997, 0.49999997, 0.5, 1.4999999, 1.5, 2.5, 8388609, 1e30]
     np.testing.assert_array_equal(decomposed("Round(x)", x, "Round"), np.round(np.float32(x)))
+
+
+@pytest.mark.parametrize("op", ACTIVATIONS.split())
+def test_activations_hold_at_the_extremes_also_on_the_host(op, tmp_path):
+    x = np.float32([-np.inf, -1e30, -100, -2, -0.3, 0, 0.3, 1, 2, 100, 1e30, np.inf, np.nan])
+    model = one_node(f"{op}(x)")
+    expected = run_onnx(model, {"x": x})["y"]
+    subject = emit(as_tail(model), tmp_path / "m.onnx")
+    with start("python", subject) as host, np.errstate(all="ignore"):
+        for result in (decomposed(f"{op}(x)", x, op), host.tail(subject, {"x": x})["y"]):
+            np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-6)
 
 
 def test_where_keeps_an_infinite_mask_value():

@@ -7,17 +7,9 @@ import numpy as np
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.randomness import is_random
 from surgery.core.graph.weights import is_float
-from surgery.rewrite.blocks import (
-    clip,
-    indicator,
-    scale,
-    shift,
-)
+from surgery.rewrite.blocks import clip, scale, shift
 from surgery.rewrite.builder import Builder
-from surgery.rewrite.known import (
-    dtype_of,
-    is_used,
-)
+from surgery.rewrite.known import dtype_of, is_used
 from surgery.rewrite.node_rewrite import Declined
 from surgery.transforms.lower.decompositions.table import decomposition
 
@@ -129,16 +121,16 @@ def leaky_relu(node: Node, b: Builder) -> Tensor:
 @decomposition("ThresholdedRelu")
 def thresholded_relu(node: Node, b: Builder) -> Tensor:
     (x,) = node.inputs
-    return b.op("Mul", x, indicator(b, "Greater", x, node.attrs.get("alpha", 1)))
+    return b.op("Where", b.op("Greater", x, node.attrs.get("alpha", 1)), x, 0)
 
 
 @decomposition("Shrink")
 def shrink(node: Node, b: Builder) -> Tensor:
     (x,), limit, bias = node.inputs, node.attrs.get("lambd", 0.5), node.attrs.get("bias", 0)
     wide = x if is_float(x.dtype) else b.cast(x, np.float32)
-    above = b.op("Mul", shift(b, wide, -bias), indicator(b, "Greater", wide, limit))
-    below = b.op("Mul", shift(b, wide, bias), indicator(b, "Less", wide, -limit))
-    return b.cast(b.op("Add", above, below), dtype_of(x))
+    below = b.op("Where", b.op("Less", wide, -limit), shift(b, wide, bias), 0)
+    shrunk = b.op("Where", b.op("Greater", wide, limit), shift(b, wide, -bias), below)
+    return b.cast(shrunk, dtype_of(x))
 
 
 @decomposition("Dropout")

@@ -1,10 +1,13 @@
 """The activations that a recurrent node can name, as ordinary ops."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.graph import Node, Tensor
+from surgery.rewrite.blocks import scale, shift
 from surgery.rewrite.builder import Builder
+from surgery.transforms.lower.decompositions.table import expand
 
 USUAL = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"], "RNN": ["Tanh"]}
 # The parameters that each takes from the node's lists, with their defaults.
@@ -26,18 +29,21 @@ PARAMETERS: dict[str, dict[str, float]] = {
 @dataclass(frozen=True)
 class Activation:
     op: str
-    parameters: dict[str, float]
+    parameters: dict[str, Any]
 
     def __call__(self, x: Tensor, b: Builder) -> Tensor:
-        alpha, beta = self.parameters.get("alpha"), self.parameters.get("beta")
         match self.op:
             case "Affine":
-                return b.op("Add", b.op("Mul", x, alpha), beta)
+                return shift(b, scale(b, x, self.parameters["alpha"]), self.parameters["beta"])
             case "ScaledTanh":
-                return b.op("Mul", b.op("Tanh", b.op("Mul", x, beta)), alpha)
-            case "ThresholdedRelu":  # an op of its own only since opset 10
-                return b.op("Mul", x, b.cast(b.op("Greater", x, alpha), x.dtype or float))
-        return b.op(self.op, x, alpha=alpha, beta=beta)
+                squashed = b.op("Tanh", scale(b, x, self.parameters["beta"]))
+                return scale(b, squashed, self.parameters["alpha"])
+        node = b.node(self.op, x, **self.parameters)
+        if self.op != "ThresholdedRelu":
+            return node.outputs[0]
+        (result,) = expand(node, b, lambda _: False)  # an op of its own only since opset 10
+        assert result
+        return result
 
 
 def read_activations(node: Node, direction: int) -> list[Activation]:
@@ -47,7 +53,8 @@ def read_activations(node: Node, direction: int) -> list[Activation]:
     given = {key: iter(node.attrs.get(f"activation_{key}", ())) for key in ("alpha", "beta")}
     found = []
     for name in node.attrs.get("activations") or usual * 2:
-        if (op := spellings.get(name.lower())) is None:
+        op = spellings.get(name.lower())
+        if op is None:
             message = f'{node} has the activation "{name}", which ONNX does not define'
             raise SurgeryError(message, f"export it with one of {listing(PARAMETERS)}")
         parameters = {key: next(given[key], value) for key, value in PARAMETERS[op].items()}
