@@ -6,8 +6,9 @@ from surgery.core.contract.steps import transform
 from surgery.core.graph import Constant, Node, Tensor
 from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
+from surgery.rewrite.biases import absorb_biases
 from surgery.rewrite.blocks import reshape_to
-from surgery.rewrite.builder import Builder, rewrite_nodes
+from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import shape_of
 from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 
@@ -25,17 +26,19 @@ class MatmulToGemm(NodeRewrite):
     ops = ("MatMul",)
 
     def apply(self, program: Program) -> None:
+        older = {gemm for half in program.halves for gemm in half.nodes("Gemm")}
         super().apply(program)
-        rewrite_nodes(program, ["Add"], _absorb_bias)
+        for half in program.halves:
+            absorb_biases(half, set(half.nodes("Gemm")) - older)
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         x, weights = node.inputs
         if not isinstance(weights, Constant) or not is_float(weights.dtype):
             raise Declined("its second input is not a fixed matrix of floats")
-        if weights.rank is None or weights.rank < 2 or set(weights.shape[:-2]) - {1}:
+        if len(weights.shape) < 2 or set(weights.shape[:-2]) - {1}:
             raise Declined("its second input is not one matrix")
         depth, width = weights.shape[-2:]
-        if weights.rank > 2:
+        if len(weights.shape) > 2:
             weights = b.constant(weights.value.reshape(depth, width), name="weights")
         rows = x if x.rank == 2 else b.reshape(x, [-1, depth])
         y = b.op("Gemm", rows, weights, np.zeros(width, weights.dtype))
@@ -44,22 +47,3 @@ class MatmulToGemm(NodeRewrite):
             return reshape_to(b, y, shape)
         leading = b.slice(b.op("Shape", x), 0, 0, len(shape) - 1)
         return b.op("Reshape", y, b.op("Concat", leading, [width], axis=0))
-
-
-def _absorb_bias(node: Node, b: Builder) -> Tensor | None:
-    """Move a fixed vector into the zero bias of the Gemm before it, even across its Reshape."""
-    y, bias = sorted(node.inputs, key=lambda tensor: isinstance(tensor, Constant))
-    reshape = y.producer if y.producer and y.producer.op == "Reshape" else None
-    gemm = (reshape.inputs[0] if reshape else y).producer
-    if not gemm or gemm.op != "Gemm" or not isinstance(bias, Constant) or not y.shape:
-        return None
-    zeros = gemm.input(2)
-    if not isinstance(zeros, Constant) or zeros.value.any() or gemm.attrs.get("beta", 1) != 1:
-        return None
-    widths = {bias.shape[-1:], (bias.size,), y.shape[-1:], (gemm.outputs[0].shape or ())[-1:]}
-    if len(widths) > 1 or len(bias.shape) > len(y.shape):
-        return None
-    if any(len(t.consumers) > 1 or t in b.graph.outputs for t in (y, gemm.outputs[0])):
-        return None
-    biased = b.op("Gemm", *gemm.inputs[:2], bias.value.ravel(), **gemm.attrs)
-    return b.op("Reshape", biased, reshape.inputs[1], **reshape.attrs) if reshape else biased

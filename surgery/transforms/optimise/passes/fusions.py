@@ -5,36 +5,19 @@ from collections.abc import Hashable
 from surgery.core.graph import Constant, Graph, Node, Tensor
 from surgery.core.graph.conventions import is_policy_constant
 from surgery.core.graph.nodes import redirect
+from surgery.core.graph.ops import PRODUCTS
 from surgery.core.graph.randomness import is_random
-from surgery.core.graph.weights import LARGE_BYTES, Array, is_float
+from surgery.core.graph.weights import LARGE_BYTES, Array
 from surgery.core.program import Program
+from surgery.rewrite.biases import absorb_biases
 from surgery.rewrite.builder import Builder, rewrite_nodes
 
 
-def fuse_gemms(program: Program) -> int:
-    """A rank-2 MatMul and the Add of its bias become a Gemm."""
-    outputs = {tensor for graph in program.graph.graphs() for tensor in graph.outputs}
-
-    def fuse(add: Node, builder: Builder) -> Tensor | None:
-        for product, bias in (add.inputs, add.inputs[::-1]):
-            matmul = product.producer
-            if matmul is None or matmul.op != "MatMul" or matmul.domain or product in outputs:
-                continue
-            if product.outputs == [add] and _is_dense_layer(matmul, bias) and not add.attrs:
-                return builder.op("Gemm", *matmul.inputs, bias)
-        return None
-
-    return rewrite_nodes(program, ["Add"], fuse) if program.opset >= 7 else 0
+def fuse_gemms(program: Program) -> None:
+    absorb_biases(program, set(program.nodes(*PRODUCTS)))
 
 
-def _is_dense_layer(matmul: Node, bias: Tensor) -> bool:
-    x, weights = matmul.inputs
-    if not isinstance(weights, Constant) or not isinstance(bias, Constant):
-        return False
-    return x.rank == weights.rank == 2 and bias.shape == weights.shape[1:] and is_float(x.dtype)
-
-
-def fuse_unsqueezes(program: Program) -> int:
+def fuse_unsqueezes(program: Program) -> None:
     """Two Unsqueezes in a row, as `mask[:, None, None]` exports, become one."""
 
     def fuse(second: Node, builder: Builder) -> Tensor | None:
@@ -48,7 +31,7 @@ def fuse_unsqueezes(program: Program) -> int:
         carried = [axis for axis in range(rank) if axis not in added]
         return builder.unsqueeze(first.inputs[0], sorted(added | {carried[a] for a in inner}))
 
-    return rewrite_nodes(program, ["Unsqueeze"], fuse)
+    rewrite_nodes(program, ["Unsqueeze"], fuse)
 
 
 def merge_duplicates(graph: Graph) -> None:
