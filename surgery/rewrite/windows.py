@@ -8,9 +8,6 @@ from surgery.core.program import Program
 from surgery.rewrite.known import is_used, size_of, sizes_of
 from surgery.rewrite.node_rewrite import Declined
 
-CONVOLUTIONS = ("Conv", "ConvTranspose")
-POOLS = ("AveragePool", "LpPool", "MaxPool")
-
 
 @dataclass(frozen=True)
 class Window:

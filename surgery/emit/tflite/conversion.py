@@ -10,12 +10,12 @@ import numpy as np
 from surgery.core.base.errors import NativeError
 from surgery.core.files.save import to_proto
 from surgery.core.graph import Constant
+from surgery.core.graph.ops import RESHAPES
 from surgery.core.graph.protos import type_of
 from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
 from surgery.emit.tflite.tools import worker
 from surgery.rewrite.builder import Builder
-from surgery.transforms.tflite.compute_as import RESHAPING
 
 
 class Unconvertible(NativeError):
@@ -50,7 +50,7 @@ def _with_outputs(program: Program, outputs: Sequence[str]) -> Program:
     # gives its name to a tensor that others still need. So each gets a reader, and a Reshape,
     # which it may bypass, does not count.
     builder = Builder(copy, "reader")
-    unread = [t for t in wanted if all(node.op in RESHAPING for node in t.consumers)]
+    unread = [t for t in wanted if all(node.op in RESHAPES for node in t.consumers)]
     readers = [builder.cast(t, np.int32 if is_float(t.dtype) else np.float32) for t in unread]
     copy.graph.outputs = [*wanted, *readers]
     # onnx2tf respells some names, and guesses a tensor's layout from others.

@@ -6,11 +6,12 @@ import numpy as np
 
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import CONVOLUTIONS
 from surgery.rewrite.blocks import along, take
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of, size_of
 from surgery.rewrite.node_rewrite import Declined, NodeRewrite
-from surgery.rewrite.windows import CONVOLUTIONS, Window, refuse_indices
+from surgery.rewrite.windows import Window, refuse_indices
 from surgery.transforms.lower.plain_pooling import pool_by_gathering
 
 

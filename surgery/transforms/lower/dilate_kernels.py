@@ -4,10 +4,11 @@ import numpy as np
 
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import CONVOLUTIONS
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import value_of
 from surgery.rewrite.node_rewrite import NodeRewrite
-from surgery.rewrite.windows import CONVOLUTIONS, Window
+from surgery.rewrite.windows import Window
 
 
 @transform("dilate_kernels")
@@ -18,7 +19,7 @@ class DilateKernels(NodeRewrite):
         nodes: The nodes to rewrite. By default, all that need it.
     """
 
-    ops = CONVOLUTIONS
+    ops = tuple(sorted(CONVOLUTIONS))
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         if set(node.attrs.get("dilations", ())) <= {1}:

@@ -2,9 +2,10 @@
 
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node
+from surgery.core.graph.ops import CONVOLUTIONS, POOLS
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.node_rewrite import NodeRewrite, Results
-from surgery.rewrite.windows import CONVOLUTIONS, POOLS, Window
+from surgery.rewrite.windows import Window
 
 
 @transform("explicit_pads")
@@ -15,7 +16,7 @@ class ExplicitPads(NodeRewrite):
         nodes: The nodes to rewrite. By default, all that need it.
     """
 
-    ops = (*CONVOLUTIONS, *POOLS)
+    ops = tuple(sorted(CONVOLUTIONS | POOLS))
 
     def rewrite(self, node: Node, b: Builder) -> Results | None:
         if node.attrs.get("auto_pad", "NOTSET") == "NOTSET" and "output_shape" not in node.attrs:

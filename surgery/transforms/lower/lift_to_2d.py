@@ -4,9 +4,10 @@ import numpy as np
 
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import CONVOLUTIONS, POOLS
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.node_rewrite import NodeRewrite
-from surgery.rewrite.windows import CONVOLUTIONS, POOLS, Window, refuse_indices
+from surgery.rewrite.windows import Window, refuse_indices
 
 HEIGHT = 2
 
@@ -21,7 +22,7 @@ class LiftTo2d(NodeRewrite):
         nodes: The nodes to rewrite. By default, all that need it.
     """
 
-    ops = (*CONVOLUTIONS, *POOLS)
+    ops = tuple(sorted(CONVOLUTIONS | POOLS))
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         window = Window.of(node)

@@ -7,18 +7,9 @@ import numpy as np
 
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.rewrite.blocks import (
-    along,
-    chain,
-    pad,
-    take,
-)
+from surgery.rewrite.blocks import along, chain, pad, take
 from surgery.rewrite.builder import Builder
-from surgery.rewrite.known import (
-    dtype_of,
-    size_of,
-    sizes_of,
-)
+from surgery.rewrite.known import dtype_of, size_of, sizes_of
 from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 from surgery.rewrite.windows import Window, refuse_indices
 

@@ -6,31 +6,17 @@ import numpy as np
 
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.core.graph.weights import DType, is_float
+from surgery.core.graph.ops import ARITHMETIC, COMPARISONS, REARRANGEMENTS
+from surgery.core.graph.weights import is_float
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of
 from surgery.rewrite.node_rewrite import Declined, NodeRewrite
+from surgery.rewrite.retyping import compute_in, data_inputs
 
-COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
-# These compute on all their inputs. The others take settings or indices after the first.
-COMBINING = (*COMPARISONS, "Add", "Concat", "Div", "MatMul", "Max", "Min", "Mul", "Sub", "Sum")
-RESHAPING = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
-SINGLE = (
-    *RESHAPING,
-    *("Abs", "ArgMax", "ArgMin", "Cast", "CumSum", "Expand", "Gather", "GatherND", "Neg", "Pad"),
-    *("ReduceMax", "ReduceMin", "ReduceSum", "Relu", "Slice", "Split", "Tile", "Transpose"),
+RETYPABLE_OPS = (ARITHMETIC | COMPARISONS | REARRANGEMENTS).union(
+    ("Abs", "ArgMax", "ArgMin", "Cast", "Clip", "Concat", "CumSum", "GatherND", "MatMul", "Max"),
+    ("Min", "Neg", "Pad", "ReduceMax", "ReduceMin", "ReduceSum", "Relu", "Sum", "Where"),
 )
-# Where an op takes further values of its data's type.
-FILLERS = {"Clip": (1, 2), "Pad": (2,), "Where": (2,)}
-LARGEST_EXACT = {"float32": 2**24, "int32": 2**31 - 1}
-
-
-def data_inputs(node: Node) -> list[int]:
-    """The positions of the values that a node works on."""
-    if node.op in COMBINING:
-        return list(range(len(node.inputs)))
-    first = int(node.op == "Where")
-    return [index for index in (first, *FILLERS.get(node.op, ())) if node.input(index)]
 
 
 @transform("compute_as")
@@ -46,7 +32,7 @@ class ComputeAs(NodeRewrite):
 
     dtype: Literal["float32", "int32"] = "int32"
 
-    ops = (*COMBINING, *SINGLE, "Clip", "Where")
+    ops = tuple(sorted(RETYPABLE_OPS))
 
     def rewrite(self, node: Node, b: Builder) -> list[Tensor] | None:
         places, wide = data_inputs(node), np.dtype(self.dtype)
@@ -55,18 +41,13 @@ class ComputeAs(NodeRewrite):
             return None
         if node.op == "Div" and is_float(wide):
             raise Declined("it divides whole numbers", "compute it as int32")
-        inputs = [self._as(wide, x, b) if i in places else x for i, x in enumerate(node.inputs)]
-        twin = b.node(node.op, *inputs, outputs=len(node.outputs), **node.attrs)
-        return [b.cast(new, dtype_of(t)) for new, t in zip(twin.outputs, node.outputs, strict=True)]
+        return compute_in(b, node, wide, {i: _before_casts(node.inputs[i]) for i in places})
 
-    def _as(self, dtype: DType, x: Tensor, b: Builder) -> Tensor:
-        if x.value is not None:
-            if np.abs(x.value.astype(np.float64)).max(initial=0) > LARGEST_EXACT[self.dtype]:
-                raise Declined(f'"{x.name}" holds numbers that are too large for {self.dtype}')
-            return b.constant(x.value, dtype)
-        while x.producer and x.producer.op == "Cast" and _keeps_values(x.producer):
-            x = x.producer.inputs[0]
-        return b.cast(x, dtype)
+
+def _before_casts(x: Tensor) -> Tensor:
+    while x.value is None and x.producer and x.producer.op == "Cast" and _keeps_values(x.producer):
+        x = x.producer.inputs[0]
+    return x
 
 
 def _keeps_values(cast: Node) -> bool:

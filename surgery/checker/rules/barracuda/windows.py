@@ -11,9 +11,10 @@ from surgery.checker.rules.barracuda.model.memory import shape_of
 from surgery.checker.rules.barracuda.model.reading import Reading
 from surgery.checker.rules.barracuda.traps import on, trap
 from surgery.core.graph import Node
+from surgery.core.graph.ops import CONVOLUTIONS
 from surgery.rewrite.node_rewrite import Declined
 from surgery.rewrite.resampling import Resampling
-from surgery.rewrite.windows import CONVOLUTIONS, Window
+from surgery.rewrite.windows import Window
 from surgery.transforms.barracuda.pad_beforehand import PadBeforehand
 from surgery.transforms.barracuda.square_windows import SquareWindows
 from surgery.transforms.lower.decompose import Decompose

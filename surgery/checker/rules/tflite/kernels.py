@@ -9,10 +9,10 @@ from surgery.checker.rule import rule
 from surgery.checker.rules.tflite.remedies import avoid
 from surgery.checker.target import Target
 from surgery.core.graph import Node
+from surgery.core.graph.ops import COMPARISONS
 from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
 from surgery.transforms.lower.set_opset import SetOpset
-from surgery.transforms.tflite.compute_as import COMPARISONS
 from surgery.transforms.tflite.merge_axes import MergeAxes
 from surgery.transforms.tflite.nest_concats import NestConcats
 from surgery.transforms.tflite.plain_gathers import GATHER_ND_SINCE, PlainGathers

@@ -10,15 +10,17 @@ from surgery.checker.remedies import first_of, fold
 from surgery.checker.rule import rule
 from surgery.checker.target import Target
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import COMPARISONS, RESHAPES
 from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
+from surgery.rewrite.retyping import data_inputs
 from surgery.transforms.interface.change_dtype import ChangeDtype, TypeName
 from surgery.transforms.interface.set_precision import SetPrecision
-from surgery.transforms.tflite.compute_as import COMPARISONS, RESHAPING, ComputeAs, data_inputs
+from surgery.transforms.tflite.compute_as import ComputeAs
 from surgery.transforms.tflite.narrow_cut import NarrowCut
 
 PORT_TYPES = ("bool", "float32", "int32")
-MOVING = (*RESHAPING, "Cast", "Concat", "Slice")
+MOVING = (*RESHAPES, "Cast", "Concat", "Slice")
 # What has a kernel for a type other than float32.
 KERNELS = {
     "int32": (*MOVING, *COMPARISONS, "Add", "Div", "Max", "Min", "Mul", "Sub"),

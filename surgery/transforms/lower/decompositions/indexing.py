@@ -6,15 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
-from surgery.rewrite.blocks import (
-    along,
-    indicator,
-    length,
-    positions,
-    reshape_to,
-    spread,
-    take,
-)
+from surgery.rewrite.blocks import along, indicator, length, positions, reshape_to, spread, take
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import (
     dtype_of,

@@ -6,12 +6,7 @@ import math
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
-from surgery.rewrite.blocks import (
-    length,
-    reshape_to,
-    shift,
-    take,
-)
+from surgery.rewrite.blocks import length, reshape_to, shift, take
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import (
     dtype_of,

@@ -3,13 +3,9 @@
 from typing import TypeAlias
 
 from surgery.core.graph import Node, Tensor
-from surgery.rewrite.blocks import (
-    scale,
-)
+from surgery.rewrite.blocks import scale
 from surgery.rewrite.builder import Builder
-from surgery.rewrite.known import (
-    rank_of,
-)
+from surgery.rewrite.known import rank_of
 from surgery.rewrite.node_rewrite import Declined
 from surgery.transforms.lower.decompositions.table import decomposition
 

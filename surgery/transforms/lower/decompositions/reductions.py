@@ -6,23 +6,9 @@ import numpy as np
 
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.weights import is_float
-from surgery.rewrite.blocks import (
-    along,
-    chain,
-    scale,
-    shift,
-    subtract_from,
-    take,
-)
+from surgery.rewrite.blocks import along, chain, scale, shift, subtract_from, take
 from surgery.rewrite.builder import Builder
-from surgery.rewrite.known import (
-    dtype_of,
-    from_front,
-    rank_of,
-    setting,
-    size_of,
-    value_of,
-)
+from surgery.rewrite.known import dtype_of, from_front, rank_of, setting, size_of, value_of
 from surgery.rewrite.node_rewrite import Declined
 from surgery.transforms.lower.decompositions.table import decomposition
 

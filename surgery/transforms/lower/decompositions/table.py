@@ -11,6 +11,7 @@ from surgery.core.graph.nodes import redirect
 from surgery.core.graph.traversal import upstream
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.node_rewrite import Declined, Results, undone_if_declined
+from surgery.rewrite.retyping import compute_in
 from surgery.transforms.lower.decompositions.function_bodies import function_body, has_function_body
 from surgery.transforms.lower.opsets.fit import misfit, mistyped_inputs
 
@@ -37,16 +38,23 @@ def decomposition(*ops: str) -> Callable[[R], R]:
 def expand(
     node: Node, b: Builder, unwanted: Unwanted, above: tuple[str, ...] = ()
 ) -> list[Tensor | None]:
-    """The node's results by the first route that ends in wanted ops, all valid in the opset."""
+    """The node's results by the first route that ends in wanted ops, all valid in the opset.
+
+    `above` holds the ops whose routes led to this node, the outermost first.
+    """
     reasons = []
-    for route in _routes_for(node, b.program.opset) if node.op not in above else ():
+    routes = [] if node.op in above else _routes_for(node, b.program.opset)
+    for route in routes:
         try:
             with undone_if_declined(b):
                 return _follow(route, node, b, unwanted, (*above, node.op))
         except Declined as reason:
             reasons.append(reason)
-    needed = f"it needs {node.op}, for which there is" if above else "there is"
-    raise reasons[0] if reasons else Declined(f"{needed} no exact form in other ops")
+    if reasons:
+        raise reasons[0]
+    if above:
+        raise Declined(f"it needs {node.op}, for which there is no exact form in other ops")
+    raise Declined("there is no exact form in other ops")
 
 
 def _routes_for(node: Node, opset: int) -> list[Route]:
@@ -92,7 +100,5 @@ def _in_floats(node: Node, b: Builder) -> Results:
     if node.op == "Cast" or any(dtype.kind not in "biu" for dtype in types):
         raise Declined(f"it cannot work on {mistyped[0].dtype}")
     wide = np.float64 if any(dtype.itemsize > 2 for dtype in types) else np.float32
-    inputs = [b.cast(tensor, wide) if tensor in mistyped else tensor for tensor in node.inputs]
-    twin = b.node(node.op, *inputs, outputs=len(node.outputs), **node.attrs)
-    pairs = zip(twin.outputs, node.outputs, strict=True)
-    return [new if old.dtype is None else b.cast(new, old.dtype) for new, old in pairs]
+    data = {index: tensor for index, tensor in enumerate(node.inputs) if tensor in mistyped}
+    return compute_in(b, node, np.dtype(wide), data)

@@ -16,6 +16,7 @@ from surgery.rewrite.blocks import length
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of, from_front, is_used, rank_of, setting
 from surgery.rewrite.node_rewrite import Declined, Results
+from surgery.rewrite.retyping import compute_in
 from surgery.transforms.lower.decompositions.movement import split_sizes
 from surgery.transforms.lower.flatten_softmax import SINGLE_AXIS_SINCE, on_rows, softmax_axes
 from surgery.transforms.lower.opsets.resize import convert_resize
@@ -127,8 +128,7 @@ def power(node: Node, b: Builder, old: int) -> Results | None:
     base, exponent = node.inputs
     if b.program.opset < 12 and base.dtype != exponent.dtype:
         if not is_float(base.dtype):
-            wide = [b.cast(tensor, np.float64) for tensor in node.inputs]
-            return b.cast(b.op("Pow", *wide), dtype_of(base))
+            return compute_in(b, node, np.dtype(np.float64))
         value, dtype = exponent.value, dtype_of(base)
         node.inputs[1] = b.cast(exponent, dtype) if value is None else b.constant(value, dtype)
     return None

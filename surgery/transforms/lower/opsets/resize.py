@@ -5,9 +5,7 @@ import itertools
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
-from surgery.rewrite.blocks import (
-    take,
-)
+from surgery.rewrite.blocks import take
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import rank_of, value_of
 from surgery.rewrite.resampling import FULL_RESIZE_SINCE, Resampling

@@ -1,0 +1,44 @@
+"""A node on integers or booleans, computed in another type between casts."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from onnx.defs import get_schema
+
+from surgery.core.graph import Node, Tensor
+from surgery.core.graph.weights import DType, is_float
+from surgery.rewrite.builder import Builder
+from surgery.rewrite.node_rewrite import Declined
+
+# float64 has no entry: nothing is wider, and exporters write "no limit" as the largest int64.
+LARGEST_EXACT = {"float32": 2**24, "int32": 2**31 - 1}
+
+
+def data_inputs(node: Node) -> list[int]:
+    """The positions of the values that a node works on, and not of its sizes, axes or indices."""
+    types = [parameter.type_str for parameter in get_schema(node.op).inputs]
+    if len(types) == 1 or node.op == "Pow":  # an exponent has a type of its own
+        return list(range(len(node.inputs)))
+    data_type = types[1] if node.op == "Where" else types[0]
+    return [index for index, name in enumerate(types) if name == data_type and node.input(index)]
+
+
+def compute_in(
+    b: Builder, node: Node, dtype: DType, data: Mapping[int, Tensor] | None = None
+) -> list[Tensor]:
+    """The node's results, in their own types. `data` gives the inputs to convert, by position."""
+    data = data or {index: node.inputs[index] for index in data_inputs(node)}
+    inputs = [_converted(b, data[i], dtype) if i in data else x for i, x in enumerate(node.inputs)]
+    results = b.node(node.op, *inputs, outputs=len(node.outputs), **node.attrs).outputs
+    if node.op == "Pow" and dtype == np.float32 and not is_float(node.inputs[1].dtype):
+        results = [b.op("Round", *results)]  # a GPU's 3 ** 2 may be 8.999999
+    pairs = zip(results, node.outputs, strict=True)
+    return [new if old.dtype is None else b.cast(new, old.dtype) for new, old in pairs]
+
+
+def _converted(b: Builder, x: Tensor, dtype: DType) -> Tensor:
+    if x.value is None:
+        return b.cast(x, dtype)
+    if np.abs(x.value.astype(np.float64)).max(initial=0) > LARGEST_EXACT.get(dtype.name, np.inf):
+        raise Declined(f'"{x.name}" holds numbers that are too large for {dtype}')
+    return b.constant(x.value, dtype)
