@@ -88,7 +88,6 @@ def _subfolders(models: Sequence[Path]) -> Iterator[Path]:
     folded = [str(folder).casefold() for folder in folders]
     taken = Names()
     for model, folder, key in zip(models, folders, folded, strict=True):
-        own = (
-            taken.fresh(re.sub(r"\W", "_", model.name.casefold())) if folded.count(key) > 1 else ""
-        )
+        shares_its_folder = folded.count(key) > 1
+        own = taken.fresh(re.sub(r"\W", "_", model.name.casefold())) if shares_its_folder else ""
         yield Path(*folder[shared:], own)

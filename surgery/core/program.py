@@ -190,10 +190,8 @@ class Program:
             produced = {tensor.name: tensor for tensor in self.graph.outputs}
             for tensor in self.tail.graph.inputs:
                 if (source := produced.get(tensor.name)) and source.shape is not None:
-                    tensor.dtype, tensor.shape = (
-                        source.dtype,
-                        own_symbols(source.shape, source.name),
-                    )
+                    tensor.dtype = source.dtype
+                    tensor.shape = own_symbols(source.shape, source.name)
             self.tail.tidy()
 
     def trim_interface(self) -> None:
@@ -276,6 +274,9 @@ def _declare(output: Tensor, *, refine: bool) -> None:
     for said, found in zip(stated, output.shape or ("?",) * len(stated), strict=True):
         informative = isinstance(found, int) or is_named(found)
         contradicted = isinstance(said, int) and informative and said != found
-        better = contradicted or (refine and (isinstance(found, int) or said is None))
-        dims.append(found if better else "?" if said is None else said)
+        adds_knowledge = isinstance(found, int) or said is None
+        if contradicted or (refine and adds_knowledge):
+            dims.append(found)
+        else:
+            dims.append("?" if said is None else said)
     restate_type(info, make_type(output.dtype, tuple(dims)))

@@ -52,7 +52,7 @@ class Result:
     notes: tuple[str, ...]
     findings: tuple[Diagnostic, ...] = ()  # in the written file, if the recipe has a target
     tail: Summary | None = None
-    journal: Journal | None = None
+    journal: Journal | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,9 @@ def staging_folder(destination: Path) -> Iterator[Path]:
         destination.mkdir(parents=True, exist_ok=True)
         try:
             _remove_abandoned(destination)
-            with tempfile.TemporaryDirectory("", PREFIX, destination, True) as folder:
+            with tempfile.TemporaryDirectory(
+                prefix=PREFIX, dir=destination, ignore_cleanup_errors=True
+            ) as folder:
                 yield Path(folder)
         finally:
             with contextlib.suppress(OSError):  # they hold results, of this run or another
@@ -106,7 +108,10 @@ def _undone_on_failure(paths: list[Path], staged: Path) -> Iterator[None]:
     except BaseException:
         for path in paths:
             with contextlib.suppress(OSError):
-                backups[path].replace(path) if path in backups else path.unlink()
+                if path in backups:
+                    backups[path].replace(path)
+                else:
+                    path.unlink()
         raise
 
 

@@ -43,8 +43,9 @@ def show_verdict(verdict: Verdict, indent: str = "") -> None:
     say(indent, (verdict.status, VERDICT_STYLES[verdict.status]), ": ", explain_verdict(verdict))
     if verdict.first_bad_step:
         say(indent, f"the first bad step is {verdict.first_bad_step}")
-    for name, output in verdict.outputs.items() if is_verbose() else ():
-        say(indent, f"  {name}: error {output.error:.1e}, tolerance {output.tolerance:g}")
+    if is_verbose():
+        for name, output in verdict.outputs.items():
+            say(indent, f"  {name}: error {output.error:.1e}, tolerance {output.tolerance:g}")
 
 
 def show_journals(source: Path, journals: Sequence[Journal]) -> None:
@@ -86,9 +87,10 @@ def _before_and_after(result: Result) -> Table:
     gone = [op for op in before.ops if op not in after.ops]
     new = [op for op in after.ops if op not in before.ops]
     grid.add_row("op types", str(len(before.ops)), str(len(after.ops)))
-    for label, old_only, new_only in [("ops gone", gone, []), ("ops new", [], new)]:
-        if old_only or new_only:
-            grid.add_row(label, listing(old_only), listing(new_only))
+    if gone:
+        grid.add_row("ops gone", listing(gone), "")
+    if new:
+        grid.add_row("ops new", "", listing(new))
     grid.add_row("inputs", _ports(before.inputs, after.inputs), _ports(after.inputs, before.inputs))
     grid.add_row(
         "outputs", _ports(before.outputs, after.outputs), _ports(after.outputs, before.outputs)

@@ -94,7 +94,7 @@ def _vertex(node: Node, on_host: bool) -> Vertex:
     read = [*node.inputs, *(tensor for body in node.bodies for tensor in body.outputs)]
     return Vertex(
         node.name,
-        f"{node.domain}.{node.op}".lstrip("."),
+        node.full_op,
         {key: _show(value) for key, value in sorted(node.attrs.items())},
         tuple(Port.of(tensor) for tensor in read if tensor.name),
         tuple(Port.of(tensor) for tensor in node.outputs if tensor.name),

@@ -31,10 +31,9 @@ def require_known_ops(program: Program) -> None:
     for half in program.halves:
         for node in half.nodes():
             if not is_known(node, half):
-                op = f"{node.domain}.{node.op}".removeprefix(".")
                 inputs = listing(tensor.name for tensor in node.inputs if tensor.name)
                 raise SurgeryError(
-                    f'node "{node.name}" has the unknown op {op}',
+                    f'node "{node.name}" has the unknown op {node.full_op}',
                     "export the model without custom ops, or end it in front of that node "
                     f"with the step cut: {{outputs: [{inputs}]}}",
                 )

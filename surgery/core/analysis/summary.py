@@ -30,7 +30,7 @@ def summarise(program: Program) -> Summary:
     """The model file alone: state is visible, and the tail is left out."""
     graph = program.graph
     tensors = graph.all_tensors()
-    ops = Counter(f"{node.domain}.{node.op}".lstrip(".") for node in graph.walk())
+    ops = Counter(node.full_op for node in graph.walk())
     ops.update("Constant" for t in tensors if isinstance(t, Constant) and t.saved_node)
     return Summary(
         tuple(map(Port.of, graph.inputs)),

@@ -52,7 +52,7 @@ class Item:
 
     def describe(self) -> str:
         if isinstance(self.value, str):
-            return f'"{self.value[:80]}"' + "..." * (len(self.value) > 80)
+            return f'"{self.value[:80]}"...' if len(self.value) > 80 else f'"{self.value}"'
         if self.value is None:
             return "nothing"
         return "a list" if isinstance(self.value, list) else "a mapping"
@@ -110,12 +110,12 @@ def plain_document(value: Any, where: str) -> Item:
     """The tree for values that came from JSON or Python."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
-        return Item(
-            {str(k): plain_document(v, where) for k, v in value.items()}, where, False, where
-        )
+        entries = {str(key): plain_document(entry, where) for key, entry in value.items()}
+        return Item(entries, where, key_where=where)
     if isinstance(value, list | tuple):
-        return Item([plain_document(entry, where) for entry in value], where, False, where)
-    return Item(None if value is None else str(value), where, isinstance(value, str), where)
+        return Item([plain_document(entry, where) for entry in value], where, key_where=where)
+    text = None if value is None else str(value)
+    return Item(text, where, quoted=isinstance(value, str), key_where=where)
 
 
 def follow(chain: Sequence[Path], path: Path, reference: Item) -> tuple[Path, ...]:

@@ -1,7 +1,6 @@
 """The changes that tie one call to the next."""
 
 import contextlib
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -27,7 +26,7 @@ class Wired(Change):
             fed: Trace = []
             answers: Trace = []
             for call in feeds:
-                state = {i: last[o] for last in answers[-1:] for i, o in self.pairs.items()}
+                state = {i: answers[-1][o] for i, o in self.pairs.items()} if answers else {}
                 fed.append(state | call)
                 # From the start each time, as `before` may carry state of its own.
                 answers = before(fed, list(dict.fromkeys((*wanted, *self.pairs.values()))))
@@ -38,10 +37,10 @@ class Wired(Change):
 
 @dataclass(frozen=True)
 class TimeAxis:
+    """With `in_rows` it holds one sequence after another, as TensorFlow's [batch * time] does."""
+
     axis: int
-    in_rows: bool = (
-        False  # it holds one sequence after another, as TensorFlow's [batch * time] does
-    )
+    in_rows: bool = False
 
     def join(self, parts: Sequence[Array], steps: int) -> Array:
         if not self.in_rows:
@@ -141,7 +140,7 @@ class Streamed(Change):
             )
             if isinstance(dim, str)
         ]
-        batch, time = math.prod(sizes[:1]), self.axes[key].axis
+        batch, time = sizes[0] if sizes else 1, self.axes[key].axis
         return [
             dim if isinstance(dim, int) else batch * (self.steps if axis == time else 1)
             for axis, dim in enumerate(self.shapes[key])

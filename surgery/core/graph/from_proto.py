@@ -55,7 +55,8 @@ class Importer:
         scope: VisibleTensors = (
             outer.new_child() if isinstance(outer, ChainMap) else ChainMap({}, {**outer})
         )
-        if len(scope.maps) - 2 > DEEPEST_SUBGRAPH:
+        depth = len(scope.maps) - 2  # the top graph has its own map, and one for `outer`
+        if depth > DEEPEST_SUBGRAPH:
             raise nested_too_deeply()
         graph = Graph(name=proto.name or "main")
         graph.constants = [Constant(t.name, self._stored(t)) for t in proto.initializer]

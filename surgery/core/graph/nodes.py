@@ -3,8 +3,9 @@
 GraphSurgeon keeps `node.inputs` and `tensor.outputs` in step. Its import, export, sort, clean-up
 and folding all lose or corrupt something, so `core` has its own and nothing else calls them.
 
-There are no Constant nodes in a working graph: every fixed value is a `Constant` tensor. A
-subgraph that reads an outer tensor holds that very object.
+There are no Constant nodes in a working graph: every fixed value is a `Constant` tensor. One that
+was a node is written back as one, until `fold_constants` runs. A subgraph that reads an outer
+tensor holds that very object, and names are unique across all subgraphs.
 """
 
 import math
@@ -154,6 +155,10 @@ class Node(gs.Node):
         if not self.attrs:
             return ()
         return tuple(sorted((name, _value_key(value)) for name, value in self.attrs.items()))
+
+    @property
+    def full_op(self) -> str:
+        return f"{self.domain}.{self.op}" if self.domain else self.op
 
     @property
     def bodies(self) -> list["Graph"]:

@@ -49,7 +49,7 @@ class Exporter:
                 unwritten[constant] = constant
                 placed[constant.saved_before].append(constant)
         for node in graph.nodes:
-            for tensor in (*placed[node], *node.reads()) if unwritten else ():
+            for tensor in (*placed.get(node, ()), *node.reads()):
                 if tensor in unwritten:
                     self._constant_node(unwritten.pop(tensor), proto.node.add())
             self._node(node, proto.node.add())

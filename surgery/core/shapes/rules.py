@@ -32,7 +32,8 @@ def _reshape(node: Node, entries: Entries, symbols: Symbols) -> Dims | None:
         return [None if dim == -1 else dim for dim in dims]
     rest = symbols.quotient(source, known)
     size, wanted = node.inputs[0].size, symbols.product(known)
-    if size and isinstance(wanted, int) and (rest is None if open_count else size != wanted):
+    fits = rest is not None if open_count else size == wanted
+    if size and isinstance(wanted, int) and not fits:
         asked = tuple("?" if dim is None else dim for dim in target)
         raise ShapeConflict(f"{show_shape(source)} cannot be reshaped to {show_shape(asked)}")
     return [rest if dim is None or dim == -1 else dim for dim in dims]

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from surgery.core.graph import Node
+from surgery.core.graph.ops import RESHAPES
 from surgery.core.graph.symbols import Symbols
 from surgery.core.graph.weights import Array, is_native
 
@@ -53,9 +54,8 @@ def _divide(a: Array, b: Array) -> Array:
 
 
 def _reduce_product(node: Node, data: Array, *_: Array) -> Array | None:
-    return (
-        _reshaped(node, np.asarray(data.prod())) if node.outputs[0].size == 1 < data.size else None
-    )
+    reduces_every_axis = node.outputs[0].size == 1 and data.size > 1
+    return _reshaped(node, np.asarray(data.prod())) if reduces_every_axis else None
 
 
 def _elementwise(function: Kernel) -> Kernel:
@@ -67,7 +67,7 @@ def _variadic(function: Kernel) -> Kernel:
 
 
 MOVING_KERNELS: dict[str, Kernel] = {
-    **dict.fromkeys(("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"), _reshaped),
+    **dict.fromkeys(RESHAPES, _reshaped),
     "Concat": lambda node, *parts: np.concatenate(parts, node.attrs["axis"]),
     "Expand": lambda node, data, _: np.broadcast_to(data, node.outputs[0].shape),
     "Gather": lambda node, data, indices: data.take(indices, node.attrs.get("axis", 0)),

@@ -45,11 +45,11 @@ def write_report(path: Path, chapters: Sequence[Chapter]) -> None:
         _tag("title", f"{title} - onnx-surgery"),
         _tag("style", (FOLDER / "report.css").read_text("utf-8")),
     )
-    links = (_tag("a", d.title, href=f"#model-{i}") for i, d in enumerate(chapters))
+    links = (_tag("a", chapter.title, href=f"#model-{i}") for i, chapter in enumerate(chapters))
     body = _tag(
         "body",
         _tag("nav", *links) if len(chapters) > 1 else "",
-        *(_tag("section", *_section(d), id=f"model-{i}") for i, d in enumerate(chapters)),
+        *(_tag("section", *_section(each), id=f"model-{i}") for i, each in enumerate(chapters)),
         _tag("footer", f"onnx-surgery {__version__}"),
         *(_tag("script", script) for script in scripts),
     )
@@ -92,9 +92,8 @@ def _figures(chapter: Chapter, before: Outline) -> Iterator[Element]:
     pairs = match_nodes(before, after)
     kept = set(pairs.values())
     old, new = ({p.name for p in (*side.inputs, *side.outputs)} for side in (before, after))
-    marks: dict[object, str] = dict.fromkeys(old - new, "removed") | dict.fromkeys(
-        new - old, "added"
-    )
+    marks: dict[object, str] = dict.fromkeys(old - new, "removed")
+    marks |= dict.fromkeys(new - old, "added")
     marks |= {node: "removed" for node in before.nodes if node not in pairs}
     marks |= {node: "added" for node in after.nodes if node not in kept}
     marks |= {node: "host" for node in after.nodes if node.on_host}
@@ -107,10 +106,9 @@ def _figure(
     title: str, outline: Outline, marks: Mapping[object, str], findings: Sequence[Diagnostic]
 ) -> Element:
     on_host = sum(node.on_host for node in outline.nodes)
-    count = (
-        f" {len(outline.nodes) - on_host:,} ops besides constants"
-        + f", and {on_host:,} on the host" * (on_host > 0)
-    )
+    count = f" {len(outline.nodes) - on_host:,} ops besides constants"
+    if on_host:
+        count += f", and {on_host:,} on the host"
     data = json.dumps(picture(outline, marks, findings), separators=(",", ":"))
     return _tag(
         "figure",
