@@ -8,7 +8,7 @@ values per call. The oracle of a model file is generous, which keeps most change
 - a random node takes its numbers from the feed named by `randomness.draw_key`;
 - inputs that are left out get made-up values, and feeds that match nothing are ignored.
 
-So dropping, exposing and cutting need no adapting, and a flipped tie can be checked on equal inputs.
+So dropping, exposing and cutting need no adapting, and a tie can be checked on equal inputs.
 An oracle may leave out a value that it cannot know at some call.
 """
 
