@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -37,7 +37,7 @@ class ModelDifference:
     ops: list[Entry]
     nodes: list[Entry]
     weights: list[Entry]
-    values: Distances = field(default_factory=Distances)
+    values: Distances
 
     @property
     def sections(self) -> dict[str, list[Entry]]:
@@ -84,13 +84,12 @@ def _entries(old: Mapping[str, object], new: Mapping[str, object]) -> list[Entry
 
 def _ports(before: Sequence[Port], after: Sequence[Port]) -> list[Entry]:
     old, new = ({port.name: _type(port) for port in ports} for ports in (before, after))
-    orders = [
-        ", ".join(name for name in side if name in old and name in new) for side in (old, new)
-    ]
-    return _entries(old, new) + _entries({"(order)": orders[0]}, {"(order)": orders[1]})
+    old_order = ", ".join(name for name in old if name in new)
+    new_order = ", ".join(name for name in new if name in old)
+    return _entries(old, new) + _entries({"(order)": old_order}, {"(order)": new_order})
 
 
-def _type(port: Port) -> str:
+def _type(port: Port | Constant) -> str:
     return f"{port.dtype} {NUMBERED_DIM.sub('?', show_shape(port.shape))}"
 
 
@@ -135,19 +134,17 @@ def _weights(
     }
     placed = {name for name, _ in twins}
     twins |= {(name, name): None for name in old if name in new and name not in placed}
-    for side, constants, change in ((0, old, "removed"), (1, new, "added")):
-        paired = {twin[side] for twin in twins}
-        for name in (name for name in constants if name not in paired):
-            yield Entry(change, name, _type(Port.of(constants[name])))  # type: ignore[arg-type]
+    kept, matched = {name for name, _ in twins}, {name for _, name in twins}
+    yield from (Entry("removed", n, _type(c)) for n, c in old.items() if n not in kept)
+    yield from (Entry("added", n, _type(c)) for n, c in new.items() if n not in matched)
     for first, second in twins:
         if detail := _compare_weights(old[first], new[second]):
             yield Entry("changed", first, detail)
 
 
 def _compare_weights(old: Constant, new: Constant) -> str:
-    types = _type(Port.of(old)), _type(Port.of(new))
-    if types[0] != types[1]:
-        return " -> ".join(types)
+    if _type(old) != _type(new):
+        return f"{_type(old)} -> {_type(new)}"
     a, b = old.value, new.value
     differs = (a != b) & ((a == a) | (b == b))  # NaN equals NaN here
     if not differs.any():

@@ -29,42 +29,35 @@ def explain(text: str) -> str:
         return recipes[dashed].read_text("utf-8").rstrip()
     if name in builtin_targets() or re.fullmatch(r".*\.ya?ml", name, re.IGNORECASE):
         return _describe_target(load_target(name))
-    if causes := rules_behind(name):
+    if causes := _rules_behind(name):
         opening = "That error comes from:" if len(causes) == 1 else "That error has these causes:"
         return "\n\n".join([opening, *map(_describe_rule, causes)])
     nearest = get_close_matches(name[:WIDTH], [*steps, *rules, *recipes, *builtin_targets()], n=1)
+    guess = f'did you mean "{nearest[0]}"? ' if nearest else ""
     raise SurgeryError(
         "that is no rule, step, target or recipe, nor an importer's error that is known",
-        (f'did you mean "{nearest[0]}"? ' if nearest else "")
-        + "`surgery list` shows the names, and `surgery check` finds a model's problems",
+        f"{guess}`surgery list` shows the names, and `surgery check` finds a model's problems",
     )
 
 
-def rules_behind(error: str) -> list[Rule]:
+def _rules_behind(error: str) -> list[Rule]:
     """The rules whose findings make an importer say this, the closest match first."""
     text = " ".join(RICH_TEXT.sub("", error).split())
-    matched = {
-        rule: max(len(match[0]) for match in matches)
-        for rule in RULES.all().values()
-        if (matches := [m for pattern in rule.errors if (m := re.search(pattern, text))])
-    }
-    return sorted(matched, key=lambda rule: -matched[rule])
-
-
-def targets_with(rule: Rule) -> list[str]:
-    return [name for name in builtin_targets() if load_target(name).runs(rule)]
+    longest: dict[Rule, int] = {}
+    for rule in RULES.all().values():
+        matches = (re.search(pattern, text) for pattern in rule.errors)
+        if lengths := [len(match[0]) for match in matches if match]:
+            longest[rule] = max(lengths)
+    return sorted(longest, key=longest.__getitem__, reverse=True)
 
 
 def _describe_rule(rule: Rule) -> str:
-    targets = targets_with(rule)
+    targets = [name for name in builtin_targets() if load_target(name).runs(rule)]
     target = targets[0] if len(targets) == 1 else "TARGET"
-    return "\n".join(
-        [
-            f"{rule.name} ({rule.severity})\n\n{rule.help}\n",
-            _listed("Targets", targets),
-            f"To find it: surgery check MODEL --target {target}",
-            f"To fix it:  surgery fix MODEL --target {target} -o OUT",
-        ]
+    return (
+        f"{rule.name} ({rule.severity})\n\n{rule.help}\n\n{_listed('Targets', targets)}\n"
+        f"To find it: surgery check MODEL --target {target}\n"
+        f"To fix it:  surgery fix MODEL --target {target} -o OUT"
     )
 
 

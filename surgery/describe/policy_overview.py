@@ -41,8 +41,10 @@ def describe_policy(program: Program) -> PolicyOverview | None:
 
 
 def _branches(policy: Policy) -> tuple[int, ...] | None:
+    if not policy.discrete and not policy.log_probabilities:
+        return ()
     if not policy.log_probabilities:
-        return policy.numbers(SIZE_CONSTANTS[DISCRETE]) or None if policy.discrete else ()
+        return policy.numbers(SIZE_CONSTANTS[DISCRETE]) or None
     try:
         return tuple(branch_sizes(policy.log_probabilities[0]))
     except SurgeryError:

@@ -41,18 +41,14 @@ def describe_layers(original: Program) -> tuple[LayerOverview, ...]:
         return ()
     program = original.copy()
     fold(program)
-    obstacle = _obstacle(program.copy())
+    obstacle = ""
+    try:
+        StepRecurrent().make_cell(program.copy())
+    except SurgeryError as error:
+        obstacle = error.message
     graphs = program.graph.graphs()
     found = [r for graph in graphs for r in find_recurrences(graph, program.opset)]
     return tuple(_describe(recurrence, program, obstacle) for recurrence in found)
-
-
-def _obstacle(program: Program) -> str:
-    try:
-        StepRecurrent().make_cell(program)
-    except SurgeryError as error:
-        return error.message
-    return ""
 
 
 def _describe(recurrence: Recurrence, program: Program, obstacle: str) -> LayerOverview:
@@ -69,10 +65,9 @@ def _describe(recurrence: Recurrence, program: Program, obstacle: str) -> LayerO
 
 
 def _shape(slot: Slot) -> str:
-    if slot.node.op not in RECURRENT_LAYERS:
-        return show_shape(slot.node.inputs[slot.input].shape)
-    layer = Layer(slot.node)
-    return show_shape((layer.batch or "?", layer.hidden_size))
+    if slot.node.op in RECURRENT_LAYERS:
+        return show_shape(Layer(slot.node).state_shape)
+    return show_shape(slot.node.inputs[slot.input].shape)
 
 
 def _start(slot: Slot, program: Program) -> str:

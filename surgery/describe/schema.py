@@ -17,9 +17,9 @@ from surgery.recipe.reader import PART_NAME, VERSION
 Schema: TypeAlias = dict[str, Any]
 
 DIALECT = "http://json-schema.org/draft-07/schema#"  # the newest that every editor reads
-REFERENCE: Schema = {"type": "string", "pattern": r"\$\{.*\}"}
+PARAMETER: Schema = {"type": "string", "pattern": r"\$\{.*\}"}
 # An editor takes the tensor names `44` and `on` for a number and a boolean.
-SCALARS: dict[Any, Schema] = {
+SCALAR_SCHEMAS: dict[Any, Schema] = {
     str: {"type": ["string", "number", "boolean"]},
     int: {"type": "integer"},
     float: {"type": ["number", "string"], "pattern": r"^[-+]?[\d.]+([eE][-+]?\d+)?$"},
@@ -90,12 +90,12 @@ def _value_schema(hint: Any) -> Schema:
         return _one_or_many(_value_schema(arguments[0]))
     if origin in (dict, Mapping):
         entry = _value_schema(arguments[1])
-        return {"anyOf": [{"type": ["object", "null"], "additionalProperties": entry}, REFERENCE]}
+        return {"anyOf": [{"type": ["object", "null"], "additionalProperties": entry}, PARAMETER]}
     if origin is Literal:
         return _choice(arguments)
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         return _options(StepHelp.of(hint))
-    return {"anyOf": [SCALARS[hint], REFERENCE]} if hint in SCALARS else {}
+    return {"anyOf": [SCALAR_SCHEMAS[hint], PARAMETER]} if hint in SCALAR_SCHEMAS else {}
 
 
 def _closed_mapping(properties: Mapping[str, Schema]) -> Schema:
@@ -118,7 +118,7 @@ def _name_or_path(names: Iterable[str]) -> Schema:
 
 
 def _choice(choices: Iterable[Any]) -> Schema:
-    return {"anyOf": [{"enum": list(choices)}, REFERENCE]}
+    return {"anyOf": [{"enum": list(choices)}, PARAMETER]}
 
 
 def _step() -> Schema:

@@ -8,6 +8,7 @@ from surgery.core.analysis.soundness import require_known_ops, require_well_form
 from surgery.core.base.errors import SurgeryError, listing, located
 from surgery.core.contract.steps import Step, Transform
 from surgery.core.graph.conventions import is_policy_constant, state_pairs_by_name
+from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.graph.symbols import is_named
 from surgery.core.program import Port, Program
 from surgery.readers.source import Source
@@ -61,16 +62,15 @@ def _suggestions(program: Program) -> Iterator[Passage]:
         comment = "These sizes are still free. Put in the ones that you use."
         yield _choice(comment, FixShapes(dims=dict.fromkeys(free, EXAMPLE_SIZE)))
     yield _passage("Work out all that does not depend on the inputs' values.", FoldConstants())
-    if recurrent := dict.fromkeys(node.op for node in program.nodes("LSTM", "GRU", "RNN", "Scan")):
-        yield _choice(
-            f"Either spell {listing(recurrent)} out for each time step,", UnrollRecurrent()
-        )
-        yield _choice(
-            "or take one time step a call, and let the host carry the state.", StepRecurrent()
-        )
+    if recurrent := dict.fromkeys(node.op for node in program.nodes(*RECURRENT_LAYERS, "Scan")):
+        comment = f"Either spell {listing(recurrent)} out for each time step,"
+        yield _choice(comment, UnrollRecurrent())
+        comment = "or take one time step a call, and let the host carry the state."
+        yield _choice(comment, StepRecurrent())
     elif state_pairs_by_name((tensor.name for tensor in program.inputs), outputs):
         yield _choice("Let the generated host code carry the state between calls.", WireState())
-    if not recurrent and (dynamic := dict.fromkeys(node.op for node in dynamic_nodes(program))):
+    dynamic = dict.fromkeys(node.op for node in dynamic_nodes(program))
+    if dynamic and not recurrent:
         comment = f"The sizes after {listing(dynamic)} depend on data. Move that part to the host."
         yield _passage(comment, SplitTail())
     yield _passage("Fuse and merge nodes.", Simplify())
@@ -87,12 +87,12 @@ def _choice(comment: str, step: Transform) -> Passage:
 def _tried(passage: Passage, program: Program) -> Passage:
     if passage.commented_out:
         return passage
-    trial = program.copy()
+    backup = program.copy()
     try:
         for step in passage.steps:
-            step.run(trial)
+            step.run(program)
     except SurgeryError as error:
+        program.restore(backup)
         comments = [*passage.comments, f"Off, as the step refuses this model: {error.message}"]
         return replace(passage, comments=comments, commented_out=True)
-    vars(program).update(vars(trial))
     return passage

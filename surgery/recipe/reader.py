@@ -19,9 +19,8 @@ from surgery.core.config.document import (
 )
 from surgery.core.config.options import check_version, read_dataclass, read_value
 from surgery.core.contract.emitters import read_requests
-from surgery.core.contract.steps import TRANSFORMS, Step
+from surgery.core.contract.steps import TRANSFORMS, Step, Transform
 from surgery.recipe.builtins import builtin_recipes
-from surgery.recipe.model import Recipe
 from surgery.recipe.params import Substitution, read_overrides, refuse_unknown
 
 VERSION = 1
@@ -29,6 +28,21 @@ RECIPE_KEYS = ["version", "description", "target", "params", "steps", "parts", "
 PART_NAME = re.compile(r"\w[\w-]{0,63}")
 MOST_STEPS = 1000
 MOST_INCLUDES = 64
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: tuple[Step, ...] = ()
+    parts: Mapping[str, tuple[Step, ...]] = field(default_factory=dict)  # each goes on from `steps`
+    target: str | None = None
+    emit: tuple[str, ...] = ()
+    description: str = ""
+
+    @property
+    def opening(self) -> list[Transform]:
+        """The shared steps and the first of each part, which may say how to read the model."""
+        firsts = (step for steps in self.parts.values() for step in steps[:1])
+        return [step.transform for step in (*self.steps, *firsts)]
 
 
 def load_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
@@ -181,10 +195,8 @@ def _read_fields(document: Item) -> dict[str, Item]:
     if item := document.value.get("include"):
         message, help = '"include" is a step', 'put "- include: RECIPE" under "steps:"'
         raise SurgeryError(message, help, item.key_where)
-    fields = document.as_fields(
-        [*RECIPE_KEYS, "$schema"] if "$schema" in document.value else RECIPE_KEYS, "key"
-    )
-    return dict.fromkeys(RECIPE_KEYS, Item(None, document.where)) | fields
+    keys = [*RECIPE_KEYS, "$schema"] if "$schema" in document.value else RECIPE_KEYS
+    return dict.fromkeys(keys, Item(None, document.where)) | document.as_fields(keys, "key")
 
 
 def _split_step(item: Item) -> tuple[str, Item, str]:

@@ -7,7 +7,7 @@ from surgery.checker import Diagnostic, Fix
 from surgery.core.base.errors import listing
 from surgery.core.base.text import one_line
 from surgery.pipeline.planner import Plan
-from surgery.report.terminal import say
+from surgery.report.terminal import counted, say
 
 STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 GITHUB_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
@@ -18,8 +18,8 @@ def show_check(file: object, target: str, findings: Sequence[Diagnostic]) -> Non
     say((one_line(str(file)), "bold"), f" for {one_line(target)}")
     show_findings(findings)
     counts = Counter(found.severity for found in findings)
-    tally = ", ".join(f"{n} {severity}{'s' * (n > 1)}" for severity, n in counts.items())
-    fixable = sum(bool(found.fix and not _needs_consent(found.fix)) for found in findings)
+    tally = ", ".join(counted(n, severity) for severity, n in counts.items())
+    fixable = len([found for found in findings if found.fix and not _consent(found.fix)])
     advice = f"; `surgery fix` has a repair for {fixable}" if fixable else ""
     say("  ", (tally, "bold") if findings else ("no problems found", "bold green"), advice)
 
@@ -53,7 +53,8 @@ def show_plan(plan: Plan) -> None:
 def show_annotations(findings: Sequence[Diagnostic]) -> None:
     """GitHub Actions' workflow commands."""
     for found in findings:
-        advice = _advice(found) and f". {'Fix' if found.fix else 'Help'}: {_advice(found)}"
+        label = "Fix" if found.fix else "Help"
+        advice = f". {label}: {_advice(found)}" if _advice(found) else ""
         place = f"file={_property(found.file)},title={_property(found.rule)}"
         print(f"::{GITHUB_LEVELS[found.severity]} {place}::{_data(found.full_message + advice)}")
 
@@ -66,14 +67,16 @@ def _property(text: str) -> str:
     return _data(text).replace(":", "%3A").replace(",", "%2C")
 
 
-def _needs_consent(fix: Fix) -> bool:
-    return fix.optional or fix.safety == "inexact"
+def _consent(fix: Fix) -> str:
+    """Why `surgery fix` would not make this repair unasked, if it would not."""
+    if fix.optional:
+        return "optional"
+    return "needs --allow-inexact" if fix.safety == "inexact" else ""
 
 
 def _advice(found: Diagnostic) -> str:
     fix = found.fix
     if fix is None:
         return found.help
-    consent = "optional" if fix.optional else "needs --allow-inexact"
-    remarks = "; ".join(filter(None, [consent * _needs_consent(fix), fix.effect]))
+    remarks = "; ".join(filter(None, [_consent(fix), fix.effect]))
     return f"{fix} ({remarks})" if remarks else str(fix)

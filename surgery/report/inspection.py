@@ -6,16 +6,14 @@ from surgery.describe.inspection import Inspection
 from surgery.describe.policy_overview import PolicyOverview
 from surgery.describe.recurrent_overview import LayerOverview
 from surgery.describe.tail_overview import TailOverview
-from surgery.report.terminal import say, show_table, size, table
+from surgery.report.terminal import counted, say, show_table, size, table
 
 
 def show_inspection(inspection: Inspection) -> None:
     summary = inspection.summary
     made_by = f", from {inspection.producer}" if inspection.producer else ""
-    say(
-        (inspection.file, "bold"),
-        f"  {size(inspection.file_bytes)}, opset {summary.opset}{made_by}",
-    )
+    facts = f"  {size(inspection.file_bytes)}, opset {summary.opset}{made_by}"
+    say((inspection.file, "bold"), facts)
     overview = table("", "")
     overview.add_row("inputs", "\n".join(map(str, summary.inputs)))
     overview.add_row("outputs", "\n".join(map(str, summary.outputs)))
@@ -75,9 +73,8 @@ def _show_policy(policy: PolicyOverview) -> None:
     rows = table("", "")
     rows.add_row("observations", "\n".join(map(str, policy.observations)))
     rows.add_row("continuous actions", "unknown" if continuous is None else str(continuous))
-    rows.add_row(
-        "discrete branches", "unknown" if branches is None else listing(branches) or "none"
-    )
+    sizes = "unknown" if branches is None else listing(branches)
+    rows.add_row("discrete branches", sizes or "none")
     rows.add_row("memory size", str(policy.memory_size))
     rows.add_row("deterministic inference", "yes" if policy.deterministic_inference else "no")
     if policy.unread_outputs:
@@ -88,6 +85,5 @@ def _show_policy(policy: PolicyOverview) -> None:
 
 
 def _describe(cost: Cost) -> str:
-    nodes = f"{cost.nodes:,} node{'s' * (cost.nodes != 1)}"
     work = f", {cost.multiply_adds:,} multiply-adds" if cost.multiply_adds else ""
-    return f"{nodes}, {size(cost.weight_bytes)}{work}"
+    return f"{counted(cost.nodes, 'node')}, {size(cost.weight_bytes)}{work}"

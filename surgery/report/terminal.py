@@ -24,20 +24,23 @@ PIPE_WIDTH = 200
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 CI_COMMAND = re.compile(r"^(\s*:)(?=:)|(##)(?=(?:vso)?\[)", re.MULTILINE)
 
-_verbosity = 0
+# Set once by the command line, for all its threads. The API prints nothing, so never reads it.
+_verbosity = "normal"
 
 
 def set_verbosity(*, quiet: bool, verbose: bool) -> None:
     global _verbosity
-    _verbosity = verbose - quiet
+    _verbosity = "normal"
+    if quiet != verbose:  # together they cancel
+        _verbosity = "quiet" if quiet else "verbose"
 
 
 def is_quiet() -> bool:
-    return _verbosity < 0
+    return _verbosity == "quiet"
 
 
 def is_verbose() -> bool:
-    return _verbosity > 0
+    return _verbosity == "verbose"
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -99,6 +102,10 @@ def progress(prefix: str = "") -> Iterator[Callable[[str], None]]:
         return
     with screen.status("") as status:
         yield lambda text: status.update(Text(prefix + printable(text)))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def size(count: float) -> str:

@@ -14,6 +14,7 @@ Tree: TypeAlias = "Vertex | list[Tree]"
 MOST_UNGROUPED = 40
 MOST_GROUPS = 12
 GROUP_SIZE = 14
+SLACK = 0.4  # how far a cut may stray from even spacing, in groups
 
 
 def group_nodes(outline: Outline) -> list[Tree]:
@@ -21,7 +22,8 @@ def group_nodes(outline: Outline) -> list[Tree]:
     nodes = _branch_by_branch(outline.nodes)
     if len(nodes) <= MOST_UNGROUPED:
         return list(nodes)
-    model, host = ([node for node in nodes if node.on_host is side] for side in (False, True))
+    model = [node for node in nodes if not node.on_host]
+    host = [node for node in nodes if node.on_host]
     return _divide(model) + ([_divide(host)] if host else [])
 
 
@@ -40,8 +42,8 @@ def _divide(nodes: list[Vertex]) -> list[Tree]:
     span, costs = len(nodes) / count, _cut_costs(nodes)
     cuts = [0]
     for middle in (index * span for index in range(1, count)):
-        window = range(round(middle - span * 0.4), round(middle + span * 0.4) + 1)
-        cuts.append(min((costs[at], abs(at - middle), at) for at in window)[-1])
+        window = range(round(middle - span * SLACK), round(middle + span * SLACK) + 1)
+        cuts.append(min(window, key=lambda at: (costs[at], abs(at - middle))))
     runs = [nodes[start:end] for start, end in itertools.pairwise([*cuts, len(nodes)])]
     return [run[0] if len(run) == 1 else _divide(run) for run in runs if run]
 
@@ -73,7 +75,8 @@ def _branch_by_branch(nodes: Sequence[Vertex]) -> list[Vertex]:
     ordered: dict[Vertex, None] = {}
     seen, stack = set(), sorted(nodes, key=depths.__getitem__)
     while stack:
-        if (node := stack[-1]) in seen:
+        node = stack[-1]
+        if node in seen:
             ordered.setdefault(stack.pop())
         else:
             seen.add(node)

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from surgery.checker import Diagnostic
 from surgery.core.analysis.outline import Outline, Vertex
 from surgery.core.graph.symbols import show_shape
 from surgery.core.program import Port
 from surgery.report.html.grouping import Tree, common_scope, group_nodes
+from surgery.report.terminal import counted
 
 OPS_IN_A_LABEL = 3
 
@@ -34,6 +35,16 @@ def picture(
     }
 
 
+class _Box(NamedTuple):
+    kind: str
+    title: str
+    caption: str = ""
+    details: Sequence[str] = ()
+    name: str | None = None
+    mark: str | None = None
+    parent: int | None = None
+
+
 class _Drawing:
     """Boxes for ports, nodes and groups. Each is known by its index."""
 
@@ -44,50 +55,41 @@ class _Drawing:
         self.nodes: dict[Vertex, int] = {}
         self._marks, self._root_scope = marks, root_scope
         self._findings: dict[str | None, list[str]] = {}
-        for found in (found for found in findings if found.severity != "note"):
-            self._findings.setdefault(found.node, []).append(f"{found.rule}: {found.message}")
+        for found in findings:
+            if found.severity != "note":
+                self._findings.setdefault(found.node, []).append(f"{found.rule}: {found.message}")
 
     def port(self, port: Port, kind: str, is_state: bool) -> int:
         mark = "state" if is_state else self._marks.get(port.name)
         caption = f"{port.dtype} {show_shape(port.shape)}"
-        return self._add(kind, None, port.name, port.name, caption, mark, [f"{kind} {port}"])
+        return self._add(_Box(kind, port.name, caption, [f"{kind} {port}"], port.name, mark))
 
     def constants(self, ports: Sequence[Port]) -> None:
         """Outputs that no node computes share one box, or they would set the picture's width."""
         if ports:
-            title = f"{len(ports)} constant output{'s' * (len(ports) > 1)}"
-            self._add("output", None, None, title, "", None, [f"output {port}" for port in ports])
+            title = counted(len(ports), "constant output")
+            self._add(_Box("output", title, details=[f"output {port}" for port in ports]))
 
     def tree(self, tree: Tree, parent: int | None) -> None:
         if isinstance(tree, Vertex):
             shape = show_shape(tree.outputs[0].shape) if tree.outputs else ""
-            mark, details = self._marks.get(tree), list(_details(tree))
-            self.nodes[tree] = self._add("node", parent, tree.name, tree.op, shape, mark, details)
+            details, mark = list(_details(tree)), self._marks.get(tree)
+            box = _Box("node", tree.op, shape, details, tree.name, mark, parent)
+            self.nodes[tree] = self._add(box)
             return
         nodes = list(_leaves(tree))
         ops = Counter(node.op for node in nodes).most_common(OPS_IN_A_LABEL)
         scope = common_scope(nodes).removeprefix(self._root_scope).lstrip("/")
         scope = "host code" if nodes[0].on_host else scope
         title = f"{scope}: {len(nodes):,} nodes".removeprefix(": ")
-        group = self._add("group", parent, None, title, ", ".join(op for op, _ in ops), None, [])
+        group = self._add(_Box("group", title, ", ".join(op for op, _ in ops), parent=parent))
         for branch in tree:
             self.tree(branch, group)
 
-    def _add(
-        self,
-        kind: str,
-        parent: int | None,
-        name: str | None,
-        title: str,
-        caption: str,
-        mark: str | None,
-        details: list[str],
-    ) -> int:
-        findings = self._findings.get(name, []) if name else []
-        self.boxes.append(
-            {"kind": kind, "parent": parent, "name": name, "title": title, "caption": caption}
-            | {"mark": mark, "flagged": bool(findings), "details": details + findings}
-        )
+    def _add(self, box: _Box) -> int:
+        findings = self._findings.get(box.name, []) if box.name else []
+        details = [*box.details, *findings]
+        self.boxes.append(box._asdict() | {"flagged": bool(findings), "details": details})
         return len(self.boxes) - 1
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from surgery.core.contract.changes import Change, Conversion, Converted
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Tensor
 from surgery.core.graph.weights import DType
 from surgery.core.program import Program
 from surgery.rewrite.ports import Adapter, adapt_input, adapt_output
@@ -40,7 +39,6 @@ class ChangeDtype:
         for tensor, dtype in inputs.items():
             if tensor.dtype != dtype:
                 adapt_input(program, tensor, dtype, tensor.shape, _cast(tensor.dtype))
-        output: Tensor
         for output, dtype in outputs.items():
             if output.dtype != dtype:
                 adapt_output(program, output, _cast(dtype))

@@ -7,7 +7,6 @@ from typing import Literal, TypeAlias
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.changes import Change, Conversion, Converted
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Tensor
 from surgery.core.graph.symbols import show_shape
 from surgery.core.program import Program
 from surgery.rewrite.ports import Adapter, adapt_input, adapt_output
@@ -15,7 +14,7 @@ from surgery.rewrite.ports import Adapter, adapt_input, adapt_output
 Layout: TypeAlias = Literal["NCHW", "NHWC"]
 
 PERMUTATION_TO = {"NHWC": (0, 2, 3, 1), "NCHW": (0, 3, 1, 2)}
-OTHER = {"NHWC": "NCHW", "NCHW": "NHWC"}
+OPPOSITE = {"NHWC": "NCHW", "NCHW": "NHWC"}
 
 
 @transform("change_layout")
@@ -34,25 +33,19 @@ class ChangeLayout:
         inputs = {program.find_input(name): layout for name, layout in self.inputs.items()}
         outputs = {program.find_output(name): layout for name, layout in self.outputs.items()}
         for port in (*inputs, *outputs):
-            _require_rank_4(port)
+            if port.rank != 4:
+                message = f'"{port.name}" is {show_shape(port.shape)}, and a layout needs rank 4'
+                raise SurgeryError(message, "name an image input or a feature map")
         change = Converted(
-            {t.name: (_array_to(to), _array_to(OTHER[to])) for t, to in inputs.items()},
+            {t.name: (_array_to(to), _array_to(OPPOSITE[to])) for t, to in inputs.items()},
             {t.name: _array_to(to) for t, to in outputs.items()},
         )
         for tensor, layout in inputs.items():
             shape = tuple((tensor.shape or ())[axis] for axis in PERMUTATION_TO[layout])
-            adapt_input(program, tensor, tensor.dtype, shape, _tensor_to(OTHER[layout]))
+            adapt_input(program, tensor, tensor.dtype, shape, _tensor_to(OPPOSITE[layout]))
         for output, layout in outputs.items():
             adapt_output(program, output, _tensor_to(layout))
         return change
-
-
-def _require_rank_4(tensor: Tensor) -> None:
-    if tensor.rank != 4:
-        raise SurgeryError(
-            f'"{tensor.name}" is {show_shape(tensor.shape)}, and a layout needs rank 4',
-            "name an image input or a feature map",
-        )
 
 
 def _array_to(layout: str) -> Conversion:

@@ -28,6 +28,8 @@ class ExposeTensors:
         new = [tensor for tensor in tensors if tensor not in program.outputs]
         program.graph.outputs += [tensor for tensor in new if tensor not in program.graph.outputs]
         program.internal_outputs -= {tensor.name for tensor in new}
+        if state := [tensor.name for tensor in new if tensor not in program.outputs]:
+            program.notes.append(f"generated code does not return {listing(state)}, which is state")
         return Exposed(outputs=tuple(tensor.name for tensor in new))
 
 
@@ -57,22 +59,17 @@ class Cut:
         _, needed = upstream(ends, stop=starts)
         if unread := [tensor.name for tensor in starts if tensor not in needed]:
             raise SurgeryError(f"no output depends on {listing(unread)}", "name an earlier tensor")
-        crossing = _crossing(program, starts, ends)
-        if crossing:
+        if crossing := _crossing(program, starts, ends):
             names = listing(tensor.name for tensor in crossing)
             program.notes.append(f"also crossing the cut, and so now fed too: {names}")
-        fed = [t for t in _typed((*starts, *crossing)) if t not in program.graph.inputs]
+        fed = [t for t in _require_types(starts + crossing) if t not in program.graph.inputs]
         exposed = tuple(tensor.name for tensor in ends if tensor not in program.outputs)
         dropped = [tensor for tensor in program.outputs if tensor not in ends]
         program.graph.outputs = [*dropped, *ends]
         for tensor in fed:
             _make_input(program, tensor)
-        return Chain(
-            [
-                Exposed(exposed, tuple(tensor.name for tensor in fed)),
-                drop_outputs(program, dropped, keep_inputs=False),
-            ]
-        )
+        change = Exposed(exposed, tuple(tensor.name for tensor in fed))
+        return Chain([change, drop_outputs(program, dropped, keep_inputs=False)])
 
 
 def _crossing(program: Program, starts: list[Tensor], ends: list[Tensor]) -> list[Tensor]:
@@ -95,15 +92,14 @@ def _make_input(program: Program, tensor: Tensor) -> None:
 
 
 def _find_typed(program: Program, names: Iterable[str]) -> list[Tensor]:
-    return _typed(dict.fromkeys(map(program.find_tensor, names)))
+    return _require_types(list(dict.fromkeys(map(program.find_tensor, names))))
 
 
-def _typed(tensors: Iterable[Tensor]) -> list[Tensor]:
-    found = list(tensors)
-    for tensor in found:
+def _require_types(tensors: list[Tensor]) -> list[Tensor]:
+    for tensor in tensors:
         if tensor.dtype is None or (tensor.shape is None and tensor.declared is None):
             raise SurgeryError(
                 f'the type or rank of "{tensor.name}" cannot be inferred',
                 "run pin_inputs, fix_shapes and fold_constants first, or choose another tensor",
             )
-    return found
+    return tensors

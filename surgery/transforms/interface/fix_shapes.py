@@ -12,6 +12,7 @@ from surgery.core.graph.names import find
 from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.graph.symbols import is_named, show_shape
 from surgery.core.program import Port, Program
+from surgery.transforms.interface.rename import every_input
 from surgery.transforms.recurrent.analysis.layers import Layer
 from surgery.transforms.recurrent.analysis.state_pairs import find_state_pairs
 
@@ -34,17 +35,15 @@ class FixShapes:
     dims: Mapping[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        sizes = [
-            *self.dims.values(),
-            *(d for shape in self.shapes.values() for d in shape if d != -1),
-        ]
+        sizes = [size for shape in self.shapes.values() for size in shape if size != -1]
+        sizes += self.dims.values()
         if self.batch is None and not self.shapes and not self.dims:
             raise SurgeryError("no size is given", "give batch, shapes or dims")
         if any(isinstance(size, int) and not 0 < size < 2**31 for size in (self.batch, *sizes)):
             raise SurgeryError("a size is below 1 or above 32 bits", "give the real size")
 
     def apply(self, program: Program) -> Change:
-        inputs = list(dict.fromkeys((*program.graph.inputs, *program.inputs)))
+        inputs = every_input(program)
         given = {find(name, inputs, "input"): shape for name, shape in self.shapes.items()}
         sizes = self._named_sizes(inputs)
         shapes = {tensor: _merge(tensor, shape, sizes) for tensor, shape in given.items()}
@@ -74,14 +73,15 @@ class FixShapes:
         lengths = {Layer(node).length for node in program.nodes(*RECURRENT_LAYERS)}
         for tensor in inputs:
             shape = tensor.shape or ()
-            named = [
-                d for d in shape if isinstance(d, str) and BATCH_NAME.fullmatch(d) and is_named(d)
-            ]
+            names = [str(dim) for dim in shape if is_named(dim)]
             # State is often [layers, batch, width], and a sequence can be [time, batch, width].
-            second = len(shape) == 3 and (tensor.name in state or shape[0] in lengths - {1})
-            front = shape[: 1 + second]
-            leading = [d for d in front if isinstance(d, str) and d not in lengths][:1]
-            dims += named or [d for d in leading if not (is_named(d) and TIME_NAME.fullmatch(d))]
+            may_be_second = len(shape) == 3 and (tensor.name in state or shape[0] in lengths - {1})
+            front = shape[:2] if may_be_second else shape[:1]
+            free = [dim for dim in front if isinstance(dim, str) and dim not in lengths]
+            if named := [name for name in names if BATCH_NAME.fullmatch(name)]:
+                dims += named
+            elif free and not (free[0] in names and TIME_NAME.fullmatch(free[0])):
+                dims.append(free[0])
         first = next((tensor for tensor in inputs if tensor.shape), None)
         if not dims and first and first.shape and self.batch not in (1, first.shape[0]):
             raise SurgeryError(
@@ -94,8 +94,7 @@ class FixShapes:
 def note_free_sizes(program: Program) -> None:
     """It replaces what an earlier step had to say of them."""
     program.notes = [note for note in program.notes if not note.startswith(STILL_FREE)]
-    inputs = dict.fromkeys((*program.graph.inputs, *program.inputs))
-    if free := [Port.of(tensor) for tensor in inputs if tensor.static_shape is None]:
+    if free := [Port.of(t) for t in every_input(program) if t.static_shape is None]:
         program.notes.append(f"{STILL_FREE} {listing(free)}")
 
 
@@ -113,7 +112,8 @@ def _merge(tensor: Variable, given: Shape, sizes: dict[str, int]) -> Shape:
     merged: list[Dim] = []
     for old, new in zip(current, given, strict=True):
         if isinstance(new, int) and new != -1:
-            if (settled.get(old, new) if isinstance(old, str) else old) != new:
+            expected = settled.get(old, new) if isinstance(old, str) else old
+            if expected != new:
                 raise contradiction
             if isinstance(old, str):
                 sizes[old] = new

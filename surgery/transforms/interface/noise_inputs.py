@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surgery.core.base.errors import SurgeryError, suggest
+from surgery.core.base.errors import SurgeryError, listing, suggest
 from surgery.core.contract.changes import Altered, Calls, Chain, Change, Oracle, Trace
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Shape, Tensor, Variable
-from surgery.core.graph.ops import DRAWS, NORMAL_DRAWS
+from surgery.core.graph.ops import DRAWS, LOOPS, NORMAL_DRAWS
 from surgery.core.graph.randomness import draw_key, is_random
 from surgery.core.graph.symbols import own_symbols
 from surgery.core.program import Port, Program
+from surgery.rewrite.blocks import scale, shift
 from surgery.rewrite.builder import Builder, rewrite_nodes
 
 DRAWING_OPS = (*sorted(DRAWS), "Dropout")
@@ -62,29 +63,25 @@ class NoiseInputs:
                 raise SurgeryError(f"{op} draws nothing", suggest(op, DRAWING_OPS, "random ops"))
         for half in program.halves:
             half.inline_functions()
-            self._refuse_loops(half)
-        shapes = {n: _noise_shape(n) for h in program.halves for n in self._draws(h)}
+        shapes = {half: self._noise_shapes(half) for half in program.halves}
         keys: dict[str, str] = {}
-        for half in program.halves:
-            noises = {
-                node: self._add_input(program, half, node, shapes[node])
-                for node in self._draws(half)
-            }
+        for half, draws in shapes.items():
+            noises = {n: self._add_input(program, half, n, shape) for n, shape in draws.items()}
             keys |= {noise.name: draw_key(node) for node, noise in noises.items()}
             _replace(half, noises)
+        if not keys and self.ops != DRAWING_OPS:
+            program.notes.append(f"the model has no {listing(self.ops)} to replace")
         if len(set(keys.values())) < len(keys):
             return Chain([NoiseInput(keys), Altered("each turn of a loop has its own noise input")])
         return NoiseInput(keys) if keys else None
 
-    def _draws(self, program: Program) -> list[Node]:
-        return [node for node in program.nodes(*self.ops) if is_random(node)]
-
-    def _refuse_loops(self, program: Program) -> None:
-        draws = set(self._draws(program))
-        for loop in program.nodes("Loop", "Scan"):
+    def _noise_shapes(self, program: Program) -> dict[Node, Shape]:
+        draws = [node for node in program.nodes(*self.ops) if is_random(node)]
+        for loop in program.nodes(*LOOPS):
             if inner := [node for body in loop.bodies for node in body.walk() if node in draws]:
                 message = f"{inner[0]} draws anew at each turn of {loop}"
                 raise SurgeryError(message, "run unroll_recurrent or step_recurrent first")
+        return {node: _noise_shape(node) for node in draws}
 
     def _add_input(self, program: Program, half: Program, node: Node, shape: Shape) -> Variable:
         normal = node.op in NORMAL_DRAWS
@@ -132,12 +129,11 @@ def _from_noise(node: Node, noise: Tensor, b: Builder) -> list[Tensor]:
             gain = b.op("Div", b.cast(kept, np.float32), b.op("Sub", 1, ratio))
             return [b.op("Mul", b.cast(node.inputs[0], np.float32), gain), kept]
         case op if op in NORMAL_DRAWS:
-            offset, scale = attrs.get("mean", 0.0), attrs.get("scale", 1.0)
+            offset, spread = attrs.get("mean", 0.0), attrs.get("scale", 1.0)
         case _:
             offset = attrs.get("low", 0.0)
-            scale = attrs.get("high", 1.0) - offset
-    scaled = noise if scale == 1 else b.op("Mul", noise, scale)
-    return [b.op("Add", scaled, offset) if offset else scaled]
+            spread = attrs.get("high", 1.0) - offset
+    return [shift(b, scale(b, noise, spread), offset)]
 
 
 def look_up_class(logits: Tensor, noise: Tensor, b: Builder) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.contract.changes import Change, Converted
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Tensor, Variable
+from surgery.core.graph import Dim, Tensor, Variable
 from surgery.core.graph.weights import Array, DType, is_float
 from surgery.core.program import Port, Program
 from surgery.rewrite.builder import Builder
@@ -16,6 +16,7 @@ from surgery.rewrite.ports import adapt_input
 from surgery.transforms.interface.change_layout import Layout
 
 CHANNEL_COUNTS = (1, 2, 3, 4)
+RED_BLUE_SWAPS: dict[Dim, tuple[int, ...]] = {3: (2, 1, 0), 4: (2, 1, 0, 3)}  # by channel count
 
 
 @transform("prepare_image")
@@ -53,14 +54,14 @@ class PrepareImage:
         assert image.shape is not None
         layout = self.model_layout or _layout_of(image)
         channels, host = image.shape[layout.index("C")], self.layout or layout
-        if self.swap_red_blue and channels not in (3, 4):
+        if self.swap_red_blue and channels not in RED_BLUE_SWAPS:
             message = f"{Port.of(image)} has no red and blue to swap"
             raise SurgeryError(message, "leave swap_red_blue out")
         mean, std = (self._per_channel(name, image, layout) for name in ("mean", "std"))
         preparation = _Preparation(
             gain=self.scale / std,
             offset=-mean / std,
-            order=(2, 1, 0, 3)[: int(channels)] if self.swap_red_blue else (),
+            order=RED_BLUE_SWAPS[channels] if self.swap_red_blue else (),
             host=host,
             layout=layout,
             raw_type=np.dtype(self.dtype or image.dtype),
@@ -115,10 +116,9 @@ class _Preparation:
         x = builder.transpose(x, [self.host.index(axis) for axis in self.layout])
         if self.order:
             x = builder.op("Gather", x, self.order, axis=self.layout.index("C"))
-        for op, values, neutral in (("Mul", self.gain, 1), ("Add", self.offset, 0)):
-            if (values != neutral).any():
-                x = builder.op(op, x, values.astype(self.model_type))
-        return x
+        if (self.gain != 1).any():
+            x = builder.op("Mul", x, self.gain.astype(self.model_type))
+        return builder.op("Add", x, self.offset.astype(self.model_type)) if self.offset.any() else x
 
     def compute(self, pixels: Array) -> Array:
         x = self._swapped(pixels.transpose([self.host.index(axis) for axis in self.layout]))

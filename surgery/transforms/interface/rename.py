@@ -8,9 +8,10 @@ from typing import TypeVar
 from surgery.core.base.errors import SurgeryError, suggest
 from surgery.core.contract.changes import Change, Renamed, Reordered
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Tensor
+from surgery.core.graph import Tensor, Variable
 from surgery.core.graph.names import find
 from surgery.core.graph.protos import read_type
+from surgery.core.graph.symbols import is_named
 from surgery.core.program import Program
 
 T = TypeVar("T", bound=Tensor)
@@ -31,17 +32,26 @@ class Rename:
     dims: Mapping[str, str] = field(default_factory=dict)
 
     def apply(self, program: Program) -> Change:
-        inputs = {*program.graph.inputs, *program.inputs}
-        outputs = {*program.graph.outputs, *program.outputs}
+        inputs, outputs = every_input(program), every_output(program)
         names = {find(old, inputs, "input").name: new for old, new in self.inputs.items()}
         names |= {find(old, outputs, "output").name: new for old, new in self.outputs.items()}
-        ports = {t.name for t in inputs | outputs} - (program.internal_outputs - names.keys())
+        ports = {t.name for t in (*inputs, *outputs)} - (program.internal_outputs - names.keys())
         counts = Counter(names.get(name, name) for name in ports)
         for name in names.values():
             if not name or counts[name] > 1:
                 raise SurgeryError(f'the name "{name}" is empty or taken', "choose another name")
         _rename_dims(program, self.dims)
         return rename_ports(program, names)
+
+
+def every_input(program: Program) -> list[Variable]:
+    """The outer inputs and the state."""
+    return list(dict.fromkeys((*program.graph.inputs, *program.inputs)))
+
+
+def every_output(program: Program) -> list[Tensor]:
+    """The outer outputs, the state, and what the model hands to its tail."""
+    return list(dict.fromkeys((*program.graph.outputs, *program.outputs)))
 
 
 def rename_ports(program: Program, names: Mapping[str, str]) -> Renamed:
@@ -64,9 +74,10 @@ def _rename_dims(program: Program, dims: Mapping[str, str]) -> None:
     declared = [tensor.declared for tensor in ports if tensor.declared]
     known = {d for info in declared for d in read_type(info.type)[1] or () if isinstance(d, str)}
     known |= {d for t in program.graph.inputs for d in t.shape or () if isinstance(d, str)}
-    for name in dims.keys() - known:
-        public = sorted(dim for dim in known if not dim.startswith("?"))
-        raise SurgeryError(f'no dimension is called "{name}"', suggest(name, public, "dimensions"))
+    for name in dims:
+        if name not in known:
+            help = suggest(name, sorted(filter(is_named, known)), "dimensions")
+            raise SurgeryError(f'no dimension is called "{name}"', help)
     for info in declared:
         for dim in info.type.tensor_type.shape.dim:
             if dim.dim_param in dims:
@@ -89,13 +100,14 @@ class Reorder:
     outputs: tuple[str, ...] = ()
 
     def apply(self, program: Program) -> Change:
-        inputs = [find(n, (*program.graph.inputs, *program.inputs), "input") for n in self.inputs]
-        outputs = [
-            find(n, (*program.graph.outputs, *program.outputs), "output") for n in self.outputs
-        ]
+        inputs = [find(name, every_input(program), "input") for name in self.inputs]
+        outputs = [find(name, every_output(program), "output") for name in self.outputs]
         for half in program.halves:
             half.graph.inputs = _ordered(half.graph.inputs, inputs)
             half.graph.outputs = _ordered(half.graph.outputs, outputs)
+        wanted = _ordered(program.inputs, inputs), _ordered(program.outputs, outputs)
+        if wanted != (program.inputs, program.outputs):
+            program.notes.append("the tail's inputs and outputs still come after the model's")
         return Reordered()
 
 

@@ -32,11 +32,11 @@ class ReshapePorts:
         outputs = {find(n, program.outputs + cut, "output"): s for n, s in self.outputs.items()}
         shapes = {port: _checked(port, shape) for port, shape in (inputs | outputs).items()}
         change = Converted(
-            {t.name: (_array_to(shape), _array_to(_spelt(t))) for t, shape in inputs.items()},
+            {t.name: (_array_to(shape), _array_to(_dims(t))) for t, shape in inputs.items()},
             {t.name: _array_to(shape) for t, shape in outputs.items()},
         )
         for tensor in inputs:
-            adapt_input(program, tensor, tensor.dtype, shapes[tensor], _tensor_to(_spelt(tensor)))
+            adapt_input(program, tensor, tensor.dtype, shapes[tensor], _tensor_to(_dims(tensor)))
         for output, shape in outputs.items():
             _reshape_output(program, output, shape, shapes[output])
         return change
@@ -46,25 +46,21 @@ def _reshape_output(
     program: Program, output: Tensor, target: tuple[int, ...], shape: Shape
 ) -> None:
     """The tail gets the new shape too, and starts by restoring the old one."""
-    tail, old = program.tail, _spelt(output)
+    tail, old = program.tail, _dims(output)
     if tail is None or program.half_with(output) is tail:
         adapt_output(program, output, _tensor_to(target))
         return
     for tensor in [t for t in tail.graph.inputs if t.name == output.name]:
         adapt_input(tail, tensor, tensor.dtype, shape, _tensor_to(old))
-    program.tail = None
+    program.tail = None  # or `adapt_output` would go on handing it the old shape
     adapt_output(program, output, _tensor_to(target))
     program.tail = tail
 
 
 def _checked(tensor: Tensor, target: tuple[int, ...]) -> Shape:
-    old = _spelt(tensor)
-    if (
-        tensor.shape is None
-        or old.count(-1) > 1
-        or math.prod(old) != math.prod(target)
-        or target.count(-1) != old.count(-1)
-    ):
+    old = _dims(tensor)
+    same_size = math.prod(old) == math.prod(target) and old.count(-1) == target.count(-1)
+    if tensor.shape is None or old.count(-1) > 1 or not same_size:
         raise SurgeryError(
             f"{Port.of(tensor)} cannot be reshaped to {show_shape(target)}",
             "keep the number of elements, and fix all free sizes but one with fix_shapes",
@@ -72,7 +68,7 @@ def _checked(tensor: Tensor, target: tuple[int, ...]) -> Shape:
     return tuple(tensor.shape[old.index(-1)] if size == -1 else size for size in target)
 
 
-def _spelt(tensor: Tensor) -> tuple[int, ...]:
+def _dims(tensor: Tensor) -> tuple[int, ...]:
     return tuple(dim if isinstance(dim, int) else -1 for dim in tensor.shape or ())
 
 

@@ -7,6 +7,7 @@ from surgery.core.contract.changes import Change, Dropped
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Tensor
 from surgery.core.graph.conventions import is_policy_constant
+from surgery.core.graph.names import find
 from surgery.core.graph.traversal import upstream
 from surgery.core.program import Program
 from surgery.transforms.recurrent.analysis.state_pairs import find_state_pairs
@@ -29,17 +30,27 @@ class KeepOutputs:
     keep_inputs: bool = False
 
     def apply(self, program: Program) -> Change:
-        if not self.names:
-            raise SurgeryError("no output is named", f"choose from {_output_names(program)}")
-        kept = {_find_output(program, name).name for name in self.names}
-        if self.keep_state:
-            kept |= _state_needed_by(kept, program)
+        wired = {wire.output for wire in program.state}
+        state = [tensor for tensor in program.graph.outputs if tensor.name in wired]
+        kept = {find(name, program.outputs + state, "output").name for name in self.names}
+        if kept <= wired:
+            message = "only state is named" if kept else "no output is named"
+            raise SurgeryError(message, f"choose from {listing(t.name for t in program.outputs)}")
+        needed = _state_needed_by(kept, program) if self.keep_state else set()
+        if needed:
+            kept |= needed
+            names = listing(sorted(needed))
+            program.notes.append(f"kept {names}, the state that the next call needs")
         if self.keep_constants:
             kept |= {tensor.name for tensor in program.outputs if is_policy_constant(tensor.name)}
         else:
             _forget_constants(program, {c.name for c in program.graph.constants} - kept)
         dropped = [tensor for tensor in program.outputs if tensor.name not in kept]
-        return drop_outputs(program, dropped, keep_inputs=self.keep_inputs)
+        change = drop_outputs(program, dropped, keep_inputs=self.keep_inputs)
+        program.trim_interface()
+        if lost := (kept & wired) - {wire.output for wire in program.state}:
+            program.notes.append(f"dropped {listing(sorted(lost))}, state that no output needs")
+        return change
 
 
 @transform("drop_outputs")
@@ -88,22 +99,18 @@ def drop_outputs(program: Program, dropped: Collection[Tensor], *, keep_inputs: 
     return Dropped(names, tuple(tensor.name for tensor in unused))
 
 
-def _find_output(program: Program, name: str) -> Tensor:
-    """Naming a state output is allowed; it stays for as long as it is needed."""
-    wired = {wire.output for wire in program.state}
-    matches = [t for t in program.graph.outputs if t.name in wired & {name, f"{name}:0"}]
-    return matches[0] if matches else program.find_output(name)
-
-
 def _state_needed_by(kept: set[str], program: Program) -> set[str]:
-    pairs = find_state_pairs(program)
-    if program.tail:
-        _, read = upstream(tensor for tensor in program.tail.outputs if tensor.name in kept)
-        kept = kept | ({tensor.name for tensor in read} & program.internal_outputs)
-    state = program.with_their_state(kept, pairs)[0] - kept
-    if state:
-        program.notes.append(f"kept {listing(sorted(state))}, the state that the next call needs")
-    return state
+    """The outputs that feed what `kept` reads in either half, at this call or a later one."""
+    pairs, state = find_state_pairs(program), set[str]()
+    while True:
+        read = kept | state
+        for half in reversed(program.halves):
+            _, reached = upstream(tensor for tensor in half.graph.outputs if tensor.name in read)
+            read |= {tensor.name for tensor in half.graph.inputs if tensor in reached}
+        more = {output for name, output in pairs.items() if name in read} - kept - state
+        if not more:
+            return state
+        state |= more
 
 
 def _forget_constants(program: Program, names: set[str]) -> None:
@@ -111,7 +118,3 @@ def _forget_constants(program: Program, names: set[str]) -> None:
     program.graph.constants = [
         c for c in program.graph.constants if not (c.name in names and is_policy_constant(c.name))
     ]
-
-
-def _output_names(program: Program) -> str:
-    return listing(tensor.name for tensor in program.outputs)

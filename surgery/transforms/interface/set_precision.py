@@ -18,7 +18,7 @@ from surgery.transforms.interface.change_dtype import ChangeDtype
 HALF, SINGLE = np.dtype(np.float16), np.dtype(np.float32)
 HALF_MAX = float(np.finfo(HALF).max)
 # Their constants are bounds or fillers, for which the largest float16 serves as well.
-SATURATING_OPS = frozenset({"Clip", "Max", "Min", "Pad", "Where"})
+OPS_WITH_BOUNDS = frozenset({"Clip", "Max", "Min", "Pad", "Where"})
 FLOAT_BY_DEFAULT = frozenset({"RandomNormal", "RandomUniform"})
 
 
@@ -49,6 +49,11 @@ class SetPrecision:
             ).apply(program)
             program.tidy()
         _Converter(program, old, new).convert(program.graph)
+        if program.tail and any(t.dtype == old for t in program.tail.graph.all_tensors()):
+            program.notes.append(f"the tail stays in {old}; put this step before split_tail")
+        state = [t for t in program.graph.inputs if t.dtype == old and t not in program.inputs]
+        if state and not self.keep_interface:
+            program.notes.append(f"the state stays in {old}; put this step before its wiring")
         return change
 
 
@@ -134,7 +139,7 @@ class _Converter:
     def _twin(self, tensor: Tensor, reader: Node) -> Tensor:
         if tensor not in self._twins:
             assert isinstance(tensor, Constant)
-            value = self._narrow(tensor.value, tensor.name, saturate=reader.op in SATURATING_OPS)
+            value = self._narrow(tensor.value, tensor.name, saturate=reader.op in OPS_WITH_BOUNDS)
             self._twins[tensor] = Constant(f"{tensor.name}/{self._new}", value)
         return self._twins[tensor]
 

@@ -1,6 +1,6 @@
 """One output becomes several, by columns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import accumulate, pairwise
 
@@ -36,8 +36,8 @@ class SplitOutput:
         whole = program.find_output(self.name)
         ranges = self._ranges(whole)
         ports = {t.name for h in program.halves for t in (*h.graph.inputs, *h.graph.outputs)}
-        for name in ranges.keys() & ports:
-            raise SurgeryError(f'the name "{name}" is taken', "choose another name")
+        if taken := [name for name in ranges if name in ports]:
+            raise SurgeryError(f'the name "{taken[0]}" is taken', "choose another name")
         half, axis = program.half_with(whole), self.axis % (whole.rank or 1)
         parts = [Variable(name) for name in ranges]
         for part, columns in zip(parts, ranges.values(), strict=True):
@@ -66,8 +66,12 @@ class SplitOutput:
                 f"{Port.of(whole)} has {total} columns on axis {self.axis}",
                 f"give widths of 1 or more that add up to {total}, or choose another axis",
             )
-        bounds = pairwise(accumulate(widths, initial=0))
-        return {name: range(*pair) for name, pair in zip(self.into, bounds, strict=True)}
+        return dict(zip(self.into, spans(widths), strict=True))
+
+
+def spans(widths: Iterable[int]) -> list[range]:
+    """The columns of parts that lie side by side."""
+    return [range(*pair) for pair in pairwise(accumulate(widths, initial=0))]
 
 
 def _columns(builder: Builder, tensor: Tensor, axis: int, columns: range) -> Tensor:
@@ -80,8 +84,8 @@ def _columns(builder: Builder, tensor: Tensor, axis: int, columns: range) -> Ten
         widths = [part.shape[axis] if part.shape else None for part in node.inputs]
         known = [width for width in widths if isinstance(width, int)]
         if known == widths:
-            spans = pairwise(accumulate(known, initial=0))
-            shares = [range(max(columns.start - a, 0), min(columns.stop, b) - a) for a, b in spans]
+            edges = pairwise(accumulate(known, initial=0))
+            shares = [range(max(columns.start - a, 0), min(columns.stop, b) - a) for a, b in edges]
             pairs = zip(node.inputs, shares, strict=True)
             return builder.concat([_columns(builder, t, axis, r) for t, r in pairs if r], axis)
     return builder.slice(tensor, axis, columns.start, columns.stop)

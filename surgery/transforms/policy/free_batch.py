@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from surgery.core.base.errors import SurgeryError
-from surgery.core.contract.changes import Change, Oracle, Trace
+from surgery.core.contract.changes import Change, Oracle
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Shape, Variable
 from surgery.core.graph.names import bare
+from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.graph.randomness import draw_key, is_random
 from surgery.core.graph.weights import Array
 from surgery.core.program import Port, Program
@@ -32,10 +33,7 @@ class Batched(Change):
     first_input: str
 
     def adapt(self, before: Oracle) -> Oracle:
-        def oracle(feeds: Trace, wanted: Sequence[str]) -> Trace:
-            return [self._by_rows(before, call, wanted) for call in feeds]
-
-        return oracle
+        return lambda feeds, wanted: [self._by_rows(before, call, wanted) for call in feeds]
 
     def _by_rows(
         self, before: Oracle, call: dict[str, Array], wanted: Sequence[str]
@@ -71,18 +69,19 @@ class FreeBatch:
     def apply(self, program: Program) -> Change | None:
         settle(program)
         graph, axes = program.graph, self._batch_axes(program)
-        shapes = {tensor: list(tensor.shape or ()) for tensor in axes}
-        if all(isinstance(shapes[tensor][axis], str) for tensor, axis in axes.items()):
+        sizes = {tensor: (tensor.shape or ())[axis] for tensor, axis in axes.items()}
+        if all(isinstance(size, str) for size in sizes.values()):
             return None
-        for tensor, axis in axes.items():
-            if isinstance(size := shapes[tensor][axis], int) and size != 1:
+        for tensor, size in sizes.items():
+            if isinstance(size, int) and size != 1:
                 raise SurgeryError(f"the batch of {Port.of(tensor)} is not 1", EXPORT_FREE)
-            shapes[tensor][axis] = BATCH
-        draws = {draw_key(n): n.outputs[0].size or 1 for n in graph.nodes if is_random(n)}
-        for tensor, shape in shapes.items():
-            tensor.shape = tuple(shape)
+        draws = {draw_key(n): n.outputs[0].size or 1 for n in program.nodes() if is_random(n)}
+        one_row = {node: node.outputs[0].static_shape for node in program.nodes("Reshape")}
+        for tensor, axis in axes.items():
+            shape = tensor.shape or ()
+            tensor.shape = tuple(BATCH if i == axis else dim for i, dim in enumerate(shape))
         for node in graph.nodes:
-            _follow(program, node)
+            _follow(program, node, one_row)
         for output in graph.outputs:
             output.declared = None
         found = {t.name: _free_axis(t.shape) for t in graph.own_tensors()}
@@ -90,12 +89,9 @@ class FreeBatch:
         return Batched(known, draws, next(iter(axes)).name)
 
     def _batch_axes(self, program: Program) -> dict[Variable, int]:
-        state = state_pairs(program, {})
-        axes = {
-            t: int(t.name in state and t.rank == 3 and bare(t.name) != MEMORY_IN)
-            for t in program.inputs
-            if t.rank and bare(t.name) not in COUNTERS
-        }
+        layered = [name for name in state_pairs(program, {}) if bare(name) != MEMORY_IN]
+        axes = {t: 0 for t in program.inputs if t.rank and bare(t.name) not in COUNTERS}
+        axes |= {t: 1 for t in axes if t.name in layered and t.rank == 3}
         axes |= {program.find_input(name): axis for name, axis in self.axes.items()}
         for tensor, axis in axes.items():
             if not 0 <= axis < (tensor.rank or 0):
@@ -103,10 +99,15 @@ class FreeBatch:
         return axes
 
 
-def _follow(program: Program, node: Node) -> None:
-    """Carry the batch through a node, whose outputs still have their shapes for one row."""
+def _follow(program: Program, node: Node, one_row: Mapping[Node, tuple[int, ...] | None]) -> None:
+    """Carry the batch through a node. `one_row` has the shape that each Reshape used to give."""
+    for body in node.bodies:
+        program.inference.visit(node)  # which gives the body's inputs their batch
+        for inner in body.nodes:
+            _follow(program, inner, one_row)
     batched = any(_free_axis(tensor.shape) is not None for tensor in node.reads())
-    if batched and node.op == "Reshape" and (sizes := node.outputs[0].static_shape):
+    sizes = one_row.get(node)
+    if batched and sizes:
         target = _with_batch(node, sizes)
         node.inputs[1] = Builder(program, node.name).constant(target, np.int64, "shape")
     program.inference.visit(node)
@@ -121,7 +122,7 @@ def _with_batch(reshape: Node, sizes: tuple[int, ...]) -> list[int]:
     likely = _free_axis(source) or 0
     before = math.prod(map(int, source[:likely]))
     for reader in reshape.outputs[0].consumers:
-        if reader.op in ("GRU", "LSTM", "RNN"):
+        if reader.op in RECURRENT_LAYERS:
             likely = 1 - reader.attrs.get("layout", 0)
     fitting = [axis for axis in range(len(sizes)) if math.prod(sizes[:axis]) == before]
     chosen = min(fitting, key=lambda axis: (sizes[axis] != 1, abs(axis - likely)), default=None)

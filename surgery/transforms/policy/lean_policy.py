@@ -37,6 +37,8 @@ class LeanPolicy:
     branches: tuple[int, ...] = ()
 
     def apply(self, program: Program) -> Change:
+        if program.tail:
+            raise SurgeryError("the model already has a tail", "move this step earlier")
         policy = Policy.of(program)
         if not policy.has_new_actions and OLD_ACTION not in policy.outputs:
             raise SurgeryError(
@@ -51,11 +53,8 @@ class LeanPolicy:
         changes = [drop_named(program, unread)]
         if self.actions != "sampled":
             settle(program)
-            changes += (
-                _add_twins(program)
-                if self.actions == "both"
-                else _make_greedy(program, self.branches)
-            )
+            both = self.actions == "both"
+            changes += _add_twins(program) if both else _make_greedy(program, self.branches)
         return Chain(changes)
 
 

@@ -16,14 +16,14 @@ from surgery.core.graph.names import bare
 from surgery.core.graph.weights import Array, DType
 from surgery.core.program import Port, Program
 from surgery.rewrite.builder import Builder
+from surgery.transforms.interface.split_output import spans
 from surgery.transforms.policy.shared.contract import MEMORY_IN, MEMORY_OUT, width_of
-from surgery.transforms.policy.shared.discrete import spans
 from surgery.transforms.policy.shared.edits import batch_of, put_constants, put_output, settle
 from surgery.transforms.recurrent.analysis.state_pairs import find_state_pairs
 
 
 @dataclass(frozen=True)
-class _Slot:
+class _StateLayout:
     """Where one state tensor keeps its batch, and what it holds for each agent."""
 
     batch_axis: int
@@ -31,7 +31,7 @@ class _Slot:
     dtype: DType
 
     @classmethod
-    def of(cls, state: Tensor, *models: Tensor) -> "_Slot":
+    def of(cls, state: Tensor, *models: Tensor) -> "_StateLayout":
         """Laid out like the first of `models` that has its rank and one free size."""
         for shape in (model.shape or () for model in models if state.rank in (None, model.rank)):
             free = [axis for axis, dim in enumerate(shape) if isinstance(dim, str)]
@@ -100,10 +100,10 @@ def state_pairs(program: Program, given: Mapping[str, str]) -> dict[str, str]:
 
 def _pack(program: Program, pairs: Mapping[Variable, Tensor]) -> Change:
     # The output is believed first: early exports declare an input that they cannot run on.
-    reading = {fed.name: _Slot.of(fed, given, fed) for fed, given in pairs.items()}
-    writing = {given.name: _Slot.of(given, given, fed) for fed, given in pairs.items()}
-    widths = [slot.width for slot in reading.values()]
-    if widths != [slot.width for slot in writing.values()]:
+    reading = {fed.name: _StateLayout.of(fed, given, fed) for fed, given in pairs.items()}
+    writing = {given.name: _StateLayout.of(given, given, fed) for fed, given in pairs.items()}
+    widths = [layout.width for layout in reading.values()]
+    if widths != [layout.width for layout in writing.values()]:
         message = f"{listing(writing)} cannot feed {listing(reading)}, as their sizes differ"
         raise SurgeryError(message, "pair them with the option `state`")
     places = dict(zip(reading, spans(widths), strict=True))
@@ -112,25 +112,25 @@ def _pack(program: Program, pairs: Mapping[Variable, Tensor]) -> Change:
     graph.inputs = [tensor for tensor in graph.inputs if tensor not in pairs] + [memory]
     packed = [writing[given.name].pack(b, given) for given in pairs.values()]
     for fed in pairs:
-        slot, place = reading[fed.name], places[fed.name]
+        layout, place = reading[fed.name], places[fed.name]
         fed.name, fed.declared = program.tensor_names.fresh(f"{bare(fed.name)}/unpacked"), None
         rows = memory if len(pairs) == 1 else b.slice(memory, 2, place.start, place.stop)
-        b.define(fed, slot.unpack(b, rows))
+        b.define(fed, layout.unpack(b, rows))
     put_output(program, MEMORY_OUT, b.concat(packed, 2))
     graph.outputs = [tensor for tensor in graph.outputs if tensor not in pairs.values()]
     unpacked = {
-        name: Formula((MEMORY_IN,), partial(slot.unpack_array, places[name]))
-        for name, slot in reading.items()
+        name: Formula((MEMORY_IN,), partial(layout.unpack_array, places[name]))
+        for name, layout in reading.items()
     }
     return Derived({MEMORY_OUT: _joined(writing)}, unpacked, {MEMORY_IN: _joined(reading)})
 
 
-def _joined(slots: Mapping[str, _Slot]) -> Formula:
+def _joined(layouts: Mapping[str, _StateLayout]) -> Formula:
     def join(*states: Array) -> Array:
-        rows = [slot.pack_array(state) for slot, state in zip(slots.values(), states, strict=True)]
+        rows = list(map(_StateLayout.pack_array, layouts.values(), states))
         return np.concatenate(rows, axis=2, dtype=np.float32)
 
-    return Formula(tuple(slots), join)
+    return Formula(tuple(layouts), join)
 
 
 def _reshaped(builder: Builder, rows: Tensor, sizes: tuple[int, ...]) -> Tensor:

@@ -9,7 +9,7 @@ from surgery.core.contract.changes import Chain, Change
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Tensor
 from surgery.core.graph.conventions import POLICY_CONSTANTS
-from surgery.core.graph.names import bare
+from surgery.core.graph.names import bare, find
 from surgery.core.program import Program
 from surgery.transforms.interface.cut import ExposeTensors
 from surgery.transforms.interface.rename import rename_ports
@@ -49,9 +49,8 @@ class StandalonePolicy:
         yield settle_counters(program)
         for scores in Policy.view(program).log_probabilities:
             branches = branches_in(scores, self.branches or branch_sizes(scores))
-            yield put_indices(
-                program, scores.name, branches, None, sample=self.actions == "sampled"
-            )
+            sample = self.actions == "sampled"
+            yield put_indices(program, scores.name, branches, None, sample=sample)
         yield LeanPolicy(self.actions).apply(program)
         yield drop_named(program, POLICY_CONSTANTS)
         yield DropUnusedInputs().apply(program)
@@ -73,12 +72,11 @@ class KeepValueHead:
     name: str | None = None
 
     def apply(self, program: Program) -> Change:
-        head = program.find_tensor(self.name) if self.name else _find_head(program)
+        tensors = [*program.graph.own_tensors(), *program.outputs]
+        head = find(self.name, tensors, "tensor") if self.name else _find_head(program)
         name, hidden = head.name, head not in program.outputs
-        changes = [
-            ExposeTensors((name,)).apply(program),
-            KeepOutputs((name,), keep_constants=False).apply(program),
-        ]
+        changes = [ExposeTensors((name,)).apply(program)] if hidden else []
+        changes.append(KeepOutputs((name,), keep_constants=False).apply(program))
         if hidden or "/" in name:
             changes.append(rename_ports(program, {name: VALUE}))
         return Chain(changes)

@@ -46,6 +46,7 @@ class UpgradePolicy:
     def apply(self, program: Program) -> Change | None:
         version = Policy.of(program).version
         if version == 3:
+            program.notes.append("the policy has version 3 already")
             return None
         if version != 2:
             message = f"only version 2 can be upgraded, and this policy has {version or 'none'}"
@@ -55,8 +56,13 @@ class UpgradePolicy:
     def _edits(self, program: Program) -> Iterator[Change | None]:
         yield settle_counters(program)
         yield FreeBatch().apply(program)
-        _refuse_integer_inputs(Policy.view(program))
-        yield rename_ports(program, _bare_names(program))
+        if read := [name for name in INTEGER_INPUTS if name in Policy.view(program).inputs]:
+            raise SurgeryError(
+                f"the policy reads {listing(read)}, and package 3 cannot feed integers",
+                "stay on package 1.x, or train the policy again with a PyTorch trainer",
+            )
+        ports = [tensor.name for tensor in (*program.inputs, *program.outputs)]
+        yield rename_ports(program, {name: bare(name) for name in ports if name != bare(name)})
         yield from self._upgrade_actions(program)
         if Policy.view(program).number("memory_size"):
             yield PackMemory().apply(program)
@@ -74,16 +80,3 @@ class UpgradePolicy:
         if policy.continuous and not policy.has_new_actions:
             yield rename_ports(program, {OLD_ACTION: CONTINUOUS})
         yield drop_named(program, [OLD_ACTION])
-
-
-def _refuse_integer_inputs(policy: Policy) -> None:
-    if read := [name for name in INTEGER_INPUTS if name in policy.inputs]:
-        raise SurgeryError(
-            f"the policy reads {listing(read)}, and package 3 cannot feed integers",
-            "stay on package 1.x, or train the policy again with a PyTorch trainer",
-        )
-
-
-def _bare_names(program: Program) -> dict[str, str]:
-    ports = (tensor.name for tensor in (*program.inputs, *program.outputs))
-    return {name: bare(name) for name in ports if name != bare(name)}

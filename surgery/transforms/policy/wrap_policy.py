@@ -4,13 +4,16 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import field
 
+import numpy as np
+
 from surgery.core.base.errors import SurgeryError, listing
-from surgery.core.contract.changes import Chain, Change
+from surgery.core.contract.changes import Chain, Change, Converted
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Tensor
 from surgery.core.graph.names import bare
 from surgery.core.graph.weights import is_float
 from surgery.core.program import Port, Program
+from surgery.rewrite.ports import adapt_output
 from surgery.transforms.interface.change_dtype import ChangeDtype
 from surgery.transforms.interface.rename import rename_ports
 from surgery.transforms.interface.select_outputs import drop_outputs
@@ -24,7 +27,7 @@ from surgery.transforms.policy.shared.discrete import (
     pickers_of,
     put_indices,
 )
-from surgery.transforms.policy.shared.edits import add_masks, as_rows, settle
+from surgery.transforms.policy.shared.edits import add_masks, settle
 from surgery.transforms.policy.write_policy_constants import WritePolicyConstants
 
 ACTION_NAME = re.compile(r"(\w+_)?actions?|(action_)?(mu|mean)", re.IGNORECASE)
@@ -70,15 +73,13 @@ class WrapPolicy:
         kept = {continuous, discrete, *state.values()}
         others = [tensor for tensor in program.outputs if tensor.name not in kept]
         yield drop_outputs(program, others, keep_inputs=True)
-        layered = [name for name in state if program.find_input(name).rank == 3]
-        yield FreeBatch({name: _batch_axis(program.find_input(name)) for name in layered}).apply(
-            program
-        )
+        layered = [tensor for tensor in map(program.find_input, state) if tensor.rank == 3]
+        yield FreeBatch({tensor.name: _batch_axis(tensor) for tensor in layered}).apply(program)
         yield ChangeDtype(dict.fromkeys(observations, "float32")).apply(program)
         if discrete:
             yield from self._put_discrete(program, program.find_output(discrete))
         if continuous:
-            yield as_rows(program, program.find_output(continuous))
+            yield _as_rows(program, program.find_output(continuous))
             yield rename_ports(program, {continuous: CONTINUOUS})
         if state:
             yield PackMemory(state).apply(program)
@@ -88,15 +89,13 @@ class WrapPolicy:
 
     def _actions(self, program: Program) -> tuple[str | None, str | None]:
         if self.continuous or self.discrete:
-            first, second = (
-                n and program.find_output(n).name for n in (self.continuous, self.discrete)
-            )
-            return first, second
+            continuous = self.continuous and program.find_output(self.continuous).name
+            return continuous, self.discrete and program.find_output(self.discrete).name
         for pattern in (ACTION_NAME, SCORES_NAME):
             found = [t for t in program.outputs if pattern.fullmatch(bare(t.name))]
             if len(found) == 1:
-                continuous = pattern is ACTION_NAME and is_float(found[0].dtype)
-                return (found[0].name, None) if continuous else (None, found[0].name)
+                is_continuous = pattern is ACTION_NAME and is_float(found[0].dtype)
+                return (found[0].name, None) if is_continuous else (None, found[0].name)
         raise SurgeryError(
             f"which output holds the actions is unclear: {listing(map(Port.of, program.outputs))}",
             "name it in the option `continuous` or `discrete`",
@@ -128,6 +127,15 @@ class WrapPolicy:
         yield put_indices(program, DISCRETE, branches, masks, sample=sample)
         if output in program.outputs:
             yield drop_outputs(program, [output], keep_inputs=True)
+
+
+def _as_rows(program: Program, output: Tensor) -> Change | None:
+    """Give an output one float32 row per agent."""
+    if output.rank == 2 and output.dtype == np.float32:
+        return None
+    name, rows = output.name, [-1, 1 if output.rank == 1 else width_of(output)]
+    adapt_output(program, output, lambda b, x: b.cast(b.reshape(x, rows), np.float32))
+    return Converted(outputs={name: lambda value: value.reshape(rows).astype(np.float32)})
 
 
 def _batch_axis(state: Tensor) -> int:

@@ -5,10 +5,13 @@ import math
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.changes import Change
 from surgery.core.contract.steps import transform
+from surgery.core.graph import Tensor
+from surgery.core.graph.names import bare
 from surgery.core.program import Program
 from surgery.transforms.policy.shared.contract import (
     CONTINUOUS,
     DISCRETE,
+    MASKS,
     MEMORY_IN,
     OLD_ACTION,
     SIZE_CONSTANTS,
@@ -29,6 +32,8 @@ class WritePolicyConstants:
 
     def apply(self, program: Program) -> Change:
         policy = Policy.view(program)
+        if program.tail and any(policy.reads(bare(t.name)) for t in program.tail.outputs):
+            raise SurgeryError("ML-Agents cannot read the tail's outputs", "move this step earlier")
         continuous, discrete = policy.continuous, policy.discrete
         if not policy.observations or not (continuous or discrete):
             message = "the observations or the actions do not have ML-Agents' names"
@@ -41,22 +46,18 @@ class WritePolicyConstants:
         if continuous and policy.has_new_actions:
             values[SIZE_CONSTANTS[CONTINUOUS]] = [width_of(continuous)]
         if discrete and policy.has_new_actions:
-            values[SIZE_CONSTANTS[DISCRETE]] = (
-                [width_of(discrete)]
-                if version < 3
-                else [
-                    policy.numbers(SIZE_CONSTANTS[DISCRETE])
-                    or [width_of(logits_of(node)) for node in pickers_of(discrete)]
-                ]
-            )
+            values[SIZE_CONSTANTS[DISCRETE]] = [_discrete_size(policy, discrete, version)]
         if action := policy.outputs.get(OLD_ACTION):
-            values |= {
-                "is_continuous_control": [_is_continuous(policy)],
-                "action_output_shape": [width_of(action)],
-            }
+            stated = policy.number("is_continuous_control")
+            is_continuous = MASKS not in policy.inputs if stated is None else bool(stated)
+            values["is_continuous_control"] = [is_continuous]
+            values["action_output_shape"] = [width_of(action)]
         return put_constants(program, values)
 
 
-def _is_continuous(policy: Policy) -> bool:
-    stated = policy.number("is_continuous_control")
-    return "action_masks" not in policy.inputs if stated is None else bool(stated)
+def _discrete_size(policy: Policy, actions: Tensor, version: int) -> int | tuple[int, ...]:
+    """Version 2 states the sum of the branches, and version 3 each of them."""
+    if version < 3:
+        return width_of(actions)
+    stated = policy.numbers(SIZE_CONSTANTS[DISCRETE])
+    return stated or tuple(width_of(logits_of(node)) for node in pickers_of(actions))

@@ -19,10 +19,10 @@ from surgery.transforms.recurrent.analysis.state_pairs import find_state_pairs
 from surgery.transforms.recurrent.analysis.timeline import Packing, cannot_stream
 from surgery.transforms.recurrent.stepping.hidden_state import expose, hidden_slots
 from surgery.transforms.recurrent.stepping.shorten import shorten
-from surgery.transforms.recurrent.stepping.survey import Survey, survey
+from surgery.transforms.recurrent.stepping.survey import Survey, survey_sequence
 from surgery.transforms.recurrent.unroll_recurrent import fold, unroll
 from surgery.transforms.recurrent.unrolling.sequences import lists_to_scan_outputs
-from surgery.transforms.recurrent.wire_state import HOW_TO_DECLARE, wire
+from surgery.transforms.recurrent.wire_state import BEFORE_THE_SPLIT, HOW_TO_DECLARE, wire
 
 
 @transform("step_recurrent")
@@ -66,22 +66,23 @@ class StepRecurrent:
 
     def _stream(self, program: Program, recurrences: list[Recurrence]) -> Change:
         if program.tail:
-            raise SurgeryError("the model is already split", "put this step before split_tail")
+            raise SurgeryError("the model is already split", BEFORE_THE_SPLIT)
         if not recurrences:
             raise SurgeryError("the model is a cell with no time axis", "leave steps at 1")
-        found, slots = survey(program, recurrences), hidden_slots(program, recurrences)
-        if found.fixed and found.length % self.steps:
+        survey, slots = survey_sequence(program, recurrences), hidden_slots(program, recurrences)
+        if survey.fixed and survey.length % self.steps:
             raise SurgeryError(
-                f"the length is fixed at {found.length}, which is no multiple of {self.steps}",
+                f"the length is fixed at {survey.length}, which is no multiple of {self.steps}",
                 "choose steps that divide it, or export the model with a free length",
             )
-        shorten(program, found, recurrences, self.steps)
+        shorten(program, survey, recurrences, self.steps)
         program.tidy()
-        change = _declare(program, found, self.steps)
+        change = _declare(program, survey, self.steps)
         before = len(program.state)
         expose(program, slots)
         added = [f"{wire.output} feeds {wire.input}" for wire in program.state[before:]]
-        program.notes += [f"new state: {listing(added)}"] * bool(added)
+        if added:
+            program.notes.append(f"new state: {listing(added)}")
         return change
 
 
@@ -90,6 +91,10 @@ def _recurrences_to_step(program: Program) -> list[Recurrence]:
     for recurrence in recurrences:
         if recurrence.obstacle:
             raise cannot_stream(recurrence.node, recurrence.obstacle)
+    if program.tail and any(program.tail.nodes(*RECURRENT_LAYERS, "Scan")):
+        if not program.state:
+            raise SurgeryError("a recurrent layer is in the tail", BEFORE_THE_SPLIT)
+        program.notes.append(f"the tail's recurrent layers are not stepped: {BEFORE_THE_SPLIT}")
     branches = (body for node in program.graph.nodes if node.op == "If" for body in node.bodies)
     nested = [n for body in branches for n in body.walk() if n.op in RECURRENT_LAYERS]
     if nested and (recurrences or not program.state):
@@ -107,8 +112,8 @@ def _recurrences_to_step(program: Program) -> list[Recurrence]:
     return recurrences
 
 
-def _declare(program: Program, found: Survey, steps: int) -> Streamed:
-    timeline = found.timeline
+def _declare(program: Program, survey: Survey, steps: int) -> Streamed:
+    timeline = survey.timeline
     axes = {
         axis.tensor.name: TimeAxis(axis.position, packing is Packing.MINOR)
         for axis, packing in timeline.packing.items()
@@ -119,15 +124,16 @@ def _declare(program: Program, found: Survey, steps: int) -> Streamed:
     for key, tensor in draws.items():
         if tensor in timeline.axes:
             axes[key], shapes[key] = axes[tensor.name], tensor.shape or ()
-    if found.length == 1 and not any((t.rank or 0) > 2 or not is_float(t.dtype) for t in sequences):
+    plain_rows = all((t.rank or 0) <= 2 and is_float(t.dtype) for t in sequences)
+    if survey.length == 1 and plain_rows:
         axes, shapes = {}, {}  # the model adds the time axis itself, so no input has one
     names = {*(tensor.name for tensor in program.inputs), *draws}
     return Streamed(
         steps,
-        found.length if found.fixed else None,
+        survey.length if survey.fixed else None,
         axes,
         shapes,
         held=frozenset(names - axes.keys()),
         first_only=frozenset(wire.input for wire in program.state),
-        counts={t.name: np.full(t.static_shape or (), steps, t.dtype) for t in found.counts},
+        counts={t.name: np.full(t.static_shape or (), steps, t.dtype) for t in survey.counts},
     )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-from surgery.core.base.errors import SurgeryError, suggest
+from surgery.core.base.errors import SurgeryError, listing, suggest
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node
 from surgery.core.graph.randomness import COPY_MARK
@@ -36,16 +36,22 @@ class UnrollRecurrent:
     def apply(self, program: Program) -> None:
         for half in program.halves:
             half.inline_functions()
-        known = [n.name for half in program.halves for n in half.nodes() if is_recurrent(n)]
+        recurrent = [n for half in program.halves for n in half.nodes() if is_recurrent(n)]
+        known = [node.name for node in recurrent]
         for name in self.nodes:
             if name not in known:
                 help = suggest(name, known, "recurrent nodes")
                 raise SurgeryError(f'the model has no recurrent node "{name}"', help)
+        chosen = [node for node in recurrent if self._chooses(node)]
+        unmet = {*self.ops, *self.nodes} - {word for n in chosen for word in (n.op, n.name)}
+        if unmet or not chosen:
+            program.notes.append(f"nothing to unroll for {listing(sorted(unmet)) or 'this model'}")
         for half in program.halves:
             unroll(half, self._chooses, fused=self.fused)
 
     def _chooses(self, node: Node) -> bool:
-        named = not self.nodes or node.name.partition(COPY_MARK)[0] in self.nodes
+        original, _, _ = node.name.partition(COPY_MARK)
+        named = not self.nodes or node.name in self.nodes or original in self.nodes
         return is_recurrent(node) and named and (not self.ops or node.op in self.ops)
 
 

@@ -14,6 +14,7 @@ from surgery.core.graph import Node, Tensor, Variable
 from surgery.core.program import Port, Program, StateWire
 from surgery.transforms.recurrent.analysis.state_pairs import can_feed, find_state_pairs
 
+BEFORE_THE_SPLIT = "put this step before split_tail"
 HOW_TO_DECLARE = "name them, as in wire_state: {pairs: {h_in: h_out}}"
 
 
@@ -50,7 +51,12 @@ def wire(program: Program, pairs: Mapping[str, str]) -> tuple[Wired | None, Deri
         return None, None
     ends = {program.find_input(i): program.find_output(o) for i, o in pairs.items()}
     for taker, giver in ends.items():
-        _check(program, taker, giver)
+        if not can_feed(giver, taker):
+            message = f"the output {Port.of(giver)} cannot feed the input {Port.of(taker)}"
+            raise SurgeryError(message, "pair an input with an output of the same type and shape")
+        if program.tail in (program.half_with(taker), program.half_with(giver)):
+            message = f'"{taker.name}" or "{giver.name}" belongs to the tail'
+            raise SurgeryError(message, BEFORE_THE_SPLIT)
     if len(set(ends.values())) < len(ends):
         raise SurgeryError("one output is to feed two inputs", "give each input its own output")
     named = {taker.name: giver.name for taker, giver in ends.items()}
@@ -86,12 +92,3 @@ def _start_from(program: Program, tensor: Tensor, value: Any) -> None:
         replace(wire, initial=initial) if wire.input == tensor.name else wire
         for wire in program.state
     ]
-
-
-def _check(program: Program, taker: Tensor, giver: Tensor) -> None:
-    if not can_feed(giver, taker):
-        message = f"the output {Port.of(giver)} cannot feed the input {Port.of(taker)}"
-        raise SurgeryError(message, "pair an input with an output of the same type and shape")
-    if program.tail and program.tail in (program.half_with(taker), program.half_with(giver)):
-        message = f'"{taker.name}" or "{giver.name}" belongs to the tail'
-        raise SurgeryError(message, "put this step before the one that splits the model")

@@ -41,14 +41,14 @@ class SplitTail:
         program.inline_functions()
         plan = self.plan(program)
         if not plan.nodes:
-            program.notes += [] if program.tail else ["the model has no dynamic tail to split off"]
+            if not program.tail:
+                program.notes.append("the model has no dynamic tail to split off")
             return
         _check_cut(program, plan)
         FoldConstants().apply(detach(program, plan))
-        size = f"{len(plan.nodes)} node{'s' * (len(plan.nodes) > 1)}"
-        program.notes.append(
-            f"{_count_ops(plan.starts)} and what follows moved to the tail: {size}"
-        )
+        size = "1 node" if len(plan.nodes) == 1 else f"{len(plan.nodes)} nodes"
+        starts = _count_ops(plan.starts)
+        program.notes.append(f"{starts} and what follows moved to the tail: {size}")
         if left := dynamic_nodes(program):
             program.notes.append(f"still in the model, and data-dependent: {_count_ops(left)}")
 
@@ -70,15 +70,16 @@ class SplitTail:
     def _named(self, program: Program) -> list[Node]:
         """What an earlier split has moved already counts as found."""
         every = [node for half in program.halves for node in half.nodes()]
-        for kind, wanted, known in (
-            ("op", self.ops, sorted({node.op for node in every})),
-            ("node", self.nodes, [node.name for node in every]),
-        ):
-            for name in wanted:
-                if name not in known:
-                    message = f'the model has no {kind} "{name}"'
-                    raise SurgeryError(message, suggest(name, known, f"{kind}s"))
+        _require_known("op", self.ops, sorted({node.op for node in every}))
+        _require_known("node", self.nodes, [node.name for node in every])
         return [node for node in program.nodes() if node.op in self.ops or node.name in self.nodes]
+
+
+def _require_known(kind: str, names: Iterable[str], known: list[str]) -> None:
+    for name in names:
+        if name not in known:
+            message = f'the model has no {kind} "{name}"'
+            raise SurgeryError(message, suggest(name, known, f"{kind}s"))
 
 
 def _refuse_layers(program: Program, plan: TailPlan) -> None:

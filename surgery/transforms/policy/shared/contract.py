@@ -110,8 +110,8 @@ class Policy:
     def _action(self, kind: str) -> Tensor | None:
         if self.has_new_actions:
             return self.outputs.get(kind) or self.outputs.get(TWINS[kind])
-        continuous = self.number("is_continuous_control") != 0
-        return self.outputs.get(OLD_ACTION) if continuous == (kind == CONTINUOUS) else None
+        old_kind = DISCRETE if self.number("is_continuous_control") == 0 else CONTINUOUS
+        return self.outputs.get(OLD_ACTION) if kind == old_kind else None
 
 
 def width_of(tensor: Tensor) -> int:

@@ -1,7 +1,6 @@
 """Discrete actions: finding each branch's scores, and turning scores into a choice."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +8,18 @@ import numpy as np
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.changes import Chain, Change, Converted, Derived, Exposed, Formula
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import PRODUCTS, RESHAPES
 from surgery.core.graph.randomness import draw_key
 from surgery.core.graph.weights import Array, onnx_dtype
 from surgery.core.program import Port, Program
 from surgery.rewrite.builder import Builder
+from surgery.transforms.interface.split_output import spans
 from surgery.transforms.policy.shared.contract import width_of
 from surgery.transforms.policy.shared.edits import put_output
 
 MASK_PENALTY = np.float32(1e8)  # as ML-Agents' trainers have it
 NEVER = -1e4  # a log-probability whose exponential is 0, and that float16 holds
-VIEWS = frozenset({"Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})
+KEEPING_INDICES = RESHAPES | {"Cast", "Transpose"}
 
 
 class ActionBranch(NamedTuple):
@@ -33,10 +34,6 @@ class ActionBranch(NamedTuple):
         if len(self.columns) < width:
             rows = builder.slice(rows, 1, self.columns.start, self.columns.stop)
         return builder.cast(rows, np.float32)
-
-
-def spans(sizes: Sequence[int]) -> list[range]:
-    return [range(*pair) for pair in pairwise(accumulate(sizes, initial=0))]
 
 
 def branches_in(scores: Tensor, sizes: Sequence[int]) -> list[ActionBranch]:
@@ -55,7 +52,7 @@ def branch_sizes(log_probabilities: Tensor) -> list[int]:
         if node.op in ("Softmax", "LogSoftmax"):
             return [width]
         wide = [t for t in node.inputs if t.producer and t.shape and t.shape[-1] == width]
-        if not wide or node.op in ("Gemm", "MatMul"):
+        if not wide or node.op in PRODUCTS:
             break
         tensor = wide[0]
     raise SurgeryError(
@@ -67,15 +64,16 @@ def branch_sizes(log_probabilities: Tensor) -> list[int]:
 def pickers_of(indices: Tensor) -> list[Node]:
     """The ArgMax or Multinomial behind each column of an output."""
     node = indices.producer
-    if node and node.op in VIEWS:
+    if node and node.op in KEEPING_INDICES:
         return pickers_of(node.inputs[0])
     if node and node.op == "Concat":
         return [picker for part in node.inputs for picker in pickers_of(part)]
-    last = (-1, (node.inputs[0].rank or 0) - 1) if node else ()
-    if node and (
-        node.op == "Multinomial" or (node.op == "ArgMax" and node.attrs.get("axis", 0) in last)
-    ):
+    if node and node.op == "Multinomial":
         return [node]
+    if node and node.op == "ArgMax":
+        last_axis = (node.inputs[0].rank or 0) - 1
+        if node.attrs.get("axis", 0) in (-1, last_axis):
+            return [node]
     raise SurgeryError(
         f'"{indices.name}" does not come from an ArgMax or a Multinomial, so it cannot be masked',
         "export the logits, and name them in the option `discrete`",
@@ -86,9 +84,10 @@ def logits_of(picker: Node) -> Tensor:
     """What it picks by, from before the Softmax and Log that leave the odds as they are."""
     scores = picker.inputs[0]
     node = scores.producer
-    if node and node.op == "Log" and (inner := node.inputs[0].producer) and inner.op == "Softmax":
-        node = inner
-    elif not node or node.op != ("Softmax" if picker.op == "ArgMax" else "LogSoftmax"):
+    neutral = "Softmax" if picker.op == "ArgMax" else "LogSoftmax"
+    if node and node.op == "Log":
+        node, neutral = node.inputs[0].producer, "Softmax"
+    if not node or node.op != neutral:
         return scores
     return node.inputs[0] if scores.rank == 2 and node.attrs.get("axis", 1) in (1, -1) else scores
 
@@ -118,7 +117,9 @@ def put_indices(
             scores = b.op("Log", b.op("Softmax", scores, axis=1)) if masks else scores
             draw = b.node("Multinomial", scores, dtype=onnx_dtype(np.int64), sample_size=1)
             keys.append(draw_key(draw))
-        picks.append(draw.outputs[0] if sample else b.op("ArgMax", scores, axis=1))
+            picks.append(draw.outputs[0])
+        else:
+            picks.append(b.op("ArgMax", scores, axis=1))
     sources = tuple(branch.scores.name for branch in branches)
     columns = [branch.columns for branch in branches]
 

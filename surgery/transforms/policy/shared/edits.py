@@ -1,21 +1,18 @@
 """Edits of the interface that the policy steps share."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 
 import numpy as np
 
 from surgery.core.base.errors import SurgeryError
-from surgery.core.contract.changes import Chain, Change, Converted, Derived, Dropped, Formula
+from surgery.core.contract.changes import Chain, Change, Derived, Dropped, Formula
 from surgery.core.graph import Constant, Dim, Node, Tensor, Variable
 from surgery.core.graph.names import bare
 from surgery.core.program import Program
-from surgery.rewrite.builder import Builder
-from surgery.rewrite.ports import adapt_output
 from surgery.transforms.interface.pin_inputs import PinInputs
 from surgery.transforms.interface.select_outputs import DropOutputs
-from surgery.transforms.optimise.fold_constants import FoldConstants
-from surgery.transforms.policy.shared.contract import INTEGER_INPUTS, MASKS, Policy, width_of
+from surgery.transforms.policy.shared.contract import INTEGER_INPUTS, MASKS, Policy
+from surgery.transforms.recurrent.unroll_recurrent import fold
 
 
 def settle(program: Program) -> None:
@@ -23,8 +20,7 @@ def settle(program: Program) -> None:
     if program.tail or program.state:
         raise SurgeryError("the model already has wired state or a tail", "move this step earlier")
     program.tidy()
-    FoldConstants().apply(program)
-    program.tidy()
+    fold(program)
 
 
 def batch_of(program: Program) -> Dim:
@@ -44,7 +40,8 @@ def settle_counters(program: Program) -> Change:
     unread = [t for name, t in inputs.items() if name in INTEGER_INPUTS and not t.consumers]
     program.graph.inputs = [tensor for tensor in program.graph.inputs if tensor not in unread]
     changes: list[Change] = [Dropped(inputs=tuple(tensor.name for tensor in unread))]
-    if (length := inputs.get("sequence_length")) and length not in unread:
+    length = inputs.get("sequence_length")
+    if length and length not in unread:
         changes.append(PinInputs({length.name: 1}).apply(program))
         settle(program)
     return Chain(changes)
@@ -53,10 +50,11 @@ def settle_counters(program: Program) -> Change:
 def put_output(program: Program, name: str, value: Tensor) -> None:
     """Make `value` the output of this name, in the place of the old one if there is one."""
     graph = program.graph
-    output: Tensor = Variable(name, value.dtype, value.shape)
+    output: Tensor
     if isinstance(value, Constant):
         output = Constant(name, value.contents)
-    elif isinstance(output, Variable):
+    else:
+        output = Variable(name, value.dtype, value.shape)
         graph.nodes.append(Node("Identity", "", {}, [value], [output]))
     for old in graph.all_tensors():
         if old.name == name and old is not output:
@@ -81,17 +79,3 @@ def drop_named(program: Program, names: Iterable[str]) -> Change:
     graph.constants = [c for c in graph.constants if bare(c.name) not in gone]
     outputs = tuple(tensor.name for tensor in graph.outputs if bare(tensor.name) in gone)
     return DropOutputs(outputs, keep_inputs=True).apply(program) if outputs else Dropped()
-
-
-def as_rows(program: Program, output: Tensor) -> Change | None:
-    """Give an output one float32 row per agent."""
-    if output.rank == 2 and output.dtype == np.float32:
-        return None
-    width = 1 if output.rank == 1 else width_of(output)
-    name = output.name
-    adapt_output(program, output, partial(_rows, width))
-    return Converted(outputs={name: lambda value: value.reshape(-1, width).astype(np.float32)})
-
-
-def _rows(width: int, builder: Builder, tensor: Tensor) -> Tensor:
-    return builder.cast(builder.reshape(tensor, [-1, width]), np.float32)

@@ -1,4 +1,7 @@
-"""What a sampling policy gives without chance: the mean, or the likeliest action."""
+"""What a sampling policy gives without chance: the mean, or the likeliest action.
+
+To verify it, the original gets zero noise, and each Multinomial a draw on its likeliest class.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -38,20 +41,21 @@ class Greedy(Change):
             usual = before(feeds, rest) if rest else [{}] * len(feeds)
             if not names:
                 return usual
-            calm = before(self._calmed(feeds, before), list(dict.fromkeys(names.values())))
+            sources = list(dict.fromkeys(names.values()))
+            greedy = before(self._without_chance(feeds, before), sources)
             return [
-                values | {new: greedy[old] for new, old in names.items()}
-                for values, greedy in zip(usual, calm, strict=True)
+                values | {new: chanceless[old] for new, old in names.items()}
+                for values, chanceless in zip(usual, greedy, strict=True)
             ]
 
         return oracle
 
-    def _calmed(self, feeds: Trace, before: Oracle) -> Trace:
-        calm = [call | self._zero_noise(call) for call in feeds]
+    def _without_chance(self, feeds: Trace, before: Oracle) -> Trace:
+        feeds = [call | self._zero_noise(call) for call in feeds]
         for key, logits in self.picks.items():
-            found = zip(calm, before(calm, [logits]), strict=True)
-            calm = [call | {key: _likeliest_draw(values[logits])} for call, values in found]
-        return calm
+            found = zip(feeds, before(feeds, [logits]), strict=True)
+            feeds = [call | {key: _likeliest_draw(values[logits])} for call, values in found]
+        return feeds
 
     def _zero_noise(self, call: Mapping[str, Array]) -> dict[str, Array]:
         batch = next((len(value) for value in call.values() if value.ndim > 1), 1)
@@ -139,11 +143,8 @@ class _Copier:
                 node.op, *operands, outputs=len(node.outputs), domain=node.domain, **node.attrs
             )
             self._twins |= zip(node.outputs, copy.outputs, strict=True)
-        if (
-            (adds and all(zero))
-            or (node.op == "Mul" and any(zero))
-            or (node.op in KEEPING_ZERO and zero[0])
-        ):
+        zeroed_by_one = (node.op == "Mul" and any(zero)) or (node.op in KEEPING_ZERO and zero[0])
+        if zeroed_by_one or (adds and all(zero)):
             self._zeros.add(result)
 
     def _zeros_like(self, noise: Tensor) -> Tensor:

@@ -14,8 +14,8 @@ from surgery.core.program import Program
 from surgery.rewrite.builder import Builder
 from surgery.transforms.interface.change_layout import ChangeLayout
 from surgery.transforms.interface.rename import Reorder, rename_ports
+from surgery.transforms.interface.split_output import spans
 from surgery.transforms.policy.shared.contract import Policy, width_of
-from surgery.transforms.policy.shared.discrete import spans
 
 Sensor: TypeAlias = int | Literal["visual"]
 
@@ -28,11 +28,10 @@ def one_input_per_sensor(program: Program, sensors: Sequence[Sensor]) -> Iterato
     vector = observations.get(VECTOR)
     sensors = _checked(program, sensors, len(images), width_of(vector) if vector else 0)
     # Version 2 already names a sensor of rank 2 after its place.
-    free = (name for place in count() if (name := f"obs_{place}") not in observations)
+    free = (f"obs_{place}" for place in count() if f"obs_{place}" not in observations)
     named = dict(zip(free, sensors, strict=False))
-    yield ChangeLayout({n: "NCHW" for n in images if _has_channels_last(observations[n])}).apply(
-        program
-    )
+    channels_last = [name for name in images if _has_channels_last(observations[name])]
+    yield ChangeLayout(dict.fromkeys(channels_last, "NCHW")).apply(program)
     image_names = [name for name, sensor in named.items() if sensor == "visual"]
     yield rename_ports(program, dict(zip(images, image_names, strict=True)))
     if vector:
@@ -42,7 +41,9 @@ def one_input_per_sensor(program: Program, sensors: Sequence[Sensor]) -> Iterato
 
 def _checked(program: Program, given: Sequence[Sensor], images: int, width: int) -> list[Sensor]:
     usual: list[Sensor] = ["visual"] * images
-    sensors = list(given) or usual + [width] * bool(width)
+    if width:
+        usual.append(width)
+    sensors = list(given) or usual
     sizes = [sensor for sensor in sensors if isinstance(sensor, int)]
     if sum(sizes) != width or len(sensors) - len(sizes) != images or min(sizes, default=1) < 1:
         raise SurgeryError(

@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from surgery.core.graph import Node, Tensor
-from surgery.core.graph.ops import CONVOLUTIONS, ELEMENTWISE, INTEGER_CONVOLUTIONS, POOLS
+from surgery.core.graph import Node, Tensor, ops
 from surgery.transforms.recurrent.analysis.recurrences import Axis
 
 ELEMENTWISE_IN_FIRST = frozenset({"CastLike", "DequantizeLinear", "Expand", "QuantizeLinear"})
-WINDOWED = CONVOLUTIONS | INTEGER_CONVOLUTIONS | POOLS
+WINDOWED = ops.CONVOLUTIONS | ops.INTEGER_CONVOLUTIONS | ops.POOLS
 ROW_BY_ROW = frozenset(
     {"DepthToSpace", "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "GroupNormalization"}
     | {"InstanceNormalization", "LRN", "Multinomial", "SpaceToDepth"}
@@ -37,8 +36,8 @@ def _places(node: Node, rank: int, opset: int) -> Iterator[tuple[Tensor, Sequenc
     """For each operand, the output axis that each of its axes becomes."""
     op, first = node.op, node.inputs[0]
     own = first.rank or 0
-    if op in ELEMENTWISE or op in ELEMENTWISE_IN_FIRST:
-        for tensor in node.inputs if op in ELEMENTWISE else [first]:
+    if op in ops.ELEMENTWISE or op in ELEMENTWISE_IN_FIRST:
+        for tensor in node.inputs if op in ops.ELEMENTWISE else [first]:
             yield tensor, range(rank - (tensor.rank or 0), rank)
     elif op == "Transpose":
         perm = list(node.attrs.get("perm") or range(rank)[::-1])
@@ -49,10 +48,8 @@ def _places(node: Node, rank: int, opset: int) -> Iterator[tuple[Tensor, Sequenc
     elif op == "Squeeze" or op.startswith(("Reduce", "ArgM")):
         gone = _positive(_reduced_axes(node), own)
         kept = [axis for axis in range(own) if axis not in gone]
-        yield (
-            first,
-            [None if a in gone else a if own == rank else kept.index(a) for a in range(own)],
-        )
+        result_axes = list(range(own)) if own == rank else kept
+        yield first, [result_axes.index(a) if a in kept else None for a in range(own)]
     elif op == "Gather":
         axis, added = node.attrs.get("axis", 0) % own, rank - own + 1
         yield first, [*range(axis), None, *range(axis + added, rank)]
@@ -63,8 +60,8 @@ def _places(node: Node, rank: int, opset: int) -> Iterator[tuple[Tensor, Sequenc
         yield from ((bias, range(2 - (bias.rank or 0), 2)) for bias in node.inputs[2:])
     elif op in SECOND_FACTOR_INPUT:
         yield from _product_places(first, node.inputs[SECOND_FACTOR_INPUT[op]], rank)
-    elif op == "Einsum" and "->" in (equation := node.attrs["equation"].replace(" ", "")):
-        terms, result = equation.split("->")
+    elif op == "Einsum" and "->" in node.attrs["equation"].replace(" ", ""):
+        terms, result = node.attrs["equation"].replace(" ", "").split("->")
         letters = _spell_out(result, rank)
         for tensor, term in zip(node.inputs, terms.split(","), strict=True):
             own_letters = _spell_out(term, tensor.rank or 0)
@@ -81,23 +78,22 @@ def _mixed_axes(node: Node, rank: int, opset: int) -> Collection[int]:
     match node.op:
         case "Concat" | "Split":
             return [attrs.get("axis", 0)]
-        case "Softmax" | "LogSoftmax" | "Hardmax" if opset < 13:
+        case op if op in ops.SOFTMAXES and opset < 13:
             return everything[attrs.get("axis", 1) :]
-        case "Softmax" | "LogSoftmax" | "Hardmax" | "LpNormalization" | "TopK":
+        case op if op in ops.SOFTMAXES | {"LpNormalization", "TopK"}:
             return [attrs.get("axis", -1)]
         case "LayerNormalization" | "RMSNormalization":
             return everything[attrs.get("axis", -1) :]
         case "BatchNormalization" if len(node.outputs) == 1:
             return [1]
-        case "CumSum" if (axis := node.inputs[1].value) is not None:
-            return [axis.item()]
-        case "Pad" if node.input(3) is None and (pads := node.operand(1, "pads")):
+        case "CumSum" if node.inputs[1].value is not None:
+            return [node.inputs[1].value.item()]
+        case "Pad" if node.input(3) is None and node.operand(1, "pads"):
+            pads = node.operand(1, "pads")
             return [axis for axis in everything if pads[axis] or pads[axis + rank]]
-        case "Slice" | "Tile" | "Resize" | "Upsample":
-            sizes = enumerate(
-                zip(node.inputs[0].shape or (), node.outputs[0].shape or (), strict=True)
-            )
-            return {axis for axis, (old, new) in sizes if old != new} | _reversed_axes(node)
+        case op if op in ops.RESIZES | {"Slice", "Tile"}:
+            old, new = node.inputs[0].shape or (), node.outputs[0].shape or ()
+            return {axis for axis in everything if old[axis] != new[axis]} | _reversed_axes(node)
         case op if op in WINDOWED:
             weights = node.input(3 if op == "QLinearConv" else 1)
             kernel = attrs.get("kernel_shape") or ((weights and weights.shape) or ())[2:]
@@ -109,7 +105,8 @@ def _mixed_axes(node: Node, rank: int, opset: int) -> Collection[int]:
 
 
 def _reversed_axes(node: Node) -> set[int]:
-    if node.op != "Slice" or not (steps := node.operand(4, "steps")):
+    steps = node.operand(4, "steps") if node.op == "Slice" else None
+    if not steps:
         return set()
     axes = node.operand(3, "axes") or range(len(steps))
     return {axis for axis, step in zip(axes, steps, strict=True) if step < 0}
@@ -129,7 +126,8 @@ def _reduced_axes(node: Node) -> Collection[int]:
 def _product_places(a: Tensor, b: Tensor, rank: int) -> Iterator[tuple[Tensor, list[int | None]]]:
     if a.rank is None or b.rank is None:
         return
-    batch = rank - (a.rank > 1) - (b.rank > 1)
+    matrices = [factor for factor in (a, b) if factor.rank not in (0, 1)]  # a vector adds no axis
+    batch = rank - len(matrices)
     if a.rank > 1:
         yield a, [*range(batch - (a.rank - 2), batch), batch, None]
     if b.rank > 1:

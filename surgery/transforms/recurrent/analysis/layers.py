@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from surgery.core.base.errors import SurgeryError
-from surgery.core.graph import Dim, Node
+from surgery.core.graph import Dim, Node, Shape
 from surgery.core.graph.ops import LOOPS, RECURRENT_LAYERS
 
 GATE_COUNTS = {"LSTM": 4, "GRU": 3, "RNN": 1}
@@ -38,8 +38,9 @@ class Layer:
         return self._input_dim(self.time_axis)
 
     @property
-    def batch(self) -> Dim | None:
-        return self._input_dim(1 - self.time_axis)
+    def state_shape(self) -> Shape:
+        """Of one direction: [batch, width]."""
+        return self._input_dim(1 - self.time_axis) or "?", self.hidden_size
 
     @property
     def hidden_size(self) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.graph import Dim, Graph, Node, Tensor
-from surgery.core.graph.ops import RECURRENT_LAYERS
+from surgery.core.graph.ops import RECURRENT_LAYERS, SIZE_READERS
 from surgery.core.graph.traversal import upstream
 from surgery.core.graph.weights import Array
 from surgery.core.program import Port, Program
@@ -16,7 +16,6 @@ from surgery.transforms.recurrent.analysis.layers import Layer
 
 MOST_NODES = 100_000
 NODES_PER_CELL = {"LSTM": 21, "GRU": 16, "RNN": 4}
-STREAM_INSTEAD = "use step_recurrent, which takes one step a call, or fix a shorter length"
 
 
 def length_of(node: Node, program: Program, count_to: int = 0) -> Dim | None:
@@ -25,7 +24,8 @@ def length_of(node: Node, program: Program, count_to: int = 0) -> Dim | None:
         return Layer(node).length
     if node.op == "Loop":
         return _trip_count(node, program, count_to)
-    axes = node.attrs.get("scan_input_axes") or [int(program.opset < 9)] * len(node.inputs)
+    usual_axis = 1 if program.opset < 9 else 0  # opset 8's Scan has a batch axis in front
+    axes = node.attrs.get("scan_input_axes") or [usual_axis] * len(node.inputs)
     scanned = zip(node.inputs[-node.attrs["num_scan_inputs"] :], axes, strict=False)
     dims = [tensor.shape[axis] for tensor, axis in scanned if tensor.shape]
     return min(dims, key=lambda dim: isinstance(dim, str), default=None)
@@ -43,7 +43,7 @@ def unknown_length(node: Node, program: Program, decider: Tensor | None = None) 
     _, reached = upstream([decider] if decider else node.inputs)
     inputs = [tensor for tensor in program.graph.inputs if tensor in reached]
     settings = [t for t in inputs if t.size == 1 and t.dtype is not None and t.dtype.kind in "biu"]
-    sizes = {t for t in reached if t.producer and t.producer.op in ("Shape", "Size")}
+    sizes = {t for t in reached if t.producer and t.producer.op in SIZE_READERS}
     data = [t for t in inputs if t in upstream([decider], sizes)[1]] if decider else []
     free = [Port.of(tensor) for tensor in inputs if tensor.static_shape is None]
     if decider and (set(data) - set(settings) or not (free or settings)):
@@ -60,7 +60,8 @@ def unknown_length(node: Node, program: Program, decider: Tensor | None = None) 
 
 
 def too_long(node: Node) -> SurgeryError:
-    return SurgeryError(f"unrolling {node} would give over {MOST_NODES:,} nodes", STREAM_INSTEAD)
+    help = "use step_recurrent, which takes one step a call, or fix a shorter length"
+    return SurgeryError(f"unrolling {node} would give over {MOST_NODES:,} nodes", help)
 
 
 def least_nodes(node: Node, program: Program, chosen: Callable[[Node], bool]) -> int:
@@ -70,7 +71,8 @@ def least_nodes(node: Node, program: Program, chosen: Callable[[Node], bool]) ->
     if node.op in RECURRENT_LAYERS and chosen(node):
         return steps * NODES_PER_CELL[node.op] * len(Layer(node).backwards)
     if not node.bodies:
-        return int(node.op != "Identity" and any(t.value is None for t in node.outputs))
+        folds_away = node.op == "Identity" or all(t.value is not None for t in node.outputs)
+        return 0 if folds_away else 1
     branch = chosen_branch(node) if node.op == "If" else None
     bodies = [branch] if branch else node.bodies
     counting = _condition_nodes(bodies[0]) if node.op == "Loop" else []
@@ -88,13 +90,15 @@ def _trip_count(node: Node, program: Program, count_to: int) -> Dim | None:
     if all(n.op == "Identity" for n in nodes) and state[0] is not None and state[0].all():
         source = (nodes[0].inputs if nodes else body.outputs)[0]
         if len(nodes) <= 1 and (source is body.inputs[1] or source.value):
-            return most if not isinstance(most, int) else max(most, 0)
+            return max(most, 0) if isinstance(most, int) else most
     if not isinstance(most, int):
         return None
     enough = count_to or MOST_NODES // max(len(body.nodes) - len(nodes), 1) * 2
     for trip in range(min(most, enough)):
-        if state[0] is None or not state[0].all():
-            return None if state[0] is None else trip
+        if state[0] is None:
+            return None
+        if not state[0].all():
+            return trip
         counter = np.full(body.inputs[0].static_shape or (), trip, np.int64)
         known: dict[Tensor, Array | None] = dict(zip(body.inputs, [counter, *state], strict=False))
         for inner in nodes:
@@ -102,7 +106,7 @@ def _trip_count(node: Node, program: Program, count_to: int) -> Dim | None:
             if all(operand is not None for operand in operands):
                 results = values.evaluate(inner, operands, program.inference.symbols)
                 known.update(zip(inner.outputs, results or (), strict=False))
-        state = [known.get(t, t.value if t in body.outputs[:1] else None) for t in body.outputs]
+        state = [known.get(t, t.value if t is body.outputs[0] else None) for t in body.outputs]
     return max(min(most, enough), 0)
 
 

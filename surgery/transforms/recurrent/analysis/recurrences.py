@@ -2,13 +2,15 @@
 
 import itertools
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from surgery.core.graph import Dim, Graph, Node, Tensor, Variable
 from surgery.core.graph.ops import RECURRENT_LAYERS, SIZE_READERS
 from surgery.core.graph.traversal import upstream
 from surgery.transforms.recurrent.analysis.layers import FIRST_STATE_INPUT, Layer, is_recurrent
+
+RUNS_BACKWARDS = "runs backwards, from the end of the sequence"
 
 
 class Axis(NamedTuple):
@@ -46,7 +48,7 @@ class Recurrence:
     results: list[Axis]  # what it writes step by step
     slots: list[Slot]
     obstacle: str = ""  # why it cannot stream, whatever is around it
-    others: Collection[Tensor] = field(default_factory=set)  # what it reads whole
+    others: Collection[Tensor] = ()  # what it reads whole
 
 
 def find_recurrences(graph: Graph, opset: int) -> list[Recurrence]:
@@ -73,13 +75,16 @@ def value_sources(tensors: Iterable[Tensor], stop: Collection[Tensor] = ()) -> s
 
 
 def _of_layer(layer: Layer) -> Recurrence:
-    node, names = layer.node, enumerate(layer.state_names)
+    node = layer.node
     return Recurrence(
         node,
         [Axis(node.inputs[0], layer.time_axis)],
         [Axis(y, layer.time_axis) for y in node.outputs[:1] if y.name],
-        [Slot(node, name, FIRST_STATE_INPUT + index, 1 + index) for index, name in names],
-        "runs backwards, from the end of the sequence" if any(layer.backwards) else "",
+        [
+            Slot(node, name, FIRST_STATE_INPUT + i, 1 + i)
+            for i, name in enumerate(layer.state_names)
+        ],
+        RUNS_BACKWARDS if any(layer.backwards) else "",
         node.inputs[1:],
     )
 
@@ -94,15 +99,14 @@ def _of_scan(node: Node, graph: Graph) -> Recurrence:
 
     updates = dict(zip(body.inputs[:count], body.outputs, strict=False))
     needed = _needed(node, graph, body.outputs, updates, ())
-    backwards = any(
-        any(node.attrs.get(f"scan_{end}_directions", ())) for end in ("input", "output")
-    )
+    reads_backwards = any(node.attrs.get("scan_input_directions", ()))
+    writes_backwards = any(node.attrs.get("scan_output_directions", ()))
     return Recurrence(
         node,
         axes(node.inputs[count:], "scan_input_axes"),
         axes(node.outputs[count:], "scan_output_axes"),
         _slots(node, updates, needed, 0),
-        "runs backwards, from the end of the sequence" if backwards else "",
+        RUNS_BACKWARDS if reads_backwards or writes_backwards else "",
         [*node.inputs[:count], *needed.intersection(body.captures())],
     )
 
@@ -112,29 +116,25 @@ def _of_loop(node: Node, graph: Graph) -> Recurrence:
     updates = dict(zip(body.inputs[2:], body.outputs[1:], strict=False))
     initial = dict(zip(updates, node.inputs[2:], strict=False))
     outer: dict[Tensor, Tensor] = {tensor: tensor for tensor in body.captures()}
-    outer |= {old: initial[old] for old, new in updates.items() if _plain(new) is old}
-    counters = {body.inputs[0], *(t for t in updates if _counts(t, initial[t], updates[t]))}
-    picks = [n for n in body.nodes if n.op == "Gather" and _plain(n.inputs[0]) in outer]
-    frames = {
-        pick.outputs[0]: Axis(whole, pick.attrs.get("axis", 0) % (whole.rank or 1))
-        for pick in picks
-        if _plain(pick.inputs[1], ("Cast", "Reshape", "Unsqueeze")) in counters
-        and (whole := outer[_plain(pick.inputs[0])])
-    }
+    outer |= {old: initial[old] for old, new in updates.items() if _origin(new) is old}
+    counters = {body.inputs[0], *(t for t in updates if _is_counter(t, initial[t], updates[t]))}
+    picks = [n for n in body.nodes if n.op == "Gather" and _origin(n.inputs[0]) in outer]
+    frames: dict[Tensor, Axis] = {}
+    for pick in picks:
+        if _origin(pick.inputs[1], ("Cast", "Reshape", "Unsqueeze")) in counters:
+            whole = outer[_origin(pick.inputs[0])]
+            frames[pick.outputs[0]] = Axis(whole, pick.attrs.get("axis", 0) % (whole.rank or 1))
     needed = _needed(node, graph, body.outputs[1:], updates, frames)
-    by_position = any(
-        value_sources([n.inputs[1]]) & counters
-        for n in picks
-        if n.outputs[0] in needed - frames.keys()
-    )
+    other_indices = [n.inputs[1] for n in picks if n.outputs[0] in needed - frames.keys()]
+    obstacle = "computes with the number of the step" if needed & counters else ""
+    if value_sources(other_indices) & counters:
+        obstacle = "reads other steps than the current one"
     return Recurrence(
         node,
         list(dict.fromkeys(frames.values())),
         [Axis(tensor, 0) for tensor in node.outputs[len(updates) :] if tensor.name],
         _slots(node, updates, needed, 2),
-        "reads other steps than the current one"
-        if by_position
-        else "computes with the number of the step" * bool(needed & counters),
+        obstacle,
         [(outer | initial)[tensor] for tensor in needed if tensor in outer or tensor in initial],
     )
 
@@ -161,24 +161,20 @@ def _needed(
 def _slots(
     node: Node, updates: dict[Variable, Tensor], needed: set[Tensor], first_input: int
 ) -> list[Slot]:
-    changing = [
-        index
-        for index, (old, new) in enumerate(updates.items())
-        if old in needed and _plain(new) is not old
-    ]
+    changing = [i for i, t in enumerate(updates) if t in needed and _origin(updates[t]) is not t]
     return [Slot(node, f"state{n}", first_input + i, i) for n, i in enumerate(changing, 1)]
 
 
-def _plain(tensor: Tensor, also: Collection[str] = ()) -> Tensor:
-    while tensor.producer and tensor.producer.op in ("Identity", *also):
+def _origin(tensor: Tensor, through: Collection[str] = ()) -> Tensor:
+    while tensor.producer and tensor.producer.op in ("Identity", *through):
         tensor = tensor.producer.inputs[0]
     return tensor
 
 
-def _counts(carried: Tensor, initial: Tensor, updated: Tensor) -> bool:
+def _is_counter(carried: Tensor, initial: Tensor, updated: Tensor) -> bool:
     """Whether it goes 0, 1, 2 and so on."""
-    add = _plain(updated).producer
+    add = _origin(updated).producer
     if add is None or add.op != "Add" or initial.value is None or initial.value.any():
         return False
-    steps = [tensor.value for tensor in add.inputs if _plain(tensor) is not carried]
+    steps = [tensor.value for tensor in add.inputs if _origin(tensor) is not carried]
     return len(steps) == 1 and steps[0] is not None and steps[0].ravel().tolist() == [1]

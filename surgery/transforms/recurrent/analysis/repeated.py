@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from surgery.core.graph import Node, Tensor
-from surgery.core.graph.ops import RESHAPES
+from surgery.core.graph import Node, Shape, Tensor
+from surgery.core.graph.ops import REARRANGEMENTS, RESHAPES
 from surgery.core.graph.weights import Array
 from surgery.core.shapes.values import KERNELS
 
@@ -25,8 +25,7 @@ def repeated_value(tensor: Tensor) -> Array | None:
             return None
         sizes = [[*shape[:axis], part.shape[axis], *shape[axis:][1:]] for part in parts]
         return np.concatenate(list(map(np.broadcast_to, parts, sizes)), axis)
-    follows = ("Cast", "Expand", "Gather", "Slice", "Split", "Tile", "Transpose", *RESHAPES)
-    source = repeated_value(node.inputs[0]) if node.op in follows else None
+    source = repeated_value(node.inputs[0]) if node.op in REARRANGEMENTS | {"Cast"} else None
     if source is None or not source.size:
         return None
     if (source == source.flat[0]).all():
@@ -35,15 +34,17 @@ def repeated_value(tensor: Tensor) -> Array | None:
     return moved if moved is not None and list(moved.shape) == shape else None
 
 
+def without_ones(shape: Shape | None) -> Shape:
+    return tuple(dim for dim in shape or () if dim != 1)
+
+
 def _move(node: Node, source: Array, shape: list[int], output: int) -> Array | None:
     if node.op in ("Expand", "Tile"):
         pairs = zip(source.shape[::-1], shape[::-1], strict=False)
         return np.broadcast_to(source, shape) if all(a in (1, b) for a, b in pairs) else None
     if node.op in RESHAPES:
-        before, after = (
-            [dim for dim in t.shape or () if dim != 1] for t in (node.inputs[0], node.outputs[0])
-        )
-        return source.reshape(shape) if before == after else None
+        same_axes = without_ones(node.inputs[0].shape) == without_ones(node.outputs[0].shape)
+        return source.reshape(shape) if same_axes else None
     settings = [tensor.value for tensor in node.inputs[1:] if tensor.name]
     if any(setting is None for setting in settings):
         return None

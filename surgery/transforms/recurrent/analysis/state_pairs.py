@@ -17,8 +17,7 @@ def find_state_pairs(program: Program) -> dict[str, str]:
     An input that is only unpacked into the initial state of layers goes with the output that
     their final state is packed into. Names decide the rest, such as a cell made of plain ops.
     """
-    inputs = [tensor for tensor in program.inputs if tensor in program.graph.inputs]
-    outputs = [tensor for tensor in program.outputs if tensor in program.graph.outputs]
+    inputs, outputs = program.inputs, program.outputs
     slots: dict[Tensor, list[Slot]] = defaultdict(list)
     for recurrence in find_recurrences(program.graph, program.opset):
         for slot in recurrence.slots:
@@ -28,7 +27,9 @@ def find_state_pairs(program: Program) -> dict[str, str]:
     for tensor in (tensor for tensor in inputs if tensor in slots):
         free = [t for t in outputs if t not in pairs.values() and can_feed(t, tensor)]
         matches = [t for t in free if _unpacked_from(t) == {slot.final for slot in slots[tensor]}]
-        matches += [t for t in free if t.shape == tensor.shape and _ends(t, slots[tensor])]
+        matches += [
+            t for t in free if t.shape == tensor.shape and _holds_final_values(t, slots[tensor])
+        ]
         if matches:
             pairs[tensor] = matches[0]
     takers = {tensor.name: tensor for tensor in inputs if tensor not in pairs}
@@ -46,11 +47,12 @@ def can_feed(output: Tensor, input: Tensor) -> bool:
     if output.shape is None or input.shape is None:
         return True
     dims = zip(output.shape, input.shape, strict=False)
-    return output.rank == input.rank and all(a == b or str in (type(a), type(b)) for a, b in dims)
+    clash = any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in dims)
+    return output.rank == input.rank and not clash
 
 
-def _ends(output: Tensor, slots: list[Slot]) -> bool:
-    """Whether it holds these slots' final values, where h may be taken from the end of Y."""
+def _holds_final_values(output: Tensor, slots: list[Slot]) -> bool:
+    """A layer's h may also be taken from the end of its Y."""
     sources = _unpacked_from(output)
     return all(
         slot.final in sources
@@ -66,7 +68,8 @@ def _ends(output: Tensor, slots: list[Slot]) -> bool:
 def _unpacked_from(tensor: Tensor) -> set[Tensor]:
     sources, seen, stack = set(), {tensor}, [tensor]
     while stack:
-        node = (current := stack.pop()).producer
+        current = stack.pop()
+        node = current.producer
         if node is None or node.op not in PACKING_OPS:
             sources.add(current)
             continue

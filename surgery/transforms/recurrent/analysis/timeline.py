@@ -1,8 +1,13 @@
-"""Follows the time axis outwards from the recurrent nodes, and finds what works across it."""
+"""Follows the time axis outwards from the recurrent nodes, both ways, along `shared_axes`.
+
+A node that meets time on any other axis is why the model cannot stream.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from enum import Enum
+
+import numpy as np
 
 from surgery.core.base.errors import SurgeryError
 from surgery.core.graph import Constant, Node, Tensor
@@ -71,9 +76,9 @@ class Timeline:
             return True
         if axis.size != self.length:
             return False
-        if node.op == "Gather" and (index := node.inputs[1].value) is not None:
-            return index.ravel().tolist() in ([-1], [self.length - 1])
-        if node.op == "Slice" and (entry := slice_entry(node, axis)) is not None:
+        if node.op == "Gather":
+            return np.ravel(node.operand(1, "indices")).tolist() in ([-1], [self.length - 1])
+        if (entry := slice_entry(node, axis)) is not None:
             starts, ends = node.operand(1, "starts"), node.operand(2, "ends")
             steps = node.operand(4, "steps", [1] * (entry + 1))
             if starts and ends and steps and steps[entry] == 1:
@@ -96,31 +101,24 @@ class Timeline:
             ends = [self.axes.get(tensor) for tensor in (node.inputs[0], node.outputs[0])]
             linked = {end for end in ends if end} if all(ends) else set()
         read = [self.axes[tensor] for tensor in node.reads() if tensor in self.axes]
-        if any(
-            Axis(a.tensor, i) in self.packing
-            for a in timed
-            for i in range(a.tensor.rank or 0)
-            if i != a.position
-        ):
+        if any(_count_among(self.packing, axis.tensor) > 1 for axis in timed):
             return "compares every step with every other, as attention does"
         if not linked.issuperset(read):
             return _across_time(node)
         if not linked.issuperset(timed) and node.op not in REPEATING_OPS and self.length != 1:
             return _across_time(node) if node.op in WINDOWED else "makes the steps out of one whole"
-        for tensor, position in read:
-            if (
-                isinstance(tensor, Constant)
-                and (tensor.value != tensor.value.take([0], position)).any()
-            ):
-                return "has a different constant for each step"
+        constants = [(t.value, position) for t, position in read if isinstance(t, Constant)]
+        if any((value != value.take([0], position)).any() for value, position in constants):
+            return "has a different constant for each step"
         return ""
 
     def _links(self, node: Node) -> Iterator[list[Axis]]:
         for group in shared_axes(node, self._program.opset):
+            unbroadcast = [axis for axis in group if axis.size != 1]
             if self.length == 1:  # sizes cannot tell what broadcasts
                 yield [axis for axis in group if axis.tensor.value is None]
-            elif len(linked := [axis for axis in group if axis.size != 1]) > 1:
-                yield linked
+            elif len(unbroadcast) > 1:
+                yield unbroadcast
 
     def _spread(self, seeds: Sequence[Axis]) -> dict[Axis, Packing]:
         neighbours: dict[Axis, list[Axis]] = defaultdict(list)
@@ -137,10 +135,11 @@ class Timeline:
         for axis in queue:
             reached = dict.fromkeys(neighbours[axis], found[axis])
             for other in reshapes[axis.tensor]:
-                if not any(Axis(other, i) in found for i in range(other.rank or 0)):
+                if not _count_among(found, other):
                     reached.update(self._reshaped(axis, found[axis], other))
-            queue += (new := [other for other in reached if other not in found])
-            found.update((other, reached[other]) for other in new)
+            new = {other: packing for other, packing in reached.items() if other not in found}
+            queue += new
+            found |= new
         return found
 
     def _reshaped(self, axis: Axis, packing: Packing, other: Tensor) -> dict[Axis, Packing]:
@@ -158,20 +157,22 @@ class Timeline:
             size = new[place]
             if size == self.length:
                 return {Axis(other, place): Packing.ALONE}
-            if (
-                isinstance(size, str)
-                or isinstance(self.length, str | None)
-                or not size % self.length
-            ):
+            if isinstance(size, str) or not isinstance(self.length, int) or size % self.length == 0:
                 return {Axis(other, place): packed}
         return {}
 
 
 def slice_entry(node: Node, axis: Axis) -> int | None:
     """Which of a Slice's starts and ends are for this axis."""
+    if node.op != "Slice":
+        return None
     axes = node.operand(3, "axes", range(len(node.operand(1, "starts") or ()))) or ()
     rank = axis.tensor.rank or 1
     return next((i for i, given in enumerate(axes) if given % rank == axis.position), None)
+
+
+def _count_among(axes: Collection[Axis], tensor: Tensor) -> int:
+    return len([i for i in range(tensor.rank or 0) if Axis(tensor, i) in axes])
 
 
 def _across_time(node: Node) -> str:

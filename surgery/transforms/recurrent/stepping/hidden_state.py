@@ -63,11 +63,10 @@ def _expose(slot: Slot, b: Builder) -> Tensor:
             raise cannot_stream(node, "carries something other than a tensor of a known rank")
         return _add_wire(shape, initial, b.op("Identity", final), given, b)
     layer = Layer(node)
-    axis, shape = layer.time_axis, (layer.batch or "?", layer.hidden_size)
+    axis = layer.time_axis
     initial = None if initial is None else initial.squeeze(axis)
-    return b.unsqueeze(
-        _add_wire(shape, initial, b.squeeze(final, [axis]), node.inputs[1], b), [axis]
-    )
+    state = _add_wire(layer.state_shape, initial, b.squeeze(final, [axis]), node.inputs[1], b)
+    return b.unsqueeze(state, [axis])
 
 
 def _add_wire(

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from surgery.core.graph import Constant, Dim, Node, Tensor, Variable
+from surgery.core.graph import Constant, Node, Shape, Tensor, Variable
 from surgery.core.graph.nodes import redirect
 from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.program import Program
+from surgery.core.shapes.rules import TO_THE_END
 from surgery.rewrite.builder import Builder
 from surgery.transforms.recurrent.analysis.layers import LENGTHS_INPUT
 from surgery.transforms.recurrent.analysis.recurrences import Axis, Recurrence
@@ -16,57 +17,52 @@ from surgery.transforms.recurrent.unrolling.loops import set_trip_count
 SHAPE_OPERANDS = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Resize": 3, "Tile": 1}
 
 
-def shorten(program: Program, found: Survey, recurrences: list[Recurrence], steps: int) -> None:
+def shorten(program: Program, survey: Survey, recurrences: list[Recurrence], steps: int) -> None:
     """Make the model take `steps` steps."""
-    timeline = found.timeline
+    timeline = survey.timeline
     for node in timeline.nodes:
         b = Builder(program, node.name)
-        if node.inputs and (axis := timeline.axes.get(node.inputs[0])):
+        if node.inputs and node.inputs[0] in timeline.axes:
+            axis = timeline.axes[node.inputs[0]]
             _shorten_picks(node, axis, steps, timeline.picks_last_step(node), b)
         made = timeline.axes.get(node.outputs[0])
-        if made and isinstance(size := made.size, int):
-            _resize(node, made.position, size, size * steps // found.length, b)
+        if made and isinstance(made.size, int):
+            _resize(node, made.position, made.size, made.size * steps // survey.length, b)
     for recurrence in recurrences:
         _run_to_the_end(recurrence.node, steps, program)
-    for axis in timeline.axes.values():
-        if isinstance(constant := axis.tensor, Constant):
-            kept = range(constant.shape[axis.position] * steps // found.length)
-            redirect(
-                constant,
-                Constant(constant.name, constant.value.take(kept, axis.position, mode="wrap")),
-            )
-    sizes = {
-        tensor: (axis.position, _input_size(axis, found, steps))
-        for tensor in program.graph.inputs
-        if (axis := timeline.axes.get(tensor))
-    }
-    for tensor, shape in found.shapes.items():
-        position, size = sizes.get(tensor, (None, None))
-        tensor.shape = shape and tuple(
-            size if i == position and size else dim for i, dim in enumerate(shape)
-        )
-    for tensor in found.counts:
-        redirect(
-            tensor, Constant(tensor.name, np.full(tensor.static_shape or (), steps, tensor.dtype))
-        )
+    for tensor, position in timeline.axes.values():
+        if isinstance(tensor, Constant):
+            kept = range(tensor.shape[position] * steps // survey.length)
+            redirect(tensor, Constant(tensor.name, tensor.value.take(kept, position, mode="wrap")))
+    for tensor in survey.shapes:
+        tensor.shape = _input_shape(tensor, survey, steps)
+    for tensor in survey.counts:
+        count = np.full(tensor.static_shape or (), steps, tensor.dtype)
+        redirect(tensor, Constant(tensor.name, count))
         program.graph.inputs.remove(tensor)
 
 
-def _input_size(axis: Axis, found: Survey, steps: int) -> Dim | None:
-    if isinstance(size := axis.size, int):
-        return size * steps // found.length
-    batch = next(shape for tensor, shape in found.shapes.items() if tensor is axis.tensor)
-    rows = (batch or ())[axis.position]
-    return rows * steps if isinstance(rows, int) else rows
+def _input_shape(tensor: Variable, survey: Survey, steps: int) -> Shape | None:
+    """Its shape from before the trial, but for the time axis."""
+    shape, axis = survey.shapes[tensor], survey.timeline.axes.get(tensor)
+    if shape is None or axis is None:
+        return shape
+    size = shape[axis.position]
+    if isinstance(axis.size, int):
+        size = axis.size * steps // survey.length or size
+    elif isinstance(size, int):  # the trial freed these rows, which are batch * time
+        size *= steps
+    return (*shape[: axis.position], size, *shape[axis.position + 1 :])
 
 
 def _shorten_picks(node: Node, axis: Axis, steps: int, last: bool, b: Builder) -> None:
+    entry = slice_entry(node, axis)
     if node.op == "Gather" and last:
         index = node.inputs[1]
         node.inputs[1] = b.constant(np.full(index.static_shape or (), steps - 1), index.dtype)
-    elif node.op == "Slice" and (entry := slice_entry(node, axis)) is not None:
+    elif entry is not None:
         _set_entry(node, 1, "starts", entry, steps - 1 if last else 0, b)
-        _set_entry(node, 2, "ends", entry, np.iinfo(np.int32).max, b)
+        _set_entry(node, 2, "ends", entry, TO_THE_END, b)
 
 
 def _resize(node: Node, position: int, old: int, new: int, b: Builder) -> None:
@@ -84,15 +80,14 @@ def _set_entry(
     node: Node, operand: int, attribute: str, entry: int, value: int, b: Builder
 ) -> None:
     if attribute in node.attrs:
-        node.attrs[attribute] = [
-            value if i == entry else x for i, x in enumerate(node.attrs[attribute])
-        ]
+        node.attrs[attribute] = list(node.attrs[attribute])
+        node.attrs[attribute][entry] = value
         return
     old = node.inputs[operand]
     parts: list[Tensor] = [b.slice(old, 0, 0, entry)] if entry else []
     parts.append(b.constant([value], old.dtype))
     if entry + 1 != old.size:
-        parts.append(b.slice(old, 0, entry + 1, np.iinfo(np.int32).max))
+        parts.append(b.slice(old, 0, entry + 1, TO_THE_END))
     node.inputs[operand] = b.concat(parts, 0)
 
 

@@ -1,4 +1,7 @@
-"""Works out whether and how a model streams, by trying its shapes at a known length."""
+"""Works out whether and how a model streams.
+
+A free length is tried at a fixed one, which shows trip counts and picks of the last step.
+"""
 
 from dataclasses import dataclass
 
@@ -28,7 +31,7 @@ class Survey:
     shapes: dict[Variable, Shape | None]  # of the inputs, before the trial
 
 
-def survey(program: Program, recurrences: list[Recurrence]) -> Survey:
+def survey_sequence(program: Program, recurrences: list[Recurrence]) -> Survey:
     """Refuses a model that cannot stream. One with a free length is left at the trial length."""
     shapes = {tensor: tensor.shape for tensor in program.graph.inputs}
     counts = _counts(program, recurrences)
@@ -62,21 +65,14 @@ def _counts(program: Program, recurrences: list[Recurrence]) -> list[Variable]:
     deciders: list[Tensor] = []
     for recurrence in recurrences:
         node = recurrence.node
-        if node.op != "Scan":
-            deciders += filter(
-                None, [node.input(LENGTHS_INPUT if node.op in RECURRENT_LAYERS else 0)]
-            )
+        told = node.input(0 if node.op == "Loop" else LENGTHS_INPUT)
+        if told and node.op != "Scan":
+            deciders.append(told)
         free = [axis.tensor for axis in recurrence.sequences if not isinstance(axis.size, int)]
         deciders += [n.inputs[1] for n in upstream(free)[0] if n.op == "Reshape"]
     sources = value_sources(deciders)
-    return [
-        tensor
-        for tensor in program.inputs
-        if tensor in sources
-        and tensor.rank in (0, 1)
-        and tensor.size is not None
-        and np.issubdtype(tensor.dtype, np.integer)
-    ]
+    vectors = [t for t in program.inputs if t.rank in (0, 1) and t.size is not None]
+    return [t for t in vectors if t in sources and np.issubdtype(t.dtype, np.integer)]
 
 
 def _free_rows(program: Program, counts: list[Variable]) -> None:
@@ -97,7 +93,7 @@ def _baked_length(timeline: Timeline) -> int | None:
 def _set_length(program: Program, timeline: Timeline, length: int) -> None:
     axes = [timeline.axes[tensor] for tensor in program.graph.inputs if tensor in timeline.axes]
     alone = [a for a in axes if timeline.packing[a] is Packing.ALONE or (a.tensor.rank or 0) > 2]
-    symbols = {size for axis in alone if isinstance(size := axis.size, str)}
+    symbols = {axis.size for axis in alone if isinstance(axis.size, str)}
     for tensor in program.graph.inputs:
         if tensor.shape is not None:
             tensor.shape = tuple(length if dim in symbols else dim for dim in tensor.shape)
@@ -110,7 +106,7 @@ def _check_length(program: Program, recurrence: Recurrence, length: object) -> N
         raise SurgeryError(message, "give the inputs' shapes with fix_shapes first")
     if length_of(node, program, count_to=length + 1) != length:
         raise cannot_stream(node, "does not take exactly one turn for each step")
-    if node.op in RECURRENT_LAYERS and (ends := node.input(LENGTHS_INPUT)):
-        known = repeated_value(ends)
+    if node.op in RECURRENT_LAYERS and node.input(LENGTHS_INPUT):
+        known = repeated_value(node.inputs[LENGTHS_INPUT])
         if known is None or (known < length).any():
             raise cannot_stream(node, "ends each row of the batch at a length of its own")

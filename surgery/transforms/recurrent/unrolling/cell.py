@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from surgery.core.graph import Tensor, Variable
+from surgery.rewrite.blocks import clip
 from surgery.rewrite.builder import Builder
 from surgery.transforms.recurrent.analysis.layers import GATE_COUNTS, PEEPHOLES_INPUT, Layer
 from surgery.transforms.recurrent.unrolling.activations import Activation, read_activations
@@ -49,7 +50,8 @@ class Cell:
         return [self._activate(self._activations[0], self._sum(range(1), x, *state))]
 
     def _lstm(self, x: Tensor, h: Tensor, c: Tensor) -> list[Tensor]:
-        b, (gating, proposing, squashing) = self._b, self._activations
+        b = self._b
+        gating, proposing, squashing = self._activations
         sums = self._sums(4, x, h)
 
         def gate(index: int, memory: Tensor) -> Tensor:
@@ -68,13 +70,14 @@ class Cell:
         return [b.op("Mul", gate(1, new_c), squashing(new_c, b)), new_c]
 
     def _gru(self, x: Tensor, h: Tensor) -> Tensor:
-        b, (gating, proposing), last = self._b, self._activations, range(2, 3)
+        b, hidden_gate = self._b, range(2, 3)  # ONNX packs GRU gates as update, reset, hidden
+        gating, proposing = self._activations
         keep, reset = (self._activate(gating, total) for total in self._sums(2, x, h))
         if self._node.attrs.get("linear_before_reset"):
-            recalled = b.op("Mul", reset, self._gemm(last, h, STATE_WEIGHTS))
-            total = b.op("Add", self._gemm(last, x, INPUT_WEIGHTS), recalled)
+            recalled = b.op("Mul", reset, self._gemm(hidden_gate, h, STATE_WEIGHTS))
+            total = b.op("Add", self._gemm(hidden_gate, x, INPUT_WEIGHTS), recalled)
         else:
-            total = self._sum(last, x, b.op("Mul", reset, h))
+            total = self._sum(hidden_gate, x, b.op("Mul", reset, h))
         proposal = self._activate(proposing, total)
         return b.op("Sub", proposal, b.op("Mul", keep, b.op("Sub", proposal, h)))
 
@@ -104,9 +107,5 @@ class Cell:
         return self._form.cuts[key]
 
     def _activate(self, activation: Activation, x: Tensor) -> Tensor:
-        b, limit = self._b, self._node.attrs.get("clip")
-        if limit is not None and b.has_attribute("Clip", "min"):
-            x = b.op("Clip", x, min=-limit, max=limit)
-        elif limit is not None:
-            x = b.op("Clip", x, -limit, limit)
-        return activation(x, b)
+        limit = self._node.attrs.get("clip")
+        return activation(x if limit is None else clip(self._b, x, -limit, limit), self._b)

@@ -36,7 +36,7 @@ class Grid:
         pieces = self.pieces.take(np.array(indices, np.int64, ndmin=1), axis)
         if not isinstance(indices, int):
             return Grid(pieces, self.inner)
-        return Grid(pieces.squeeze(axis), tuple(a - (a > axis) for a in self.inner))
+        return Grid(pieces.squeeze(axis), tuple(a - 1 if a > axis else a for a in self.inner))
 
     def assemble(self, b: Builder) -> Tensor:
         """Add the nodes that compute the tensor, joining at rank 2 where that is possible."""
@@ -58,7 +58,8 @@ def matching_axes(old: Shape, new: Shape, preferred: Collection[int]) -> dict[in
     """Where each old axis goes. Of a run of 1s that gets shorter, the `preferred` ones stay."""
     places: dict[int, int] = {}
     for before, after in zip(_runs(old), _runs(new), strict=True):
-        staying = sorted(sorted(before, key=lambda axis: axis not in preferred)[: len(after)])
+        preferred_first = sorted(before, key=lambda axis: axis not in preferred)
+        staying = sorted(preferred_first[: len(after)])
         places.update(zip(staying, after[len(after) - len(staying) :], strict=True))
     return places
 

@@ -15,6 +15,7 @@ from surgery.core.graph.weights import Array
 from surgery.core.program import Program
 from surgery.core.shapes.values import slice_bounds
 from surgery.rewrite.builder import Builder
+from surgery.transforms.recurrent.analysis.repeated import without_ones
 from surgery.transforms.recurrent.unrolling.grid import Grid, matching_axes
 from surgery.transforms.recurrent.unrolling.stacking import reshape
 
@@ -36,21 +37,17 @@ class _Canceller:
         self._own = set(graph.nodes)
 
     def run(self, new: Collection[Node]) -> None:
-        touched: dict[Node, None] = {}
+        grids: dict[Node, Grid] = {}
         for node in list(self._graph.nodes):
-            follows = node in new or any(t.producer in touched for t in node.inputs)
+            follows = node in new or any(t.producer in grids for t in node.inputs)
             if follows and self._is_layout(node):
-                touched[node] = None
-                self._grid(node.outputs[0])
+                grids[node] = self._grid(node.outputs[0])
         outputs = set(self._graph.outputs)
-        described = {
-            n for n in touched if self._grids[n.outputs[0]].pieces.flat[0] is not n.outputs[0]
-        }
+        described = {n: g for n, g in grids.items() if g.pieces.flat[0] is not n.outputs[0]}
         results = {
-            node: self._grids[node.outputs[0]].assemble(self._b)
-            for node in touched
-            if node in described
-            and (node.outputs[0] in outputs or not described.issuperset(node.outputs[0].outputs))
+            node: grid.assemble(self._b)
+            for node, grid in described.items()
+            if node.outputs[0] in outputs or set(node.outputs[0].consumers).difference(described)
         }
         for node, result in results.items():
             # Folding removes the Identity, whichever of its ends has to keep its name.
@@ -80,12 +77,7 @@ class _Canceller:
             case "Gather":
                 axis, indices = node.attrs.get("axis", 0) % rank, node.inputs[1].value
                 size = grid.shape[axis]
-                if (
-                    indices is None
-                    or indices.size != 1
-                    or indices.ndim > 1
-                    or isinstance(size, str)
-                ):
+                if indices is None or indices.shape not in ((), (1,)) or isinstance(size, str):
                     return None
                 opened = self._opened(grid, axis) if -size <= indices.item() < size else None
                 return opened and opened.taken(axis, indices.tolist())
@@ -109,17 +101,15 @@ class _Canceller:
             picked = slice_bounds(start, end, step, size)
             if axis not in grid.inner:
                 grid = grid.taken(axis, picked)
-            elif (
-                grid.pieces.size == 1
-                and step == 1
-                and len((flat := self._flat(grid, axis)).inner) <= 2
-            ):
-                part = self._b.slice(
-                    flat.pieces.item(), flat.inner.index(axis), picked.start, picked.stop
-                )
-                grid = Grid(np.full(flat.pieces.shape, part, object), flat.inner)
-            else:
+                continue
+            if grid.pieces.size != 1 or step != 1:
                 return None
+            flat = self._flat(grid, axis)
+            if len(flat.inner) > 2:
+                return None
+            piece = flat.pieces.item()
+            part = self._b.slice(piece, flat.inner.index(axis), picked.start, picked.stop)
+            grid = Grid(np.full(flat.pieces.shape, part, object), flat.inner)
         return grid
 
     def _joined(self, grids: list[Grid], axis: int) -> Grid | None:
@@ -136,7 +126,7 @@ class _Canceller:
 
     def _reshaped(self, grid: Grid, old: Shape, new: Shape) -> Grid | None:
         """Follows a reshape that only adds and removes axes of size 1, or merges the last ones."""
-        if [dim for dim in old if dim != 1] != [dim for dim in new if dim != 1]:
+        if without_ones(old) != without_ones(new):
             return self._merged(grid, old, new)
         places = matching_axes(old, new, grid.inner)
         for axis in [axis for axis in grid.inner if axis not in places]:
@@ -186,8 +176,9 @@ def _cut(x: Tensor, axis: int, b: Builder) -> Array:
     shape = x.shape or ()
     count, rest = int(shape[axis]), shape[:axis] + shape[axis + 1 :]
     parts = np.empty(count, object)
-    beside = len(shape) == 3 and (axis == 1 or (axis == 0 and shape[1] == 1))
-    if count > 1 and beside and isinstance(width := shape[2], int):
+    side_by_side = len(shape) == 3 and (axis == 1 or (axis == 0 and shape[1] == 1))
+    if count > 1 and side_by_side and isinstance(shape[2], int):
+        width = shape[2]
         rows = reshape(x, (rest[0], count * width), b)
         parts[:] = [b.slice(rows, 1, i * width, (i + 1) * width) for i in range(count)]
     else:

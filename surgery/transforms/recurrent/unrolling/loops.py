@@ -77,9 +77,9 @@ def _scan(
         state = results[:count]
         rows.append(results[count:])
     for index, like in enumerate(node.attrs["body"].outputs[count:]):
-        parts = [row[index] for row in rows][
-            :: -1 if setting("scan_output_directions", index) else 1
-        ]
+        parts = [row[index] for row in rows]
+        if setting("scan_output_directions", index):
+            parts.reverse()
         state.append(_collect(node, parts, like, setting("scan_output_axes", index), b))
     return state
 

@@ -18,7 +18,8 @@ def as_single_rows(body: Graph, arguments: Sequence[Tensor], b: Builder) -> Sequ
     batches: set[Axis] = set()
     for inner, outer in zip(body.inputs, arguments, strict=True):
         free = [axis for axis, dim in enumerate(outer.shape or ()) if isinstance(dim, str)]
-        if len(free) == 1 and (value := repeated_value(outer)) is not None:
+        value = repeated_value(outer) if len(free) == 1 else None
+        if value is not None:
             rows[outer] = b.constant(value, name="initial")
             batches.add(Axis(inner, free[0]))
     if not _is_broadcast(body, batches, b.program.opset):
@@ -30,7 +31,8 @@ def _is_broadcast(body: Graph, batches: set[Axis], opset: int) -> bool:
     """Whether each row meets a whole batch elementwise before its size can matter."""
     single = {axis.tensor: axis for axis in batches}
     for node in body.nodes:
-        if not (read := {single[tensor] for tensor in node.reads() if tensor in single}):
+        read = {single[tensor] for tensor in node.reads() if tensor in single}
+        if not read:
             continue
         group = next((group for group in shared_axes(node, opset) if read.issubset(group)), None)
         if group is None or node.op in REPEATING_OPS or is_random(node):

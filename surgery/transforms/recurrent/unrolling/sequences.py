@@ -28,11 +28,8 @@ class Sequences:
             return self._b.constant(len(items), np.int64)
         if node.op == "SequenceAt":
             index = node.operand(1, "position")
-            return (
-                items[index]
-                if isinstance(index, int) and -len(items) <= index < len(items)
-                else None
-            )
+            in_range = isinstance(index, int) and -len(items) <= index < len(items)
+            return items[index] if in_range else None
         if not items:
             return None
         if node.attrs.get("new_axis"):
@@ -52,7 +49,8 @@ class Sequences:
         items = list(items)
         for edit in reversed(edits):
             inserts = edit.op == "SequenceInsert"
-            position = edit.operand(1 + inserts, "position", len(items) if inserts else -1)
+            index, at_the_end = (2, len(items)) if inserts else (1, -1)
+            position = edit.operand(index, "position", at_the_end)
             if not isinstance(position, int):
                 return None
             if inserts:
@@ -65,7 +63,8 @@ class Sequences:
     def _created(self, node: Node) -> list[Tensor] | None:
         if node.op in ("SequenceConstruct", "SequenceEmpty"):
             return list(node.inputs)
-        if node.op != "SplitToSequence" or (shape := node.inputs[0].shape) is None:
+        shape = node.inputs[0].shape if node.op == "SplitToSequence" else None
+        if shape is None:
             return None
         x, axis, sizes = node.inputs[0], node.attrs.get("axis", 0), node.operand(1, "split", 1)
         length = shape[axis]
@@ -73,12 +72,9 @@ class Sequences:
             return None
         if node.input(1) is None and not node.attrs.get("keepdims", 1):
             return [pick(x, axis, index, self._b) for index in range(length)]
-        starts = (
-            [*range(0, length, sizes), length]
-            if isinstance(sizes, int)
-            else [0, *accumulate(sizes)]
-        )
-        return [self._b.slice(x, axis, start, end) for start, end in pairwise(starts)]
+        evenly = isinstance(sizes, int)
+        edges = [*range(0, length, sizes), length] if evenly else [0, *accumulate(sizes)]
+        return [self._b.slice(x, axis, start, end) for start, end in pairwise(edges)]
 
 
 def lists_to_scan_outputs(program: Program) -> None:
@@ -99,14 +95,15 @@ def lists_to_scan_outputs(program: Program) -> None:
         if append.inputs[0] is not body.inputs[2 + index] or append.input(2) or item.shape is None:
             return None
         new_axis = node.attrs.get("new_axis", 0)
-        axis = node.attrs["axis"] % (len(item.shape) + new_axis)
+        rank = len(item.shape) + 1 if new_axis else len(item.shape)
+        axis = node.attrs["axis"] % rank
         if not new_axis and item.shape[axis] != 1:
             return None
         body.outputs.append(item)
         loop.outputs.append(Variable(program.tensor_names.fresh(loop.name)))
         program.inference.visit(loop)
         steps = loop.outputs[-1] if new_axis else b.squeeze(loop.outputs[-1], [axis + 1])
-        rest = range(1, len(item.shape) + new_axis)
+        rest = range(1, rank)
         return b.transpose(steps, [*rest[:axis], 0, *rest[axis:]])
 
     rewrite_nodes(program, {"ConcatFromSequence"}, rewrite)

@@ -21,7 +21,7 @@ def unroll_layer(layer: Layer, length: int, form: CellForm, b: Builder) -> list[
     finals = []
     for direction, backwards in enumerate(layer.backwards):
         cell, state = Cell(layer, direction, form, b), _initial_state(layer, direction, b)
-        for time in range(length)[:: -1 if backwards else 1]:
+        for time in reversed(range(length)) if backwards else range(length):
             new = cell.step(frames[time], state)
             if masks:
                 new = _masked(new, masks[time], b)
@@ -55,7 +55,8 @@ def _initial_state(layer: Layer, direction: int, b: Builder) -> list[Tensor]:
 def _masks(layer: Layer, length: int, b: Builder) -> list[Tensor]:
     """Per step, a column with 1 for each row that has not ended. Empty if no row ends early."""
     lengths = layer.node.input(LENGTHS_INPUT)
-    if lengths is None or ((known := repeated_value(lengths)) is not None and all(known >= length)):
+    known = repeated_value(lengths) if lengths else None
+    if lengths is None or (known is not None and all(known >= length)):
         return []
     column = b.unsqueeze(b.cast(lengths, np.float32), [1])
     dtype = layer.node.inputs[1].dtype or np.float32

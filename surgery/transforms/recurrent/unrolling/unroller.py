@@ -66,7 +66,8 @@ class Unroller:
         if node.op in READING_OPS:
             result = self._sequences.read(node)
             return None if result is None else [result]
-        if node.op == "If" and (branch := chosen_branch(node)):
+        branch = chosen_branch(node) if node.op == "If" else None
+        if branch:
             return self._run_body(branch, ())
         if not self._chosen(node):
             return None
@@ -86,13 +87,14 @@ class Unroller:
         sizes: list[int] = []
 
         def iterate(arguments: Sequence[Tensor]) -> list[Tensor]:
-            results = self._run_body(
-                body, arguments if sizes else as_single_rows(body, arguments, b)
-            )
+            if not sizes:
+                arguments = as_single_rows(body, arguments, b)
+            results = self._run_body(body, arguments)
             sizes.append(len(self._graph.nodes))
-            left = length - len(sizes) if isinstance(length, int) and len(sizes) == 3 else 0
-            to_come = left and left * min(sizes[1] - sizes[0], sizes[2] - sizes[1])
-            if max(sizes[-1] + to_come, self._iterations) > MOST_NODES:
+            expected = sizes[-1]
+            if isinstance(length, int) and len(sizes) == 3:
+                expected += (length - 3) * min(sizes[1] - sizes[0], sizes[2] - sizes[1])
+            if max(expected, self._iterations) > MOST_NODES:
                 raise too_long(loop)
             return results
 
@@ -115,7 +117,9 @@ class Unroller:
             return [scope.get(node.inputs[0], node.inputs[0])]
         copy = self._copy(node, scope)
         results = self._expand(copy, Builder(self._program, copy.name, self._graph))
-        if results is None and (results := self._as_constants(copy)) is None:
+        if results is None:
+            results = self._as_constants(copy)
+        if results is None:
             self._keep(copy)
             return copy.outputs
         copy.disconnect()

@@ -20,7 +20,7 @@ def detach(program: Program, plan: TailPlan) -> Program:
     _move_outputs(program, tail, moved)
     crossing, own = plan.crossing, plan.inputs
     if not model.outputs and not crossing:  # a model has to compute something
-        crossing, own = [*own[:1]], own[1:]
+        crossing, own = list(own[:1]), own[1:]
     twins: dict[Tensor, Tensor] = {t: _hand_over(program, tail, t) for t in crossing}
     for tensor in (tensor for node in plan.nodes for tensor in node.reads()):
         if tensor.producer in moved or tensor in twins:
@@ -60,8 +60,8 @@ def _hand_over(program: Program, tail: Graph, tensor: Tensor) -> Variable:
     model = program.graph
     if tensor not in model.outputs:
         if tensor in model.inputs:
-            copy = Variable(f"{tensor.name}_copy", tensor.dtype, tensor.shape)
-            copy.name = program.tensor_names.fresh(copy.name)
+            name = program.tensor_names.fresh(f"{tensor.name}_copy")
+            copy = Variable(name, tensor.dtype, tensor.shape)
             model.nodes.append(Node("Identity", "", {}, [tensor], [copy]))
             tensor = copy
         while any(tensor.name == port.name for port in (*tail.inputs, *tail.outputs)):

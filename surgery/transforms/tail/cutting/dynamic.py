@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from surgery.core.graph import Graph, Node, Tensor
+from surgery.core.graph.ops import SIZE_READERS
 from surgery.core.graph.randomness import is_random
 
 # The inputs whose values settle the size of an op's result, or the path that it takes.
@@ -52,7 +53,7 @@ class DataFlow:
         for node in graph.nodes:
             for body in node.bodies:
                 self._follow_body(node, body)
-            if node.op in ("Shape", "Size"):
+            if node.op in SIZE_READERS:
                 continue
             if is_random(node) or not self.data.isdisjoint(node.reads()):
                 self.data.update(output for output in node.outputs if output.value is None)

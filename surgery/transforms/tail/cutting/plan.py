@@ -92,9 +92,7 @@ class _Cut:
 
     def whole_sequences(self, moved: set[Node]) -> set[Node]:
         """Only tensors can cross, so what builds a sequence goes with what reads it."""
-        while makers := {
-            t.producer for t in self._crossing(moved) if t.other_type and t.producer is not None
-        }:
+        while makers := {t.producer for t in self._crossing(moved) if t.other_type and t.producer}:
             moved = downstream(self._graph, moved | makers) & set(self._nodes)
         return moved
 
@@ -105,8 +103,9 @@ class _Cut:
         while improved:
             improved = False
             for group in groups:
-                if not group <= moved and (lower := self._cost(moved | group)) < cost:
-                    moved, cost, improved = moved | group, lower, True
+                new_cost = cost if group <= moved else self._cost(moved | group)
+                if new_cost < cost:
+                    moved, cost, improved = moved | group, new_cost, True
         return moved
 
     def _movable_groups(self, moved: set[Node], keep: Collection[Node]) -> list[set[Node]]:
@@ -127,9 +126,7 @@ class _Cut:
     def _is_light(self, node: Node) -> bool:
         if node.domain or node.bodies or any(t.value is not None for t in node.outputs):
             return False
-        if node.op in LIGHT_OPS:
-            return True
-        return self._signals.isdisjoint((*node.inputs, *node.outputs))
+        return node.op in LIGHT_OPS or self._signals.isdisjoint((*node.inputs, *node.outputs))
 
     def _crossing(self, moved: set[Node]) -> set[Tensor]:
         read = {tensor for node in moved for tensor in self.reads[node]} | self._handed_over
@@ -137,11 +134,12 @@ class _Cut:
 
     def _cost(self, moved: set[Node]) -> tuple[int, float]:
         """First the run-time thresholds left in the model, then the values that cross."""
-        left = sum(not self.only_for(moved, tensor) for tensor in self._settings)
-        return left, sum(map(_values, self._crossing(moved) - self._shown - set(self._settings)))
+        left = len([tensor for tensor in self._settings if not self.only_for(moved, tensor)])
+        extra = self._crossing(moved) - self._shown - set(self._settings)
+        return left, sum(map(_value_count, extra))
 
 
-def _values(tensor: Tensor) -> float:
+def _value_count(tensor: Tensor) -> float:
     if tensor.shape is None or tensor.other_type:
         return math.inf
     return math.prod(NOMINAL_FREE_SIZE if isinstance(dim, str) else dim for dim in tensor.shape)
