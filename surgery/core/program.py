@@ -237,23 +237,17 @@ class Program:
             return
         pairs = {wire.input: wire.output for wire in self.state}
         roots = {tensor.name for tensor in self.graph.outputs} - set(pairs.values())
-        roots, read = self.with_their_state(roots, pairs)
+        while True:
+            _, reached = upstream(t for t in self.graph.outputs if t.name in roots)
+            read = {tensor.name for tensor in reached}
+            more = {output for name, output in pairs.items() if name in read} - roots
+            if not more:
+                break
+            roots |= more
         dead = {wire.input for wire in self.state if wire.output not in roots} - read
         self.state = [wire for wire in self.state if wire.input not in dead]
         self.graph.inputs = [tensor for tensor in self.graph.inputs if tensor.name not in dead]
         self.graph.outputs = [tensor for tensor in self.graph.outputs if tensor.name in roots]
-
-    def with_their_state(
-        self, outputs: set[str], pairs: dict[str, str]
-    ) -> tuple[set[str], set[str]]:
-        """`outputs` with the state outputs that they need in turn, and all that those read."""
-        while True:
-            _, reached = upstream(t for t in self.graph.outputs if t.name in outputs)
-            read = {tensor.name for tensor in reached}
-            more = {output for name, output in pairs.items() if name in read} - outputs
-            if not more:
-                return outputs, read
-            outputs = outputs | more
 
 
 def _declare(output: Tensor, *, refine: bool) -> None:

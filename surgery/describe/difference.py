@@ -9,9 +9,8 @@ from typing import Literal
 import numpy as np
 
 from surgery.core.analysis.outline import Outline, Vertex, match_nodes, outline_of
-from surgery.core.analysis.soundness import require_known_ops, require_well_formed
+from surgery.core.analysis.soundness import require_sound
 from surgery.core.analysis.summary import summarise
-from surgery.core.base.errors import located
 from surgery.core.graph import Constant
 from surgery.core.graph.symbols import show_shape
 from surgery.core.program import Port, Program
@@ -58,9 +57,7 @@ def diff_models(
     sources = Source.open(first), Source.open(second)
     a, b = (source.load() for source in sources)
     for source, program in zip(sources, (a, b), strict=True):
-        with located(source.path):
-            require_well_formed(program)
-            require_known_ops(program)
+        require_sound(program, source.path)
     old, new = summarise(a), summarise(b)
     before, after = outline_of(a), outline_of(b)
     pairs = match_nodes(before, after)

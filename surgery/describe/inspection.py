@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
-from surgery.core.analysis.soundness import require_known_ops, require_well_formed
+from surgery.core.analysis.soundness import require_sound
 from surgery.core.analysis.summary import Cost, Summary, cost_of, summarise
-from surgery.core.base.errors import located
 from surgery.core.contract.steps import Transform
 from surgery.core.graph import Tensor
 from surgery.core.graph.conventions import is_policy_constant
@@ -42,9 +41,7 @@ class Inspection:
 
 def inspect_model(path: Path, opening: Sequence[Transform] = ()) -> Inspection:
     program = Source.open(path, opening).load()
-    with located(path):
-        require_well_formed(program)
-        require_known_ops(program)
+    require_sound(program, path)
     return Inspection(
         str(path),
         sum(file.stat().st_size for file in program.source_files),

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from surgery.core.analysis.soundness import require_known_ops, require_well_formed
-from surgery.core.base.errors import SurgeryError, listing, located
+from surgery.core.analysis.soundness import require_sound
+from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.contract.steps import Step, Transform
 from surgery.core.graph.conventions import is_policy_constant, state_pairs_by_name
 from surgery.core.graph.ops import RECURRENT_LAYERS
@@ -30,9 +30,7 @@ EXAMPLE_SIZE = 64
 def starter_recipe(source: Path) -> str:
     """Each step that is on has been tried on the model."""
     program = Source.open(source).load()
-    with located(source):
-        require_well_formed(program)
-        require_known_ops(program)
+    require_sound(program, source)
     heading = [
         f"A starter recipe for {source.name}. Steps run from top to bottom.",
         f"Try it:  surgery apply THIS_FILE {source.name} --dry-run",

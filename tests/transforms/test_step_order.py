@@ -77,6 +77,7 @@ def notes(run):
         ),
         (CELL_AND_LAYER, split_at("all"), "step_recurrent", "layers are not stepped"),
         (hybrid(), "simplify", "upgrade_policy", "version 3 already"),
+        (hybrid(), split_at("continuous_actions"), "write_policy_constants", "tail's outputs"),
     ],
 )
 def test_what_a_step_leaves_is_noted(source, first, step, note):
@@ -103,7 +104,6 @@ def test_a_step_that_leaves_nothing_notes_nothing(source, step):
         (CELL, split_at("next_state"), "wire_state", "belongs to the tail"),
         (SEQUENCE, "step_recurrent", {"keep_outputs": {"names": ["lstm1_h_out"]}}, "only state"),
         (hybrid(), split_at("value_estimate"), "lean_policy", "already has a tail"),
-        (hybrid(), split_at("continuous_actions"), "write_policy_constants", "tail's outputs"),
     ],
 )
 def test_a_step_that_comes_too_late_is_refused(source, first, step, message):

@@ -1,10 +1,11 @@
 """Refuses nodes that nothing could run or judge: unknown ops, and known ones wrongly formed."""
 
 from functools import cache
+from pathlib import Path
 
 from onnx import AttributeProto, defs
 
-from surgery.core.base.errors import SurgeryError, listing
+from surgery.core.base.errors import SurgeryError, listing, located
 from surgery.core.graph import Graph, Node
 from surgery.core.graph.from_proto import EXPORT_AGAIN
 from surgery.core.graph.functions import called_function
@@ -25,6 +26,12 @@ def is_known(node: Node, program: Program) -> bool:
     if node.domain.startswith(RUNTIME_DOMAINS) or (not node.domain and node.op in RETIRED_OPS):
         return True
     return defs.has(node.op, node.domain)
+
+
+def require_sound(program: Program, path: Path) -> None:
+    with located(path):
+        require_well_formed(program)
+        require_known_ops(program)
 
 
 def require_known_ops(program: Program) -> None:

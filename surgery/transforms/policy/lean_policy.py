@@ -37,7 +37,7 @@ class LeanPolicy:
     branches: tuple[int, ...] = ()
 
     def apply(self, program: Program) -> Change:
-        if program.tail:
+        if program.internal_outputs:
             raise SurgeryError("the model already has a tail", "move this step earlier")
         policy = Policy.of(program)
         if not policy.has_new_actions and OLD_ACTION not in policy.outputs:

@@ -33,7 +33,9 @@ class WritePolicyConstants:
     def apply(self, program: Program) -> Change:
         policy = Policy.view(program)
         if program.tail and any(policy.reads(bare(t.name)) for t in program.tail.outputs):
-            raise SurgeryError("ML-Agents cannot read the tail's outputs", "move this step earlier")
+            program.notes.append(
+                "the constants leave out the tail's outputs: move that step earlier"
+            )
         continuous, discrete = policy.continuous, policy.discrete
         if not policy.observations or not (continuous or discrete):
             message = "the observations or the actions do not have ML-Agents' names"
