@@ -6,15 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import CASTS, REARRANGEMENTS
 from surgery.core.program import Program
 
-LARGEST_READ = 1 << 20
-# Each entry of their result is one of their first input's.
-SELECTING_OPS = frozenset(
-    {"Cast", "CastLike", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Identity"}
-    | {"MaxPool", "ReduceMax", "ReduceMin", "Reshape", "Slice", "Split", "Squeeze", "Tile"}
-    | {"Transpose", "Unsqueeze"}
-)
+LARGEST_READ = 1 << 20  # elements of a constant
+PICKING_OPS = {"GatherElements", "GatherND", "MaxPool", "ReduceMax", "ReduceMin"}
+BOUND_KEEPING_OPS = REARRANGEMENTS | CASTS | PICKING_OPS
 
 
 class Bounds(NamedTuple):
@@ -28,9 +25,9 @@ class Bounds(NamedTuple):
 
 FIXED_BOUNDS = {
     "HardSigmoid": Bounds(0, 1),
-    "Hardmax": Bounds(0, 1, True),
+    "Hardmax": Bounds(0, 1, whole=True),
     "Sigmoid": Bounds(0, 1),
-    "Sign": Bounds(-1, 1, True),
+    "Sign": Bounds(-1, 1, whole=True),
     "Softmax": Bounds(0, 1),
 } | dict.fromkeys(("Cos", "Erf", "Sin", "Softsign", "Tanh"), Bounds(-1, 1))
 
@@ -51,7 +48,7 @@ class Ranges:
     def of(self, tensor: Tensor) -> Bounds:
         dtype = tensor.dtype or np.dtype(np.float32)
         if dtype.kind == "b":
-            return Bounds(0, 1, True)
+            return Bounds(0, 1, whole=True)
         if dtype.kind in "iuf" and 0 < (tensor.size or 0) <= LARGEST_READ:
             values = tensor.value
             if values is not None:
@@ -62,18 +59,18 @@ class Ranges:
         limits = np.iinfo(dtype)
         bounds = self._computed.get(tensor) or (Bounds(0, 1) if self._modest else Bounds())
         if bounds.within(limits.min, limits.max):
-            return Bounds(math.trunc(bounds.low), math.trunc(bounds.high), True)
-        return Bounds(limits.min, limits.max, True)
+            return Bounds(math.trunc(bounds.low), math.trunc(bounds.high), whole=True)
+        return Bounds(limits.min, limits.max, whole=True)
 
     def _of_result(self, node: Node) -> Bounds | None:
         op = node.op
         if op in FIXED_BOUNDS:
             return FIXED_BOUNDS[op]
-        if op in SELECTING_OPS:
+        if op in BOUND_KEEPING_OPS:
             return self.of(node.inputs[0])
         if op in ("ArgMax", "ArgMin") and (shape := node.inputs[0].shape):
             size = shape[node.attrs.get("axis", 0) % len(shape)]
-            return Bounds(0, size - 1, True) if isinstance(size, int) else None
+            return Bounds(0, size - 1, whole=True) if isinstance(size, int) else None
         if op == "Clip":
             x = self.of(node.inputs[0])
             low, high = node.operand(1, "min", -math.inf), node.operand(2, "max", math.inf)
@@ -97,7 +94,7 @@ def _unary(op: str, x: Bounds) -> Bounds:
         return Bounds(-x.high, -x.low, x.whole)
     if op == "Relu":
         return Bounds(max(x.low, 0), max(x.high, 0), x.whole)
-    return Bounds(float(np.floor(x.low)), float(np.ceil(x.high)), True)
+    return Bounds(float(np.floor(x.low)), float(np.ceil(x.high)), whole=True)
 
 
 def _combined(node: Node, operands: list[Bounds]) -> Bounds | None:
@@ -109,13 +106,13 @@ def _combined(node: Node, operands: list[Bounds]) -> Bounds | None:
         case "Sub":
             ends = [a.low - b.high, a.high - b.low]
         case "Mul":
-            ends = [x * y for x in a[:2] for y in b[:2]]
+            ends = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
         case "Max":
             ends = [max(lows), max(highs)]
         case "Min":
             ends = [min(lows), min(highs)]
         case "Mod" if b.low > 0 and not node.attrs.get("fmod"):
-            ends = [0, b.high - all(wholes)]
+            ends = [0, b.high - 1 if all(wholes) else b.high]
         case "Concat" | "Where":
             ends = [*lows, *highs]
         case _:

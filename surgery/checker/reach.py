@@ -4,6 +4,7 @@ from functools import cached_property
 
 from surgery.checker.rule import once_per_check
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import SIZE_READERS
 from surgery.core.graph.traversal import downstream, upstream
 from surgery.core.program import Program
 from surgery.transforms.tail.cutting.plan import dynamic_nodes, trained_layers
@@ -27,7 +28,7 @@ class Reach:
         """The tensors that depend on the inputs' values, and not only on their sizes."""
         found: set[Tensor] = set(self._program.graph.inputs)
         for node in self._program.nodes():
-            if node.op not in ("Shape", "Size") and not found.isdisjoint(node.reads()):
+            if node.op not in SIZE_READERS and not found.isdisjoint(node.reads()):
                 found.update(node.outputs)
         return found
 

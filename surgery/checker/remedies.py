@@ -1,40 +1,47 @@
 """Fixes that rules of every family need."""
 
 from collections.abc import Iterable
+from copy import copy
+from itertools import pairwise
 
 from surgery.checker.findings import Fix, Phase
 from surgery.checker.target import Target
 from surgery.core.base.errors import listing
-from surgery.core.graph import Dim, Variable
+from surgery.core.graph import Dim, Shape, Variable
 from surgery.core.graph.conventions import BATCH_NAME, TIME_NAME
 from surgery.core.graph.symbols import is_named, show_shape
 from surgery.core.program import Program
 from surgery.transforms.interface.fix_shapes import FixShapes
 from surgery.transforms.optimise.fold_constants import FoldConstants
+from surgery.transforms.optimise.resave import Resave
 
 GIVE_SIZES = "give the sizes with --inputs SAMPLE.npz, --shape NAME=1,3,416,416 or --dim NAME=N"
+MERGE_AXES = "merge neighbouring axes in the model's source, and export it again"
 
 
 def first_of(*fixes: Fix | None) -> Fix | None:
     """One fix that tries these in turn."""
-    chain = None
-    for fix in reversed([each for given in fixes if given for each in given.alternatives()]):
-        fix = Fix(*fix.steps, **{k: v for k, v in vars(fix).items() if k != "steps"})
-        fix.otherwise, chain = chain, fix
-    return chain
+    options = [copy(option) for fix in fixes if fix for option in fix.alternatives()]
+    for option, fallback in pairwise(options):
+        option.otherwise = fallback
+    return options[0] if options else None
 
 
 def fold() -> Fix:
     return Fix(FoldConstants(), phase=Phase.FOLD)
 
 
+def resave() -> Fix:
+    return Fix(Resave(), phase=Phase.FOLD)
+
+
 def is_batch(dim: Dim, axis: int) -> bool:
     """Whether a dimension of an input is its free batch."""
     if isinstance(dim, int):
         return False
-    if is_named(dim) and BATCH_NAME.fullmatch(dim):
-        return True
-    return axis == 0 and not (is_named(dim) and TIME_NAME.fullmatch(dim))
+    if not is_named(dim):
+        return axis == 0
+    return bool(BATCH_NAME.fullmatch(dim)) or (axis == 0 and not TIME_NAME.fullmatch(dim))
 
 
 def settle_shapes(
@@ -54,16 +61,15 @@ def settle_shapes(
     if not shapes:
         return None
     effect = listing(f"{name} must be {show_shape(shape)}" for name, shape in shapes.items())
-    spelt = {
-        name: tuple(d if isinstance(d, int) else -1 for d in shape)
-        for name, shape in shapes.items()
-    }
+    spelt = {name: free_as_minus_one(shape) for name, shape in shapes.items()}
     return Fix(FixShapes(shapes=spelt), safety="interface", phase=Phase.PIN, effect=effect)
 
 
-def _settled(
-    tensor: Variable, sample: tuple[int, ...] | None, keep_batch: bool
-) -> tuple[Dim, ...] | None:
+def free_as_minus_one(shape: Shape) -> tuple[int, ...]:
+    return tuple(dim if isinstance(dim, int) else -1 for dim in shape)
+
+
+def _settled(tensor: Variable, sample: tuple[int, ...] | None, keep_batch: bool) -> Shape | None:
     if tensor.shape is None:
         return sample
     if sample is not None and (len(sample) != tensor.rank or 0 in sample):
@@ -71,6 +77,8 @@ def _settled(
     dims = list(tensor.shape)
     for axis, dim in enumerate(dims):
         batch = is_batch(dim, axis)
-        if isinstance(dim, str) and not (batch and keep_batch):
-            dims[axis] = sample[axis] if sample else 1 if batch else dim
+        if isinstance(dim, int) or (batch and keep_batch):
+            continue
+        if sample or batch:
+            dims[axis] = sample[axis] if sample else 1
     return tuple(dims)

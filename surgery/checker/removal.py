@@ -3,12 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from surgery.checker.findings import Fix, Phase
+from surgery.checker.findings import Finding, Fix, Phase
 from surgery.checker.reach import reach_of
-from surgery.checker.remedies import GIVE_SIZES, first_of, fold, settle_shapes
+from surgery.checker.remedies import GIVE_SIZES, first_of, fold, resave, settle_shapes
 from surgery.checker.target import Target
 from surgery.core.base.errors import listing
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import SIZE_READERS
 from surgery.core.graph.randomness import holds_random
 from surgery.core.graph.traversal import upstream
 from surgery.core.program import Program
@@ -18,19 +19,22 @@ from surgery.transforms.lower.decompose import decomposition_for
 from surgery.transforms.lower.decompositions.table import ROUTES
 from surgery.transforms.lower.dequantise import QUANTISED_OPS, Dequantise
 from surgery.transforms.lower.opsets.fit import standard_ops
-from surgery.transforms.optimise.resave import Resave
 from surgery.transforms.recurrent.analysis.layers import is_recurrent
 from surgery.transforms.recurrent.analysis.lengths import length_of
 from surgery.transforms.recurrent.unroll_recurrent import UnrollRecurrent
 from surgery.transforms.tail.split_tail import SplitTail
 
-TAIL_EFFECT = "the last nodes move to NAME.tail.onnx; --emit turns that into host code"
+
+def must_go(node: Node, message: str, program: Program, target: Target) -> Finding:
+    """The finding for a node that the importer cannot run in any spelling."""
+    fix = remove_node(node, program, target)
+    return Finding(node, message, fix, help=how_to_avoid(node, program))
 
 
 def remove_node(node: Node, program: Program, target: Target) -> Fix | None:
     """Every fix that may work, the least disturbing first."""
     if not any(t.consumers or t in program.graph.outputs for t in node.outputs):
-        return Fix(Resave(), phase=Phase.FOLD)
+        return resave()
     if node.op == "If" and chosen_branch(node):
         return fold()
     if node.op in QUANTISED_OPS:  # folding leaves these alone
@@ -50,15 +54,15 @@ def decompose(node: Node, program: Program, target: Target) -> Fix | None:
     """Rewrite the node with other ops of the target's. Some routes need the sizes fixed first."""
     allowed = standard_ops() if target.ops is None else target.ops
     if step := decomposition_for(program, node, allowed):
-        whole_op = not target.accepts(node.op)
-        shorter = replace(step, ops=(node.op,), nodes=()) if whole_op else None
-        return first_of(*(Fix(s, phase=Phase.DECOMPOSE) for s in (shorter, step) if s))
+        whole_op = replace(step, ops=(node.op,), nodes=())
+        steps = [step] if target.accepts(node.op) else [whole_op, step]
+        return first_of(*(Fix(each, phase=Phase.DECOMPOSE) for each in steps))
     if node.domain or node.op not in ROUTES.all():
         return None
-    return make_known(node, program, target)
+    return _make_known(node, program, target)
 
 
-def make_known(node: Node, program: Program, target: Target) -> Fix | None:
+def _make_known(node: Node, program: Program, target: Target) -> Fix | None:
     """What may turn a node's computed operands and free sizes into numbers."""
     free = any(tensor.static_shape is None for tensor in node.reads())
     folding = fold() if any(t.producer for t in node.inputs[1:]) else None
@@ -69,7 +73,14 @@ def rewrite(step: type[NodeRewrite], node: Node, program: Program, target: Targe
     """The step for this one node, or else whatever stands in its way."""
     if step().can_rewrite(program, node):
         return Fix(step((node.name,)))
-    return first_of(make_known(node, program, target), move_to_host(node, program, target))
+    return first_of(_make_known(node, program, target), move_to_host(node, program, target))
+
+
+def avoid(node: Node, program: Program, target: Target) -> Fix | None:
+    """For a node whose op the target has, but not in this form."""
+    if any(tensor.static_shape is None for tensor in node.reads()):
+        return None  # other rules fix its sizes first, or move it to the tail
+    return first_of(decompose(node, program, target), move_to_host(node, program, target))
 
 
 def unroll(node: Node, program: Program, target: Target) -> Fix | None:
@@ -86,28 +97,32 @@ def move_to_host(node: Node, program: Program, target: Target) -> Fix | None:
     """None where trained layers would go along, or the target's caller cannot run a tail."""
     if not target.host_code or node in reach_of(program).before_layers:
         return None
-    with_dynamic, alone = (
-        Fix(step, safety="interface", phase=Phase.SPLIT, effect=TAIL_EFFECT)
-        for step in (SplitTail(), SplitTail(nodes=(node.name,), dynamic=False))
-    )
+    alone = tail_fix(SplitTail(nodes=(node.name,), dynamic=False), target)
     # A cut in front of the data-dependent nodes has fixed shapes, and one behind them has not.
-    behind_dynamic = node in reach_of(program).behind_dynamic
-    return first_of(with_dynamic if behind_dynamic else None, alone)
+    if node in reach_of(program).behind_dynamic:
+        return first_of(tail_fix(SplitTail(), target), alone)
+    return alone
+
+
+def tail_fix(step: SplitTail, target: Target, *, optional: bool = False) -> Fix | None:
+    effect = "the last nodes move to NAME.tail.onnx; --emit turns that into host code"
+    fix = Fix(step, safety="interface", phase=Phase.SPLIT, effect=effect, optional=optional)
+    return fix if target.host_code else None
 
 
 def how_to_avoid(node: Node, program: Program) -> str:
     """What the user can do about a node for which no fix works."""
-    if node.op == "If" and (inputs := inputs_behind(node.inputs[:1], program)):
-        if all(tensor.size == 1 for tensor in inputs):
-            return f"choose a branch with {listing(f'--pin {t.name}=VALUE' for t in inputs)}"
-    elif is_recurrent(node) or node.op == "If":
+    deciders = _inputs_behind(node.inputs[:1], program) if node.op == "If" else []
+    if deciders and all(tensor.size == 1 for tensor in deciders):
+        return f"choose a branch with {listing(f'--pin {t.name}=VALUE' for t in deciders)}"
+    if is_recurrent(node) or (node.op == "If" and not deciders):
         return f"{GIVE_SIZES}, or a length with --pin NAME=VALUE"
     return f"export the model without {node.op}, or leave out what needs it with --keep NAME"
 
 
-def inputs_behind(tensors: list[Tensor], program: Program) -> list[Tensor]:
+def _inputs_behind(tensors: list[Tensor], program: Program) -> list[Tensor]:
     """The inputs on whose values, and not only on whose sizes, these tensors depend."""
-    sizes = {node.outputs[0] for node in program.nodes("Shape", "Size")}
+    sizes = {node.outputs[0] for node in program.nodes(*SIZE_READERS)}
     _, reached = upstream(tensors, sizes)
     return [tensor for tensor in program.graph.inputs if tensor in reached]
 

@@ -204,6 +204,6 @@ def _in_its_shape(view: View, batch_axes: list[int], scene: Scene) -> Tensor:
         return scene.present(view)
     if scene.canvas.version == "1.0" or len(batch_axes) > 1:
         raise Unfit("has a free batch that is not on axis 0")
-    rows = scene.present(view.at(view.places.reshape(SAMPLES, -1)))
+    rows = scene.present(view.reshaped(SAMPLES, -1))
     target = [-1 if axis in batch_axes else size for axis, size in enumerate(view.places.shape)]
     return scene.canvas.b.op("Reshape", rows, target)

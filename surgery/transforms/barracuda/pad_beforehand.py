@@ -2,6 +2,7 @@
 
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
+from surgery.core.program import Program
 from surgery.rewrite.blocks import pad
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.node_rewrite import Declined, NodeRewrite
@@ -28,7 +29,11 @@ class PadBeforehand(NodeRewrite):
             padded = pad(b, x, [0, 0, *pads[:count], 0, 0, *pads[count:]])
             attrs = window.attrs_with(pads=None, auto_pad=None)
             return b.op("Conv", padded, *node.inputs[1:], **attrs)
-        refuse_indices(node, b.program)
-        if node.attrs.get("ceil_mode") or node.attrs.get("count_include_pad"):
-            raise Declined("it sets ceil_mode or count_include_pad", "run plain_pooling first")
+        require_plain_pool(node, b.program)
         return pool_by_gathering(b, window, x, pads)
+
+
+def require_plain_pool(node: Node, program: Program) -> None:
+    refuse_indices(node, program)
+    if node.attrs.get("ceil_mode") or node.attrs.get("count_include_pad"):
+        raise Declined("it sets ceil_mode or count_include_pad", "run plain_pooling first")

@@ -11,7 +11,8 @@ from surgery.rewrite.blocks import along, take
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of, size_of
 from surgery.rewrite.node_rewrite import Declined, NodeRewrite
-from surgery.rewrite.windows import Window, refuse_indices
+from surgery.rewrite.windows import Window
+from surgery.transforms.barracuda.pad_beforehand import require_plain_pool
 from surgery.transforms.lower.plain_pooling import pool_by_gathering
 
 
@@ -25,16 +26,14 @@ class SquareWindows(NodeRewrite):
         nodes: The nodes to rewrite. By default, all that need it.
     """
 
-    ops = (*CONVOLUTIONS, "AveragePool", "MaxPool")
+    ops = (*sorted(CONVOLUTIONS), "AveragePool", "MaxPool")
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         window = Window.of(node)
         oblong = node.op not in CONVOLUTIONS and len(set(window.kernel)) > 1
         if not oblong and len(set(window.strides)) == 1:
             return None
-        refuse_indices(node, b.program)
-        if node.attrs.get("ceil_mode") or node.attrs.get("count_include_pad"):
-            raise Declined("it sets ceil_mode or count_include_pad", "run plain_pooling first")
+        require_plain_pool(node, b.program)
         x = node.inputs[0]
         if oblong:
             return pool_by_gathering(b, window, x, window.pads())

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 from onnx import TensorProto
 
-from surgery.checker.findings import Finding, Fix, Phase
-from surgery.checker.remedies import fold
-from surgery.checker.rules.barracuda.model.memory import shape_of
-from surgery.checker.rules.barracuda.model.reading import Reading
+from surgery.checker import Finding, Fix, Phase, saved_model
+from surgery.checker.remedies import fold, resave
+from surgery.checker.rules.barracuda.declaring import barracuda_rule
+from surgery.checker.rules.barracuda.model.reading import Reading, shape_of
 from surgery.checker.rules.barracuda.model.tracking import NEVER_BAKED, shape_as_parsed
-from surgery.checker.rules.barracuda.traps import trap
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.names import bare
 from surgery.core.graph.protos import tensor_protos
@@ -19,37 +18,33 @@ from surgery.core.graph.weights import Array
 from surgery.core.shapes import values
 from surgery.transforms.interface.rename import Rename
 from surgery.transforms.lower.embed_weights import EmbedWeights
-from surgery.transforms.optimise.resave import Resave
 
 
-@trap("barracuda-repeated-constant", errors=[r"An item with the same key has already been added"])
+@barracuda_rule(
+    "barracuda-repeated-constant", errors=[r"An item with the same key has already been added"]
+)
 def repeated_constant(reading: Reading) -> Iterator[Finding]:
     """A node whose inputs are all constant names one of them twice.
 
     Barracuda 1.0 computes such a node as it imports, and keys its inputs by name. What Shape gives
     counts as a constant.
     """
-    for node in _baked(reading):
+    for node in reading.folded_nodes():
         for tensor, count in Counter(node.inputs).items():
-            if count > 1 and tensor.name:
+            if count > 1 and tensor.name and node.op not in NEVER_BAKED:
                 error = f"An item with the same key has already been added. Key: {tensor.name}"
                 yield Finding(node, f'reads "{tensor.name}" twice', fold(), importer_error=error)
 
 
-@trap("barracuda-constant-arithmetic")
+@barracuda_rule("barracuda-constant-arithmetic")
 def constant_arithmetic(reading: Reading) -> Iterator[Finding]:
     """The importer computes a node whose inputs are all constant, and loses track of its axes."""
-    for node in reading.graph.nodes:
-        if (
-            node.outputs
-            and node.outputs[0] in reading.fixed
-            and node.op != "Shape"
-            and _is_misfolded(node, reading)
-        ):
+    for node in reading.folded_nodes():
+        if node.op != "Shape" and _is_misfolded(node, reading):
             yield Finding(node, "is computed at import, with its axes mixed up", fold())
 
 
-@trap("barracuda-free-size-read")
+@barracuda_rule("barracuda-free-size-read")
 def free_size_read(reading: Reading) -> Iterator[Finding]:
     """A node works with what Shape gives, and the importer has put a guess in its place.
 
@@ -61,17 +56,16 @@ def free_size_read(reading: Reading) -> Iterator[Finding]:
         for tensor in (t for t in node.inputs if t in reading.fixed and t.producer):
             declared = reading.declared[tensor.name]
             if tensor in guesses:
-                wrong = not _will_do(guesses[tensor], tensor, node)
+                wrong = not _is_good_guess(guesses[tensor], tensor, node)
             else:
-                wrong = declared.static_shape is None or (
-                    declared.value is None and tensor.value is not None
-                )
+                needs_nominal_sizes = declared.value is None and tensor.value is not None
+                wrong = declared.static_shape is None or needs_nominal_sizes
             if wrong:
                 message = f'reads "{tensor.name}", which the importer makes from guessed sizes'
                 yield Finding(node, message, fold())
 
 
-@trap(
+@barracuda_rule(
     "barracuda-stored-form",
     errors=[
         r"Could not read tensor data for constant tensor",
@@ -84,8 +78,7 @@ def stored_form(reading: Reading) -> Iterator[Finding]:
     It needs the weights inside the file, float16 and float64 values as raw bytes, and a Constant
     node's value as a tensor. Before 3.0 it needs the nodes in order.
     """
-    graph = reading.saved.graph
-    resave = Fix(Resave(), phase=Phase.FOLD)
+    graph = saved_model(reading.program).graph
     if reading.program.external_data:
         embed = Fix(EmbedWeights(), phase=Phase.FOLD)
         error = "Could not read tensor data for constant tensor."
@@ -93,39 +86,26 @@ def stored_form(reading: Reading) -> Iterator[Finding]:
     for tensor in tensor_protos(graph):
         typed = tensor.double_data or tensor.uint64_data
         if typed or (tensor.data_type == TensorProto.FLOAT16 and tensor.int32_data):
-            yield Finding(
-                tensor.name, "is stored as a list of numbers, and not as raw bytes", resave
-            )
+            message = "is stored as a list of numbers, and not as raw bytes"
+            yield Finding(tensor.name, message, resave())
     later = {name for node in graph.node for name in node.output if name}
     for node in graph.node:
         if node.op_type == "Constant" and all(a.name != "value" for a in node.attribute):
-            yield Finding(node.output[0], "is a Constant with no `value` tensor", resave)
-        if reading.version != "3.0" and not later.isdisjoint(node.input):
-            yield Finding(node.output[0], "is computed before its inputs are", resave)
+            yield Finding(node.output[0], "is a Constant with no `value` tensor", resave())
+        if not reading.newest and not later.isdisjoint(node.input):
+            yield Finding(node.output[0], "is computed before its inputs are", resave())
         later.difference_update(node.output)
 
 
-@trap("barracuda-reserved-input")
+@barracuda_rule("barracuda-reserved-input")
 def reserved_input(reading: Reading) -> Iterator[Finding]:
     """Before 3.0, the importer replaces an input called `sequence_length` by the constant 1."""
     for tensor in reading.graph.inputs:
         if bare(tensor.name) == "sequence_length" and tensor.consumers:
-            yield Finding(
-                tensor,
-                "is replaced by the constant 1",
-                help=f"if one step a call is what you want, add --pin {tensor.name}=1",
-                fix=Fix(
-                    Rename({tensor.name: "sequence_steps"}),
-                    safety="interface",
-                    effect=f"{tensor.name} is called sequence_steps",
-                ),
-            )
-
-
-def _baked(reading: Reading) -> Iterator[Node]:
-    for node in reading.graph.nodes:
-        if node.outputs and node.outputs[0] in reading.fixed and node.op not in NEVER_BAKED:
-            yield node
+            rename = Rename({tensor.name: "sequence_steps"})
+            fix = Fix(rename, safety="interface", effect=f"{tensor.name} is called sequence_steps")
+            help = f"if one step a call is what you want, add --pin {tensor.name}=1"
+            yield Finding(tensor, "is replaced by the constant 1", fix, help=help)
 
 
 def _is_misfolded(node: Node, reading: Reading) -> bool:
@@ -134,8 +114,8 @@ def _is_misfolded(node: Node, reading: Reading) -> bool:
         return True
     if not reading.legacy:
         # A computed constant of one element has lost its rank, and an output is not folded.
-        shown = result in reading.graph.outputs and result not in reading.parsed
-        return shown and node.op in NEVER_BAKED
+        is_output = result in reading.graph.outputs and result not in reading.parsed
+        return is_output and node.op in NEVER_BAKED
     if node.op in NEVER_BAKED:
         reshaped = shape_as_parsed(operands[0]) != shape_of(operands[0])
         return node.op != "Reshape" and reshaped and operands[0].size != 1
@@ -146,14 +126,10 @@ def _is_misfolded(node: Node, reading: Reading) -> bool:
 def _legacy_guesses(reading: Reading) -> dict[Tensor, Array | None]:
     """What 1.0 has for each tensor that comes of a Shape. None where that cannot be followed."""
     guesses: dict[Tensor, Array | None] = {}
-    for node in reading.graph.nodes:
-        if not node.outputs or node.outputs[0] not in reading.fixed:
-            continue
+    for node in reading.folded_nodes():
         if node.op == "Shape" and node.inputs[0] not in reading.fixed:
-            tracked = reading.tracked[node.inputs[0]]
-            sizes = (
-                [-1, tracked.width, -1, -1][: tracked.rank] if tracked.rank > 1 else [tracked.width]
-            )
+            x = reading.tracked[node.inputs[0]]
+            sizes = [-1, x.width, -1, -1][: x.rank] if x.rank > 1 else [x.width]
             guesses[node.outputs[0]] = np.array(sizes)
         elif not guesses.keys().isdisjoint(node.inputs):
             operands = [guesses.get(tensor, tensor.value) for tensor in node.inputs]
@@ -166,13 +142,13 @@ def _legacy_guesses(reading: Reading) -> dict[Tensor, Array | None]:
     return guesses
 
 
-def _will_do(guess: Array | None, tensor: Tensor, reader: Node) -> bool:
+def _is_good_guess(guess: Array | None, tensor: Tensor, reader: Node) -> bool:
     if guess is None or tensor.value is None or guess.size != tensor.value.size:
         return False
     if reader.op != "Reshape" or tensor is not reader.inputs[1]:
         return np.array_equal(guess.ravel(), tensor.value.ravel())
     if reader.outputs[0].static_shape is None:
         return False
-    whole = tensor.producer is not None and tensor.producer.op == "Shape"
+    whole_shape = tensor.producer is not None and tensor.producer.op == "Shape"
     wrong = (guess.ravel() != shape_of(reader.outputs[0])) & (guess.ravel() != 0)
-    return bool((guess.ravel()[wrong] == -1).all()) and (wrong.sum() <= 1 or whole)
+    return bool((guess.ravel()[wrong] == -1).all()) and (wrong.sum() <= 1 or whole_shape)

@@ -1,20 +1,21 @@
 """Layers with weights for each column or channel."""
 
-import math
 from collections.abc import Iterator
 
-from surgery.checker.findings import Finding
+from surgery.checker import Finding, Fix
 from surgery.checker.remedies import first_of
-from surgery.checker.rules.barracuda.model.held import joined
+from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import Reading
 from surgery.checker.rules.barracuda.rebuild import memory_of
-from surgery.checker.rules.barracuda.traps import on, trap
-from surgery.core.graph import Tensor
+from surgery.core.graph import Dim, Tensor
+from surgery.core.graph.ops import PRODUCTS
 from surgery.transforms.barracuda.gemms import GemmToConv, PlainGemm, SplitGemm
 from surgery.transforms.lower.decompose import Decompose
 
 
-@trap("barracuda-gemm-width", errors=[r"Expected: \d+ == \d+", r"Attempted to divide by zero"])
+@barracuda_rule(
+    "barracuda-gemm-width", errors=[r"Expected: \d+ == \d+", r"Attempted to divide by zero"]
+)
 def gemm_width(reading: Reading) -> Iterator[Finding]:
     """Barracuda 1.0 has lost track of how wide a Gemm's input is, and reorders the weights.
 
@@ -22,8 +23,8 @@ def gemm_width(reading: Reading) -> Iterator[Finding]:
     their first input. Where that differs from the weights' rows, it takes the input for a flattened
     feature map. The import fails unless the width divides the rows, and then the result is wrong.
     """
-    memory = memory_of(reading)
-    for node in reading.nodes("Gemm", "MatMul"):
+    memory = memory_of(reading.program, reading.target)
+    for node in reading.nodes(*PRODUCTS):
         x, shape = node.inputs[0], node.inputs[1].static_shape or ()
         if node.inputs[1] not in reading.fixed or len(shape) != 2:
             continue
@@ -36,47 +37,41 @@ def gemm_width(reading: Reading) -> Iterator[Finding]:
             error = f"Expected: {max(rows // width, 1) * width * columns} == {rows * columns}"
         elif width == 0:
             error = "Attempted to divide by zero"
-        elif width > 0 and memory.held(x).runs != joined([(x.size or 1, 1)]):
+        elif width > 0 and not memory.placement(x).is_contiguous:
             continue  # a flattened map, which `barracuda-element-order` judges
-        joins = x.producer and x.producer.op == "Concat"
-        yield Finding(
-            node,
-            f"has weights for {rows} inputs, and Barracuda takes its input to be "
-            + (f"{width} wide" if width > 0 else "of no known width"),
-            first_of(on(SplitGemm, node) if joins else None, on(GemmToConv, node)),
-            importer_error=error,
-        )
+        split = Fix(SplitGemm((node.name,))) if x.producer and x.producer.op == "Concat" else None
+        fix = first_of(split, Fix(GemmToConv((node.name,))))
+        taken = f"{width} wide" if width > 0 else "of no known width"
+        message = f"has weights for {rows} inputs, and Barracuda takes its input to be {taken}"
+        yield Finding(node, message, fix, importer_error=error)
 
 
-@trap("barracuda-gemm-form", errors=[r"required Input 2 was not found"])
+@barracuda_rule("barracuda-gemm-form", errors=[r"required Input 2 was not found"])
 def gemm_form(reading: Reading) -> Iterator[Finding]:
     """A Gemm is more than a product by constant weights plus one constant bias per column.
 
     Barracuda ignores alpha and beta, and drops a bias that is computed or has another shape.
     Version 3.0 refuses a Gemm with no bias.
     """
-    newest = reading.version == "3.0"
     for node in reading.nodes("Gemm"):
         attrs, bias = node.attrs, node.input(2)
         columns = (node.outputs[0].shape or (0,))[-1]
         if attrs.get("alpha", 1) != 1 or (bias and attrs.get("beta", 1) != 1):
             fault = "sets alpha or beta, which Barracuda ignores"
-        elif attrs.get("transA") and not newest:
+        elif attrs.get("transA") and not reading.newest:
             fault = "sets transA, which Barracuda ignores"
-        elif bias is None and newest and node.inputs[1] in reading.parsed:
+        elif bias is None and reading.newest and node.inputs[1] in reading.parsed:
             fault = "has no bias"
-        elif (
-            bias
-            and not _is_zero(bias, reading)
-            and (bias not in reading.parsed or bias.shape != (columns,))
-        ):
+        elif bias and not _is_harmless(bias, columns, reading):
             fault = "has a bias that is not one constant per column"
         else:
             continue
-        yield Finding(node, fault, on(PlainGemm, node))
+        yield Finding(node, fault, PlainGemm((node.name,)))
 
 
-@trap("barracuda-norm-width", errors=[r"Number of elements in \w+Norm must match features"])
+@barracuda_rule(
+    "barracuda-norm-width", errors=[r"Number of elements in \w+Norm must match features"]
+)
 def norm_width(reading: Reading) -> Iterator[Finding]:
     """A normalisation's weights are cut or stretched to a width that the importer has got wrong."""
     for node in reading.nodes("BatchNormalization", "InstanceNormalization"):
@@ -87,11 +82,10 @@ def norm_width(reading: Reading) -> Iterator[Finding]:
             wrong = reading.legacy and 0 < width < channels
         if wrong:
             message = f"has {channels} channels, and Barracuda takes its input to have {width}"
-            yield Finding(node, message, on(Decompose, node))
+            yield Finding(node, message, Decompose(nodes=(node.name,)))
 
 
-def _is_zero(bias: Tensor, reading: Reading) -> bool:
-    """Whether it is a bias of zeros that is dropped, which does no harm."""
-    shape = bias.static_shape or ()
-    dropped = len(shape) != 1 and bias in reading.parsed
-    return dropped and math.prod(shape) > 0 and bias.value is not None and not bias.value.any()
+def _is_harmless(bias: Tensor, columns: Dim, reading: Reading) -> bool:
+    """The importer reads a constant vector, and drops any other bias, which suits one of zeros."""
+    zeros = bias.size != 0 and bias.value is not None and not bias.value.any()
+    return bias in reading.parsed and (bias.shape == (columns,) or (bias.rank != 1 and zeros))

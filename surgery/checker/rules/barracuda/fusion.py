@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 
-from surgery.checker.findings import Finding
-from surgery.checker.rules.barracuda.model.memory import shape_of
-from surgery.checker.rules.barracuda.model.reading import Reading, source_of
-from surgery.checker.rules.barracuda.traps import on, trap
+from surgery.checker import Finding
+from surgery.checker.rules.barracuda.declaring import barracuda_rule
+from surgery.checker.rules.barracuda.model.reading import Reading, shape_of, source_of
 from surgery.core.graph import Node, Tensor
 from surgery.transforms.barracuda.operands import KeepLayersApart
 from surgery.transforms.sentis.block_fusion import BlockFusion
 
 
-@trap("barracuda-wrong-fusion")
+@barracuda_rule("barracuda-wrong-fusion")
 def wrong_fusion(reading: Reading) -> Iterator[Finding]:
     """The importer merges two layers into one that computes something else, or fails trying.
 
@@ -24,10 +23,10 @@ def wrong_fusion(reading: Reading) -> Iterator[Finding]:
         before = live[0].producer if len(set(live)) == 1 else None
         if before and _merges_wrongly(before, node, reading):
             message = f"is merged with {before} in front of it, which does not give the same result"
-            yield Finding(node, message, on(KeepLayersApart, node))
+            yield Finding(node, message, KeepLayersApart((node.name,)))
 
 
-@trap("barracuda-merged-transposes")
+@barracuda_rule("barracuda-merged-transposes")
 def merged_transposes(reading: Reading) -> Iterator[Finding]:
     """The importer merges two Transposes although the first one's result is needed as it is.
 
@@ -40,14 +39,14 @@ def merged_transposes(reading: Reading) -> Iterator[Finding]:
         source = source_of(node.inputs[0])
         if not source.producer or not _ends_by_transposing(source.producer, reading):
             continue
-        readers, shown = _readers(source, reading), source in reading.graph.outputs
-        if reading.version == "3.0":
-            wrong = shown and readers == 1
+        readers, is_output = _readers(source, reading), source in reading.graph.outputs
+        if reading.newest:
+            wrong = is_output and readers == 1
         else:
-            wrong = not shown and (readers > 1 or _is_missed_when_gone(node, reading))
+            wrong = not is_output and (readers > 1 or _is_missed_when_gone(node, reading))
         if wrong:
             message = f'is merged with {source.producer}, which changes "{source.name}"'
-            yield Finding(node, message, on(BlockFusion, node))
+            yield Finding(node, message, BlockFusion((node.name,)))
 
 
 def _starts_by_transposing(node: Node, reading: Reading) -> bool:
@@ -84,11 +83,11 @@ def _is_missed_when_gone(node: Node, reading: Reading) -> bool:
 
 def _readers(tensor: Tensor, reading: Reading) -> int:
     """How many layers read the tensor, through any nodes that the importer removes."""
-    results = (node.outputs[0] for node in tensor.consumers)
-    return sum(
-        _readers(t, reading) if source_of(t) is not t and t not in reading.graph.outputs else 1
-        for t in results
-    )
+    count = 0
+    for result in (node.outputs[0] for node in tensor.consumers):
+        removed = source_of(result) is not result and result not in reading.graph.outputs
+        count += _readers(result, reading) if removed else 1
+    return count
 
 
 def _merges_wrongly(first: Node, second: Node, reading: Reading) -> bool:
@@ -103,12 +102,11 @@ def _merges_wrongly(first: Node, second: Node, reading: Reading) -> bool:
         return reaches_padding or _passes_for_channels(early, second)
     if late and _is_conv(first):
         return _passes_for_channels(late, first)
-    if early and late and (first.op == "Mul") == (second.op == "Mul"):
-        unaligned = (
-            early.rank != late.rank and min(early, late, key=lambda t: t.rank or 0).size != 1
-        )
-        return reading.version == "1.3" and unaligned
-    return reading.version == "3.0" and _spoils_dense(first, second, reading)
+    same_kind = first.op == second.op or "Mul" not in (first.op, second.op)
+    if early and late and same_kind:
+        lower = min(early, late, key=lambda constant: constant.rank or 0)
+        return reading.version == "1.3" and early.rank != late.rank and lower.size != 1
+    return reading.newest and _spoils_dense(first, second, reading)
 
 
 def _spoils_dense(product: Node, bias: Node, reading: Reading) -> bool:
@@ -120,8 +118,8 @@ def _spoils_dense(product: Node, bias: Node, reading: Reading) -> bool:
         return False
     if len(product.outputs[0].consumers) > 1 or reading.fixed.isdisjoint(bias.inputs):
         return False
-    shown = any(node.outputs[0] in reading.graph.outputs for node in (product, bias))
-    return not shown and (bias.op == "Sub" or x in reading.fixed or len(weights.consumers) > 1)
+    is_output = any(node.outputs[0] in reading.graph.outputs for node in (product, bias))
+    return not is_output and (bias.op == "Sub" or x in reading.fixed or len(weights.consumers) > 1)
 
 
 def _sole_constant(node: Node, reading: Reading) -> Tensor | None:

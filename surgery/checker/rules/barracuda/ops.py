@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from surgery.checker.findings import Finding
+from surgery.checker import Finding
 from surgery.checker.remedies import fold
 from surgery.checker.removal import move_to_host
+from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import Reading
-from surgery.checker.rules.barracuda.traps import on, trap
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import LOGIC, RESHAPES
 from surgery.core.graph.weights import is_float
 from surgery.transforms.barracuda.multinomial_to_lookup import MultinomialToLookup
 from surgery.transforms.lower.cast_to_comparison import CastToComparison
@@ -19,16 +20,14 @@ from surgery.transforms.tail.cutting.plan import dynamic_nodes
 
 LARGEST_READ = 4096  # elements of a constant; larger ones are weights
 # These give whole numbers if they are given whole numbers.
-WHOLE_OPS = frozenset(
-    {"Abs", "Add", "Cast", "Concat", "Expand", "Flatten", "Gather", "Identity", "Max", "Min", "Mul"}
-    | {"Neg", "ReduceMax", "ReduceMin", "ReduceSum", "Relu", "Reshape", "Slice", "Squeeze", "Sub"}
-    | {"Sum", "Transpose", "Unsqueeze", "Where"}
-)
+WHOLE_OPS = RESHAPES | {"Abs", "Add", "Cast", "Concat", "Expand", "Gather", "Max", "Min", "Mul"}
+WHOLE_OPS |= {"Neg", "ReduceMax", "ReduceMin", "ReduceSum", "Relu", "Slice", "Sub", "Sum"}
+WHOLE_OPS |= {"Transpose", "Where"}
 # These take any number but 0 for true.
-LOGICAL_OPS = frozenset({"And", "NonZero", "Not", "Or", "Where", "Xor"})
+TRUTH_READERS = LOGIC | {"NonZero", "Where"}
 
 
-@trap("barracuda-float-only")
+@barracuda_rule("barracuda-float-only")
 def float_only(reading: Reading) -> Iterator[Finding]:
     """Barracuda holds every value as a float, so Cast does nothing and Div never rounds."""
     whole = _whole_numbers(reading)
@@ -44,40 +43,39 @@ def float_only(reading: Reading) -> Iterator[Finding]:
         elif node.op == "Div":
             yield Finding(node, "divides integers, and Barracuda keeps the fraction")
         elif result.dtype == np.bool_ and x.dtype != np.bool_:
-            tested = result.consumers and {n.op for n in result.consumers} <= LOGICAL_OPS
+            tested = result.consumers and {n.op for n in result.consumers} <= TRUTH_READERS
             if not tested or result in reading.graph.outputs:
-                yield Finding(
-                    node, "does nothing, so its result is not 0 or 1", on(CastToComparison, node)
-                )
+                message = "does nothing, so its result is not 0 or 1"
+                yield Finding(node, message, CastToComparison((node.name,)))
         elif x not in whole:
             yield Finding(node, "does nothing, so its result keeps the fraction")
 
 
-@trap("barracuda-broken-op")
+@barracuda_rule("barracuda-broken-op")
 def broken_op(reading: Reading) -> Iterator[Finding]:
     """The importer takes the op, and fails on it or computes something else."""
     for node in reading.graph.nodes:
         if not reading.target.accepts(node.op):
             continue
         match node.op:
-            case "Round" if reading.version != "3.0":
-                yield Finding(node, "does nothing in this version", on(Decompose, node))
+            case "Round" if not reading.newest:
+                yield Finding(node, "does nothing in this version", Decompose(nodes=(node.name,)))
             case "Multinomial" if reading.legacy:
-                yield Finding(node, "ignores its logits", on(MultinomialToLookup, node))
+                yield Finding(node, "ignores its logits", MultinomialToLookup((node.name,)))
             case "ArgMax" | "ArgMin" if reading.version == "1.3":
-                yield Finding(node, "fails at import", on(Decompose, node))
+                yield Finding(node, "fails at import", Decompose(nodes=(node.name,)))
             case "ConstantOfShape" if reading.version == "1.3" and node.inputs[0] in reading.parsed:
                 if node.outputs[0].size != 1:
                     yield Finding(node, "gives a constant that has no rank in this version", fold())
             case "TopK" if "k" in node.attrs:
                 yield Finding(node, "has `k` as an attribute, which fails at run time")
             case "ScatterND":
-                yield Finding(node, "reads its indices wrongly", on(ScatterToSlices, node))
+                yield Finding(node, "reads its indices wrongly", ScatterToSlices((node.name,)))
             case "Range":
                 yield Finding(node, "fails at import", fold())
 
 
-@trap("barracuda-dynamic-size", errors=[r"Must have input (rank|shape) for"])
+@barracuda_rule("barracuda-dynamic-size", errors=[r"Must have input (rank|shape) for"])
 def dynamic_size(reading: Reading) -> Iterator[Finding]:
     """A size depends on the data. Barracuda plans sizes ahead, and has no empty tensors.
 
@@ -103,9 +101,9 @@ def _whole_numbers(reading: Reading) -> set[Tensor]:
     tensors = reading.graph.all_tensors()
     whole = {t for t in tensors if t.dtype is not None and not is_float(t.dtype)}
     for node in reading.graph.nodes:
-        if node.op in ("Ceil", "Floor", "Round", "Sign") or (
-            node.op in WHOLE_OPS and all(t in whole or _is_whole(t) for t in node.inputs if t.name)
-        ):
+        rounds = node.op in ("Ceil", "Floor", "Round", "Sign")
+        operands_whole = (t in whole or _is_whole(t) for t in node.inputs if t.name)
+        if rounds or (node.op in WHOLE_OPS and all(operands_whole)):
             whole.update(node.outputs)
     return whole
 

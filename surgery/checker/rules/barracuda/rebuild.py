@@ -1,20 +1,25 @@
-"""The fix that stands behind all others: `lay_out_for_barracuda`, and what has to come first."""
+"""The fix that stands behind all others: `lay_out_for_barracuda`, and what has to come first.
+
+A fault in the order of a tensor's elements has no local cure.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 
 from surgery.checker.findings import Fix, Phase, Safety
-from surgery.checker.remedies import first_of, settle_shapes
+from surgery.checker.remedies import first_of, free_as_minus_one, settle_shapes
 from surgery.checker.removal import move_to_host, remove_node, unroll
+from surgery.checker.rule import once_per_check
 from surgery.checker.rules.barracuda.model.legacy import LegacyMemory
 from surgery.checker.rules.barracuda.model.memory import Memory
 from surgery.checker.rules.barracuda.model.modern import ModernMemory
-from surgery.checker.rules.barracuda.model.reading import Reading
+from surgery.checker.rules.barracuda.model.reading import Reading, reading_of
+from surgery.checker.target import Target
 from surgery.core.base.errors import listing
 from surgery.core.contract.steps import Transform
 from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.program import Program
 from surgery.transforms.barracuda.lay_out import MOST_AXES, LayOutForBarracuda
 from surgery.transforms.barracuda.operands import BROADCASTING_OPS
 from surgery.transforms.interface.change_layout import ChangeLayout, Layout
@@ -24,8 +29,9 @@ from surgery.transforms.recurrent.analysis.layers import is_recurrent
 from surgery.transforms.tail.cutting.plan import dynamic_nodes
 
 
-@lru_cache(maxsize=1)
-def memory_of(reading: Reading) -> Memory:
+@once_per_check
+def memory_of(program: Program, target: Target) -> Memory:
+    reading = reading_of(program, target)
     return LegacyMemory(reading) if reading.legacy else ModernMemory(reading)
 
 
@@ -36,41 +42,43 @@ def broadcasts_constant(subject: Node | Tensor) -> bool:
     return any(isinstance(tensor, Constant) and tensor.size != 1 for tensor in subject.inputs)
 
 
-@lru_cache(maxsize=1)
-def must_rebuild(reading: Reading) -> bool:
-    return not all(map(broadcasts_constant, memory_of(reading).faults))
+@once_per_check
+def must_rebuild(program: Program, target: Target) -> bool:
+    return not all(map(broadcasts_constant, memory_of(program, target).faults))
 
 
-@lru_cache(maxsize=1)
-def rebuild(reading: Reading) -> Fix | None:
-    program, target = reading.program, reading.target
+@once_per_check
+def rebuild(program: Program, target: Target) -> Fix | None:
+    reading = reading_of(program, target)
     step, ports = LayOutForBarracuda(reading.version), dict(_port_changes(reading))
     safety: Safety = "interface" if ports else "exact"
     chain = first_of(
-        _clear_the_way(step, reading),
+        _clear_the_way(step, program, target),
         settle_shapes(program, target, keep_batch=True),
         Fix(*ports.values(), step, safety=safety, effect="; ".join(ports)),
         settle_shapes(program, target),
     )
-    for fix in chain.alternatives() if chain else ():
-        fix.phase = Phase.FINISH  # the fix of another finding may make all this needless
-    return first_of(_cut_early(reading), chain)
+    # The fix of another finding may make the chain needless, so it goes last.
+    return first_of(_cut_early(program, target), _in_phase(chain, Phase.FINISH))
 
 
-def _cut_early(reading: Reading) -> Fix | None:
-    """A tail that is bound to go does so undecomposed, and is cut at the model's own tensors."""
-    program, target = reading.program, reading.target
-    selecting = (n for n in program.graph.nodes if n.op in ("NonMaxSuppression", "NonZero", "TopK"))
-    node = next((n for n in selecting if n.inputs[0].value is None), None)
-    fix = move_to_host(node, program, target) if node and must_rebuild(reading) else None
+def _in_phase(fix: Fix | None, phase: Phase) -> Fix | None:
     for option in fix.alternatives() if fix else ():
-        option.phase = Phase.STATE
+        option.phase = phase
     return fix
 
 
-def _clear_the_way(step: LayOutForBarracuda, reading: Reading) -> Fix | None:
+def _cut_early(program: Program, target: Target) -> Fix | None:
+    """A tail that is bound to go does so undecomposed, and is cut at the model's own tensors."""
+    selecting = (n for n in program.graph.nodes if n.op in ("NonMaxSuppression", "NonZero", "TopK"))
+    node = next((n for n in selecting if n.inputs[0].value is None), None)
+    if node is None or not must_rebuild(program, target):
+        return None
+    return _in_phase(move_to_host(node, program, target), Phase.STATE)
+
+
+def _clear_the_way(step: LayOutForBarracuda, program: Program, target: Target) -> Fix | None:
     """Remove one of the nodes that the step has no form for."""
-    program, target = reading.program, reading.target
     if recurrent := next(filter(is_recurrent, program.graph.nodes), None):
         return unroll(recurrent, program, target)
     node = next(iter(dynamic_nodes(program)), None) or next(step.obstacles(program), None)
@@ -101,5 +109,5 @@ def _to_nchw(ports: Sequence[Tensor], nhwc: set[str]) -> dict[str, Layout]:
 
 
 def _flat_shapes(ports: Sequence[Tensor]) -> dict[str, tuple[int, ...]]:
-    shapes = {t.name: [d if isinstance(d, int) else -1 for d in t.shape or ()] for t in ports}
+    shapes = {t.name: free_as_minus_one(t.shape or ()) for t in ports}
     return {name: (s[0], math.prod(s[1:])) for name, s in shapes.items() if len(s) > MOST_AXES}

@@ -2,18 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 
-from surgery.checker.findings import Finding, Fix
+from surgery.checker import Finding, Fix
 from surgery.checker.removal import unroll
-from surgery.checker.rules.barracuda.model.memory import shape_of
-from surgery.checker.rules.barracuda.model.reading import Reading
-from surgery.checker.rules.barracuda.traps import trap
+from surgery.checker.rules.barracuda.declaring import barracuda_rule
+from surgery.checker.rules.barracuda.model.reading import Reading, shape_of
 from surgery.core.graph import Node, Tensor
 from surgery.transforms.interface.set_producer import SetProducer
 
 USUAL_GATES = ["Sigmoid", "Tanh", "Tanh"]
 
 
-@trap(
+@barracuda_rule(
     "barracuda-recurrent-form",
     errors=[r"Unsupported attribute (direction|activations|clip|input_forget|layout)"],
 )
@@ -24,7 +23,7 @@ def recurrent_form(reading: Reading) -> Iterator[Finding]:
             yield Finding(node, fault)
 
 
-@trap("barracuda-hidden-state", severity="warning")
+@barracuda_rule("barracuda-hidden-state", severity="warning")
 def hidden_state(reading: Reading) -> Iterator[Finding]:
     """Barracuda carries an LSTM's state from call to call itself, and ignores what ONNX gives it.
 
@@ -33,13 +32,13 @@ def hidden_state(reading: Reading) -> Iterator[Finding]:
     """
     for node in reading.nodes("LSTM"):
         given = node.input(5) and node.input(6)
-        if reading.version != "3.0" or not given or _is_old_policy(node, reading):
+        if not reading.newest or not given or _is_old_policy(node, reading):
             own = next((n for n in reading.program.nodes("LSTM") if n.name == node.name), None)
             fix = own and unroll(own, reading.program, reading.target)
             yield Finding(node, "gets its state from Barracuda's memory of the last call", fix)
 
 
-@trap(
+@barracuda_rule(
     "barracuda-legacy-importer",
     severity="warning",
     errors=[r"Using legacy importer since legacy LSTM network was detected"],
@@ -49,16 +48,15 @@ def legacy_importer(reading: Reading) -> Iterator[Finding]:
 
     The other rules describe the usual importer, so they cannot vouch for such a model.
     """
-    if reading.program.header.producer_name == "tf2onnx" and _has_recurrent_ports(reading):
-        yield Finding(
-            None,
-            "the model's names and its producer, tf2onnx, make Barracuda use its old importer",
-            Fix(SetProducer(), safety="interface", effect="Unity keeps the :0 in names"),
-        )
+    if reading.producer == "tf2onnx" and _has_recurrent_ports(reading):
+        message = "the model's names and its producer, tf2onnx, make Barracuda use its old importer"
+        fix = Fix(SetProducer(), safety="interface", effect="Unity keeps the :0 in names")
+        yield Finding(None, message, fix)
 
 
 def _fault(node: Node, reading: Reading) -> str | None:
-    attrs, (steps, batch) = node.attrs, (*shape_of(node.inputs[0]), 0, 0)[:2]
+    attrs = node.attrs
+    steps, batch, *_ = *shape_of(node.inputs[0]), None, None  # the shape may be unknown
     directions = ("forward", "reverse") if steps == 1 else ("forward",)
     if attrs.get("direction", "forward") not in directions:
         return "runs backwards too, which Barracuda ignores"
@@ -67,7 +65,7 @@ def _fault(node: Node, reading: Reading) -> str | None:
         return "has gates or a layout that Barracuda ignores"
     if node.input(4) or node.input(7):
         return "has sequence lengths or peepholes, which Barracuda ignores"
-    if reading.version == "3.0":
+    if reading.newest:
         return None
     through_nodes = all(state and state.producer for state in (node.input(5), node.input(6)))
     if not through_nodes or len(node.outputs) < 3 or not node.input(3):
@@ -78,7 +76,7 @@ def _fault(node: Node, reading: Reading) -> str | None:
 
 
 def _is_old_policy(node: Node, reading: Reading) -> bool:
-    if reading.program.header.producer_name != "pytorch":
+    if reading.producer != "pytorch":
         return False
     slices = (t.producer for t in node.inputs if t.producer and t.producer.op == "Slice")
     sliced = any(part.inputs[0].name == "recurrent_in" for part in slices)

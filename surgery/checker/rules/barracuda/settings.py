@@ -2,21 +2,17 @@
 
 from collections.abc import Iterator
 
-from surgery.checker.findings import Finding
+from surgery.checker import Finding
 from surgery.checker.remedies import fold
-from surgery.checker.rules.barracuda.model.memory import (
-    REDUCTIONS,
-    reduced_axes,
-    shape_of,
-    softmax_axes,
-)
-from surgery.checker.rules.barracuda.model.reading import Reading
-from surgery.checker.rules.barracuda.traps import on, trap
+from surgery.checker.rules.barracuda.declaring import barracuda_rule
+from surgery.checker.rules.barracuda.model.reading import REDUCERS, Reading, reduced_axes, shape_of
 from surgery.core.graph import Node
 from surgery.transforms.lower.decompose import Decompose
+from surgery.transforms.lower.flatten_softmax import softmax_axes
 from surgery.transforms.lower.slice_to_gather import SliceToGather
 
-INT32_MAX = 2**31 - 1
+INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
+FLOAT32_SLACK = 64  # an int32 this close to the largest rounds past it as a float32
 # The inputs that an importer reads as it parses, and that nothing computed will do for.
 PARSED_INPUTS = {
     "BatchNormalization": (1, 2, 3, 4),
@@ -40,7 +36,9 @@ PARSED_BY_VERSION: dict[str, dict[str, tuple[int, ...]]] = {
 }
 
 
-@trap("barracuda-computed-operand", errors=[r"only constant tensors are supported for `\w+` input"])
+@barracuda_rule(
+    "barracuda-computed-operand", errors=[r"only constant tensors are supported for `\w+` input"]
+)
 def computed_operand(reading: Reading) -> Iterator[Finding]:
     """Weights or a setting come from another node, and the importer needs a constant.
 
@@ -53,12 +51,12 @@ def computed_operand(reading: Reading) -> Iterator[Finding]:
             if tensor not in reading.parsed and not _is_plain_product(node, reading):
                 message = f'needs "{tensor.name}" to be a constant, and it is computed'
                 yield Finding(node, message, fold() if tensor in reading.fixed else None)
-    for node in reading.nodes("Gather") if reading.legacy else ():
-        if node.inputs[0] in reading.fixed:
+    for node in reading.nodes("Gather"):
+        if reading.legacy and node.inputs[0] in reading.fixed:
             yield Finding(node, "looks up computed indices in a constant table")
 
 
-@trap(
+@barracuda_rule(
     "barracuda-axes-spelling",
     errors=[r"Couldn't find attribute axes", r"Unsupported default attribute `split`"],
 )
@@ -67,18 +65,14 @@ def axes_spelling(reading: Reading) -> Iterator[Finding]:
 
     Barracuda ignores the opset. It reads the attributes of the older ones, with its own defaults.
     """
-    newest = reading.version == "3.0"
     for node in reading.graph.nodes:
-        spelt = "axes" in node.attrs or (newest and node.input(1))
+        spelt = "axes" in node.attrs or (reading.newest and node.input(1))
         if node.op == "Split" and "split" not in node.attrs and reading.target.accepts("Split"):
-            yield Finding(node, "has no `split` attribute", on(Decompose, node))
+            yield Finding(node, "has no `split` attribute", Decompose(nodes=(node.name,)))
         elif node.op in ("Squeeze", "Unsqueeze") and not spelt:
-            yield Finding(
-                node,
-                "has no `axes` attribute",
-                fold() if node.outputs[0] in reading.fixed else None,
-            )
-        elif node.op in REDUCTIONS and node.op.startswith("Reduce") and not spelt:
+            fix = fold() if node.outputs[0] in reading.fixed else None
+            yield Finding(node, "has no `axes` attribute", fix)
+        elif node.op in REDUCERS and node.op.startswith("Reduce") and not spelt:
             if reading.legacy or reduced_axes(node) != [0]:
                 yield Finding(node, "has no `axes` attribute, so Barracuda takes axis 0 or fails")
         elif node.op == "Flatten" and node.outputs[0] not in reading.fixed:
@@ -88,10 +82,10 @@ def axes_spelling(reading: Reading) -> Iterator[Finding]:
             yield Finding(node, "sets an axis, which Barracuda ignores")
 
 
-@trap("barracuda-reduce-axes")
+@barracuda_rule("barracuda-reduce-axes")
 def reduce_axes(reading: Reading) -> Iterator[Finding]:
     """With `keepdims=0`, Barracuda reduces axis by axis, and miscounts those that have gone."""
-    for node in reading.nodes(*REDUCTIONS):
+    for node in reading.nodes(*REDUCERS):
         rank, axes = node.inputs[0].rank or 0, reduced_axes(node)
         if node.attrs.get("select_last_index"):
             yield Finding(node, "sets select_last_index, which Barracuda ignores")
@@ -99,13 +93,13 @@ def reduce_axes(reading: Reading) -> Iterator[Finding]:
             continue
         left, gone = list(range(rank)), set()
         for index, axis in enumerate(axes):
-            axis -= index > 0
+            axis = axis - 1 if index else axis  # it allows for one axis gone, however many have
             gone.add(left.pop(axis) if -len(left) <= axis < len(left) else None)
         if rank > 4 or gone != {axis % rank for axis in axes}:
             yield Finding(node, f"drops the axes {axes}, and Barracuda drops others or fails")
 
 
-@trap("barracuda-softmax-axis")
+@barracuda_rule("barracuda-softmax-axis")
 def softmax_axis(reading: Reading) -> Iterator[Finding]:
     """Barracuda's Softmax runs along one axis, 1 by default, whatever the opset means."""
     for node in reading.nodes("LogSoftmax", "Softmax"):
@@ -114,16 +108,16 @@ def softmax_axis(reading: Reading) -> Iterator[Finding]:
             if shape and axis == 1:
                 yield Finding(node, "has no axis, and Barracuda takes axis 1")
             continue
-        meant = [a for a in softmax_axes(node, reading.sized.opset) if shape[a] > 1]
         flattens = node.op == "LogSoftmax" and reading.version == "1.3"
-        taken = [
-            a for a in (range(1, len(shape)) if flattens else [axis % len(shape)]) if shape[a] > 1
-        ]
+        in_barracuda = range(1, len(shape)) if flattens else [axis % len(shape)]
+        in_onnx = softmax_axes(node, reading.sized.opset)
+        meant = [a for a, size in enumerate(shape) if size > 1 and a in in_onnx]
+        taken = [a for a in in_barracuda if shape[a] > 1]
         if meant != taken:
             yield Finding(node, f"runs along the axes {meant}, and Barracuda takes {taken}")
 
 
-@trap("barracuda-slice-range")
+@barracuda_rule("barracuda-slice-range")
 def slice_range(reading: Reading) -> Iterator[Finding]:
     """Barracuda works out another range for a Slice than ONNX does.
 
@@ -131,11 +125,7 @@ def slice_range(reading: Reading) -> Iterator[Finding]:
     are out of range, and on 1.0 overflows on an end of INT64_MAX.
     """
     for node in reading.nodes("Slice", folded=True):
-        starts, ends, shape = (
-            node.operand(1, "starts"),
-            node.operand(2, "ends"),
-            shape_of(node.inputs[0]),
-        )
+        starts, ends = node.operand(1, "starts"), node.operand(2, "ends")
         axes = node.operand(3, "axes", list(range(len(starts or ()))))
         steps = node.operand(4, "steps", [1] * len(starts or ()))
         if node.outputs[0] in reading.parsed:
@@ -143,51 +133,50 @@ def slice_range(reading: Reading) -> Iterator[Finding]:
         if None in (starts, ends, axes, steps):
             yield Finding(node, "has bounds that depend on the data")
             continue
+        shape = shape_of(node.inputs[0])
         for axis, start, end, step in zip(axes, starts, ends, steps, strict=False):
             size = shape[axis] if shape else 0
-            if size and _taken(size, start, end, step, node, reading) != list(
-                range(size)[start:end:step]
-            ):
+            last = _legacy_end(end, node) if reading.legacy else end
+            if size and _taken(size, start, last, step, reading) != [*range(size)[start:end:step]]:
                 message = f"takes {start}:{end}:{step} of {size}, and Barracuda takes another range"
-                yield Finding(node, message, on(SliceToGather, node) if step != 1 else None)
+                yield Finding(node, message, SliceToGather((node.name,)) if step != 1 else None)
                 break
 
 
-@trap("barracuda-gather-indices")
+@barracuda_rule("barracuda-gather-indices")
 def gather_indices(reading: Reading) -> Iterator[Finding]:
     """Barracuda's Gather takes a flat list of indices, none of them negative."""
     for node in reading.nodes("Gather", folded=True):
         indices = node.inputs[1]
         if indices.value is not None and (indices.value < 0).any():
             yield Finding(node, "has a negative index")
-        elif (indices.rank or 0) > 1 and (indices in reading.fixed or reading.version != "3.0"):
+        elif (indices.rank or 0) > 1 and (indices in reading.fixed or not reading.newest):
             yield Finding(node, f"has indices of rank {indices.rank}")
 
 
-def _taken(size: int, start: int, end: int, step: int, node: Node, reading: Reading) -> list[int]:
-    if reading.legacy and end > INT32_MAX - 64:  # beyond what survives as a float32
-        end = (
-            -1
-            if "ends" in node.attrs and end > INT32_MAX
-            else end
-            if "ends" in node.attrs
-            else -INT32_MAX - 1
-        )
-    first, last = (
-        size if bound >= size else max(bound, -INT32_MAX - 1) % size for bound in (start, end)
-    )
-    if reading.version == "3.0":
+def _legacy_end(end: int, node: Node) -> int:
+    """What 1.0 makes of a Slice's end, which may overflow."""
+    if "ends" in node.attrs:
+        return -1 if end > INT32_MAX else end
+    return INT32_MIN if end > INT32_MAX - FLOAT32_SLACK else end
+
+
+def _taken(size: int, start: int, end: int, step: int, reading: Reading) -> list[int]:
+    """The indices that Barracuda's Slice takes from an axis."""
+    first, last = (size if at >= size else max(at, INT32_MIN) % size for at in (start, end))
+    if reading.newest:
         last = size if first == last == 0 else last
-        span = (
-            last - min(first, size - 1) if step > 0 else min(first, size - 1) - last + (end < -size)
-        )
-        count = int(span / abs(step) + 0.5)
+        if step < 0 and end < -size:
+            last -= 1
+        span = last - min(first, size - 1)
+        count = int(span / step + 0.5)
     else:
-        count = 1 if step >= size else int((size if start == end else last - first) / step)
+        span = size if start == end else last - first
+        count = 1 if step >= size else int(span / step)
         count += size if count < 0 else 0
     return [first + index * step for index in range(count)]
 
 
 def _is_plain_product(node: Node, reading: Reading) -> bool:
     """3.0 makes a MatMul of a Gemm whose weights are computed, and loses the bias."""
-    return node.op == "Gemm" and reading.version == "3.0" and len(node.inputs) == 2
+    return node.op == "Gemm" and reading.newest and len(node.inputs) == 2

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from surgery.checker.findings import Finding
+from surgery.checker import Finding
 from surgery.checker.remedies import fold
-from surgery.checker.rules.barracuda.model.memory import shape_of
-from surgery.checker.rules.barracuda.model.reading import Reading
-from surgery.checker.rules.barracuda.traps import on, trap
-from surgery.core.graph import Node
-from surgery.core.graph.ops import CONVOLUTIONS
+from surgery.checker.rules.barracuda.declaring import barracuda_rule
+from surgery.checker.rules.barracuda.model.reading import Reading, shape_of
+from surgery.core.graph import Node, Shape
+from surgery.core.graph.ops import CONVOLUTIONS, POOLS, RESIZES
 from surgery.rewrite.node_rewrite import Declined
 from surgery.rewrite.resampling import Resampling
 from surgery.rewrite.windows import Window
+from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS
 from surgery.transforms.barracuda.pad_beforehand import PadBeforehand
 from surgery.transforms.barracuda.square_windows import SquareWindows
 from surgery.transforms.lower.decompose import Decompose
@@ -25,10 +25,8 @@ from surgery.transforms.lower.plain_pooling import PlainPooling
 from surgery.transforms.lower.resize_to_gathers import ResizeToGathers
 from surgery.transforms.lower.split_groups import SplitGroups
 
-POOLS = ("AveragePool", "MaxPool")
 
-
-@trap("barracuda-uneven-window")
+@barracuda_rule("barracuda-uneven-window")
 def uneven_window(reading: Reading) -> Iterator[Finding]:
     """Strides, or a pool's kernel, differ between height and width, and Barracuda swaps the two.
 
@@ -37,26 +35,25 @@ def uneven_window(reading: Reading) -> Iterator[Finding]:
     for node, window in _windows(reading):
         if len(window.kernel) == 1:
             if not _is_right_in_1d(node, window, reading):
-                yield Finding(
-                    node,
-                    "slides along one axis, which Barracuda confuses with another",
-                    on(LiftTo2d, node),
-                )
+                message = "slides along one axis, which Barracuda confuses with another"
+                yield Finding(node, message, LiftTo2d((node.name,)))
         elif len(set(window.strides)) > 1 or (node.op in POOLS and len(set(window.kernel)) > 1):
             message = "has strides or a kernel that Barracuda reads with height and width swapped"
-            yield Finding(node, message, on(SquareWindows, node))
+            yield Finding(node, message, SquareWindows((node.name,)))
 
 
-@trap("barracuda-grouped-conv")
+@barracuda_rule("barracuda-grouped-conv")
 def grouped_conv(reading: Reading) -> Iterator[Finding]:
     """Barracuda runs any grouped Conv as a depthwise one, and ignores ConvTranspose's groups."""
     for node in reading.nodes(*CONVOLUTIONS):
         groups = node.attrs.get("group", 1)
         if groups > 1 and (node.op != "Conv" or shape_of(node.inputs[1])[:2] != (groups, 1)):
-            yield Finding(node, f"has {groups} groups, and is not depthwise", on(SplitGroups, node))
+            yield Finding(
+                node, f"has {groups} groups, and is not depthwise", SplitGroups((node.name,))
+            )
 
 
-@trap(
+@barracuda_rule(
     "barracuda-window-attribute",
     errors=[r"Unsupported attribute (ceil_mode|count_include_pad|dilations)"],
 )
@@ -68,14 +65,16 @@ def window_attribute(reading: Reading) -> Iterator[Finding]:
             overhangs = node.attrs.get("ceil_mode") and _may_overhang(window, reading)
             if dilated or overhangs or (node.attrs.get("count_include_pad") and any(window.pads())):
                 message = "sets ceil_mode, count_include_pad or dilations, which Barracuda ignores"
-                yield Finding(node, message, on(PlainPooling, node))
+                yield Finding(node, message, PlainPooling((node.name,)))
             if any(t.consumers or t in reading.graph.outputs for t in node.outputs[1:]):
                 yield Finding(node, "has an indices output, which Barracuda lacks")
         elif dilated and (node.op != "Conv" or (reading.legacy and len(set(window.dilations)) > 1)):
-            yield Finding(node, "has dilations that Barracuda gets wrong", on(DilateKernels, node))
+            yield Finding(
+                node, "has dilations that Barracuda gets wrong", DilateKernels((node.name,))
+            )
 
 
-@trap("barracuda-implied-pads", errors=[r"Unsupported attribute output_shape"])
+@barracuda_rule("barracuda-implied-pads", errors=[r"Unsupported attribute output_shape"])
 def implied_pads(reading: Reading) -> Iterator[Finding]:
     """The padding is left to be worked out, and Barracuda does that wrongly.
 
@@ -88,31 +87,33 @@ def implied_pads(reading: Reading) -> Iterator[Finding]:
         else:
             wrong = same and not reading.legacy and _pads_differ_by_axis(window, reading)
         if wrong:
-            yield Finding(node, "leaves its padding to be worked out", on(ExplicitPads, node))
+            yield Finding(node, "leaves its padding to be worked out", ExplicitPads((node.name,)))
 
 
-@trap("barracuda-pad-axes", errors=[r"Only spatial \(H and W\) padding is currently supported"])
+@barracuda_rule(
+    "barracuda-pad-axes", errors=[r"Only spatial \(H and W\) padding is currently supported"]
+)
 def pad_form(reading: Reading) -> Iterator[Finding]:
     """Barracuda pads height and width. Only 3.0 pads channels too, or takes pads as an input."""
-    newest = reading.version == "3.0"
     for node in reading.nodes("Pad"):
         pads, rank = node.operand(1, "pads"), node.inputs[0].rank or 0
         mode = node.attrs.get("mode", "constant")
-        if pads is None or node.input(3) or (len(node.inputs) > 2 and not node.input(2) and newest):
+        skips_value = len(node.inputs) > 2 and not node.input(2)
+        if pads is None or node.input(3) or (skips_value and reading.newest):
             yield Finding(node, "has inputs that the importer cannot read")
-        elif len(node.inputs) > 1 and not newest and any(pads):
+        elif len(node.inputs) > 1 and not reading.newest and any(pads):
             yield Finding(node, "takes its pads as an input, which the importer ignores")
         elif any(pads):
             padded = {index % rank for index, width in enumerate(pads) if width}
-            if node.outputs[0] in reading.sides.nhwc and newest:
-                padded = {(0, 2, 3, 1)[axis] for axis in padded if axis < 4}
-            allowed = {1, 2, 3} if newest and mode == "constant" else {2, 3}
-            ranks = (4,) if newest else (3, 4)
+            if node.outputs[0] in reading.sides.nhwc and reading.newest:
+                padded = {ONNX_AXIS[axis] for axis in padded if axis < 4}
+            allowed = {1, 2, 3} if reading.newest and mode == "constant" else {2, 3}
+            ranks = (4,) if reading.newest else (3, 4)
             if rank not in ranks or not padded <= allowed or mode == "wrap":
                 yield Finding(node, "pads in a way that Barracuda cannot")
 
 
-@trap(
+@barracuda_rule(
     "barracuda-resize-sampling",
     errors=[
         r"Only (inverse of|integer) scale values",
@@ -125,14 +126,13 @@ def resize_form(reading: Reading) -> Iterator[Finding]:
     Barracuda takes the nearest pixel by rounding down, interpolates as `half_pixel` does, rounds
     scales to whole numbers, and pools where they are below 1.
     """
-    for node in reading.nodes("Resize", "Upsample"):
+    for node in reading.nodes(*RESIZES):
         if not _resizes_alike(node, reading):
-            yield Finding(
-                node, "samples other points than Barracuda will", on(ResizeToGathers, node)
-            )
+            message = "samples other points than Barracuda will"
+            yield Finding(node, message, ResizeToGathers((node.name,)))
 
 
-@trap("barracuda-cpu-worker", severity="warning")
+@barracuda_rule("barracuda-cpu-worker", severity="warning")
 def cpu_worker(reading: Reading) -> Iterator[Finding]:
     """Barracuda's reference worker gets this node right, and its fast CPU workers do not.
 
@@ -143,24 +143,23 @@ def cpu_worker(reading: Reading) -> Iterator[Finding]:
     for node, window in _windows(reading):
         if node.op != "ConvTranspose" and len(window.kernel) == 2 and _pads_wrongly(node, window):
             message = "pads in a way that the fast CPU workers get wrong"
-            yield Finding(node, message, on(PadBeforehand, node))
+            yield Finding(node, message, PadBeforehand((node.name,)))
     for node in reading.nodes("PRelu"):
         if node.inputs[1].size not in (1, math.prod(shape_of(node.inputs[0])[1:])):
-            yield Finding(node, "has slopes that the fast CPU workers misread", on(Decompose, node))
-    for node in reading.nodes("Identity", folded=True) if reading.version == "1.3" else ():
-        if node.inputs[0] in reading.fixed and node.outputs[0] in reading.graph.outputs:
+            message = "has slopes that the fast CPU workers misread"
+            yield Finding(node, message, Decompose(nodes=(node.name,)))
+    for node in reading.nodes("Identity", folded=True):
+        is_output = node.outputs[0] in reading.graph.outputs
+        if is_output and node.inputs[0] in reading.fixed and reading.version == "1.3":
             yield Finding(node, "passes a constant out, which the CSharp worker garbles", fold())
 
 
 def _pads_differ_by_axis(window: Window, reading: Reading) -> bool:
     """Whether the height needs other padding than it would if it were as long as the width."""
-    sizes, stride = (
-        (reading.declared[window.node.inputs[0].name].shape or ())[2:],
-        window.strides[0],
-    )
+    stride = window.strides[0]
     totals = {
         max(window.reach[0] - (size % stride or stride), 0) if isinstance(size, int) else size
-        for size in sizes
+        for size in _declared_sizes(window, reading)
     }
     return stride > 1 and len(totals) > 1
 
@@ -204,25 +203,25 @@ def _barracuda_taps(size: int, count: int, mode: str) -> np.typing.NDArray[np.fl
 
 
 def _windows(reading: Reading) -> Iterator[tuple[Node, Window]]:
-    for node in reading.nodes(*CONVOLUTIONS, *POOLS):
+    for node in reading.nodes(*CONVOLUTIONS, "AveragePool", "MaxPool"):
         weights_known = node.op in POOLS or node.inputs[1].static_shape is not None
         if weights_known and node.inputs[0].static_shape is not None:
             yield node, Window.of(node)
 
 
+def _declared_sizes(window: Window, reading: Reading) -> Shape:
+    return (reading.declared[window.node.inputs[0].name].shape or ())[2:]
+
+
 def _may_overhang(window: Window, reading: Reading) -> bool:
-    sizes = (reading.declared[window.node.inputs[0].name].shape or ())[2:]
-    if any(isinstance(size, str) for size in sizes):
+    """Whether rounding up gives the pool more windows than rounding down."""
+    if any(isinstance(size, str) for size in _declared_sizes(window, reading)):
         return max(window.strides) > 1
-    return _floor_sizes(window) != shape_of(window.node.outputs[0])[2:]
-
-
-def _floor_sizes(window: Window) -> tuple[int, ...]:
     sizes, pads = shape_of(window.node.inputs[0])[2:], window.pads()
     spans = (size + pads[axis] + pads[axis + len(sizes)] for axis, size in enumerate(sizes))
-    return tuple(
-        (span - k) // s + 1 for span, k, s in zip(spans, window.reach, window.strides, strict=True)
-    )
+    axes = zip(spans, window.reach, window.strides, strict=True)
+    rounded_down = tuple((span - reach) // stride + 1 for span, reach, stride in axes)
+    return rounded_down != shape_of(window.node.outputs[0])[2:]
 
 
 def _is_right_in_1d(node: Node, window: Window, reading: Reading) -> bool:
@@ -231,5 +230,5 @@ def _is_right_in_1d(node: Node, window: Window, reading: Reading) -> bool:
     if node.op == "Conv":
         return not reading.legacy or not (listed or "dilations" in node.attrs)
     if node.op == "ConvTranspose":
-        return reading.version == "3.0" or not listed
+        return reading.newest or not listed
     return node.op == "MaxPool" and not reading.legacy and window.strides == [1]

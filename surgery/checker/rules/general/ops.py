@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 
-from surgery.checker.findings import Finding, Fix, Phase
+from surgery.checker import Finding, Target, rule
 from surgery.checker.remedies import fold
-from surgery.checker.removal import TAIL_EFFECT, how_to_avoid, remove_node
-from surgery.checker.rule import rule
-from surgery.checker.target import Target
+from surgery.checker.removal import how_to_avoid, must_go, tail_fix
 from surgery.core.graph.functions import called_function
 from surgery.core.program import Program
 from surgery.transforms.tail.cutting.plan import dynamic_nodes
@@ -25,12 +23,7 @@ def unsupported_op(program: Program, target: Target) -> Iterator[Finding]:
     """
     for node in program.graph.nodes:
         if not target.accepts(node.op) and not called_function(node, program.inference.functions):
-            yield Finding(
-                node,
-                "is not an op that the importer knows",
-                remove_node(node, program, target),
-                help=how_to_avoid(node, program),
-            )
+            yield must_go(node, "is not an op that the importer knows", program, target)
 
 
 @rule("local-function")
@@ -48,7 +41,6 @@ def data_dependent_shape(program: Program, target: Target) -> Iterator[Finding]:
     `fix` moves these nodes and what follows them to a tail, which `--emit` turns into host code.
     """
     for node in dynamic_nodes(program):
-        split = Fix(SplitTail(), safety="interface", phase=Phase.SPLIT, effect=TAIL_EFFECT)
         message = "has sizes or branches that depend on the data"
-        fix = split if target.host_code else None
+        fix = tail_fix(SplitTail(), target)
         yield Finding(node, message, fix, help=how_to_avoid(node, program))

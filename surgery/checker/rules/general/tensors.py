@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-from surgery.checker.findings import Finding, Fix, Phase
-from surgery.checker.remedies import GIVE_SIZES, first_of, fold, is_batch, settle_shapes
-from surgery.checker.rule import rule
-from surgery.checker.target import Target
+from surgery.checker import Finding, Fix, Phase, Target, rule
+from surgery.checker.remedies import GIVE_SIZES, MERGE_AXES, first_of, fold, is_batch, settle_shapes
 from surgery.core.graph import Tensor
 from surgery.core.graph.symbols import show_shape
 from surgery.core.program import Program
@@ -17,12 +15,8 @@ def rank_limit(program: Program, target: Target) -> Iterator[Finding]:
     """A tensor has more dimensions than the importer can hold."""
     for tensor in program.graph.all_tensors():
         if target.max_rank is not None and (tensor.rank or 0) > target.max_rank:
-            yield Finding(
-                tensor.producer or tensor,
-                f"has a tensor of rank {tensor.rank}, and the limit is {target.max_rank}",
-                fold(),
-                help="merge neighbouring axes in the model's source, and export it again",
-            )
+            message = f"has a tensor of rank {tensor.rank}, and the limit is {target.max_rank}"
+            yield Finding(tensor.producer or tensor, message, fold(), help=MERGE_AXES)
 
 
 @rule("unsupported-dtype")
@@ -31,12 +25,10 @@ def unsupported_dtype(program: Program, target: Target) -> Iterator[Finding]:
     for tensor in program.graph.all_tensors():
         if tensor.dtype and target.dtypes is not None and tensor.dtype.name not in target.dtypes:
             name = "string" if tensor.dtype.kind == "O" else tensor.dtype.name
-            yield Finding(
-                tensor.producer or tensor,
-                f"holds {name} values, which the importer cannot",
-                first_of(fold(), _recast_port(tensor, program, target)),
-                help=f"export the model without {name}",
-            )
+            message = f"holds {name} values, which the importer cannot"
+            fix = first_of(fold(), _recast_port(tensor, program, target))
+            help = f"export the model without {name}"
+            yield Finding(tensor.producer or tensor, message, fix, help=help)
 
 
 def _recast_port(tensor: Tensor, program: Program, target: Target) -> Fix | None:
@@ -72,9 +64,8 @@ def input_without_shape(program: Program, target: Target) -> Iterator[Finding]:
     for tensor in program.graph.inputs:
         if tensor.shape is None:
             help = f"{GIVE_SIZES}, or a value with --pin NAME=VALUE"
-            yield Finding(
-                tensor, "has no shape", settle_shapes(program, target, [tensor]), help=help
-            )
+            fix = settle_shapes(program, target, [tensor])
+            yield Finding(tensor, "has no shape", fix, help=help)
 
 
 @rule("unknown-shape", severity="warning")

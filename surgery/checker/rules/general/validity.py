@@ -4,10 +4,8 @@ from collections.abc import Iterator
 
 import onnx
 
+from surgery.checker import Finding, Target, rule, saved_model
 from surgery.checker.checking import malformed_nodes
-from surgery.checker.findings import Finding
-from surgery.checker.rule import rule, saved_model
-from surgery.checker.target import Target
 from surgery.core.analysis.soundness import is_known
 from surgery.core.graph.from_proto import EXPORT_AGAIN
 from surgery.core.graph.protos import tensor_protos
@@ -21,7 +19,8 @@ def broken_graph(program: Program, target: Target) -> Iterator[Finding]:
     It has a cycle, a name that is defined twice or never, or a node whose inputs do not fit
     together. No step can tell what was meant, so export the model again.
     """
-    for node, fault in (malformed := malformed_nodes(program)).items():
+    malformed = malformed_nodes(program)
+    for node, fault in malformed.items():
         yield Finding(node, fault, help=EXPORT_AGAIN)
     for node in program.graph.nodes:
         if node not in malformed and (conflict := program.inference.conflicts.get(node)):
@@ -48,9 +47,8 @@ def invalid_onnx(program: Program, target: Target) -> Iterator[Finding]:
     model.CopyFrom(saved_model(program))
     for tensor in tensor_protos(model.graph):
         if tensor.external_data:  # its contents were left on disk
-            tensor.CopyFrom(
-                onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=[0])
-            )
+            empty = onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=[0])
+            tensor.CopyFrom(empty)
     try:
         onnx.checker.check_model(model)
     except (onnx.checker.ValidationError, ValueError) as error:

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from surgery.checker.findings import Finding, Fix, Phase
-from surgery.checker.rule import rule
-from surgery.checker.target import Target
+from surgery.checker import Finding, Fix, Phase, Target, rule
 from surgery.core.program import Program
 from surgery.transforms.policy.shared.contract import (
     CONTINUOUS,
@@ -20,10 +18,11 @@ from surgery.transforms.policy.upgrade_policy import UpgradePolicy
 from surgery.transforms.policy.wrap_policy import WrapPolicy
 from surgery.transforms.policy.write_policy_constants import WritePolicyConstants
 
-WITHOUT = {
+HARM_IF_MISSING = {
     "version_number": "the package throws at load, and blames an old trainer",
     "memory_size": "the package warns or throws, and a recurrent policy loses its memory",
 }
+OLD_CONSTANTS = ("is_continuous_control", "action_output_shape")  # those of `action`
 UPGRADE = Fix(
     UpgradePolicy(),
     safety="interface",
@@ -31,11 +30,12 @@ UPGRADE = Fix(
     effect="the policy has version 3, with one input obs_N per sensor; if the agent has several "
     "vector sensors, give their sizes in upgrade_policy's option `sensors`",
 )
-
-
-def rewrite_constants() -> Fix:
-    effect = "the constants are float outputs"
-    return Fix(WritePolicyConstants(), safety="interface", phase=Phase.FOLD, effect=effect)
+REWRITE_CONSTANTS = Fix(
+    WritePolicyConstants(),
+    safety="interface",
+    phase=Phase.FOLD,
+    effect="the constants are float outputs",
+)
 
 
 @rule("not-a-policy")
@@ -66,9 +66,8 @@ def policy_version(
         help = "use a newer package" if version > newest else "export it with a newer trainer"
         yield Finding("version_number", f"is {version}, which this package refuses", help=help)
     elif version == 2 and newest > 2 and policy.number("memory_size"):
-        yield Finding(
-            "version_number", "is 2, and only package 1.x runs such a policy's memory", UPGRADE
-        )
+        message = "is 2, and only package 1.x runs such a policy's memory"
+        yield Finding("version_number", message, UPGRADE)
     elif version == 2 and upgrade:
         message = "is 2, a format that this package keeps only for old models"
         yield Finding("version_number", message, UPGRADE, severity="warning")
@@ -85,29 +84,27 @@ def policy_constant(
     of type float, but `is_continuous_control` and `action_output_shape` are read as integers.
     """
     policy = Policy.view(program)
-    for name in () if policy.is_foreign else _required(policy):
+    for name in _required(policy):
         constant = policy.constants.get(name)
-        wanted = "i" if name in ("is_continuous_control", "action_output_shape") else "f"
+        wanted = "i" if name in OLD_CONSTANTS else "f"
         if constant is None:
-            harm = WITHOUT.get(name, "the agents get no such actions")
-            yield Finding(name, f"is missing, so {harm}", rewrite_constants())
+            harm = HARM_IF_MISSING.get(name, "the agents get no such actions")
+            yield Finding(name, f"is missing, so {harm}", REWRITE_CONSTANTS)
         elif typed_outputs and name not in policy.outputs:
-            yield Finding(name, "is no output, so the package cannot find it", rewrite_constants())
+            yield Finding(name, "is no output, so the package cannot find it", REWRITE_CONSTANTS)
         elif typed_outputs and np.dtype(constant.dtype).kind != wanted:
-            yield Finding(
-                name,
-                f"is {constant.dtype}, which the package cannot read",
-                rewrite_constants() if wanted == "f" else UPGRADE,
-                importer_error="InvalidCastException",
-            )
+            message = f"is {constant.dtype}, which the package cannot read"
+            fix = REWRITE_CONSTANTS if wanted == "f" else UPGRADE
+            yield Finding(name, message, fix, importer_error="InvalidCastException")
 
 
 def _required(policy: Policy) -> list[str]:
+    if policy.is_foreign:
+        return []
     if not policy.has_new_actions:
-        old = ["is_continuous_control", "action_output_shape"] * (OLD_ACTION in policy.outputs)
-        return [*WITHOUT, *old]
+        return [*HARM_IF_MISSING, *(OLD_CONSTANTS if OLD_ACTION in policy.outputs else ())]
     kinds = {CONTINUOUS: policy.continuous, DISCRETE: policy.discrete}
-    return [*WITHOUT, *(SIZE_CONSTANTS[kind] for kind, output in kinds.items() if output)]
+    return [*HARM_IF_MISSING, *(SIZE_CONSTANTS[kind] for kind, output in kinds.items() if output)]
 
 
 @rule("policy-action-size")

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from surgery.checker.findings import Finding, Fix, Phase
-from surgery.checker.rule import rule
-from surgery.checker.target import Target
+from surgery.checker import Finding, Fix, Phase, Target, rule
 from surgery.core.graph import Tensor
 from surgery.core.graph.symbols import show_shape
 from surgery.core.program import Program
@@ -36,20 +34,19 @@ def policy_input(
     (`floats_only`) it also feeds the integers `prev_action`, `sequence_length` and `batch_size`.
     """
     policy = Policy.view(program)
+    if policy.is_foreign:
+        return
     known = {*policy.observations, *OTHER_INPUTS}
     if policy.version == 2:
         known |= {MEMORY_IN + half for half in MEMORY_HALVES}
-    for name, tensor in () if policy.is_foreign else policy.inputs.items():
+    for name, tensor in policy.inputs.items():
         if name not in known:
             help = "pin it with --pin NAME=VALUE, or, if it is state, pack it into recurrent_in"
             yield Finding(tensor, "is not an input that ML-Agents feeds", help=help)
         elif floats_only and name in INTEGER_INPUTS:
-            yield Finding(
-                tensor,
-                "needs integers, and this package feeds every input as floats",
-                _pin_counter(name, tensor),
-                help="stay on package 1.x, or train the policy again with a PyTorch trainer",
-            )
+            message = "needs integers, and this package feeds every input as floats"
+            help = "stay on package 1.x, or train the policy again with a PyTorch trainer"
+            yield Finding(tensor, message, _pin_counter(name, tensor), help=help)
         elif fix := _pin_counter(name, tensor):
             message = "makes no difference in ML-Agents, and keeps sizes from being known"
             yield Finding(tensor, message, fix, severity="warning")
@@ -78,7 +75,7 @@ def policy_missing_input(program: Program, target: Target) -> Iterator[Finding]:
         return
     if policy.discrete and MASKS not in policy.inputs:
         yield Finding(MASKS, "is missing, so no discrete action can be masked", help=help)
-    places = {int(name[4:]) for name in policy.observations if name.startswith("obs_")}
+    places = {int(n.removeprefix("obs_")) for n in policy.observations if n.startswith("obs_")}
     if policy.version == 3:
         for place in sorted(set(range(len(places) or 1)) - places):
             yield Finding(f"obs_{place}", "is missing", severity="warning", help=help)
@@ -93,17 +90,17 @@ def policy_batch(program: Program, target: Target) -> Iterator[Finding]:
     policy = Policy.view(program)
     if policy.is_foreign:
         return
-    fed = [t for name, t in policy.inputs.items() if name not in COUNTERS and t.shape]
+    fed = [t for name, t in policy.inputs.items() if name not in COUNTERS]
     fixed = [tensor for tensor in fed if tensor.shape and isinstance(tensor.shape[0], int)]
     for tensor in fixed:
         fix = Fix(FreeBatch(), safety="interface", phase=Phase.PIN, effect="the batch is free")
         message = f"is {show_shape(tensor.shape)}, and its batch has to be free"
         yield Finding(tensor, message, fix, help=EXPORT_FREE)
     if not fixed:
-        yield from _built_in_batch(program.copy(), policy.version)
+        yield from _built_in_batch(program.copy())
 
 
-def _built_in_batch(trial: Program, version: int | None) -> Iterator[Finding]:
+def _built_in_batch(trial: Program) -> Iterator[Finding]:
     """Works out the shapes for several agents."""
     policy, known = Policy.view(trial), set(trial.inference.conflicts)
     for name, tensor in policy.inputs.items():
@@ -114,13 +111,10 @@ def _built_in_batch(trial: Program, version: int | None) -> Iterator[Finding]:
         yield Finding(broken[0], "cannot run for several agents", help=EXPORT_FREE)
         return
     # Package 1.x takes version 2's memory from the LSTM itself, whatever its shape in the file.
-    for name in (*ACTIONS, *TWINS.values(), *[MEMORY_OUT] * (version == 3)):
+    memories = [MEMORY_OUT] if policy.version == 3 else []
+    for name in (*ACTIONS, *TWINS.values(), *memories):
         output = policy.outputs.get(name)
-        if output and _rows(output) != TRIAL_BATCH:
+        rows = output.shape[0] if output and output.shape else None
+        if output and isinstance(rows, int) and rows != TRIAL_BATCH:
             message = f"is {show_shape(output.shape)} for {TRIAL_BATCH} agents"
             yield Finding(output, message, help=EXPORT_FREE)
-
-
-def _rows(tensor: Tensor) -> int:
-    rows = tensor.shape[0] if tensor.shape else None
-    return rows if isinstance(rows, int) else TRIAL_BATCH

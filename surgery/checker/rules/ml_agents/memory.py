@@ -2,20 +2,17 @@
 
 from collections.abc import Iterator
 
-from surgery.checker.findings import Finding, Fix, Phase
-from surgery.checker.rule import rule
-from surgery.checker.rules.ml_agents.constants import rewrite_constants
+from surgery.checker import Finding, Fix, Phase, Target, rule
+from surgery.checker.rules.ml_agents.constants import REWRITE_CONSTANTS
 from surgery.checker.rules.ml_agents.outputs import START_AGAIN
-from surgery.checker.target import Target
+from surgery.core.graph import Dim
 from surgery.core.graph.symbols import show_shape
 from surgery.core.program import Program
 from surgery.transforms.policy.pack_memory import PackMemory
 from surgery.transforms.policy.shared.contract import MEMORY_IN, MEMORY_OUT, Policy
 
-
-def repack() -> Fix:
-    effect = "the state is one recurrent_in and one recurrent_out of [batch, 1, M]"
-    return Fix(PackMemory(), safety="interface", phase=Phase.PIN, effect=effect)
+PACKED = "the state is one recurrent_in and one recurrent_out of [batch, 1, M]"
+REPACK = Fix(PackMemory(), safety="interface", phase=Phase.PIN, effect=PACKED)
 
 
 @rule("policy-memory", errors=[r"does not contain a Recurrent (Input|Output) Node"])
@@ -29,21 +26,23 @@ def policy_memory(program: Program, target: Target) -> Iterator[Finding]:
     size = policy.number("memory_size")
     ports = {MEMORY_IN: policy.inputs.get(MEMORY_IN), MEMORY_OUT: policy.outputs.get(MEMORY_OUT)}
     if size == 0 and ports[MEMORY_IN]:
-        yield Finding("memory_size", "is 0, so the memory is never stored", rewrite_constants())
+        yield Finding("memory_size", "is 0, so the memory is never stored", REWRITE_CONSTANTS)
     for name, tensor in ports.items() if size else ():
         if tensor is None:
             message = f"is missing, and memory_size is {size}"
-            yield Finding(name, message, repack(), help=START_AGAIN)
+            yield Finding(name, message, REPACK, help=START_AGAIN)
         elif policy.version != 3 or tensor.shape is None:
             continue
         elif tensor.rank != 3:
             message = f"is {show_shape(tensor.shape)}, and without rank 3 the agent forgets"
-            yield Finding(tensor, message, repack())
-        elif any(
-            isinstance(d, int) and d != n for d, n in zip(tensor.shape[1:], (1, size), strict=True)
-        ):
+            yield Finding(tensor, message, REPACK)
+        elif not (_may_be(tensor.shape[1], 1) and _may_be(tensor.shape[2], size)):
             message = f"is {show_shape(tensor.shape)}, and ML-Agents keeps [batch, 1, {size}]"
-            yield Finding(tensor, message, repack())
+            yield Finding(tensor, message, REPACK)
+
+
+def _may_be(dim: Dim, size: int | None) -> bool:
+    return isinstance(dim, str) or dim == size
 
 
 @rule("policy-memory-layer", severity="warning")

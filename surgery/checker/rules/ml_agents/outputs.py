@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from surgery.checker.findings import Finding, Fix, Phase
-from surgery.checker.rule import rule
-from surgery.checker.target import Target
+from surgery.checker import Finding, Fix, Phase, Target, rule
 from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
 from surgery.transforms.interface.change_dtype import ChangeDtype
@@ -21,6 +19,7 @@ from surgery.transforms.policy.shared.contract import (
 )
 
 START_AGAIN = "start again from the trainer's export, and use the recipe policy-inference"
+BAD_CAST = "InvalidCastException"
 
 
 @rule("policy-action", errors=[r"does not contain any Action Output Node"])
@@ -64,17 +63,12 @@ def policy_action_type(
                 message = f"has rank {output.rank}, and ML-Agents reads [batch, n]"
                 yield Finding(output, message, help=START_AGAIN)
             elif typed_outputs and output.dtype and is_float(output.dtype) != (kind == CONTINUOUS):
-                indices = output.shape and output.shape[1] == len(
-                    policy.numbers(SIZE_CONSTANTS[kind])
-                )
+                branches = len(policy.numbers(SIZE_CONSTANTS[DISCRETE]))
+                indices = kind == DISCRETE and output.shape and output.shape[1] == branches
                 cast = ChangeDtype(outputs={output.name: "int64"})
                 fix = Fix(cast, safety="interface", effect=f"{output.name} is int64")
-                yield Finding(
-                    output,
-                    f"is {output.dtype}, which the package cannot read",
-                    fix if kind == DISCRETE and indices else None,
-                    importer_error="InvalidCastException",
-                )
+                message = f"is {output.dtype}, which the package cannot read"
+                yield Finding(output, message, fix if indices else None, importer_error=BAD_CAST)
 
 
 @rule("policy-output-name")
@@ -84,11 +78,8 @@ def policy_output_name(program: Program, target: Target) -> Iterator[Finding]:
     for name, output in policy.outputs.items():
         for kind in TWINS:
             if kind in name and not policy.reads(name) and kind not in policy.outputs:
-                fix = Fix(
-                    DropOutputs((output.name,), keep_inputs=True),
-                    safety="interface",
-                    effect=f"{name} is gone",
-                )
+                drop = DropOutputs((output.name,), keep_inputs=True)
+                fix = Fix(drop, safety="interface", effect=f"{name} is gone")
                 yield Finding(output, f"is taken for {kind}, which the policy lacks", fix)
 
 
@@ -96,8 +87,8 @@ def policy_output_name(program: Program, target: Target) -> Iterator[Finding]:
 def policy_unread_output(program: Program, target: Target) -> Iterator[Finding]:
     """ML-Agents never reads this output, but Unity computes it at every decision."""
     policy = Policy.view(program)
-    for name, output in () if policy.is_foreign else policy.outputs.items():
-        if not policy.reads(name):
+    for name, output in policy.outputs.items():
+        if not policy.reads(name) and not policy.is_foreign:
             drop = DropOutputs((output.name,), keep_inputs=True)
             fix = Fix(drop, safety="interface", effect=f"{name} is gone", optional=True)
             yield Finding(output, "is computed and never read", fix)
@@ -107,11 +98,10 @@ def policy_unread_output(program: Program, target: Target) -> Iterator[Finding]:
 def policy_without_twin(program: Program, target: Target) -> Iterator[Finding]:
     """Without its `deterministic_*` output, a policy gives no actions if that option is ticked."""
     policy = Policy.view(program)
-    for name, twin in TWINS.items() if policy.version == 3 else ():
-        if name in policy.outputs and twin not in policy.outputs:
-            fix = Fix(
-                LeanPolicy("both"), safety="interface", effect=f"{twin} is added", optional=True
-            )
+    for name, twin in TWINS.items():
+        if policy.version == 3 and name in policy.outputs and twin not in policy.outputs:
+            effect = f"{twin} is added"
+            fix = Fix(LeanPolicy("both"), safety="interface", effect=effect, optional=True)
             yield Finding(twin, "is missing, so leave Deterministic Inference unticked", fix)
 
 

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from onnx import AttributeProto, GraphProto, TensorProto
 
-from surgery.checker import Finding, Fix, Phase, Target, rule, saved_model
+from surgery.checker import Finding, Fix, Target, rule, saved_model
+from surgery.checker.remedies import resave
 from surgery.core.graph import Constant
+from surgery.core.graph.names import bare
 from surgery.core.graph.weights import LARGE_BYTES, numpy_dtype
 from surgery.core.program import Program
 from surgery.transforms.lower.embed_weights import EmbedWeights
-from surgery.transforms.optimise.resave import Resave
 from surgery.transforms.sentis.copy_echoed_inputs import CopyEchoedInputs
 from surgery.transforms.sentis.widen_constants import STORED_AS, WidenConstants
 
@@ -17,10 +18,6 @@ ASSUMED_OPSET = 15
 # The opset from which the importer looks for an op's settings in its inputs.
 INPUTS_SINCE = {"Reshape": 5, "Upsample": 9, "Slice": 10, "TopK": 10, "Clip": 11, "Pad": 11}
 INPUTS_SINCE |= {"Resize": 11, "ReduceSum": 13, "Squeeze": 13, "Unsqueeze": 13}
-
-
-def _resave() -> Fix:
-    return Fix(Resave(), phase=Phase.FOLD)
 
 
 @rule("sentis-opset-domain")
@@ -32,7 +29,7 @@ def opset_domain(program: Program, target: Target) -> Iterator[Finding]:
         older = program.opset < INPUTS_SINCE.get(node.op, 0) and (node.attrs or node.op == "Resize")
         if older or (node.op == "RoiAlign" and program.opset > ASSUMED_OPSET):
             message = f"is read as opset {ASSUMED_OPSET} spells it, and not as {program.opset} does"
-            yield Finding(node, message, _resave())
+            yield Finding(node, message, resave())
 
 
 @rule(
@@ -45,13 +42,13 @@ def constant_form(
     """A constant is sparse or, before 2.3, is a Constant node with `value_ints` or the like."""
     graph = saved_model(program).graph
     for sparse in graph.sparse_initializer:
-        yield Finding(sparse.values.name, "is a sparse initializer", _resave())
+        yield Finding(sparse.values.name, "is a sparse initializer", resave())
     for node in (node for node in graph.node if node.op_type == "Constant"):
         form = node.attribute[0].name
         if form != "value" and not (plain_numbers and form.startswith(("value_f", "value_i"))):
             error = "" if plain_numbers else "Couldn't find attribute value of type Tensor"
             message = f"is a Constant node that holds `{form}`, and not a tensor"
-            yield Finding(node.output[0], message, _resave(), importer_error=error)
+            yield Finding(node.output[0], message, resave(), importer_error=error)
 
 
 @rule("sentis-typed-field", errors=["Could not read tensor data for constant tensor"])
@@ -67,7 +64,7 @@ def typed_field(
         dtype = numpy_dtype(tensor.data_type).name
         listed = tensor.int32_data or tensor.double_data or tensor.uint64_data
         if listed and dtype not in readable:
-            yield Finding(name, f"stores its {dtype} values as a list, not as bytes", _resave())
+            yield Finding(name, f"stores its {dtype} values as a list, not as bytes", resave())
 
 
 @rule("sentis-constant-type", errors=[r"Tensor data type \w+ is not supported"])
@@ -100,7 +97,7 @@ def external_data(program: Program, target: Target) -> Iterator[Finding]:
     if program.external_data and not program.saved_outside:  # it has yet to be written
         for tensor in program.graph.all_tensors():
             if isinstance(tensor, Constant) and tensor.saved_node and tensor.nbytes >= LARGE_BYTES:
-                yield Finding(tensor, "is a Constant node whose data is in another file", _resave())
+                yield Finding(tensor, "is a Constant node whose data is in another file", resave())
 
 
 @rule("sentis-echoed-input", errors=["unexpected broken links"])
@@ -119,7 +116,7 @@ def name_suffix(program: Program, target: Target) -> Iterator[Finding]:
     """Before 2.4, a `:0` at the end of an input's or output's name is cut off."""
     for tensor in (*program.graph.inputs, *program.graph.outputs):
         if tensor.name.endswith(":0"):
-            yield Finding(tensor, f'is called "{tensor.name[:-2]}" in Unity')
+            yield Finding(tensor, f'is called "{bare(tensor.name)}" in Unity')
 
 
 def _stored_tensors(graph: GraphProto) -> Iterator[tuple[str, TensorProto]]:

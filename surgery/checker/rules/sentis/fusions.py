@@ -10,6 +10,7 @@ from surgery.checker.rules.sentis.neighbours import (
     is_scalar_arithmetic,
 )
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import PRODUCTS
 from surgery.core.program import Program
 from surgery.transforms.sentis.block_fusion import BlockFusion
 
@@ -19,16 +20,16 @@ def dense_weights(program: Program, target: Target) -> Iterator[Finding]:
     """A MatMul and the Add behind it become a dense layer, though the weights are no matrix."""
     for node in program.nodes("Add", "Sub"):
         first = fusable_source(node)
-        if first and first.op == "MatMul" and is_fixed(weights := first.inputs[1]):
-            stacked = (weights.rank or 0) > 2 and is_scalar_arithmetic(node)
-            if stacked or (weights.rank == 1 and _bias_of(first)):
+        if first and first.op == "MatMul" and is_fixed(first.inputs[1]):
+            rank = first.inputs[1].rank or 0
+            if (rank > 2 and is_scalar_arithmetic(node)) or (rank == 1 and _bias_of(first)):
                 yield _kept_apart(first, node)
 
 
 @rule("sentis-row-bias", errors=[r"dimension does not match for matmul \(1, 1\)"])
 def row_bias(program: Program, target: Target) -> Iterator[Finding]:
     """In 2.4, two dense layers in a row fail to import if the first has a bias of shape [1, N]."""
-    for node in program.nodes("Gemm", "MatMul"):
+    for node in program.nodes(*PRODUCTS):
         first = fusable_source(node) if _bias_of(node) else None
         while first and is_scalar_arithmetic(first):
             first = fusable_source(first)
@@ -73,7 +74,7 @@ def _merges_wrongly(first: Node, second: Node) -> bool:
 
 def _bias_of(product: Node) -> Tensor | None:
     """The row or the number that makes a product with fixed weights a dense layer."""
-    if product.op not in ("Gemm", "MatMul") or not is_fixed(product.inputs[1]):
+    if product.op not in PRODUCTS or not is_fixed(product.inputs[1]):
         return None
     bias, readers = product.input(2), product.outputs[0].consumers
     if bias is None and len(readers) == 1:

@@ -1,6 +1,7 @@
 """A node's surroundings, as Sentis's optimiser sees them."""
 
 from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.graph.ops import ARITHMETIC
 
 
 def is_fixed(tensor: Tensor) -> bool:
@@ -32,6 +33,6 @@ def fixed_operand(node: Node) -> Tensor | None:
 
 def is_scalar_arithmetic(node: Node) -> bool:
     """Arithmetic with one number is a kind of layer of its own, which fuses in other ways."""
-    number = fixed_operand(node) if node.op in ("Add", "Div", "Mul", "Sub") else None
+    number = fixed_operand(node) if node.op in ARITHMETIC else None
     rank = min((tensor.rank or 0 for tensor in node.inputs if tensor is not number), default=0)
     return number is not None and number.size == 1 and (number.rank or 0) <= rank

@@ -4,19 +4,21 @@ import math
 from collections.abc import Iterator, Mapping
 
 from surgery.checker import Finding, Fix, Target, rule
-from surgery.checker.removal import how_to_avoid, remove_node, rewrite, unroll
+from surgery.checker.removal import how_to_avoid, must_go, remove_node, rewrite, unroll
 from surgery.checker.rules.sentis.numbers import NULL_REFERENCE
 from surgery.core.graph import Node
+from surgery.core.graph.ops import SOFTMAXES
 from surgery.core.graph.protos import find_schema, read_attribute
+from surgery.core.graph.randomness import is_random
 from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
 from surgery.rewrite.known import is_used
-from surgery.transforms.lower.flatten_softmax import FlattenSoftmax
+from surgery.transforms.lower.flatten_softmax import SINGLE_AXIS_SINCE, FlattenSoftmax
 from surgery.transforms.recurrent.unrolling.activations import PARAMETERS, read_activations
 from surgery.transforms.sentis.respell import Respell
 
-ONE_AXIS_SINCE = 13
-LAST_OLD_HAMMING = 27
+LAST_OLD_HAMMING = 27  # the last opset in which HammingWindow has Sentis's coefficients
+DFT_AXIS_INPUT_SINCE = 20
 
 
 @rule("sentis-old-softmax")
@@ -25,15 +27,15 @@ def old_softmax(program: Program, target: Target) -> Iterator[Finding]:
 
     LogSoftmax and Hardmax are alike. The model imports without a word, and gives wrong values.
     """
-    if program.opset >= ONE_AXIS_SINCE:
+    if program.opset >= SINGLE_AXIS_SINCE:
         return
-    for node in program.nodes("Hardmax", "LogSoftmax", "Softmax"):
+    for node in program.nodes(*SOFTMAXES):
         shape, axis = node.inputs[0].shape, node.attrs.get("axis", 1)
         if shape is None:
             continue
         spanned = {a for a in range(len(shape))[axis:] if shape[a] != 1}
         if spanned - {node.attrs.get("axis", -1) % max(len(shape), 1)}:
-            message = f"should span every axis from {axis} on, and is given one"
+            message = f"should span every axis from {axis} on, and Sentis runs it along one"
             yield Finding(node, message, rewrite(FlattenSoftmax, node, program, target))
 
 
@@ -41,7 +43,7 @@ def old_softmax(program: Program, target: Target) -> Iterator[Finding]:
 def lstm_outputs(program: Program, target: Target) -> Iterator[Finding]:
     """Before 2.3, an LSTM has to name both of its state outputs, read or not."""
     for node in program.nodes("LSTM"):
-        if sum(bool(tensor.name) for tensor in node.outputs[1:]) < 2:
+        if len(node.outputs) < 3 or not all(state.name for state in node.outputs[1:]):
             # onnxruntime has no batch-first LSTM, so only its unrolled form can be verified.
             batch_first = node.attrs.get("layout")
             fix = unroll(node, program, target) if batch_first else Fix(Respell((node.name,)))
@@ -118,8 +120,7 @@ def ignored_attribute(
         for node in program.nodes(op):
             value = node.attrs.get(name, _default(op, name, program.opset))
             if value is not None and str(value) not in values:
-                fix, help = remove_node(node, program, target), how_to_avoid(node, program)
-                yield Finding(node, f"has {name}={value}, which is ignored", fix, help=help)
+                yield must_go(node, f"has {name}={value}, which is ignored", program, target)
 
 
 def _default(op: str, attribute: str, opset: int) -> object:
@@ -173,9 +174,7 @@ def unhandled_form(
         if node.op.startswith("Reduce") and not empty_reductions and _fills_from_nothing(node):
             form = "reduces an empty tensor"
         if form and target.accepts(node.op):
-            yield Finding(
-                node, form, remove_node(node, program, target), help=how_to_avoid(node, program)
-            )
+            yield must_go(node, form, program, target)
 
 
 def _fills_from_nothing(node: Node) -> bool:
@@ -187,13 +186,13 @@ def _rare_form(node: Node, opset: int) -> str:
     match node.op:
         case "Gemm" if any(tensor.rank not in (2, None) for tensor in node.inputs[:2]):
             return "has an operand that is not a matrix"
-        case "Dropout" if node.operand(2, "", False) is not False and node.operand(1, "ratio", 0.5):
+        case "Dropout" if is_random(node) and node.operand(1, "ratio", 0.5):
             return "is in training mode"
         case "Pad" if attrs.get("mode") == "wrap" and min(node.operand(1, "pads") or [0]) < 0:
             return "crops as well as wraps"
         case "BitwiseNot" if node.inputs[0].dtype and node.inputs[0].dtype.kind == "u":
             return "inverts unsigned integers, and is given 32 signed bits"
-        case "DFT" if opset < 20:
+        case "DFT" if opset < DFT_AXIS_INPUT_SINCE:
             return "has its axis as an attribute"
         case "DFT" if attrs.get("inverse") and attrs.get("onesided"):
             return "is a one-sided inverse"

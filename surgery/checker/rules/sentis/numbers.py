@@ -9,6 +9,7 @@ from surgery.checker.ranges import Bounds, Ranges
 from surgery.checker.remedies import first_of, fold
 from surgery.checker.removal import move_to_host
 from surgery.core.graph import Constant, Node
+from surgery.core.graph.ops import ARITHMETIC, CASTS
 from surgery.core.program import Program
 from surgery.transforms.lower.cast_to_comparison import CastToComparison
 from surgery.transforms.sentis.compute_in_float import ComputeInFloat
@@ -82,30 +83,24 @@ def large_integer(program: Program, target: Target) -> Iterator[Finding]:
 
     As a Slice's end or a limit, such a constant does no harm.
     """
-    for node in program.nodes("Add", "Cast", "Div", "Mod", "Mul", "Sub"):
+    for node in program.nodes(*ARITHMETIC, "Cast", "Mod"):
+        if node.op == "Cast" and node.outputs[0].dtype == np.int64 and node.outputs[0].consumers:
+            continue  # it only hands the constant on, most often as a Slice's end
         for tensor in node.inputs:
             if isinstance(tensor, Constant) and tensor.dtype.kind in "iu" and tensor.size:
                 values = tensor.value
-                if (values.min() < INT32.min or values.max() > INT32.max) and not _only_ends(node):
-                    yield Finding(
-                        node,
-                        f'reads "{tensor.name}", whose values do not fit int32',
-                        first_of(fold(), move_to_host(node, program, target)),
-                        help="export the model with smaller integers, or with floats",
-                    )
-
-
-def _only_ends(node: Node) -> bool:
-    result = node.outputs[0]
-    stays_large = node.op == "Cast" and result.dtype == np.int64
-    return stays_large and bool(result.consumers)
+                if values.min() < INT32.min or values.max() > INT32.max:
+                    message = f'reads "{tensor.name}", whose values do not fit int32'
+                    fix = first_of(fold(), move_to_host(node, program, target))
+                    help = "export the model with smaller integers, or with floats"
+                    yield Finding(node, message, fix, help=help)
 
 
 def _doubtful_casts(
     program: Program, dtypes: tuple[str, ...], harmless: Callable[[Node, Bounds], bool]
 ) -> Iterator[tuple[Node, bool]]:
     """The casts that may go wrong, each with whether it does so even for modest inputs."""
-    casts = [n for n in program.nodes("Cast", "CastLike") if str(n.outputs[0].dtype) in dtypes]
+    casts = [n for n in program.nodes(*CASTS) if str(n.outputs[0].dtype) in dtypes]
     if casts:
         possible, modest = Ranges(program), Ranges(program, modest=True)
         for node in casts:

@@ -6,6 +6,7 @@ from surgery.checker import Finding, Target, rule
 from surgery.checker.removal import remove_node, rewrite
 from surgery.checker.rules.sentis.neighbours import is_fixed, reader_ops, source
 from surgery.core.graph import Node
+from surgery.core.graph.ops import ARITHMETIC
 from surgery.core.graph.traversal import downstream
 from surgery.core.program import Program
 from surgery.transforms.sentis.respell import Respell
@@ -34,7 +35,7 @@ def short_expand(program: Program, target: Target) -> Iterator[Finding]:
         if before and after and sizes and len(before) == len(after) > len(sizes):
             grown = [axis for axis in range(len(before)) if before[axis] != after[axis]]
             if grown and all(axis < len(sizes) and sizes[axis] == 1 for axis in grown):
-                yield Finding(node, "is taken to change nothing", Respell((node.name,)))
+                yield Finding(node, "is dropped, as if it changed nothing", Respell((node.name,)))
 
 
 @rule("sentis-lost-rank")
@@ -42,7 +43,7 @@ def lost_rank(
     program: Program, target: Target, *, arithmetic_on_scalars: bool = True
 ) -> Iterator[Finding]:
     """A constant with one value is made a plain number, though its rank should widen the result."""
-    for node in program.nodes("Add", "Div", "Mul", "Pow", "Sub"):
+    for node in program.nodes(*ARITHMETIC, "Pow"):
         x, number = node.inputs
         if node.op != "Pow" and is_fixed(x):
             x, number = number, x
@@ -51,9 +52,8 @@ def lost_rank(
         on_scalar = x.rank == 0 and number.rank == 1
         if node.op == "Pow":
             contracted = number.value is not None and number.value.item() in (-1, -0.5, 0.5, 1, 2)
-            lost = (
-                contracted and (on_scalar or arithmetic_on_scalars) and x.rank < (number.rank or 0)
-            )
+            widens = x.rank < (number.rank or 0)
+            lost = contracted and widens and (on_scalar or arithmetic_on_scalars)
         else:
             lost = on_scalar and not arithmetic_on_scalars
         if lost:
@@ -70,9 +70,10 @@ def requantising(program: Program, target: Target) -> Iterator[Finding]:
     """
     steps = [n for n in program.nodes("Div") if reader_ops(n) == ["Round"] and _is_clipped(n)]
     quantised = downstream(program.graph, steps)
-    for node in program.nodes("Div", "Mul") if len(steps) > 1 else ():
-        if node in quantised and SpreadScalars().can_rewrite(program, node):
-            yield Finding(node, "is rearranged between roundings", SpreadScalars((node.name,)))
+    for node in program.nodes("Div", "Mul"):
+        if len(steps) > 1 and node in quantised and SpreadScalars().can_rewrite(program, node):
+            message = "is reordered by Sentis, which can tip the rounding of quantised values"
+            yield Finding(node, message, SpreadScalars((node.name,)))
 
 
 def _is_clipped(division: Node) -> bool:

@@ -8,6 +8,7 @@ from surgery.checker import Finding, Fix, Target, rule
 from surgery.checker.remedies import GIVE_SIZES
 from surgery.checker.removal import rewrite
 from surgery.core.graph import Node
+from surgery.core.graph.ops import RESIZES
 from surgery.core.graph.weights import Array
 from surgery.core.program import Program
 from surgery.rewrite.node_rewrite import Declined
@@ -16,7 +17,7 @@ from surgery.transforms.lower.resize_to_gathers import ResizeToGathers
 from surgery.transforms.sentis.sample_linearly import SampleLinearly
 
 KNOWN_COORDINATES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
-ONE = np.float32(1)
+ZERO, ONE = np.float32(0), np.float32(1)
 
 
 @rule("sentis-resize", errors=["is not supported for Resize"])
@@ -26,7 +27,7 @@ def resize(program: Program, target: Target) -> Iterator[Finding]:
     Sentis has no cubic mode, antialiasing or aspect-ratio policy, knows four coordinate modes,
     ignores `axes` beside scales, and rounds differently halfway between two pixels.
     """
-    for node in program.nodes("Resize", "Upsample"):
+    for node in program.nodes(*RESIZES):
         wanted = Resampling.of(node, program.opset)
         try:
             fault = _unknown_setting(wanted) or _difference(wanted)
@@ -51,7 +52,7 @@ def _setting_that_may_matter(wanted: Resampling) -> str:
     attrs = wanted.node.attrs
     if wanted.coordinates not in KNOWN_COORDINATES:
         return f"uses {wanted.coordinates} coordinates, and gets half_pixel ones"
-    if attrs.get("keep_aspect_ratio_policy", "stretch") != "stretch" and wanted.sizes:
+    if not _stretches(wanted.node) and wanted.sizes:
         return "keeps its aspect ratio, which is ignored"
     return "is antialiased, which is ignored" if attrs.get("antialias") else ""
 
@@ -78,7 +79,7 @@ def _difference(wanted: Resampling) -> str:
         at = _sources(wanted, scaling, repeats)
         for values in (probe, probe % 2):
             found = np.interp(at, probe, values)
-            if not np.allclose(found, (values[indices] * weights).sum(axis=0), 0, 1e-3):
+            if not np.allclose(found, (values[indices] * weights).sum(axis=0), rtol=0, atol=1e-3):
                 return _setting_that_may_matter(wanted) or f"picks other neighbours on axis {axis}"
     return ""
 
@@ -102,12 +103,11 @@ def _sources(wanted: Resampling, scaling: Scaling, repeats: bool) -> Array:
     if repeats:
         return entries // factor
     step, start = ONE / factor, HALF / factor - HALF
-    if wanted.coordinates == "align_corners":
-        step, start = np.float32(before - 1) / np.float32(max(after - 1, 1)), HALF * 0
-    elif wanted.coordinates == "asymmetric" or (
-        wanted.coordinates == "pytorch_half_pixel" and after == 1
-    ):
-        start = HALF * 0
+    coordinates = wanted.coordinates
+    if coordinates == "align_corners":
+        step, start = np.float32(before - 1) / np.float32(max(after - 1, 1)), ZERO
+    elif coordinates == "asymmetric" or (coordinates == "pytorch_half_pixel" and after == 1):
+        start = ZERO
     if wanted.mode != "nearest":
         return entries * step + start
     rounding = wanted.rounding or "floor"

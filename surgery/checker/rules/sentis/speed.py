@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from surgery.checker import Finding, Fix, Phase, Target, rule
-from surgery.checker.removal import TAIL_EFFECT, decompose
+from surgery.checker import Finding, Fix, Target, rule
+from surgery.checker.removal import decompose, tail_fix
 from surgery.core.graph import Node
+from surgery.core.graph.ops import CONVOLUTIONS, FILTERS, PRODUCTS, SIZE_READERS
 from surgery.core.graph.traversal import upstream
 from surgery.core.program import Program
 from surgery.transforms.tail.split_tail import SplitTail
@@ -17,8 +18,8 @@ FIRST_CPU_OPERAND = (
     | dict.fromkeys(("Clip", "CumSum", "DFT", "Expand", "OneHot", "Pad", "Reshape", "Resize"), 1)
     | dict.fromkeys(("Slice", "Split", "Squeeze", "Tile", "TopK", "Trilu", "Unsqueeze"), 1)
 )
-SHAPE_READERS = ("RandomNormalLike", "RandomUniformLike", "Shape", "Size")
-LAYERS = ("Conv", "ConvTranspose", "Gemm", "LSTM", "MatMul")
+SHAPE_READERS = SIZE_READERS | {"RandomNormalLike", "RandomUniformLike"}
+WEIGHTED_OPS = CONVOLUTIONS | PRODUCTS | {"LSTM"}
 
 
 @rule("sentis-cpu-fallback", severity="warning")
@@ -35,25 +36,22 @@ def cpu_fallback(program: Program, target: Target) -> Iterator[Finding]:
         operands = [] if first is None else node.inputs[first:]
         ancestors = upstream(operands, stops)[0] - dragged
         dragged |= ancestors
-        if layers := sum(ancestor.op in LAYERS for ancestor in ancestors):
-            message = f"has a setting that is computed from the data, so {len(ancestors)} nodes"
-            yield Finding(
-                node,
-                f"{message} run on the CPU, {layers} of them trained layers",
-                _offer_tail(SplitTail(nodes=(node.name,)), target),
-                help="make that setting a constant or an input",
-            )
+        if layers := [ancestor for ancestor in ancestors if ancestor.op in WEIGHTED_OPS]:
+            cost = f"{len(ancestors)} nodes run on the CPU, {len(layers)} of them trained layers"
+            message = f"has a setting that is computed from the data, so {cost}"
+            fix = tail_fix(SplitTail(nodes=(node.name,)), target, optional=True)
+            yield Finding(node, message, fix, help="make that setting a constant or an input")
 
 
 @rule("sentis-readback", severity="warning")
 def readback(program: Program, target: Target) -> Iterator[Finding]:
     """A node makes the CPU wait for the GPU in the middle of the model, which stalls the frame."""
-    for node in program.nodes("Compress", "LRN", "NonMaxSuppression", "NonZero"):
+    for node in program.nodes(*FILTERS, "LRN"):
         if node.op == "LRN":
             fix = decompose(node, program, target)
             fix = fix and Fix(*fix.steps, phase=fix.phase, optional=True)
         else:
-            fix = _offer_tail(SplitTail(), target)
+            fix = tail_fix(SplitTail(), target, optional=True)
         yield Finding(node, "reads its data back from the GPU", fix)
 
 
@@ -65,8 +63,3 @@ def pixel_backend(program: Program, target: Target) -> Iterator[Finding]:
             yield Finding(node, "does not run on the GPUPixel backend")
         elif len(node.attrs["kernel_shape"]) > 2:
             yield Finding(node, "is 3-D, and runs on the CPU backend alone", severity="warning")
-
-
-def _offer_tail(step: SplitTail, target: Target) -> Fix | None:
-    fix = Fix(step, safety="interface", phase=Phase.SPLIT, effect=TAIL_EFFECT, optional=True)
-    return fix if target.host_code else None

@@ -7,6 +7,7 @@ from surgery.checker import Finding, Target, rule
 from surgery.checker.remedies import GIVE_SIZES
 from surgery.checker.removal import rewrite
 from surgery.core.graph import Node
+from surgery.core.graph.ops import CONVOLUTIONS
 from surgery.core.program import Program
 from surgery.rewrite.known import size_of
 from surgery.rewrite.node_rewrite import Declined, NodeRewrite
@@ -44,12 +45,12 @@ def _what_matters(pool: Node) -> str:
         pads = window.pads()
         if counts and any(pads):
             return "count_include_pad"
-        passes = any(_rounds_up(window, pads, axis) for axis in range(len(window.kernel)))
+        overhangs = any(_rounds_up(window, pads, axis) for axis in range(len(window.kernel)))
     except Declined:  # the sizes are free, so some of them will need it
-        passes = bool(pool.attrs.get("ceil_mode"))
-        if counts and not passes:
+        overhangs = bool(pool.attrs.get("ceil_mode"))
+        if counts and not overhangs:
             return "count_include_pad"
-    return "ceil_mode" if passes else ""
+    return "ceil_mode" if overhangs else ""
 
 
 def _rounds_up(window: Window, pads: list[int], axis: int) -> bool:
@@ -87,8 +88,8 @@ def transposed_convolution(
 
 def _skips_wrongly(window: Window) -> bool:
     """It steps over a cropped slice by the input's depth in place of its width."""
-    shape = window.node.inputs[0].shape
-    return any(window.pads()[::3]) and not (shape and shape[2] == shape[4])
+    shape, depth_pads = window.node.inputs[0].shape, window.pads()[::3]
+    return any(depth_pads) and not (shape and shape[2] == shape[4])
 
 
 def _reshapes_output(window: Window) -> bool:
@@ -101,7 +102,7 @@ def _reshapes_output(window: Window) -> bool:
 @rule("sentis-same-padding")
 def same_padding(program: Program, target: Target) -> Iterator[Finding]:
     """In 2.1, `auto_pad` SAME crops the input where a kernel is smaller than its stride."""
-    for node in program.nodes("AveragePool", "Conv", "ConvTranspose", "MaxPool"):
+    for node in program.nodes(*CONVOLUTIONS, "AveragePool", "MaxPool"):
         if node.attrs.get("auto_pad", "").startswith("SAME"):
             with suppress(Declined):
                 window = Window.of(node)
@@ -114,7 +115,7 @@ def _crops(window: Window, axis: int) -> bool:
     node, stride = window.node, window.strides[axis]
     if node.op == "ConvTranspose":
         return window.reach[axis] + node.attrs.get("output_padding", [0] * 3)[axis] < stride
-    size = (node.inputs[0].shape or ("?",) * 5)[axis + 2]
+    size = node.inputs[0].shape[axis + 2] if node.inputs[0].shape else None
     leftover = (size % stride if isinstance(size, int) else 0) or stride
     # Half of one missing entry rounds to none.
     return leftover - window.reach[axis] > 1

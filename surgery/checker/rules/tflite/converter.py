@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 
-from surgery.checker.findings import Finding
+from surgery.checker import Finding, Target, rule
 from surgery.checker.remedies import first_of, fold
-from surgery.checker.removal import unroll
-from surgery.checker.rule import rule
-from surgery.checker.rules.tflite.remedies import avoid
-from surgery.checker.target import Target
+from surgery.checker.removal import avoid, unroll
 from surgery.core.graph import Node
 from surgery.core.program import Program
 from surgery.rewrite.known import is_used
+from surgery.transforms.lower.flatten_softmax import SINGLE_AXIS_SINCE
 from surgery.transforms.lower.slice_to_gather import SliceToGather
 from surgery.transforms.recurrent.analysis.repeated import repeated_value
 
@@ -37,7 +35,7 @@ def unconvertible_form(program: Program, target: Target) -> Iterator[Finding]:
 
 
 def _bad_form(node: Node, program: Program) -> str:
-    attrs, x = node.attrs, node.input(0)
+    attrs = node.attrs
     match node.op:
         case "ArgMax" | "ArgMin" if attrs.get("select_last_index"):
             return "selects the last of equal values"
@@ -59,7 +57,7 @@ def _bad_form(node: Node, program: Program) -> str:
             return "has the mode CRD"
         case "Split" if "num_outputs" in attrs and len({t.shape for t in node.outputs}) > 1:
             return "splits unevenly"
-        case "Softmax" if x and program.opset < 13 and _flattens(attrs.get("axis", 1), node):
+        case "Softmax" if program.opset < SINGLE_AXIS_SINCE and _flattens(node):
             return "spans several axes"
     return ""
 
@@ -72,8 +70,8 @@ def _is_per_channel(prelu: Node) -> bool:
     return x.rank in (2, 4) and slope.size == aligned[1]
 
 
-def _flattens(axis: int, node: Node) -> bool:
-    shape = node.inputs[0].shape or (1,)
+def _flattens(softmax: Node) -> bool:
+    shape, axis = softmax.inputs[0].shape or (1,), softmax.attrs.get("axis", 1)
     return any(size != 1 for size in shape[axis % len(shape) + 1 :])
 
 
@@ -84,12 +82,10 @@ def computed_setting(program: Program, target: Target) -> Iterator[Finding]:
         settings = node.inputs[1:] if node.op in ONLY_FIRST_COMPUTED else ()
         computed = [t for t in settings if t.name and (t.producer or t.value is None)]
         if computed and target.accepts(node.op):
-            yield Finding(
-                node,
-                f'takes "{computed[0].name}", which is not a constant',
-                first_of(fold(), avoid(node, program, target)),
-                help="if that never changes, pin the inputs behind it with --pin NAME=VALUE",
-            )
+            fix = first_of(fold(), avoid(node, program, target))
+            help = "if that never changes, pin the inputs behind it with --pin NAME=VALUE"
+            message = f'takes "{computed[0].name}", which is not a constant'
+            yield Finding(node, message, fix, help=help)
 
 
 @rule("reversed-slice", errors=[r"ONNX_SLICE"])
@@ -127,16 +123,13 @@ def missing_clip_kernel(program: Program, target: Target) -> Iterator[Finding]:
     """Clip(-1, 1) and Clip(0, 1) become ops of their own, which TFLite Micro lacks."""
     for node in program.nodes("Clip"):
         if kernel := FUSED_CLIPS.get(_bounds(node)):
-            yield Finding(
-                node,
-                f"becomes {kernel}, which has no kernel",
-                avoid(node, program, target),
-                importer_error=f"Didn't find op for builtin opcode '{kernel}'",
-            )
+            fix = avoid(node, program, target)
+            error = f"Didn't find op for builtin opcode '{kernel}'"
+            yield Finding(node, f"becomes {kernel}, which has no kernel", fix, importer_error=error)
 
 
 def _bounds(clip: Node) -> tuple[float, float]:
-    low, high = (clip.operand(index, name) for index, name in ((1, "min"), (2, "max")))
+    low, high = clip.operand(1, "min"), clip.operand(2, "max")
     return tuple(bound[0] if isinstance(bound, list) else bound for bound in (low, high))
 
 

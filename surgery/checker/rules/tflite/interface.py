@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 
-from surgery.checker.findings import Finding, Fix, Phase
+from surgery.checker import Finding, Fix, Phase, Target, rule
 from surgery.checker.remedies import first_of, fold
-from surgery.checker.rule import rule
 from surgery.checker.rules.tflite.types import PORT_TYPES
-from surgery.checker.target import Target
 from surgery.core.graph.randomness import is_random
 from surgery.core.program import Program
 from surgery.transforms.interface.noise_inputs import NoiseInputs

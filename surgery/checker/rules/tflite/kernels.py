@@ -2,12 +2,9 @@
 
 from collections.abc import Iterator
 
-from surgery.checker.findings import Finding, Fix
-from surgery.checker.remedies import first_of
-from surgery.checker.removal import move_to_host
-from surgery.checker.rule import rule
-from surgery.checker.rules.tflite.remedies import avoid
-from surgery.checker.target import Target
+from surgery.checker import Finding, Fix, Target, rule
+from surgery.checker.remedies import MERGE_AXES, first_of
+from surgery.checker.removal import avoid, move_to_host
 from surgery.core.graph import Node
 from surgery.core.graph.ops import COMPARISONS
 from surgery.core.graph.weights import is_float
@@ -17,8 +14,7 @@ from surgery.transforms.tflite.merge_axes import MergeAxes
 from surgery.transforms.tflite.nest_concats import NestConcats
 from surgery.transforms.tflite.plain_gathers import GATHER_ND_SINCE, PlainGathers
 
-MOST_AXES = 5
-BROADCAST_AT_RANK_4 = (*COMPARISONS, "And", "Max", "Min", "Or", "Pow", "Xor")
+BROADCAST_AT_RANK_4 = COMPARISONS | {"And", "Max", "Min", "Or", "Pow", "Xor"}
 NO_SELECT = "Didn't find op for builtin opcode 'SELECT'"
 
 
@@ -39,21 +35,18 @@ def kernel_rank(program: Program, target: Target) -> Iterator[Finding]:
     """
     for node in program.graph.nodes:
         rank = max((tensor.rank or 0 for tensor in (*node.inputs, *node.outputs)), default=0)
-        limited = node.op in (*MergeAxes.ops, "Expand", "Pad", "Split")
-        if limited and rank > (limit := _most_axes(node)):
-            merge = Fix(MergeAxes((node.name,))) if node.op in MergeAxes.ops else None
-            yield Finding(
-                node,
-                f"works at rank {rank}, and its kernel's limit is {limit}",
-                merge or avoid(node, program, target),
-                help="merge neighbouring axes in the model's source, and export it again",
-            )
+        limit = _most_axes(node)
+        if rank > limit and node.op in (*MergeAxes.ops, "Expand", "Pad", "Split"):
+            mergeable = node.op in MergeAxes.ops
+            fix = MergeAxes((node.name,)) if mergeable else avoid(node, program, target)
+            message = f"works at rank {rank}, and its kernel's limit is {limit}"
+            yield Finding(node, message, fix, help=MERGE_AXES)
 
 
 def _most_axes(node: Node) -> int:
     strided = node.op == "Slice" and set(node.operand(4, "steps") or ()) - {1}
     broadcasts = node.op in BROADCAST_AT_RANK_4 and len({t.shape for t in node.inputs}) > 1
-    return MOST_AXES - bool(strided or broadcasts)
+    return 4 if strided or broadcasts else 5
 
 
 @rule("where-as-select", errors=[r"builtin opcode 'SELECT'"])

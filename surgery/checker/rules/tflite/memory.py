@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-from surgery.checker.findings import Finding
+from surgery.checker import Finding, Target, rule
 from surgery.checker.remedies import fold
-from surgery.checker.rule import rule
-from surgery.checker.target import Target
 from surgery.core.graph import Constant
 from surgery.core.program import Program
 from surgery.transforms.lower.matmul_to_gemm import MatmulToGemm

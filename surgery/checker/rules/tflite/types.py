@@ -1,16 +1,13 @@
 """Element types."""
 
 from collections.abc import Iterator
-from typing import Literal
 
 import numpy as np
 
-from surgery.checker.findings import Finding, Fix, Phase
+from surgery.checker import Finding, Fix, Phase, Target, rule
 from surgery.checker.remedies import first_of, fold
-from surgery.checker.rule import rule
-from surgery.checker.target import Target
 from surgery.core.graph import Node, Tensor
-from surgery.core.graph.ops import COMPARISONS, RESHAPES
+from surgery.core.graph.ops import ARITHMETIC, COMPARISONS, RESHAPES
 from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
 from surgery.rewrite.retyping import data_inputs
@@ -20,11 +17,11 @@ from surgery.transforms.tflite.compute_as import ComputeAs
 from surgery.transforms.tflite.narrow_cut import NarrowCut
 
 PORT_TYPES = ("bool", "float32", "int32")
-MOVING = (*RESHAPES, "Cast", "Concat", "Slice")
+ANY_TYPE_OPS = RESHAPES | {"Cast", "Concat", "Slice"}
 # What has a kernel for a type other than float32.
-KERNELS = {
-    "int32": (*MOVING, *COMPARISONS, "Add", "Div", "Max", "Min", "Mul", "Sub"),
-    "bool": (*MOVING, "Equal"),
+OPS_BY_TYPE = {
+    "int32": ANY_TYPE_OPS | ARITHMETIC | COMPARISONS | {"Max", "Min"},
+    "bool": ANY_TYPE_OPS | {"Equal"},
 }
 
 
@@ -57,7 +54,7 @@ def half_precision(program: Program, target: Target) -> Iterator[Finding]:
         effect = "; ".join(f"{name} is float32" for name in ports)
         step = SetPrecision("float32", keep_interface=False)
         fix = Fix(step, safety="interface" if ports else "exact", phase=Phase.PIN, effect=effect)
-        yield Finding(node, "and its like work on float16", fix)
+        yield Finding(node, "works on float16, and the kernels need float32", fix)
 
 
 @rule("kernel-type", errors=[r"(Type|type) '?[A-Z]+\d*'? (\(\d+\) |is )?not supported"])
@@ -69,11 +66,9 @@ def kernel_type(program: Program, target: Target) -> Iterator[Finding]:
         data = node.inputs[data_inputs(node)[0]]
         if data.dtype is None or data.dtype.kind not in "biu" or _has_kernel(node, data):
             continue
-        to: Literal["float32", "int32"] = "int32" if node.op in KERNELS["int32"] else "float32"
-        fix = first_of(
-            fold() if node.outputs[0].value is not None else None,
-            Fix(ComputeAs((node.name,), to), phase=Phase.FINISH),
-        )
+        step = ComputeAs((node.name,), "int32" if node.op in OPS_BY_TYPE["int32"] else "float32")
+        folding = fold() if node.outputs[0].value is not None else None
+        fix = first_of(folding, Fix(step, phase=Phase.FINISH))
         yield Finding(node, f"has no kernel for {data.dtype}", fix)
 
 
@@ -82,4 +77,4 @@ def _has_kernel(node: Node, data: Tensor) -> bool:
     dtype = str(data.dtype)
     if node.op == "Cast" and data.producer and data.producer.op == "Cast" and dtype == "int64":
         return is_float(data.producer.inputs[0].dtype)
-    return node.op in KERNELS.get(dtype, ())
+    return node.op in OPS_BY_TYPE.get(dtype, ())

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from surgery.checker.findings import Finding, Fix, Phase
+from surgery.checker import Finding, Fix, Phase, Target, rule
 from surgery.checker.remedies import first_of
-from surgery.checker.rule import rule
-from surgery.checker.target import Target
 from surgery.core.graph import Node
+from surgery.core.graph.ops import CONVOLUTIONS, RESIZES
 from surgery.core.program import Program
 from surgery.rewrite.node_rewrite import Declined
 from surgery.rewrite.resampling import FULL_RESIZE_SINCE, Resampling
@@ -23,7 +22,7 @@ LINEAR_COORDINATES = ("align_corners", "asymmetric", "half_pixel", "pytorch_half
 @rule("window-form")
 def window_form(program: Program, target: Target, *, most_axes: int = 3) -> Iterator[Finding]:
     """A convolution or a pool has padding, dilation or a rank that does not convert."""
-    for node in program.nodes("AveragePool", "Conv", "ConvTranspose", "MaxPool"):
+    for node in program.nodes(*CONVOLUTIONS, "AveragePool", "MaxPool"):
         named, dilated = (node.name,), max(node.attrs.get("dilations", [1])) > 1
         if node.attrs.get("auto_pad") == "SAME_LOWER":
             yield Finding(node, "pads as SAME_LOWER", ExplicitPads(named))
@@ -31,7 +30,7 @@ def window_form(program: Program, target: Target, *, most_axes: int = 3) -> Iter
             yield Finding(node, "is dilated", PlainPooling(named))
         elif dilated and node.op == "ConvTranspose":
             yield Finding(node, "is dilated", DilateKernels(named))
-        elif node.op.startswith("Conv") and (node.inputs[0].rank or 0) - 2 > most_axes:
+        elif node.op in CONVOLUTIONS and (node.inputs[0].rank or 0) - 2 > most_axes:
             help = "export the model with 2-D convolutions, or use --target litert"
             yield Finding(node, f"slides along more than {most_axes} axes", help=help)
 
@@ -40,19 +39,19 @@ def window_form(program: Program, target: Target, *, most_axes: int = 3) -> Iter
 def pad_form(program: Program, target: Target) -> Iterator[Finding]:
     """A Pad wraps, crops or names its axes, and onnx2tf refuses that or gets it wrong."""
     for node in program.nodes("Pad"):
-        forms = {
-            "wraps around": node.attrs.get("mode") == "wrap",
-            "has negative pads": min(node.operand(1, "pads") or [0]) < 0,
-            "names its axes": node.input(3),
-        }
-        if form := next(filter(forms.get, forms), None):
-            yield Finding(node, form, PadByGathering((node.name,)))
+        fix = PadByGathering((node.name,))
+        if node.attrs.get("mode") == "wrap":
+            yield Finding(node, "wraps around", fix)
+        elif min(node.operand(1, "pads") or [0]) < 0:
+            yield Finding(node, "has negative pads", fix)
+        elif node.input(3):
+            yield Finding(node, "has an `axes` input", fix)
 
 
 @rule("old-resize")
 def old_resize(program: Program, target: Target) -> Iterator[Finding]:
     """A linear Resize from before opset 11 does not state its coordinates, so converters guess."""
-    for node in program.nodes("Resize", "Upsample"):
+    for node in program.nodes(*RESIZES):
         if program.opset < FULL_RESIZE_SINCE and "linear" in node.attrs.get("mode", ""):
             raise_opset = Fix(SetOpset(13), phase=Phase.DECOMPOSE)
             fix = first_of(raise_opset, Fix(ResizeToGathers((node.name,))))
@@ -62,7 +61,7 @@ def old_resize(program: Program, target: Target) -> Iterator[Finding]:
 @rule("resize-form", errors=[r"ONNX_RESIZE"])
 def resize_form(program: Program, target: Target) -> Iterator[Finding]:
     """A Resize samples other points than TFLite's two resizing ops can."""
-    for node in program.nodes("Resize", "Upsample"):
+    for node in program.nodes(*RESIZES):
         try:
             if not _has_tflite_twin(node, Resampling.of(node, program.opset)):
                 message = "samples in a way that converts wrongly, or not at all"

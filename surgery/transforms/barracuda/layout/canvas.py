@@ -11,9 +11,9 @@ from surgery.core.program import Program
 from surgery.rewrite.builder import Builder
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.importers import BarracudaVersion, looks_like_transpose
-from surgery.transforms.barracuda.layout.views import Grid, Sheet, Unfit, count_to
+from surgery.transforms.barracuda.layout.views import NhwcShape, Sheet, Unfit, count_to
 
-ONNX_AXIS = (0, 2, 3, 1)  # of each axis of a grid
+ONNX_AXIS = (0, 2, 3, 1)  # of each axis of an `NhwcShape`
 TO_NCHW = (0, 3, 1, 2)
 LARGEST_INDEX = 2**24  # Barracuda holds indices as float32
 
@@ -47,14 +47,14 @@ class Canvas:
         return result
 
     def as_map(self, sheet: Sheet) -> Tensor:
-        _, height, width, channels = sheet.grid
+        _, height, width, channels = sheet.nhwc
         return self.reshape(sheet.tensor, (channels, height, width))
 
     def arrange(self, sheet: Sheet, places: Array) -> Sheet:
         """A sheet that holds these elements of `sheet`. `places` is [N, H, W, C]."""
         if sheet.batched:
             places = views.one_sample(places, sheet.size)
-        if places.shape == sheet.grid and _is_count(places):
+        if places.shape == sheet.nhwc and _is_count(places):
             return sheet
         key = sheet, _fingerprint(places)
         if key not in self._arranged:
@@ -63,25 +63,28 @@ class Canvas:
 
     def _cropped(self, sheet: Sheet, places: Array) -> tuple[Sheet, Array]:
         lines = views.used_lines(sheet, places)
-        if lines is None or (sheet.batched and len(lines[0]) < sheet.grid[0]):
+        if lines is None or (sheet.batched and len(lines[0]) < sheet.nhwc[0]):
             return sheet, places
         return self._pick(sheet, lines), views.ranks_of(places)
 
     def _reordered(self, sheet: Sheet, places: Array) -> Sheet:
         if places.size == sheet.size:
-            if self.version != "1.0" and (turned := self._transposed(sheet, places)):
+            if turned := self._transposed(sheet, places):
                 return turned
             if _is_count(places):
                 return self._regroup(sheet, places.shape)
         if len(places) == 1 and (selection := views.as_selection(places, sheet.size)):
-            grid, lines = selection
-            return self._pick(self._regroup(sheet, grid), lines)
+            nhwc, lines = selection
+            return self._pick(self._regroup(sheet, nhwc), lines)
         flat = self._regroup(sheet, (1, 1, 1, sheet.size))
-        return self._regroup(self._pick(flat, [*[count_to(1)] * 3, places.ravel()]), places.shape)
+        only = count_to(1)
+        return self._regroup(self._pick(flat, [only, only, only, places.ravel()]), places.shape)
 
     def _transposed(self, sheet: Sheet, places: Array) -> Sheet | None:
         """Reshape and Transpose are right from 1.3 on, short of those that suggest a layout."""
-        rows, height, width, channels = sheet.grid
+        if self.version == "1.0":
+            return None
+        rows, height, width, channels = sheet.nhwc
         in_onnx = count_to(sheet.size).reshape(rows, channels, height, width).transpose(ONNX_AXIS)
         found = views.as_transposition(in_onnx.ravel()[places].transpose(TO_NCHW))
         if found is None or len(found[0]) > 3:
@@ -89,17 +92,17 @@ class Canvas:
         x, (shape, order) = sheet.tensor, found
         if len(shape) > 1:
             x = self.b.transpose(self.reshape(x, shape), [0, *(axis + 1 for axis in order)])
-        return sheet.holding(self.reshape(x, _onnx_dims(places.shape)), places.shape)
+        return sheet.with_tensor(self.reshape(x, _onnx_dims(places.shape)), places.shape)
 
-    def _regroup(self, sheet: Sheet, grid: Grid) -> Sheet:
+    def _regroup(self, sheet: Sheet, nhwc: NhwcShape) -> Sheet:
         """The same memory, cut up in another way."""
-        if grid == sheet.grid:
+        if nhwc == sheet.nhwc:
             return sheet
-        x, (rows, height, width, channels) = sheet.tensor, sheet.grid
-        if (rows, channels) != (grid[0], grid[3]):
+        x, (rows, height, width, channels) = sheet.tensor, sheet.nhwc
+        if (rows, channels) != (nhwc[0], nhwc[3]):
             x = self._swap(x, channels, height * width, single=rows * sheet.samples == 1)
-            x = self._swap(x, grid[1] * grid[2], grid[3], single=grid[0] * sheet.samples == 1)
-        return sheet.holding(self.reshape(x, _onnx_dims(grid)), grid)
+            x = self._swap(x, nhwc[1] * nhwc[2], nhwc[3], single=nhwc[0] * sheet.samples == 1)
+        return sheet.with_tensor(self.reshape(x, _onnx_dims(nhwc)), nhwc)
 
     def _swap(self, x: Tensor, outer: int, inner: int, *, single: bool) -> Tensor:
         """Turn each [outer, inner] block, to make ONNX's order follow Barracuda's memory."""
@@ -114,7 +117,7 @@ class Canvas:
 
     def _pick(self, sheet: Sheet, lines: Sequence[Array]) -> Sheet:
         for axis, line in enumerate(lines):
-            if len(line) == sheet.grid[axis] and _is_count(line):
+            if len(line) == sheet.nhwc[axis] and _is_count(line):
                 continue
             x = self.as_map(sheet) if axis in (1, 2) else sheet.tensor
             if _is_count(line - line[0]):
@@ -123,12 +126,12 @@ class Canvas:
                 x = self.b.op("Gather", x, line.astype(np.int32), axis=ONNX_AXIS[axis])
             else:
                 raise Unfit("reorders more elements than Barracuda can index")
-            sheet = sheet.holding(x, (*sheet.grid[:axis], len(line), *sheet.grid[axis + 1 :]))
+            sheet = sheet.with_tensor(x, (*sheet.nhwc[:axis], len(line), *sheet.nhwc[axis + 1 :]))
         return sheet
 
 
-def _onnx_dims(grid: Grid) -> tuple[int, ...]:
-    _, height, width, channels = grid
+def _onnx_dims(nhwc: NhwcShape) -> tuple[int, ...]:
+    _, height, width, channels = nhwc
     return (channels,) if height * width == 1 else (channels, height, width)
 
 

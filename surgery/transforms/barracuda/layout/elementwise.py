@@ -3,18 +3,31 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
+from typing import TypeAlias
 
 import numpy as np
 
 from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.graph.ops import COMPARISONS
 from surgery.core.graph.weights import Array, is_float
+from surgery.rewrite.blocks import indicator
 from surgery.rewrite.builder import Builder
 from surgery.transforms.barracuda.layout import views
-from surgery.transforms.barracuda.layout.canvas import TO_NCHW
+from surgery.transforms.barracuda.layout.canvas import TO_NCHW, Canvas
 from surgery.transforms.barracuda.layout.scene import Scene, lowers
-from surgery.transforms.barracuda.layout.views import Grid, Sheet, Unfit, Value, View, count_to
+from surgery.transforms.barracuda.layout.views import (
+    Lowered,
+    NhwcShape,
+    Sheet,
+    Unfit,
+    View,
+    count_to,
+)
 
+Computation: TypeAlias = Callable[..., Tensor]
+
+# By the version that brought them.
 ACTIVATIONS = {
     "1.0": "Abs Ceil Elu Exp Floor LeakyRelu Log Neg Reciprocal Relu Selu Sigmoid Sqrt Tanh",
     "1.3": "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Sin Sinh Softplus Tan",
@@ -25,18 +38,14 @@ COMMUTATIVE |= {"Or": "Max", "Sum": "Add"}
 
 
 def combine(
-    operands: Sequence[Value],
-    compute: Callable[..., Tensor],
-    scene: Scene,
-    *,
-    as_maps: bool = False,
+    operands: Sequence[Lowered], compute: Computation, scene: Scene, *, as_maps: bool = False
 ) -> View:
     """Bring the operands, one of them a view, into one order, and pass them to `compute`."""
-    arrays = [x.places if isinstance(x, View) else x for x in operands]
+    canvas, arrays = scene.canvas, [views.contents(operand) for operand in operands]
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
     live = [x for x in operands if isinstance(x, View)]
     main = max(live, key=lambda view: (view.sheet.batched, view.places.size))
-    grid, places = _own_order(main, live, shape) or _order_by_axes(main, live, shape)
+    nhwc, places = _own_order(main, live, shape) or _order_by_axes(main, live, shape)
     aligned: list[Sheet | Array] = []
     for operand, array in zip(operands, arrays, strict=True):
         if array.size == 1 and not isinstance(operand, View):
@@ -44,28 +53,25 @@ def combine(
             continue
         laid = np.empty(places.size, array.dtype)
         laid[places] = array
-        laid = laid.reshape(-1, *grid[1:])
+        laid = laid.reshape(-1, *nhwc[1:])
         if main.sheet.batched and not (isinstance(operand, View) and operand.sheet.batched):
             laid = views.one_sample(laid)
-        if isinstance(operand, View):
-            aligned.append(scene.canvas.arrange(operand.sheet, views.shrunk(laid)))
-        else:
-            aligned.append(views.shrunk(laid))
-    as_maps |= grid[1:3] != (1, 1) or any(
-        x.tensor.rank == 4 for x in aligned if isinstance(x, Sheet)
-    )
+        laid = views.shrunk(laid)
+        aligned.append(canvas.arrange(operand.sheet, laid) if isinstance(operand, View) else laid)
+    has_map = any(isinstance(x, Sheet) and x.tensor.rank == 4 for x in aligned)
+    as_maps = as_maps or has_map or nhwc[1:3] != (1, 1)
     result = compute(*(_spelt(x, scene, as_maps=as_maps) for x in aligned))
     # Where every operand repeats along an axis, so does the result, and it is computed once.
-    grids = (x.grid if isinstance(x, Sheet) else x.shape for x in aligned)
-    sheet = main.sheet.holding(result, np.broadcast_shapes(*grids))
-    if sheet.grid != grid:
-        places = np.broadcast_to(sheet.places(), (sheet.samples, *grid[1:])).ravel()[places]
+    shapes = (x.nhwc if isinstance(x, Sheet) else x.shape for x in aligned)
+    sheet = main.sheet.with_tensor(result, np.broadcast_shapes(*shapes))
+    if sheet.nhwc != nhwc:
+        places = np.broadcast_to(sheet.places(), (sheet.samples, *nhwc[1:])).ravel()[places]
     return View(sheet, places)
 
 
 def _own_order(
     main: View, live: Sequence[View], shape: tuple[int, ...]
-) -> tuple[Grid, Array] | None:
+) -> tuple[NhwcShape, Array] | None:
     """The order that the main operand has in memory, unless a view would have to be repeated."""
     size, sheet = math.prod(shape), main.sheet
     if any(view.places.size not in (1, size) for view in live) or main.places.size < size:
@@ -83,7 +89,9 @@ def _own_order(
     return (1, rows * height, width, channels), places
 
 
-def _order_by_axes(main: View, live: Sequence[View], shape: tuple[int, ...]) -> tuple[Grid, Array]:
+def _order_by_axes(
+    main: View, live: Sequence[View], shape: tuple[int, ...]
+) -> tuple[NhwcShape, Array]:
     """An order in which the axes that operands repeat along stay apart, where there is room."""
     order = views.axes_by_stride(main.at(np.broadcast_to(main.places, shape)))
     sizes = {axis: shape[axis] for axis in order if shape[axis] > 1}
@@ -110,10 +118,8 @@ def _spelt(operand: Sheet | Array, scene: Scene, *, as_maps: bool) -> Tensor:
     return scene.canvas.constant(operand.transpose(TO_NCHW) if as_maps else operand.ravel())
 
 
-def _combine_inputs(
-    node: Node, scene: Scene, compute: Callable[..., Tensor], count: int | None = None
-) -> View:
-    tensors = node.inputs[:count]
+def _combine_inputs(node: Node, scene: Scene, compute: Computation) -> View:
+    tensors = node.inputs[:1] if node.op == "Clip" else node.inputs
     operands = [scene.value(tensor) for tensor in tensors]
     if not any(isinstance(x, View) for x in operands):
         index = max(range(len(tensors)), key=lambda i: len(scene.batch_axes(tensors[i])))
@@ -123,9 +129,22 @@ def _combine_inputs(
     return combine(operands, compute, scene, as_maps=constant_first)
 
 
-@lowers(*" ".join(ACTIVATIONS.values()).split())
-def activation(node: Node, scene: Scene) -> View:
-    return _combine_inputs(node, scene, lambda x: scene.canvas.b.op(node.op, x, **node.attrs))
+def formula(*ops: str) -> Callable[[Computation], Computation]:
+    """Lower these ops by `compute(node, canvas, *operands)`, whose operands are in one order."""
+
+    def register(compute: Computation) -> Computation:
+        @lowers(*ops)
+        def lower(node: Node, scene: Scene) -> View:
+            return _combine_inputs(node, scene, partial(compute, node, scene.canvas))
+
+        return compute
+
+    return register
+
+
+@formula(*" ".join(ACTIVATIONS.values()).split())
+def activation(node: Node, canvas: Canvas, x: Tensor) -> Tensor:
+    return canvas.b.op(node.op, x, **node.attrs)
 
 
 @lowers("Clip")
@@ -134,93 +153,67 @@ def clip(node: Node, scene: Scene) -> View:
     for index, (name, default) in enumerate([("min", -limit), ("max", limit)], 1):
         given = node.input(index)
         bounds[name] = float(scene.fixed(given).item() if given else node.attrs.get(name, default))
-    return _combine_inputs(node, scene, lambda x: scene.canvas.b.op("Clip", x, **bounds), 1)
+    return _combine_inputs(node, scene, lambda x: scene.canvas.b.op("Clip", x, **bounds))
 
 
-@lowers(*COMMUTATIVE)
-def commutative(node: Node, scene: Scene) -> View:
-    def compute(*operands: Tensor) -> Tensor:
-        return reduce(
-            lambda x, y: _commute(scene.canvas.b, COMMUTATIVE[node.op], x, y), _live_first(operands)
-        )
-
-    return _combine_inputs(node, scene, compute)
+@formula(*COMMUTATIVE)
+def commutative(node: Node, canvas: Canvas, *operands: Tensor) -> Tensor:
+    return reduce(partial(_commute, canvas.b, COMMUTATIVE[node.op]), _live_first(operands))
 
 
-@lowers("Sub")
-def subtract(node: Node, scene: Scene) -> View:
-    b = scene.canvas.b
-
-    def compute(x: Tensor, y: Tensor) -> Tensor:
-        return b.op("Add", b.op("Neg", y), x) if isinstance(x, Constant) else b.op("Sub", x, y)
-
-    return _combine_inputs(node, scene, compute)
+@formula("Sub")
+def subtract(node: Node, canvas: Canvas, x: Tensor, y: Tensor) -> Tensor:
+    b = canvas.b
+    return b.op("Add", b.op("Neg", y), x) if isinstance(x, Constant) else b.op("Sub", x, y)
 
 
-@lowers("Div", "Pow")
-def divide_or_raise(node: Node, scene: Scene) -> View:
-    def compute(x: Tensor, y: Tensor) -> Tensor:
-        result = scene.canvas.b.op(node.op, x, y)
-        exact = node.op == "Pow" or is_float(node.outputs[0].dtype)
-        return result if exact else truncate(scene.canvas.b, result)
-
-    return _combine_inputs(node, scene, compute)
+@formula("Div", "Pow")
+def divide_or_raise(node: Node, canvas: Canvas, x: Tensor, y: Tensor) -> Tensor:
+    result = canvas.b.op(node.op, x, y)
+    exact = node.op == "Pow" or is_float(node.outputs[0].dtype)
+    return result if exact else truncate(canvas.b, result)
 
 
-@lowers("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Xor")
-def compare(node: Node, scene: Scene) -> View:
-    b = scene.canvas.b
-
-    def compute(x: Tensor, y: Tensor) -> Tensor:
-        if node.op in ("Equal", "Xor"):  # opset 9 has Equal for integers alone
-            differs = b.op("Add", _less(b, x, y), _less(b, y, x))
-            return differs if node.op == "Xor" else _not(b, differs)
-        holds = _less(b, x, y) if node.op in ("Less", "GreaterOrEqual") else _less(b, y, x)
-        return _not(b, holds) if node.op.endswith("OrEqual") else holds
-
-    return _combine_inputs(node, scene, compute)
+@formula(*COMPARISONS, "Xor")
+def compare(node: Node, canvas: Canvas, x: Tensor, y: Tensor) -> Tensor:
+    b = canvas.b
+    if node.op in ("Equal", "Xor"):  # opset 9 has Equal for integers alone
+        differs = b.op("Add", _less(b, x, y), _less(b, y, x))
+        return differs if node.op == "Xor" else _not(b, differs)
+    holds = _less(b, x, y) if node.op in ("Less", "GreaterOrEqual") else _less(b, y, x)
+    return _not(b, holds) if node.op.endswith("OrEqual") else holds
 
 
-@lowers("Not")
-def logical_not(node: Node, scene: Scene) -> View:
-    return _combine_inputs(node, scene, lambda x: _not(scene.canvas.b, x))
+@formula("Not")
+def logical_not(node: Node, canvas: Canvas, x: Tensor) -> Tensor:
+    return _not(canvas.b, x)
 
 
-@lowers("Where")
-def where(node: Node, scene: Scene) -> View:
-    b = scene.canvas.b
-
-    def compute(mask: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        if scene.canvas.version != "1.0" and not isinstance(mask, Constant):
-            return b.op("Where", b.op("Greater", mask, 0.5), x, y)
-        # Unlike a product with the mask, this lets infinities through.
-        kept = _commute(b, "Min", x, _infinity(mask, np.inf, scene))
-        return _commute(b, "Max", kept, _commute(b, "Min", y, _infinity(mask, -np.inf, scene)))
-
-    return _combine_inputs(node, scene, compute)
+@formula("Where")
+def where(node: Node, canvas: Canvas, mask: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    b = canvas.b
+    if canvas.version != "1.0" and not isinstance(mask, Constant):
+        return b.op("Where", b.op("Greater", mask, 0.5), x, y)
+    # Unlike a product with the mask, this lets infinities through.
+    kept = _commute(b, "Min", x, infinity(mask, np.inf, canvas))
+    return _commute(b, "Max", kept, _commute(b, "Min", y, infinity(mask, -np.inf, canvas)))
 
 
-@lowers("PRelu")
-def prelu(node: Node, scene: Scene) -> View:
-    b = scene.canvas.b
-
-    def compute(x: Tensor, slope: Tensor) -> Tensor:
-        # The fast CPU workers get their own PRelu wrong on feature maps.
-        return b.op("Sub", b.op("Relu", x), b.op("Mul", b.op("Relu", b.op("Neg", x)), slope))
-
-    return _combine_inputs(node, scene, compute)
+@formula("PRelu")
+def prelu(node: Node, canvas: Canvas, x: Tensor, slope: Tensor) -> Tensor:
+    """The fast CPU workers get their own PRelu wrong on feature maps."""
+    b = canvas.b
+    return b.op("Sub", b.op("Relu", x), b.op("Mul", b.op("Relu", b.op("Neg", x)), slope))
 
 
 @lowers("Cast")
-def cast(node: Node, scene: Scene) -> Value:
+def cast(node: Node, scene: Scene) -> Lowered:
     b, value = scene.canvas.b, scene.value(node.inputs[0])
     source, result = node.inputs[0].dtype, node.outputs[0].dtype
     if not isinstance(value, View):
         return value.astype(result)
     if result == np.bool_ and source != np.bool_:
-        return combine(
-            [value], lambda x: b.cast(b.op("Greater", b.op("Abs", x), 0), np.float32), scene
-        )
+        return combine([value], lambda x: indicator(b, "Greater", b.op("Abs", x), 0), scene)
     if is_float(source) and not is_float(result):
         return combine([value], lambda x: truncate(b, x), scene)
     return value
@@ -242,11 +235,11 @@ def _commute(b: Builder, op: str, x: Tensor, y: Tensor) -> Tensor:
     return b.op(op, *_live_first([x, y]))
 
 
-def _infinity(mask: Tensor, where_true: float, scene: Scene) -> Tensor:
+def infinity(mask: Tensor, where_true: float, canvas: Canvas) -> Tensor:
     """That infinity where the mask holds, and the other one elsewhere."""
     if isinstance(mask, Constant):
-        return scene.canvas.constant((mask.value - 0.5) * where_true)
-    return scene.canvas.b.op("Mul", scene.canvas.b.op("Sub", mask, 0.5), where_true)
+        return canvas.constant((mask.value - 0.5) * where_true)
+    return canvas.b.op("Mul", canvas.b.op("Sub", mask, 0.5), where_true)
 
 
 def _less(b: Builder, x: Tensor, y: Tensor) -> Tensor:

@@ -20,10 +20,10 @@ def sized_copy(program: Program, batch: int, other: int | None = None) -> Progra
     shapes = {tensor.name: tensor.shape or () for tensor in program.graph.inputs}
     batches = {shape[0] for shape in shapes.values() if shape}
     for info in skeleton.model.graph.input:
-        for dim, size in zip(
-            info.type.tensor_type.shape.dim, shapes.get(info.name, ()), strict=False
-        ):
-            if isinstance(size, str) and (nominal := batch if size in batches else other):
+        dims = info.type.tensor_type.shape.dim
+        for dim, size in zip(dims, shapes.get(info.name, ()), strict=False):
+            nominal = batch if size in batches else other
+            if isinstance(size, str) and nominal:
                 dim.dim_value = nominal
     return Program.from_skeleton(skeleton)
 
@@ -33,7 +33,9 @@ def looks_like_transpose(shape: Shape, target: list[int]) -> Literal["NCHW", "NH
     batch, a, b, c = (*shape, 1, 1, 1, 1)[:4]
     if len(target) != 4 or len(shape) > 4 or target[0] not in (batch, -1, 0):
         return None
-    return "NHWC" if target[1:] == [b, c, a] else "NCHW" if target[1:] == [c, a, b] else None
+    if target[1:] == [b, c, a]:
+        return "NHWC"
+    return "NCHW" if target[1:] == [c, a, b] else None
 
 
 def nhwc_by_convention(graph: Graph, fixed: Collection[Tensor]) -> set[Tensor]:

@@ -3,21 +3,18 @@
 import numpy as np
 
 from surgery.core.graph import Node
-from surgery.core.graph.ops import DRAWS
+from surgery.core.graph.ops import CONVOLUTIONS, DRAWS
 from surgery.core.graph.protos import find_schema
 from surgery.transforms.barracuda.layout.scene import Scene, lowers
 from surgery.transforms.barracuda.layout.views import Unfit, View
 
 OPSET = 9  # the last in which every setting that all three importers read is an attribute
 
-MAP_OPS = frozenset(
-    {"AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "InstanceNormalization", "LRN"}
-    | {"MaxPool"}
-)
+NORMS = ("BatchNormalization", "InstanceNormalization", "LRN")
 LATER_DEFAULTS = {"ceil_mode": 0, "dilations": [1, 1], "training_mode": 0}
 
 
-@lowers(*MAP_OPS)
+@lowers(*CONVOLUTIONS, *NORMS, "AveragePool", "MaxPool")
 def layer(node: Node, scene: Scene) -> View:
     x, schema = scene.view(node.inputs[0]), find_schema(node.op, "", OPSET)
     assert schema
@@ -25,7 +22,7 @@ def layer(node: Node, scene: Scene) -> View:
         raise Unfit("does not work on a height and a width")
     attrs = {name: value for name, value in node.attrs.items() if name in schema.attributes}
     for name in node.attrs.keys() - attrs.keys():
-        if node.attrs[name] != LATER_DEFAULTS.get(name, node.attrs[name]):
+        if name in LATER_DEFAULTS and node.attrs[name] != LATER_DEFAULTS[name]:
             raise Unfit(f"sets {name}")
     weights = [scene.canvas.constant(scene.fixed(t)) for t in node.inputs[1:] if t.name]
     result = scene.canvas.b.op(node.op, scene.present(x), *weights, **attrs)
@@ -43,7 +40,7 @@ def draw(node: Node, scene: Scene) -> View:
         drawn = scene.admit(canvas.b.cast(made.outputs[0], np.float32), shape, batched=batched)
     elif node.inputs:
         like = scene.view(node.inputs[0])
-        rows = like.at(like.places.reshape(like.sheet.samples, -1))
+        rows = like.reshaped(like.sheet.samples, -1)
         made = canvas.b.node(node.op, scene.present(rows), **attrs)
         drawn = scene.admit(made.outputs[0], rows.places.shape, batched=batched)
     else:
@@ -51,4 +48,4 @@ def draw(node: Node, scene: Scene) -> View:
         made = canvas.b.node(node.op, shape=[1, size], **attrs)
         drawn = scene.admit(made.outputs[0], (1, size), batched=False)
     made.name = node.name
-    return drawn.at(drawn.places.reshape(shape))
+    return drawn.reshaped(*shape)

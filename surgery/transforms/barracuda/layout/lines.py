@@ -8,10 +8,12 @@ import numpy as np
 
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.weights import Array, is_float
+from surgery.rewrite.blocks import scale
 from surgery.transforms.barracuda.layout.elementwise import combine, truncate
 from surgery.transforms.barracuda.layout.movement import moved
 from surgery.transforms.barracuda.layout.scene import Scene, lowers
-from surgery.transforms.barracuda.layout.views import Sheet, Unfit, Value, View
+from surgery.transforms.barracuda.layout.views import Lowered, Sheet, Unfit, View
+from surgery.transforms.lower.flatten_softmax import softmax_axes
 
 GLOBAL_POOLS = {"ReduceMax": "GlobalMaxPool", "ReduceMean": "GlobalAveragePool"}
 
@@ -40,8 +42,8 @@ class Lines:
         return len(self.table) // self.sheet.samples
 
     def on_channels(self, scene: Scene) -> Sheet:
-        grid = self.sheet.map_grid(self.per_sample, len(self.columns))
-        return scene.canvas.arrange(self.sheet, self.table.reshape(-1, *grid[1:]))
+        nhwc = self.sheet.map_shape(self.per_sample, len(self.columns))
+        return scene.canvas.arrange(self.sheet, self.table.reshape(-1, *nhwc[1:]))
 
     def on_width(self) -> Array | None:
         """The places as [N, H, W, C] with the lines along W, if that is how memory has them."""
@@ -60,24 +62,24 @@ def reduced(op: str, view: View, axes: Sequence[int], scene: Scene) -> View:
     canvas, lines = scene.canvas, Lines.of(view, axes)
     across = lines.on_width()
     if across is not None and across.shape[1] == 1 and op in GLOBAL_POOLS:
-        grid = view.sheet.map_grid(*across.shape[2:])
-        sheet = canvas.arrange(view.sheet, across.reshape(-1, *grid[1:]))
+        nhwc = view.sheet.map_shape(*across.shape[2:])
+        sheet = canvas.arrange(view.sheet, across.reshape(-1, *nhwc[1:]))
         tensor = canvas.b.op(GLOBAL_POOLS[op], canvas.as_map(sheet))
-        result = sheet.holding(tensor, (1, 1, 1, grid[3]))
+        result = sheet.with_tensor(tensor, (1, 1, 1, nhwc[3]))
     elif across is not None and canvas.version != "1.0":
         sheet = canvas.arrange(view.sheet, across)
         tensor = canvas.b.reduce(op, canvas.as_map(sheet), [3], keepdims=True)
-        result = sheet.holding(tensor, (*sheet.grid[:2], 1, sheet.grid[3]))
+        result = sheet.with_tensor(tensor, (*sheet.nhwc[:2], 1, sheet.nhwc[3]))
     else:
         sheet = lines.on_channels(scene)
         tensor = canvas.b.reduce(op, sheet.tensor, [1], keepdims=True)
-        result = sheet.holding(tensor, (*sheet.grid[:3], 1))
+        result = sheet.with_tensor(tensor, (*sheet.nhwc[:3], 1))
     shape = [1 if axis in axes else size for axis, size in enumerate(view.places.shape)]
     return View(result, lines.result(result).places.reshape(shape))
 
 
 @lowers("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", *GLOBAL_POOLS.values())
-def reduction(node: Node, scene: Scene) -> Value:
+def reduction(node: Node, scene: Scene) -> Lowered:
     view = scene.view(node.inputs[0])
     op, axes, rank = node.op, node.operand(1, "axes", []), view.places.ndim
     if op in GLOBAL_POOLS.values():
@@ -89,27 +91,24 @@ def reduction(node: Node, scene: Scene) -> Value:
     result = reduced(op, view, sorted({axis % rank for axis in axes or range(rank)}), scene)
     if op == "ReduceMean" and not is_float(node.outputs[0].dtype):
         result = combine([result], lambda x: truncate(scene.canvas.b, x), scene)
-    return result.at(result.places.reshape(scene.shape(node.outputs[0])))
+    return result.reshaped(*scene.shape(node.outputs[0]))
 
 
 @lowers("LogSoftmax", "Softmax")
 def softmax(node: Node, scene: Scene) -> View:
     b, x = scene.canvas.b, scene.view(node.inputs[0])
-    one_axis = scene.original.opset >= 13
-    axis = node.attrs.get("axis", -1 if one_axis else 1) % x.places.ndim
-    axes = [axis] if one_axis else list(range(axis, x.places.ndim))
+    axes = softmax_axes(node, scene.original.opset)
     lines = Lines.of(x, axes)
     # Barracuda's own LogSoftmax takes the logarithm last, so unlikely classes come out infinite.
     if node.op == "Softmax" and lines.per_sample == 1:
         row = lines.on_channels(scene)
-        flat = scene.canvas.reshape(row.tensor, row.grid[3:])
-        result = lines.result(row.holding(b.op("Softmax", flat, axis=1)))
+        flat = scene.canvas.reshape(row.tensor, row.nhwc[3:])
+        result = lines.result(row.with_tensor(b.op("Softmax", flat, axis=1)))
         places = result.places[..., np.argsort(lines.columns)]
         places = places.reshape(*lines.rows.shape, *(x.places.shape[a] for a in axes))
         return result.at(np.moveaxis(places, range(-len(axes), 0), axes))
-    shifted = combine(
-        [x, reduced("ReduceMax", x, axes, scene)], lambda *xs: b.op("Sub", *xs), scene
-    )
+    peak = reduced("ReduceMax", x, axes, scene)
+    shifted = combine([x, peak], lambda x, y: b.op("Sub", x, y), scene)
     powers = combine([shifted], lambda x: b.op("Exp", x), scene)
     total = reduced("ReduceSum", powers, axes, scene)
     if node.op == "Softmax":
@@ -118,40 +117,37 @@ def softmax(node: Node, scene: Scene) -> View:
 
 
 @lowers("Gemm")
-def gemm(node: Node, scene: Scene) -> Value:
+def gemm(node: Node, scene: Scene) -> Lowered:
     b, attrs = scene.canvas.b, node.attrs
     x, y = _factors(node, scene)
     x = moved(x, np.transpose) if attrs.get("transA") else x
     y = moved(y, np.transpose) if attrs.get("transB") else y
     alpha, beta = attrs.get("alpha", 1.0), attrs.get("beta", 1.0)
     bias = scene.value(node.inputs[2]) if node.input(2) else np.zeros(1, np.float32)
-    per_column = not isinstance(bias, View) and math.prod(bias.shape[:-1]) == 1
-    if per_column and isinstance(x, View) and not (isinstance(y, View) or isinstance(bias, View)):
-        return dense(x, alpha * y, beta * bias.ravel(), scene)
-
-    def compute(product: Tensor, addend: Tensor) -> Tensor:
-        return b.op("Add", product if alpha == 1 else b.op("Mul", product, alpha), addend)
-
-    if beta != 1 and isinstance(bias, View):
-        bias = combine([bias], lambda x: b.op("Mul", x, beta), scene)
-    addend = bias if isinstance(bias, View) else beta * bias
-    return combine([_product(x, y, scene), addend], compute, scene)
+    if not isinstance(bias, View):
+        bias = beta * bias
+        if isinstance(x, View) and not isinstance(y, View) and math.prod(bias.shape[:-1]) == 1:
+            return dense(x, alpha * y, bias.ravel(), scene)
+    elif beta != 1:
+        bias = combine([bias], lambda x: scale(b, x, beta), scene)
+    product = _product(x, y, scene)
+    return combine([product, bias], lambda p, c: b.op("Add", scale(b, p, alpha), c), scene)
 
 
 @lowers("MatMul")
-def matmul(node: Node, scene: Scene) -> Value:
+def matmul(node: Node, scene: Scene) -> Lowered:
     x, y = _factors(node, scene)
     x = moved(x, np.atleast_2d)
     y = moved(y, lambda matrix: matrix[:, None] if matrix.ndim == 1 else matrix)
     return moved(_product(x, y, scene), lambda z: z.reshape(scene.shape(node.outputs[0])))
 
 
-def _factors(node: Node, scene: Scene) -> tuple[Value, Value]:
+def _factors(node: Node, scene: Scene) -> tuple[Lowered, Lowered]:
     x, y = scene.value(node.inputs[0]), scene.value(node.inputs[1])
     return x if isinstance(y, View) else scene.view(node.inputs[0]), y
 
 
-def _product(x: Value, y: Value, scene: Scene) -> View:
+def _product(x: Lowered, y: Lowered, scene: Scene) -> View:
     """The matrix product of operands of rank 2 or more, one of them a view."""
     if isinstance(x, View) and not isinstance(y, View) and y.ndim == 2:
         return dense(x, y, 0, scene)
@@ -163,22 +159,24 @@ def _product(x: Value, y: Value, scene: Scene) -> View:
         stack = np.broadcast_shapes(x.places.shape[:-2], y.places.shape[:-2])
         samples = x.sheet.samples
         if samples == y.sheet.samples and math.prod(stack) % samples == 0:
-            factors = (
-                scene.present(
-                    v.at(np.broadcast_to(v.places, stack + size).reshape(samples, -1, *size))
-                )
-                for v, size in ((x, x.places.shape[-2:]), (y, y.places.shape[-2:]))
-            )
+            factors = [scene.present(_stacked(view, stack)) for view in (x, y)]
             size = x.places.shape[-2], y.places.shape[-1]
             shape = (samples, math.prod(stack) // samples, *size)
             result = scene.admit(b.op("MatMul", *factors), shape, batched=x.sheet.batched)
-            return result.at(result.places.reshape(*stack, *size))
+            return result.reshaped(*stack, *size)
     rows = moved(x, lambda matrix: matrix[..., None, :])
     columns = moved(y, lambda matrix: matrix.swapaxes(-1, -2)[..., None, :, :])
     pair = [rows, columns] if isinstance(rows, View) else [columns, rows]
     terms = combine(pair, lambda *xs: b.op("Mul", *xs), scene)
     total = reduced("ReduceSum", terms, [terms.places.ndim - 1], scene)
     return total.at(total.places[..., 0])
+
+
+def _stacked(view: View, stack: tuple[int, ...]) -> View:
+    """The view's matrices, broadcast to `stack`, as [samples, matrices, rows, columns]."""
+    size = view.places.shape[-2:]
+    places = np.broadcast_to(view.places, stack + size)
+    return view.at(places.reshape(view.sheet.samples, -1, *size))
 
 
 def dense(x: View, weights: Array, bias: Array | float, scene: Scene) -> View:
@@ -190,8 +188,8 @@ def dense(x: View, weights: Array, bias: Array | float, scene: Scene) -> View:
         sheet = lines.on_channels(scene)
         kernel = canvas.constant(weights.T[:, :, None, None])
         tensor = canvas.b.op("Conv", canvas.as_map(sheet), kernel, biases, kernel_shape=[1, 1])
-        return lines.result(sheet.holding(tensor, (*sheet.grid[:3], count)))
-    rows, height, width, channels = x.sheet.grid
+        return lines.result(sheet.with_tensor(tensor, (*sheet.nhwc[:3], count)))
+    rows, height, width, channels = x.sheet.nhwc
     if rows == 1 and height * width > 1 and len(weights) == x.sheet.size:
         # A whole feature map is flattened as it is, which the weights' order makes up for.
         sheet = canvas.arrange(x.sheet, lines.table.reshape(-1, height, width, channels))
@@ -200,4 +198,4 @@ def dense(x: View, weights: Array, bias: Array | float, scene: Scene) -> View:
     else:
         flat = canvas.reshape(lines.on_channels(scene).tensor, (len(weights),))
     tensor = canvas.b.op("Gemm", flat, canvas.constant(weights), biases)
-    return lines.result(x.sheet.holding(tensor, (1, 1, 1, count)))
+    return lines.result(x.sheet.with_tensor(tensor, (1, 1, 1, count)))

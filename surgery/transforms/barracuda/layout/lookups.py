@@ -4,11 +4,12 @@ import numpy as np
 
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.weights import Array
-from surgery.transforms.barracuda.layout.elementwise import combine
+from surgery.rewrite.blocks import indicator
+from surgery.transforms.barracuda.layout.elementwise import combine, infinity
 from surgery.transforms.barracuda.layout.lines import Lines, dense, reduced
 from surgery.transforms.barracuda.layout.movement import moved
 from surgery.transforms.barracuda.layout.scene import Scene, lowers
-from surgery.transforms.barracuda.layout.views import Value, View, count_to
+from surgery.transforms.barracuda.layout.views import Lowered, View, count_to
 
 MOST_COMPARISONS = 2**22
 
@@ -21,7 +22,7 @@ def is_too_large(node: Node) -> bool:
 
 
 @lowers("Gather")
-def gather(node: Node, scene: Scene) -> Value:
+def gather(node: Node, scene: Scene) -> Lowered:
     b, data, indices = scene.canvas.b, scene.value(node.inputs[0]), scene.value(node.inputs[1])
     shape = scene.shape(node.inputs[0])
     axis = node.attrs.get("axis", 0) % len(shape)
@@ -29,7 +30,7 @@ def gather(node: Node, scene: Scene) -> Value:
         return moved(data, lambda x: x.take(scene.fixed(node.inputs[1]), axis))
 
     def from_front(x: Tensor) -> Tensor:
-        return b.op("Add", x, b.op("Mul", b.cast(b.op("Less", x, 0), np.float32), shape[axis]))
+        return b.op("Add", x, b.op("Mul", indicator(b, "Less", x, 0), shape[axis]))
 
     column = combine([indices.at(indices.places[..., None])], from_front, scene)
     table = moved(data, lambda x: np.moveaxis(x, axis, 0).reshape(shape[axis], -1))
@@ -49,15 +50,15 @@ def _constant_rows(column: View, table: Array, scene: Scene) -> View:
     lines = Lines.of(column, [-1])
     flat = b.op("Floor", canvas.reshape(lines.on_channels(scene).tensor, ()))
     found = b.op("Gather", canvas.constant(table), b.cast(flat, np.int32), axis=0)
-    return lines.result(column.sheet.holding(found, (lines.per_sample, 1, 1, table.shape[1])))
+    return lines.result(column.sheet.with_tensor(found, (lines.per_sample, 1, 1, table.shape[1])))
 
 
 def _computed_rows(column: View, table: View, scene: Scene) -> View:
     """The largest of the rows, once all but the wanted one are minus infinity."""
-    b, chosen = scene.canvas.b, _one_hot(column, len(table.places), scene)
+    canvas, chosen = scene.canvas, _one_hot(column, len(table.places), scene)
 
     def masked(mask: Tensor, x: Tensor) -> Tensor:
-        return b.op("Min", b.op("Mul", b.op("Sub", mask, 0.5), np.inf), x)
+        return canvas.b.op("Min", infinity(mask, np.inf, canvas), x)
 
     pairs = combine([chosen.at(chosen.places[..., None]), table], masked, scene)
     return reduced("ReduceMax", pairs, [pairs.places.ndim - 2], scene)
@@ -67,6 +68,6 @@ def _one_hot(column: View, count: int, scene: Scene) -> View:
     b = scene.canvas.b
 
     def near(x: Tensor, classes: Tensor) -> Tensor:
-        return b.cast(b.op("Less", b.op("Abs", b.op("Sub", x, classes)), 0.5), np.float32)
+        return indicator(b, "Less", b.op("Abs", b.op("Sub", x, classes)), 0.5)
 
     return combine([column, count_to(count)], near, scene)

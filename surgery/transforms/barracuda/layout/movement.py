@@ -6,49 +6,50 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from surgery.core.graph import Node
+from surgery.core.graph.ops import RESHAPES
 from surgery.core.graph.weights import Array
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS
 from surgery.transforms.barracuda.layout.scene import Scene, lowers
-from surgery.transforms.barracuda.layout.views import Unfit, Value, View
+from surgery.transforms.barracuda.layout.views import Lowered, Unfit, View, contents
 
 
-def moved(value: Value, move: Callable[[Array], Array]) -> Value:
+def moved(value: Lowered, move: Callable[[Array], Array]) -> Lowered:
     """Do to a view's places what would be done to a constant's values."""
     if isinstance(value, View):
         return value.at(np.asarray(move(value.places)))
     return np.asarray(move(value))
 
 
-@lowers("Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
-def reshape(node: Node, scene: Scene) -> Value:
+@lowers(*RESHAPES, "Dropout")
+def reshape(node: Node, scene: Scene) -> Lowered:
     return moved(scene.value(node.inputs[0]), lambda x: x.reshape(scene.shape(node.outputs[0])))
 
 
 @lowers("Transpose")
-def transpose(node: Node, scene: Scene) -> Value:
+def transpose(node: Node, scene: Scene) -> Lowered:
     return moved(scene.value(node.inputs[0]), lambda x: x.transpose(node.attrs.get("perm")))
 
 
 @lowers("Expand")
-def expand(node: Node, scene: Scene) -> Value:
+def expand(node: Node, scene: Scene) -> Lowered:
     shape = scene.shape(node.outputs[0])
     return moved(scene.value(node.inputs[0]), lambda x: np.broadcast_to(x, shape))
 
 
 @lowers("Tile")
-def tile(node: Node, scene: Scene) -> Value:
+def tile(node: Node, scene: Scene) -> Lowered:
     return moved(scene.value(node.inputs[0]), lambda x: np.tile(x, _setting(node, 1, "repeats")))
 
 
 @lowers("ConstantOfShape")
-def constant_of_shape(node: Node, scene: Scene) -> Value:
+def constant_of_shape(node: Node, scene: Scene) -> Lowered:
     fill = np.ravel(node.attrs.get("value", np.float32(0)))[0]
     return np.broadcast_to(fill, scene.shape(node.outputs[0]))
 
 
 @lowers("Slice")
-def strided_slice(node: Node, scene: Scene) -> Value:
+def strided_slice(node: Node, scene: Scene) -> Lowered:
     starts, ends = _setting(node, 1, "starts"), _setting(node, 2, "ends")
     axes = _setting(node, 3, "axes", range(len(starts)))
     steps = _setting(node, 4, "steps", [1] * len(starts))
@@ -61,7 +62,7 @@ def strided_slice(node: Node, scene: Scene) -> Value:
 
 
 @lowers("Split")
-def split(node: Node, scene: Scene) -> list[Value]:
+def split(node: Node, scene: Scene) -> list[Lowered]:
     axis, value = node.attrs.get("axis", 0), scene.value(node.inputs[0])
     bounds = np.cumsum([scene.shape(output)[axis] for output in node.outputs])[:-1]
     if isinstance(value, View):
@@ -70,25 +71,24 @@ def split(node: Node, scene: Scene) -> list[Value]:
 
 
 @lowers("DepthToSpace", "SpaceToDepth")
-def shuffle_blocks(node: Node, scene: Scene) -> Value:
+def shuffle_blocks(node: Node, scene: Scene) -> Lowered:
     """Barracuda has both, and they are much smaller than the Gather that would stand for them."""
     x, block = scene.view(node.inputs[0]), node.attrs["blocksize"]
     if node.attrs.get("mode", "DCR") == "CRD":  # opset 9 has no mode, so the channels are reordered
-        count, channels, *size = x.places.shape
+        count, _, *size = x.places.shape
         blocks = x.places.reshape(count, -1, block**2, *size).swapaxes(1, 2)
-        x = x.at(blocks.reshape(count, channels, *size))
+        x = x.at(blocks.reshape(x.places.shape))
     result = scene.canvas.b.op(node.op, scene.present(x), blocksize=block)
     return scene.admit(result, scene.shape(node.outputs[0]), batched=x.sheet.batched)
 
 
 @lowers("Pad")
-def pad(node: Node, scene: Scene) -> Value:
+def pad(node: Node, scene: Scene) -> Lowered:
     value, rank = scene.value(node.inputs[0]), len(scene.shape(node.inputs[0]))
     mode, fill = node.attrs.get("mode", "constant"), np.ravel(_setting(node, 2, "value", [0]))[0]
     widths = np.zeros((rank, 2), int)
-    widths[_setting(node, 3, "axes", range(rank))] = np.reshape(
-        _setting(node, 1, "pads"), (2, -1)
-    ).T
+    axes = _setting(node, 3, "axes", range(rank))
+    widths[axes] = np.reshape(_setting(node, 1, "pads"), (2, -1)).T
     kept = tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in widths)
     value, widths = moved(value, lambda x: x[kept]), np.maximum(widths, 0)
     if mode != "constant":
@@ -98,24 +98,25 @@ def pad(node: Node, scene: Scene) -> Value:
         padded = scene.canvas.b.op("Pad", scene.present(value), pads=pads, value=float(fill))
         return scene.admit(padded, scene.shape(node.outputs[0]), batched=value.sheet.batched)
     for axis in np.flatnonzero(widths.any(axis=1)):
-        shape = _contents(value).shape
+        shape = contents(value).shape
         ends = [np.full((*shape[:axis], n, *shape[axis + 1 :]), fill) for n in widths[axis]]
         value = join([ends[0], value, ends[1]], int(axis), scene)
     return value
 
 
 @lowers("Concat")
-def concat(node: Node, scene: Scene) -> Value:
+def concat(node: Node, scene: Scene) -> Lowered:
     axis = node.attrs["axis"] % len(scene.shape(node.outputs[0]))
     return join([scene.value(tensor) for tensor in node.inputs], axis, scene)
 
 
-def join(parts: Sequence[Value], axis: int, scene: Scene) -> Value:
+def join(parts: Sequence[Lowered], axis: int, scene: Scene) -> Lowered:
     """Concatenate along whichever axis of the sheets spares the largest part a reordering."""
-    parts = [part for part in parts if _contents(part).size] or parts[:1]
+    parts = [part for part in parts if contents(part).size] or parts[:1]
     live = [part for part in parts if isinstance(part, View)]
-    if len({part.sheet for part in live}) <= 1 and len(live) in (0, len(parts)):
-        return moved(parts[0], lambda _: np.concatenate([*map(_contents, parts)], axis))
+    one_sheet = len(live) == len(parts) and len({part.sheet for part in live}) == 1
+    if one_sheet or not live:
+        return moved(parts[0], lambda _: np.concatenate([*map(contents, parts)], axis))
     main = max(live, key=lambda part: part.places.size)
     if any(part.sheet.batched != main.sheet.batched for part in live):
         raise Unfit("joins a tensor that has a free batch to one that has none")
@@ -126,35 +127,31 @@ def join(parts: Sequence[Value], axis: int, scene: Scene) -> Value:
     inner = math.prod(main.places.shape[a] for a in order[order.index(axis) + 1 :])
     if outer % main.sheet.samples:
         raise Unfit("joins tensors along a free batch")
-    grid = _joining_grid(main, outer // main.sheet.samples, inner)
+    nhwc = _joining_shape(main, outer // main.sheet.samples, inner)
     sheets = []
     for part in parts:
-        contents = _contents(part).transpose(order).reshape(main.sheet.samples, *grid[1:])
+        block = contents(part).transpose(order).reshape(main.sheet.samples, *nhwc[1:])
         if isinstance(part, View):
-            sheets.append(scene.canvas.arrange(part.sheet, contents))
+            sheets.append(scene.canvas.arrange(part.sheet, block))
         else:
-            sheets.append(scene.spread(contents, batched=main.sheet.batched))
-    flat = all(sheet.tensor.rank == 2 for sheet in sheets) and grid[3] == -1
+            sheets.append(scene.spread(block, batched=main.sheet.batched))
+    flat = all(sheet.tensor.rank == 2 for sheet in sheets) and nhwc[3] == -1
     tensors = [sheet.tensor if flat else scene.canvas.as_map(sheet) for sheet in sheets]
-    along = grid.index(-1)
-    joined = main.sheet.holding(
+    along = nhwc.index(-1)
+    joined = main.sheet.with_tensor(
         scene.canvas.b.concat(tensors, ONNX_AXIS[along]),
-        [sum(sheet.grid[along] for sheet in sheets) if size == -1 else size for size in grid],
+        [sum(sheet.nhwc[along] for sheet in sheets) if size == -1 else size for size in nhwc],
     )
     shape = [-1 if a == axis else main.places.shape[a] for a in order]
     return View(joined, joined.places().reshape(shape).transpose(np.argsort(order)))
 
 
-def _joining_grid(main: View, outer: int, inner: int) -> views.Grid:
-    """The grid of each part, with -1 for the axis along which they are joined."""
-    channels = main.sheet.grid[3]
+def _joining_shape(main: View, outer: int, inner: int) -> views.NhwcShape:
+    """The shape of each part, with -1 for the axis along which they are joined."""
+    channels = main.sheet.nhwc[3]
     if inner == 1 or (outer == 1 and channels == main.sheet.size):
-        return main.sheet.map_grid(outer, -1)
+        return main.sheet.map_shape(outer, -1)
     return 1, outer, -1, inner if inner % channels else channels
-
-
-def _contents(value: Value) -> Array:
-    return value.places if isinstance(value, View) else value
 
 
 def _setting(node: Node, index: int, name: str, default: Sequence[int] = ()) -> list[int]:

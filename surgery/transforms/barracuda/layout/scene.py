@@ -13,9 +13,9 @@ from surgery.core.program import Program
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS, TO_NCHW, Canvas
 from surgery.transforms.barracuda.layout.importers import BarracudaVersion, sized_copy
-from surgery.transforms.barracuda.layout.views import SAMPLES, Sheet, Unfit, Value, View
+from surgery.transforms.barracuda.layout.views import SAMPLES, Lowered, Sheet, Unfit, View
 
-Lowering: TypeAlias = Callable[[Node, "Scene"], Value | list[Value]]
+Lowering: TypeAlias = Callable[[Node, "Scene"], Lowered | list[Lowered]]
 
 LOWERINGS: dict[str, Lowering] = {}
 
@@ -34,7 +34,7 @@ class Scene:
     def __init__(self, program: Program, version: BarracudaVersion) -> None:
         self.original = sized_copy(program, SAMPLES)
         self.canvas = Canvas(program, version)
-        self.values: dict[Tensor, Value] = {}
+        self.values: dict[Tensor, Lowered] = {}
         free = any(tensor.static_shape is None for tensor in program.graph.inputs)
         larger = sized_copy(program, SAMPLES + 1) if free else self.original
         self._larger = {tensor.name: tensor for tensor in larger.graph.all_tensors()}
@@ -49,7 +49,7 @@ class Scene:
         sizes = zip(self.shape(tensor), self._larger[tensor.name].shape or (), strict=False)
         return [axis for axis, (small, large) in enumerate(sizes) if small != large]
 
-    def value(self, tensor: Tensor) -> Value:
+    def value(self, tensor: Tensor) -> Lowered:
         if tensor in self.values:
             return self.values[tensor]
         value, other = tensor.value, self._larger[tensor.name]
@@ -70,11 +70,13 @@ class Scene:
         value = self.value(tensor)
         if isinstance(value, View):
             return value
-        axes = self.batch_axes(tensor)[:1]
-        first = np.moveaxis(value, axes, [0][: len(axes)])
-        sheet = self.spread(first.reshape(SAMPLES if axes else 1, 1, 1, -1), batched=bool(axes))
-        places = sheet.places().reshape(first.shape)
-        return View(sheet, np.moveaxis(places, [0][: len(axes)], axes))
+        axes = self.batch_axes(tensor)
+        if not axes:
+            sheet = self.spread(value.reshape(1, 1, 1, -1), batched=False)
+            return View(sheet, sheet.places().reshape(value.shape))
+        batch_first = np.moveaxis(value, axes[0], 0)
+        sheet = self.spread(batch_first.reshape(SAMPLES, 1, 1, -1), batched=True)
+        return View(sheet, np.moveaxis(sheet.places().reshape(batch_first.shape), 0, axes[0]))
 
     def spread(self, array: Array, *, batched: bool) -> Sheet:
         """A sheet of constant values, given as [N, H, W, C], that follows a free batch."""
@@ -91,7 +93,7 @@ class Scene:
             rows, channels, height, width = samples, math.prod(shape) // samples, 1, 1
             tensor = self.canvas.reshape(tensor, (channels,))
         else:
-            rows, channels, height, width = (*shape[:2], *[1] * (4 - len(shape)), *shape[2:])
+            rows, channels, height, width = _as_nchw(shape)
         if len(shape) == 3:
             tensor = self.canvas.reshape(tensor, (channels, height, width))
         sheet = Sheet(tensor, (rows // samples, height, width, channels), batched)
@@ -108,9 +110,8 @@ class Scene:
             row = canvas.arrange(view.sheet, view.places.reshape(view.sheet.samples, 1, 1, -1))
             flat = canvas.reshape(row.tensor, ())
             return flat if shape else canvas.b.squeeze(flat, [0])
-        places = view.places.reshape(*shape[:2], *[1] * (4 - len(shape)), *shape[2:])
-        sheet = canvas.arrange(view.sheet, places.transpose(ONNX_AXIS))
-        return canvas.reshape(sheet.tensor, shape[1:])
+        places = view.places.reshape(_as_nchw(shape)).transpose(ONNX_AXIS)
+        return canvas.reshape(canvas.arrange(view.sheet, places).tensor, shape[1:])
 
     @cached_property
     def _zero_per_sample(self) -> Tensor:
@@ -119,3 +120,8 @@ class Scene:
         first = source.places().reshape(SAMPLES, 1, 1, -1)[..., :1]
         column = self.canvas.as_map(self.canvas.arrange(source, first))
         return b.cast(b.op("Less", column, column), np.float32)
+
+
+def _as_nchw(shape: Sequence[int]) -> tuple[int, ...]:
+    """A shape of rank 2 to 4, with 1 for the height and the width that it lacks."""
+    return (*shape[:2], *[1] * (4 - len(shape)), *shape[2:])

@@ -13,7 +13,7 @@ from surgery.core.graph.weights import Array
 # A free batch is followed at this size, which is enough to see that no op mixes its samples.
 SAMPLES = 2
 
-Grid: TypeAlias = tuple[int, ...]  # one sample's rows, height, width and channels
+NhwcShape: TypeAlias = tuple[int, ...]  # one sample's rows, height, width and channels
 
 
 class Unfit(Exception):
@@ -25,13 +25,13 @@ class Sheet:
     """A float32 tensor, [N, C] or [N, C, H, W], that Barracuda holds in the order N, H, W, C."""
 
     tensor: Tensor
-    grid: Grid
+    nhwc: NhwcShape
     batched: bool
 
     @property
     def size(self) -> int:
         """The number of elements in one sample."""
-        return math.prod(self.grid)
+        return math.prod(self.nhwc)
 
     @property
     def samples(self) -> int:
@@ -39,14 +39,14 @@ class Sheet:
 
     def places(self) -> Array:
         """Each element's place in memory, as [N, H, W, C]."""
-        return count_to(self.samples * self.size).reshape(-1, *self.grid[1:])
+        return count_to(self.samples * self.size).reshape(-1, *self.nhwc[1:])
 
-    def holding(self, tensor: Tensor, grid: Sequence[int] | None = None) -> "Sheet":
-        return Sheet(tensor, tuple(grid or self.grid), self.batched)
+    def with_tensor(self, tensor: Tensor, nhwc: Sequence[int] | None = None) -> "Sheet":
+        return Sheet(tensor, tuple(nhwc or self.nhwc), self.batched)
 
-    def map_grid(self, positions: int, channels: int) -> Grid:
-        """A grid of that many positions, with this sheet's height and width if they fit."""
-        _, height, width, _ = self.grid
+    def map_shape(self, positions: int, channels: int) -> NhwcShape:
+        """A shape with that many positions, with this sheet's height and width if they fit."""
+        _, height, width, _ = self.nhwc
         fits = height * width == positions
         return (1, height, width, channels) if fits else (1, 1, positions, channels)
 
@@ -61,8 +61,16 @@ class View:
     def at(self, places: Array) -> "View":
         return View(self.sheet, places)
 
+    def reshaped(self, *shape: int) -> "View":
+        return self.at(self.places.reshape(shape))
 
-Value: TypeAlias = View | Array
+
+Lowered: TypeAlias = View | Array  # what stands for a tensor of the original; an array if constant
+
+
+def contents(value: Lowered) -> Array:
+    """A view's places, or a constant's values."""
+    return value.places if isinstance(value, View) else value
 
 
 def count_to(size: int) -> Array:
@@ -102,10 +110,10 @@ def axes_by_stride(view: View) -> list[int]:
 
 
 def used_lines(sheet: Sheet, places: Array) -> list[Array] | None:
-    """The indices per axis of the sheet's grid, if `places` fills the block that they span."""
+    """The indices per axis of the sheet, if `places` fills the block that they span."""
     used = np.zeros(sheet.size, bool)
     used[places] = True
-    block = used.reshape(sheet.grid)
+    block = used.reshape(sheet.nhwc)
     others = (tuple(a for a in range(4) if a != axis) for axis in range(4))
     lines = [np.flatnonzero(block.any(axes)) for axes in others]
     return lines if math.prod(map(len, lines)) == used.sum() else None
@@ -123,8 +131,8 @@ def as_transposition(places: Array) -> tuple[list[int], list[int]] | None:
     flat, runs = places.ravel(), []
     while flat.size > 1:
         steps = np.diff(flat)
-        length = int(np.argmax(steps != steps[0])) + 1
-        length = flat.size if length == 1 else length
+        changes = np.flatnonzero(steps != steps[0])
+        length = int(changes[0]) + 1 if changes.size else flat.size
         if flat.size % length:
             return None
         runs.append((int(steps[0]), length))
@@ -137,12 +145,12 @@ def as_transposition(places: Array) -> tuple[list[int], list[int]] | None:
     return (shape, order) if np.array_equal(counted.ravel(), places.ravel()) else None
 
 
-def as_selection(places: Array, size: int) -> tuple[Grid, list[Array]] | None:
-    """A grid of `size` elements and the indices per axis that pick `places` from it, if any do."""
+def as_selection(places: Array, size: int) -> tuple[NhwcShape, list[Array]] | None:
+    """A shape of `size` elements and the indices per axis that pick `places` from it, if any do."""
     edges = [places[tuple(slice(None) if a == axis else 0 for a in range(4))] for axis in range(4)]
-    grid = tuple(len(np.unique(edge)) for edge in edges)
-    if math.prod(grid) != size:
+    nhwc = tuple(len(np.unique(edge)) for edge in edges)
+    if math.prod(nhwc) != size:
         return None
-    lines = [np.unravel_index(edge, grid)[axis] for axis, edge in enumerate(edges)]
-    picked = count_to(size).reshape(grid)[np.ix_(*lines)]
-    return (grid, lines) if np.array_equal(picked, places) else None
+    lines = [np.unravel_index(edge, nhwc)[axis] for axis, edge in enumerate(edges)]
+    picked = count_to(size).reshape(nhwc)[np.ix_(*lines)]
+    return (nhwc, lines) if np.array_equal(picked, places) else None

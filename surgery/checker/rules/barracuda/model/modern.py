@@ -2,38 +2,33 @@
 
 from dataclasses import replace
 
-from surgery.checker.rules.barracuda.model.held import (
+from surgery.checker.rules.barracuda.model.memory import Memory, Misread
+from surgery.checker.rules.barracuda.model.placement import (
     C,
     H,
-    Held,
     N,
+    Placement,
     W,
     channels_last,
     onnx_order,
 )
-from surgery.checker.rules.barracuda.model.memory import (
-    REDUCTIONS,
-    Memory,
-    Misread,
-    shape_of,
-)
+from surgery.checker.rules.barracuda.model.reading import REDUCERS, shape_of
 from surgery.core.graph import Node, Tensor
 
 # These are rewritten for the rank of their input, and leave their result as it should be.
-REARRANGING_OPS = ("Expand", "Flatten", "MatMul", "OneHot", "Reshape", "Tile", "Transpose")
+CONVERTED_OPS = REDUCERS | {"Expand", "Flatten", "Gather", "MatMul", "OneHot", "Reshape", "Squeeze"}
+CONVERTED_OPS |= {"Tile", "Transpose", "Unsqueeze"}
 
 
 class ModernMemory(Memory):
-    def usual(self, tensor: Tensor) -> Held:
+    def usual(self, tensor: Tensor) -> Placement:
         shape, sides = shape_of(tensor), self.reading.sides
         if tensor in self.reading.fixed:
             nhwc = any(node.outputs[0] in sides.nhwc for node in tensor.consumers)
         else:
-            turned = (
-                tensor.producer in sides.dropped and tensor.producer.inputs[0] not in sides.nhwc
-            )
-            nhwc = turned or tensor in sides.nhwc
-        return Held.placed(shape, (onnx_order if nhwc else channels_last)(len(shape)))
+            source = self._source(tensor)
+            nhwc = tensor in sides.nhwc or (source is not tensor and source not in sides.nhwc)
+        return Placement.of(shape, onnx_order if nhwc else channels_last)
 
     def slot(self, node: Node, axis: int) -> int | None:
         rank = self._source(node.inputs[0]).rank or 1
@@ -43,42 +38,41 @@ class ModernMemory(Memory):
             return None  # in an NHWC section, a negative axis is not counted from the end
         return onnx_order(rank)[axis]
 
-    def operand(self, tensor: Tensor, node: Node) -> Held:
+    def operand(self, tensor: Tensor, node: Node) -> Placement:
         shape, rank = shape_of(tensor), node.outputs[0].rank or 0
         fixed = tensor in self.reading.fixed
-        if self._source(tensor).rank != tensor.rank and self.reading.version == "3.0":
+        if self._source(tensor).rank != tensor.rank and self.reading.newest:
             raise Misread(f'takes "{tensor.name}" to have the rank that it had before its Squeeze')
         if len(shape) == rank or (self.reading.version == "1.3" and not fixed):
-            return self.held(tensor)
+            return self.placement(tensor)
         slots = onnx_order if self._is_nhwc(node) else channels_last
         if not fixed:
-            self.require(tensor, slots(len(shape)))
+            self.require(tensor, slots)
         if rank > 4:
-            return self.held(tensor)
+            return self.placement(tensor)
         if self.reading.version == "1.3" and len(shape) == 2 and self._is_nhwc(node):
-            return Held.placed(shape, [W, H])
+            return Placement.on_slots(shape, [W, H])
         if self.reading.version == "1.3" and len(shape) == 2 and rank == 4:
-            return Held.placed(shape, [H, C])
-        return Held.placed(shape, slots(rank)[rank - len(shape) :])
+            return Placement.on_slots(shape, [H, C])
+        return Placement.on_slots(shape, slots(rank)[rank - len(shape) :])
 
-    def as_output(self, tensor: Tensor) -> Held:
+    def as_output(self, tensor: Tensor) -> Placement:
         """For TensorFlow's sake the axes are put in ONNX's order, as far as their sizes tell."""
-        held = self.held(tensor)
-        wanted, axes = Held.placed(held.shape, onnx_order(len(held.shape))).dims, held.axes
-        if not self.reading.from_tensorflow or held.dims == wanted or axes is None:
-            return held
-        if sorted(wanted) != sorted(held.dims):
-            return held
+        x = self.placement(tensor)
+        wanted, axes = Placement.of(x.shape, onnx_order).dims, x.axes
+        turnable = x.dims != wanted and sorted(x.dims) == sorted(wanted)
+        if not self.reading.from_tensorflow or not turnable or axes is None:
+            return x
         # The sizes are matched over Barracuda's eight dimensions, and the match is used backwards.
-        have, want = (1, 1, *held.dims), (1, 1, *wanted)
+        have, want = (1, 1, *x.dims), (1, 1, *wanted)
         order = dict.fromkeys(slot for size in have for slot in range(8) if want[slot] == size)
         moved = [[None, None, *axes][slot] for slot in order]
         if moved[:2] != [None, None] or tensor.consumers:
-            return replace(held, runs=None)
-        return Held.on_axes(held.shape, moved[2:])
+            return replace(x, runs=None)
+        return Placement.on_axes(x.shape, moved[2:])
 
-    def own_op(self, node: Node) -> Held | None:
-        x, shape = self.held(node.inputs[0]), shape_of(node.outputs[0])
+    def own_op(self, node: Node) -> Placement | None:
+        x, shape = self.placement(node.inputs[0]), shape_of(node.outputs[0])
         if node in self.reading.sides.dropped:
             return x.transposed(node.attrs["perm"]) if node.op == "Transpose" else x.reshaped(shape)
         if not self._takes_rank(node):
@@ -88,54 +82,53 @@ class ModernMemory(Memory):
         if node.op == "LogSoftmax" and self.reading.version == "1.3":
             return x
         if node.op in ("LogSoftmax", "Softmax"):
-            self.along(node, [node.attrs.get("axis", 1)] if x.shape[1:] else [])
+            self.along(node, [node.attrs.get("axis", 1)] if len(x.shape) > 1 else [])
             return x
         if node.op == "TopK":
-            return Held.on_axes(shape, self.along(node, [node.attrs.get("axis", -1)]))
+            return Placement.on_axes(shape, self.along(node, [node.attrs.get("axis", -1)]))
         return self._in_nhwc(node, x) if self._is_nhwc(node) else self._in_nchw(node, x)
 
-    def _in_nchw(self, node: Node, x: Held) -> Held | None:
-        shape = shape_of(node.outputs[0])
-        if node.op in (*REARRANGING_OPS, *REDUCTIONS, "Gather", "Squeeze", "Unsqueeze"):
-            for tensor in node.inputs[: 2 if node.op == "MatMul" else 1]:
-                self.require(tensor, channels_last(tensor.rank or 0))
-            result = Held.placed(shape, channels_last(len(shape)))
-            if node.op in ("Squeeze", "Unsqueeze"):
-                seen = self._squeezed(node, x.shape)
-                return Held.placed(seen, channels_last(len(seen))).reshaped(shape)
-            if node.op == "Flatten" and self.reading.version == "1.3" and len(x.shape) > 1:
-                # The worker drops the Flatten itself, and keeps the Transpose in front of it.
-                kept = Held.placed(x.shape, [N, H, W, C]).reshaped(shape)
-                shown = node.outputs[0] in self.reading.graph.outputs
-                return result if shown and not self.reading.from_tensorflow else kept
-            return result
-        return None
+    def _in_nchw(self, node: Node, x: Placement) -> Placement | None:
+        if node.op not in CONVERTED_OPS:
+            return None
+        for tensor in node.inputs if node.op == "MatMul" else node.inputs[:1]:
+            self.require(tensor, channels_last)
+        shape, reading = shape_of(node.outputs[0]), self.reading
+        if node.op in ("Squeeze", "Unsqueeze"):
+            return Placement.of(self._squeezed(node, x.shape), channels_last).reshaped(shape)
+        # 1.3's worker drops a Flatten inside the model, and keeps the Transpose in front of it.
+        dropped = reading.from_tensorflow or node.outputs[0] not in reading.graph.outputs
+        if node.op == "Flatten" and not reading.newest and len(x.shape) > 1 and dropped:
+            return Placement.on_slots(x.shape, [N, H, W, C]).reshaped(shape)
+        return Placement.of(shape, channels_last)
 
-    def _in_nhwc(self, node: Node, x: Held) -> Held | None:
-        shape, newest = shape_of(node.outputs[0]), self.reading.version == "3.0"
-        in_order = Held.placed(shape, onnx_order(len(shape)))
+    def _in_nhwc(self, node: Node, x: Placement) -> Placement | None:
+        shape, newest = shape_of(node.outputs[0]), self.reading.newest
+        in_order = Placement.of(shape, onnx_order)
         if node.op == "Reshape":
             return replace(in_order, runs=x.runs)
         if node.op == "Flatten" or (node.op in ("Squeeze", "Unsqueeze") and not newest):
             return x.reshaped(shape)
-        if node.op in ("Expand", "Resize", "Tile", "Upsample") or (
-            node.op == "MatMul" and not (newest and len({x.rank for x in node.inputs}) == 1)
-        ):
+        if not self._converts_in_nhwc(node):
             raise Misread("lies in what is taken for an NHWC section, where it is not converted")
-        if node.op == "Transpose" and not newest and len(shape) != 4:
-            raise Misread("lies in what is taken for an NHWC section, where it is not converted")
-        if node.op in ("MatMul", "Squeeze", "Transpose", "Unsqueeze") or (
-            node.op == "Pad" and newest
-        ):
-            self.require(node.inputs[0], onnx_order(len(x.shape)))
+        pads = node.op == "Pad" and newest
+        if pads or node.op in ("MatMul", "Squeeze", "Transpose", "Unsqueeze"):
+            self.require(node.inputs[0], onnx_order)
             return in_order
         return None
+
+    def _converts_in_nhwc(self, node: Node) -> bool:
+        if node.op == "MatMul":
+            return self.reading.newest and node.inputs[0].rank == node.inputs[1].rank
+        if node.op == "Transpose":
+            return self.reading.newest or node.outputs[0].rank == 4
+        return node.op not in ("Expand", "Resize", "Tile", "Upsample")
 
     def _squeezed(self, node: Node, shape: tuple[int, ...]) -> list[int]:
         """Axes go one by one, with no allowance for those gone. Any negative one is the last."""
         axes, seen = node.operand(1, "axes") or [], list(shape)
-        for axis in axes[: 1 if self.reading.version == "1.3" else None]:
-            last = len(seen) - (node.op == "Squeeze")
+        for axis in axes if self.reading.newest else axes[:1]:
+            last = len(seen) - 1 if node.op == "Squeeze" else len(seen)
             axis = last if axis < 0 else min(axis, last)
             if node.op == "Unsqueeze" and len(seen) < 5:
                 seen.insert(axis, 1)
@@ -147,11 +140,10 @@ class ModernMemory(Memory):
 
     def _takes_rank(self, node: Node) -> bool:
         x, result = node.inputs[0], node.outputs[0]
-        newest = self.reading.version == "3.0"
         if node.op == "Expand":
-            return newest and x.rank == node.inputs[1].size
+            return self.reading.newest and x.rank == node.inputs[1].size
         if node.op == "Tile":
-            return newest or x.rank == 4
+            return self.reading.newest or x.rank == 4
         high = max(x.rank or 0, result.rank or 0) > 4
         return not (high and node.op in ("Flatten", "Gather", "MatMul", "OneHot"))
 

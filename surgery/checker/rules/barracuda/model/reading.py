@@ -3,56 +3,54 @@
 from collections import defaultdict
 from functools import cached_property
 
-from surgery.checker.rule import once_per_check, saved_model
+from surgery.checker.rule import once_per_check
 from surgery.checker.rules.barracuda.model import sides, tracking
 from surgery.checker.rules.barracuda.model.tracking import Tracked
 from surgery.checker.target import Target
 from surgery.core.graph import Constant, Node, Tensor
 from surgery.core.graph.randomness import is_random
 from surgery.core.program import Program
-from surgery.transforms.barracuda.layout.importers import (
-    nhwc_by_convention,
-    sized_copy,
-)
+from surgery.transforms.barracuda.layout.importers import nhwc_by_convention, sized_copy
 
 NOMINAL_BATCH = 3
 NOMINAL_SIZE = 64  # of any other free dimension
 # The importers evaluate these on constants as they parse. 1.3 and 3.0 fold the rest afterwards.
 PARSED_ON_CONSTANTS = frozenset({"Gather", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})
+REDUCERS = {"ArgMax", "ArgMin", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"}
 
 
 class Reading:
-    """`graph` has the model's names, and nominal sizes in place of free ones."""
+    """`graph` has the model's names, and nominal sizes in place of free ones.
+
+    The importer has values for the `fixed` tensors in the end, and for the `parsed` ones at once.
+    """
 
     def __init__(self, program: Program, target: Target) -> None:
-        self.program, self.saved, self.target = program, saved_model(program), target
+        self.program, self.target = program, target
         self.version = target.barracuda_version
-        self.from_tensorflow = any(
-            name in program.header.producer_name for name in ("tf2onnx", "keras2onnx")
-        )
+        self.legacy, self.newest = self.version == "1.0", self.version == "3.0"
+        self.producer = program.header.producer_name
+        self.from_tensorflow = "tf2onnx" in self.producer or "keras2onnx" in self.producer
         self.sized = _with_sizes(program)
         self.graph = self.sized.graph
         self.declared = {tensor.name: tensor for tensor in program.graph.all_tensors()}
         self.fixed: set[Tensor] = {t for t in self.graph.all_tensors() if isinstance(t, Constant)}
         self.parsed = set(self.fixed)
-        self.tracked: dict[Tensor, Tracked] = defaultdict(lambda: Tracked(-1))
+        self.tracked: dict[Tensor, Tracked] = defaultdict(lambda: tracking.UNTRACKED)
         self.tracked |= {constant: Tracked(constant.rank or 0) for constant in self.fixed}
         self.tracked |= {t: tracking.of_input(self.declared[t.name]) for t in self.graph.inputs}
         for node in self.graph.nodes:
             self._parse(node)
 
-    @property
-    def legacy(self) -> bool:
-        return self.version == "1.0"
-
     def nodes(self, *ops: str, folded: bool = False) -> list[Node]:
         """The nodes of these ops that become layers, and with `folded` those on constants too."""
-        return [
-            node
-            for node in self.graph.nodes
-            if (node.op in ops or not ops) and not node.domain and self.target.accepts(node.op)
-            if node.outputs and (folded or node.outputs[0] not in self.fixed)
-        ]
+        nodes = (node for node in self.graph.nodes if node.op in ops or not ops)
+        known = (n for n in nodes if n.outputs and not n.domain and self.target.accepts(n.op))
+        return [node for node in known if folded or node.outputs[0] not in self.fixed]
+
+    def folded_nodes(self) -> list[Node]:
+        """The nodes that the importer computes itself, as they read constants and shapes alone."""
+        return [node for node in self.graph.nodes if node.outputs and node.outputs[0] in self.fixed]
 
     @cached_property
     def sides(self) -> sides.Sides:
@@ -97,3 +95,13 @@ def source_of(tensor: Tensor) -> Tensor:
     while tensor.producer and tensor.producer.op in ("Cast", "Dropout", "Identity"):
         tensor = tensor.producer.inputs[0]
     return tensor
+
+
+def shape_of(tensor: Tensor) -> tuple[int, ...]:
+    return tensor.static_shape or ()
+
+
+def reduced_axes(node: Node) -> list[int]:
+    if node.op.startswith("Arg"):
+        return [node.attrs.get("axis", 0)]
+    return node.operand(1, "axes") or list(range(node.inputs[0].rank or 0))

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from surgery.core.graph import Graph, Node, Tensor
+from surgery.core.graph.ops import CONVOLUTIONS
 from surgery.transforms.barracuda.layout.importers import (
     LAYOUT_PERMS,
     NCHW_OPS,
@@ -38,8 +39,10 @@ def sides_by_spreading(graph: Graph, fixed: Collection[Tensor]) -> Sides:
         if known in (side, "conv") or (known == "NHWC" and side != "conv"):
             continue
         node = tensor.producer
-        turn = node and _turn(node)
-        if turn and flow == ("up" if (side == "NHWC") == (turn == "NHWC") else "down"):
+        turn = _turn(node) if node else None
+        # A turn flips the side that reaches it from the end where that layout belongs.
+        arriving = "NHWC" if side == "NHWC" else "NCHW"
+        if turn and flow == ("up" if arriving == turn else "down"):
             side = f"to {turn}"
             if side == known:
                 continue
@@ -59,7 +62,7 @@ def sides_by_pattern(graph: Graph, fixed: Collection[Tensor]) -> Sides:
     nodes = _live_nodes(graph, fixed)
     turned = conv_after_turn = conv_first = nhwc_inputs = nhwc_outputs = False
     for node in nodes:
-        turn, conv = _turn(node), node.op in ("Conv", "ConvTranspose")
+        turn, conv = _turn(node), node.op in CONVOLUTIONS
         flattens = node.op == "Flatten" and node.inputs[0].rank == 4
         turned |= turn == "NCHW"
         nhwc_inputs |= conv_after_turn and (turn == "NHWC" or flattens)

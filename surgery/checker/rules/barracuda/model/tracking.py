@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 from surgery.core.graph import Constant, Node, Tensor
 from surgery.transforms.barracuda.layout.importers import BarracudaVersion
 
-NEVER_BAKED = frozenset(
-    {"Gather", "Reshape", "Shape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
-)
+NEVER_BAKED = {"Gather", "Reshape", "Shape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
 UNKNOWN_WIDTH = -1
 
 
@@ -20,6 +18,9 @@ class Tracked:
     channels_last: bool = False
 
 
+UNTRACKED = Tracked(rank=-1)
+
+
 def of_input(tensor: Tensor) -> Tracked:
     """`tensor` has its shape as declared. A free size reads as 0."""
     shape = tensor.shape or ()
@@ -28,7 +29,8 @@ def of_input(tensor: Tensor) -> Tracked:
 
 
 def of_result(node: Node, operands: list[Tracked], version: BarracudaVersion) -> Tracked:
-    first, shape = operands[0] if operands else Tracked(-1), node.outputs[0].static_shape or (0, 0)
+    first = operands[0] if operands else UNTRACKED
+    shape = node.outputs[0].static_shape or (0, 0)
     match node.op:
         case "Conv" | "ConvTranspose":
             return replace(first, width=shape[1])

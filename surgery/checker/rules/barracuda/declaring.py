@@ -10,25 +10,22 @@ from surgery.checker.rule import rule
 from surgery.checker.rules.barracuda.model.reading import Reading, reading_of
 from surgery.checker.rules.barracuda.rebuild import must_rebuild, rebuild
 from surgery.checker.target import Target
-from surgery.core.contract.steps import Transform
-from surgery.core.graph import Node
 from surgery.core.program import Program
 
-Trap: TypeAlias = Callable[[Reading], Iterable[Finding]]
+BarracudaRule: TypeAlias = Callable[[Reading], Iterable[Finding]]
 
 HELP = f"{GIVE_SIZES}, or leave out what needs the node with --keep NAME"
 
 
-def trap(
+def barracuda_rule(
     name: str, *, severity: Severity = "error", errors: Sequence[str] = ()
-) -> Callable[[Trap], Trap]:
+) -> Callable[[BarracudaRule], BarracudaRule]:
     """Register a rule that looks at a `Reading`. `rebuild` stands behind each error's fix."""
 
-    def register(function: Trap) -> Trap:
+    def register(function: BarracudaRule) -> BarracudaRule:
         def run(program: Program, target: Target) -> Iterator[Finding]:
-            reading = reading_of(program, target)
-            for finding in function(reading):
-                yield _backed(finding, reading) if severity == "error" else finding
+            for finding in function(reading_of(program, target)):
+                yield _with_rebuild(finding, program, target) if severity == "error" else finding
 
         run.__doc__ = function.__doc__
         rule(name, severity=severity, errors=errors)(run)
@@ -37,14 +34,11 @@ def trap(
     return register
 
 
-def on(step: Callable[..., Transform], node: Node) -> Fix:
-    return Fix(step(nodes=(node.name,)))
-
-
-def _backed(finding: Finding, reading: Reading) -> Finding:
+def _with_rebuild(finding: Finding, program: Program, target: Target) -> Finding:
     own = finding.fix if isinstance(finding.fix, Fix | None) else Fix(finding.fix)
-    fixes = [own, rebuild(reading)]
+    fixes = [own, rebuild(program, target)]
     # Where the graph is rebuilt anyway, a small repair in front of that is mostly wasted.
-    if own and own.phase == Phase.QUIRKS and own.safety == "exact" and must_rebuild(reading):
+    small = own and own.phase == Phase.QUIRKS and own.safety == "exact"
+    if small and must_rebuild(program, target):
         fixes.reverse()
     return replace(finding, fix=first_of(*fixes), help=finding.help or HELP)

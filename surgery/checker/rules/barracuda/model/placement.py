@@ -1,18 +1,19 @@
 """How Barracuda holds a tensor: six named dimensions, and an order of the elements in memory."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-N, T, D, H, W, C = range(6)
+SLOTS = N, T, D, H, W, C = range(6)
 
-Run: TypeAlias = tuple[int, int]  # a count of elements, and their distance in ONNX's order
+StridedRun: TypeAlias = tuple[int, int]  # a count of elements, and their stride in ONNX's order
 Axes: TypeAlias = list[int | None]  # the ONNX axis on each of the six dimensions
+SlotOrder: TypeAlias = Callable[[int], list[int]]  # for a rank, the dimension of each axis
 
 
 def channels_last(rank: int) -> list[int]:
-    """The dimension for each axis of a tensor whose axis 1 is taken for its channels."""
+    """Axis 1 is taken for the channels."""
     return [N, C, *range(C - rank + 2, C)][:rank]
 
 
@@ -21,19 +22,23 @@ def onnx_order(rank: int) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Held:
+class Placement:
     shape: tuple[int, ...]  # as ONNX has it
     dims: tuple[int, ...]
-    runs: tuple[Run, ...] | None  # the memory, slowest first; None if it follows no pattern
+    runs: tuple[StridedRun, ...] | None  # the memory, slowest first; None if it follows no pattern
 
     @classmethod
-    def placed(cls, shape: Sequence[int], slots: Sequence[int]) -> "Held":
+    def of(cls, shape: Sequence[int], order: SlotOrder) -> "Placement":
+        return cls.on_slots(shape, order(len(shape)))
+
+    @classmethod
+    def on_slots(cls, shape: Sequence[int], slots: Sequence[int]) -> "Placement":
         """Each axis on the dimension that `slots` gives it."""
         on = dict(zip(slots, range(len(shape)), strict=False))
-        return cls.on_axes(shape, [on.get(slot) for slot in range(6)])
+        return cls.on_axes(shape, [on.get(slot) for slot in SLOTS])
 
     @classmethod
-    def on_axes(cls, shape: Sequence[int], axes: Axes) -> "Held":
+    def on_axes(cls, shape: Sequence[int], axes: Axes) -> "Placement":
         dims = tuple(1 if axis is None else shape[axis] for axis in axes)
         runs = ((shape[axis], _stride(shape, axis)) for axis in axes if axis is not None)
         return cls(tuple(shape), dims, joined(runs))
@@ -44,37 +49,51 @@ class Held:
         if self.runs is None:
             return None
         known = {(size, _stride(self.shape, axis)): axis for axis, size in enumerate(self.shape)}
-        axes: Axes = [None] * 6
+        axes: Axes = [None for _ in SLOTS]
         runs = list(self.runs)
-        for slot in reversed([slot for slot in range(6) if self.dims[slot] > 1]):
+        for slot in reversed([slot for slot in SLOTS if self.dims[slot] > 1]):
             size = self.dims[slot]
             count, stride = runs.pop() if runs else (1, 0)
             if count % size or (size, stride) not in known:
                 return None
             axes[slot] = known[size, stride]
-            runs += [(count // size, stride * size)] if count > size else []
+            if count > size:
+                runs.append((count // size, stride * size))
         return axes
 
-    def reshaped(self, shape: Sequence[int]) -> "Held":
+    @property
+    def is_contiguous(self) -> bool:
+        """Whether memory has the elements in ONNX's order."""
+        return self.runs == joined([(math.prod(self.shape), 1)])
+
+    def at_rank(self, rank: int) -> "Placement":
+        """With the leading axes that broadcasting adds."""
+        return self.reshaped((1,) * (rank - len(self.shape)) + self.shape)
+
+    def reshaped(self, shape: Sequence[int]) -> "Placement":
         """The same tensor in Barracuda, which ONNX gives another shape."""
         return replace(self, shape=tuple(shape))
 
-    def transposed(self, perm: Sequence[int]) -> "Held":
+    def flattened(self) -> "Placement":
+        return replace(self, dims=(self.dims[N], 1, 1, 1, 1, math.prod(self.dims[1:])))
+
+    def transposed(self, perm: Sequence[int]) -> "Placement":
         """The same tensor in Barracuda, which ONNX has transposed."""
         shape = tuple(self.shape[axis] for axis in perm)
         pieces = [self._by_axis(run) for run in self.runs or ()]
         if self.runs is None or None in pieces:
-            return Held(shape, self.dims, None)
+            return Placement(shape, self.dims, None)
         runs = (
             (count, step * _stride(shape, list(perm).index(axis)))
             for piece in pieces
             for axis, count, step in piece or ()
         )
-        return Held(shape, self.dims, joined(runs))
+        return Placement(shape, self.dims, joined(runs))
 
-    def _by_axis(self, run: Run) -> list[tuple[int, int, int]] | None:
+    def _by_axis(self, run: StridedRun) -> list[tuple[int, int, int]] | None:
         """The run cut at the ends of axes, as (axis, count, step along it), slowest first."""
-        (count, stride), pieces = run, []
+        count, stride = run
+        pieces = []
         for axis in reversed(range(len(self.shape))):
             unit = _stride(self.shape, axis)
             end = unit * self.shape[axis]
@@ -87,9 +106,9 @@ class Held:
         return pieces[::-1]
 
 
-def joined(runs: Iterable[Run]) -> tuple[Run, ...]:
+def joined(runs: Iterable[StridedRun]) -> tuple[StridedRun, ...]:
     """In the one form that equal orders share."""
-    result: list[Run] = []
+    result: list[StridedRun] = []
     for count, stride in runs:
         if count > 1 and result and result[-1][1] == count * stride:
             result[-1] = result[-1][0] * count, stride
