@@ -1,9 +1,11 @@
-import numpy as np
+import gc
+import weakref
+
 import pytest
 
-from surgery.checker import RULES, check, load_target
+from surgery.checker import check, load_target
 from surgery.core.files.load import load
-from surgery.testing import errors, findings, parse
+from surgery.testing import errors, findings
 from tests.checker.barracuda.probing import RELEASES, VERDICTS, is_faulty, probe
 
 # These are right on the inputs that were tried. Two are wrong as soon as they find nothing.
@@ -22,132 +24,6 @@ def test_check_agrees_with_the_importer_on_the_probes(target):
     assert faulty <= reported <= faulty | FALSE_ALARMS
 
 
-def graph(signature, body, opset=11, **weights):
-    return parse(f"g {signature} {{ {body} }}", opset, **weights)
-
-
-def on_map(body, opset=11, **weights):
-    return graph("(float[1,3,6,6] x) => (float[n,c,h,w] y)", body, opset, **weights)
-
-
-def named(model, producer):
-    model.producer_name = producer
-    return model
-
-
-def state(producer):
-    signature = "(float[1,4] recurrent_in) => (float[1,4] recurrent_out)"
-    return named(graph(signature, "recurrent_out = Tanh(recurrent_in)"), producer)
-
-
-def scaled_by(name):
-    return graph(f"(float[1,4] x, float[1] {name}) => (float[1,4] y)", f"y = Mul(x, {name})")
-
-
-def reshaped(shape):
-    signature = f"(float{shape} x) => (float[r,4] y)"
-    return graph(signature, "y = Reshape(x, s)", s=np.array([-1, 4]))
-
-
-def normalised(axis):
-    body = f"j = Concat<axis={axis}>(x, x) y = InstanceNormalization(j, s, b)"
-    channels = (6 if axis == 1 else 3,)
-    return on_map(body, s=channels, b=channels)
-
-
-def shifted_conv(op):
-    return on_map(f"s = {op}(x, k) y = Conv<pads=[1,1,1,1]>(s, w)", k=(1,), w=(2, 3, 3, 3))
-
-
-def joined_constants(shape):
-    signature = "(float[1,4,3,3] x) => (float[1,4,3,3] y)"
-    body = f"k = Concat<axis={len(shape) - 3}>(a, b) y = Add(x, k)"
-    return graph(signature, body, a=shape, b=shape)
-
-
-def turned_twice(shown):
-    signature = f"(float[1,2,3] x) => (float[1,a,b] {shown}, float[1,6] y)"
-    return graph(signature, "r = Relu(x) t = Transpose<perm=[0,2,1]>(r) y = Flatten(t)")
-
-
-def stateless_lstm():
-    body = "y = LSTM<hidden_size=2>(x, w, r)"
-    return graph("(float[3,1,4] x) => (float[3,1,1,2] y)", body, w=(1, 8, 4), r=(1, 8, 2))
-
-
-def constant_output(op):
-    return graph("(float[1,4] x) => (float[1,4] y, float[1] v)", f"y = Relu(x) v = {op}(k)", k=(1,))
-
-
-def joined_to_zeros(zeros):
-    fill = "filled = ConstantOfShape(s)" if zeros == "filled" else ""
-    body = f"{fill} y = Concat<axis=1>(x, {zeros})"
-    return on_map(body, s=np.array([1, 2, 6, 6]), stored=np.zeros((1, 2, 6, 6), np.float32))
-
-
-def depthwise(pads):
-    return on_map(f"y = Conv<group=3, pads={pads}>(x, w)", w=(3, 1, 3, 3))
-
-
-# A rule, a version, a model that trips it, and a near miss. A string names a probe.
-CASES = [
-    ("axes-spelling", "3.0", "split_input", "split_attr"),
-    ("broken-op", "1.0", "multinomial_peaked", "random_like"),
-    ("broken-op", "1.3", joined_to_zeros("filled"), joined_to_zeros("stored")),
-    ("computed-operand", "3.0", "identity_on_kernel", "constant_nodes"),
-    ("constant-arithmetic", "1.0", joined_constants((2, 3, 3)), joined_constants((1, 2, 3, 3))),
-    ("cpu-worker", "3.0", depthwise([0, 1, 0, 1]), depthwise([1, 1, 0, 0])),
-    ("cpu-worker", "1.3", constant_output("Identity"), constant_output("Neg")),
-    ("dynamic-size", "3.0", "nonzero_empty", "topk"),
-    ("element-order", "1.0", "bcast_row", "bcast_row_fix"),
-    ("element-order", "1.0", "flatten_output", "flatten_gemm"),
-    ("element-order", "3.0", "reshape_like_transpose", "reshape_mix"),
-    ("element-order", "3.0", "pool_squeeze_join", "pool_squeeze_join_fix"),
-    ("float-only", "3.0", "cast_to_int", "cast_to_int_fix"),
-    ("free-input", "1.3", reshaped("[1,n,4]"), reshaped("[n,1,4]")),
-    ("free-size-read", "3.0", "reshape_from_shape", "reshape_from_shape_fix"),
-    ("gather-indices", "3.0", "gather_negative", "conv_strides_uneven_fix_gather"),
-    ("gemm-form", "3.0", "gemm_live_bias", "gemm_live_bias_fix"),
-    ("gemm-width", "1.0", "join_divisible", "join_channels"),
-    ("grouped-conv", "3.0", "conv_grouped", depthwise([1, 1, 1, 1])),
-    ("hidden-state", "3.0", stateless_lstm(), "lstm_op"),
-    ("implied-pads", "3.0", "conv_same", "conv_same_fix"),
-    ("legacy-importer", "3.0", state("tf2onnx"), state("pytorch")),
-    ("merged-transposes", "3.0", turned_twice("t"), turned_twice("r")),
-    ("norm-width", "3.0", normalised(1), normalised(2)),
-    ("pad-axes", "1.3", "pad_input", "pad_attr"),
-    ("recurrent-form", "3.0", "lstm_op_reverse", "lstm_op_steps"),
-    ("reduce-axes", "3.0", "reduce_negative_drop", "reduce_hw_keep"),
-    ("repeated-constant", "1.0", "dup_const", "dup_live"),
-    ("reserved-input", "1.0", scaled_by("sequence_length"), scaled_by("length")),
-    ("resize-sampling", "3.0", "resize_linear_align_corners", "resize_nearest"),
-    ("slice-range", "1.0", "slice_to_end", "split_fix"),
-    ("softmax-axis", "3.0", "softmax_rank3_default", "softmax_rank3_last"),
-    ("stored-form", "3.0", "float16_typed", "float16"),
-    ("uneven-window", "3.0", "conv_strides_uneven", "conv_strides_uneven_fix_gather"),
-    ("unlinked-branch", "3.0", "nhwc_side_branch", "nhwc_tf2onnx"),
-    ("unsupported-rank", "3.0", "rank6", "rank5"),
-    ("unsupported-transpose", "1.0", "transpose_hw", "mlagents_visual"),
-    ("window-attribute", "3.0", "pool_ceil", "pool_ceil_fix"),
-    ("wrong-fusion", "3.0", shifted_conv("Add"), shifted_conv("Mul")),
-]
-
-
-@pytest.mark.parametrize(("rule", "version", "trips", "passes"), CASES, ids=[c[0] for c in CASES])
-def test_rule_has_a_case_and_a_near_miss(rule, version, trips, passes):
-    def found(model):
-        source = probe(model) if isinstance(model, str) else model
-        return findings(source, f"barracuda-{version}", f"barracuda-{rule}")
-
-    assert found(trips)
-    assert not found(passes)
-
-
-def test_every_rule_is_among_the_cases():
-    rules = {name for name in RULES.all() if name.startswith("barracuda-")}
-    assert rules == {f"barracuda-{case[0]}" for case in CASES}
-
-
 @pytest.mark.parametrize("name", ["join_encoded", "join_70_256", "slice_gemm", "cell_rank3"])
 def test_gemm_width_quotes_the_importer(name):
     quoted = findings(probe(name), "barracuda-1.0", "barracuda-gemm-width")[0].importer_error
@@ -159,3 +35,18 @@ def test_a_target_of_ones_own_keeps_the_version_that_it_extends(tmp_path):
     target = tmp_path / "game.yaml"
     target.write_text("extends: barracuda-1.0\nimporter: our fork\n")
     assert errors(probe("bcast_row"), target) == {"barracuda-element-order"}
+
+
+def test_a_transpose_without_perm_is_told_what_it_lacks():
+    rule = "barracuda-unsupported-transpose"
+    (found,) = findings(probe("transpose_noperm"), "barracuda-3.0", rule)
+    assert found.message.endswith("has no `perm` attribute, and Barracuda needs one")
+
+
+def test_a_checked_model_is_not_kept_alive():
+    program = load(probe("bcast_row"))
+    assert check(program, load_target("barracuda-1.0"))
+    watched = weakref.ref(program)
+    del program
+    gc.collect()
+    assert watched() is None

@@ -1,96 +1,10 @@
-import numpy as np
 import pytest
-from onnx import helper, numpy_helper
 
 from surgery.testing import errors, findings, ops, run_fixed
-from surgery.transforms.interface.change_dtype import ChangeDtype
-from surgery.transforms.interface.fix_shapes import FixShapes
-from surgery.transforms.interface.pin_inputs import PinInputs
-from surgery.transforms.interface.rename import Rename
-from surgery.transforms.interface.select_outputs import DropOutputs
 from surgery.transforms.policy.lean_policy import LeanPolicy
-from tests.support import SAMPLES, dims, names, run_unverified
-from tests.transforms.policy.policies import floats, hybrid, old_discrete, outside
-
-TARGET = "ml-agents-3"
-
-
-def after(*steps, twins=True):
-    return run_unverified(hybrid(twins), *steps)
-
-
-def without(*outputs, twins=True):
-    return after(DropOutputs(outputs, keep_inputs=True), twins=twins)
-
-
-def with_constant(name, value):
-    model = hybrid()
-    stored = next(tensor for tensor in model.graph.initializer if tensor.name == name)
-    stored.CopyFrom(numpy_helper.from_array(value, name))
-    return model
-
-
-def with_flat_memory_out():
-    model = hybrid()
-    next(node for node in model.graph.node if "recurrent_out" in node.output).output[0] = "packed"
-    model.graph.node.append(helper.make_node("Squeeze", ["packed"], ["recurrent_out"], axes=[1]))
-    del model.graph.output[-1].type.tensor_type.shape.dim[1]
-    return model
-
-
-def with_flat_memory_in():
-    model = hybrid()
-    next(node for node in model.graph.node if "recurrent_in" in node.input).input[0] = "packed"
-    model.graph.node.insert(
-        0, helper.make_node("Unsqueeze", ["recurrent_in"], ["packed"], axes=[1])
-    )
-    del model.graph.input[-1].type.tensor_type.shape.dim[1]
-    return model
-
-
-def with_built_in_batch():
-    model = hybrid()
-    squeeze = next(node for node in model.graph.node if "hidden" in node.output)
-    squeeze.CopyFrom(helper.make_node("Reshape", ["new_h", "one_row"], ["hidden"]))
-    model.graph.initializer.append(numpy_helper.from_array(np.array([1, 3]), "one_row"))
-    return model
-
-
-REPAIRABLE = {
-    "no version": (without("version_number"), "policy-constant"),
-    "no memory size": (without("memory_size"), "policy-constant"),
-    "no continuous shape": (without("continuous_action_output_shape"), "policy-constant"),
-    "no discrete shape": (without("discrete_action_output_shape"), "policy-constant"),
-    "integer version": (after(ChangeDtype(outputs={"version_number": "int32"})), "policy-constant"),
-    "only the twin": (without("continuous_actions"), "policy-action"),
-    "float indices": (
-        after(ChangeDtype({}, {"discrete_actions": "float32"})),
-        "policy-action-type",
-    ),
-    "fixed batch": (after(FixShapes(1)), "policy-batch"),
-    "memory size 0": (with_constant("size", floats(0)), "policy-memory"),
-    "wrong memory size": (with_constant("size", floats(8)), "policy-memory"),
-    "flat memory in": (with_flat_memory_in(), "policy-memory"),
-    "flat memory out": (with_flat_memory_out(), "policy-memory"),
-    "misleading name": (
-        after(
-            DropOutputs(("discrete_actions", "discrete_action_output_shape"), keep_inputs=True),
-            Rename(outputs={"value_estimate": "discrete_actions_value"}),
-            twins=False,
-        ),
-        "policy-output-name",
-    ),
-}
-BEYOND_REPAIR = {
-    "half of a hybrid": (without("discrete_actions", twins=False), "policy-action"),
-    "no memory out": (without("recurrent_out"), "policy-memory"),
-    "unknown input": (after(Rename({"obs_0": "position"})), "policy-input"),
-    "no mask": (after(FixShapes(1), PinInputs({"action_masks": 1})), "policy-missing-input"),
-    "built-in batch": (with_built_in_batch(), "policy-batch"),
-    "wrong action size": (with_constant("actions", floats(3)), "policy-action-size"),
-    "future version": (with_constant("version", floats(4)), "policy-version"),
-    "no policy": (outside(), "not-a-policy"),
-}
+from tests.checker.ml_agents.pairs import BEYOND_REPAIR, REPAIRABLE, TARGET, after
+from tests.support import SAMPLES, dims, names
+from tests.transforms.policy.policies import hybrid, old_discrete
 
 
 @pytest.mark.parametrize("steps", [(), (LeanPolicy(),), (LeanPolicy("deterministic"),)])
@@ -154,11 +68,3 @@ def test_an_unrolled_lstm_keeps_its_packed_memory():
     assert names(fixed.graph.input) == ["vector_observation:0", "epsilon:0", "recurrent_in:0"]
     assert dims(fixed.graph.input[-1])[1:] == [40]
     assert "recurrent_out:0" in names(fixed.graph.output)
-
-
-def test_package_1_needs_the_lstm_node():
-    rule, model = "policy-memory-layer", old_discrete()
-    assert not findings(SAMPLES / "rover.onnx", "ml-agents-1", rule)
-    size = next(tensor for tensor in model.graph.initializer if tensor.name == "memory_size")
-    size.CopyFrom(numpy_helper.from_array(floats(4), size.name))
-    assert findings(model, "ml-agents-1", rule)

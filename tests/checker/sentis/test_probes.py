@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from surgery.testing import errors, findings, run_fixed
+from tests.checker.sentis.pairs import PROBES
 
-PROBES = Path(__file__).parent / "probes"
 VERDICTS = json.loads((PROBES / "verdicts.json").read_text())["probes"]
 RELEASES = {"sentis-2.1": "2.1.3", "sentis-2.2": "2.2.1", "sentis-2.4": "2.4.0"}
 WITHOUT_FIX = {"gridsample_cubic", "input_no_shape", "output_dangling", "rank9", "rank9_inside"}

@@ -1,7 +1,5 @@
 """Faults that no probe shows. Each graph and its near miss were tried in the real importer."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pytest
 
@@ -14,61 +12,8 @@ from surgery.transforms.sentis.sample_linearly import SampleLinearly
 from surgery.transforms.sentis.spread_scalars import SpreadScalars
 from surgery.transforms.sentis.widen_constants import WidenConstants
 from surgery.transforms.sentis.wrap_casts import WrapCasts
+from tests.checker.sentis.pairs import CASES
 from tests.support import run_unverified
-
-NORM = {"s": (3,), "b": (3,), "v": np.ones(3, np.float32)}
-ONE = np.float32(1.5)
-
-
-class Case(NamedTuple):
-    """`body` has a `$` for the part in which the faulty graph and its near miss differ."""
-
-    rule: str
-    version: str
-    shapes: str
-    body: str
-    faulty: str
-    fine: str
-    weights: dict
-
-    def model(self, variant):
-        x, y = self.shapes.split(" ")
-        text = f"g (float[{x}] x) => (float[{y}] y) {{ {self.body.replace('$', variant)} }}"
-        return parse(text, 18, **self.weights)
-
-
-CASES = [
-    Case("transpose-chain", "2.4", "2,3 2,3", "t = Transpose<perm=[1,0]>(x) y = Transpose$(t)",
-         "", "<perm=[1,0]>", {}),
-    Case("short-expand", "2.4", "2,1,4 2,3,4", "y = Expand(x, $)",
-         "short", "full", {"short": [3, 1], "full": [1, 3, 1]}),
-    Case("lost-rank", "2.4", "3 1,3", "y = Pow(x, $)",
-         "two", "three", {"two": np.float32([[2]]), "three": np.float32([[3]])}),
-    Case("dense-weights", "2.4", "2,3,4 2,3,2", "p = MatMul(x, $) y = Add(p, one)",
-         "stack", "matrix", {"stack": (2, 4, 2), "matrix": (4, 2), "one": ONE}),
-    Case("row-bias", "2.4", "2,3 2,3", "h = Gemm(x, w, $) y = Gemm(h, u, b)",
-         "row", "c", {"w": (3, 3), "u": (3, 3), "row": (1, 3), "b": (3,), "c": (3,)}),
-    Case("linear-fusion", "2.1", "2,3 2,3", "t = Add($) y = Sub(t, b)",
-         "a, x", "x, a", {"a": (3,), "b": (3,)}),
-    Case("linear-fusion", "2.2", "1,3,4 1,2,4",
-         "n = BatchNormalization(x, s, b, m, v) y = Conv<$>(n, w, c)",
-         'auto_pad="SAME_UPPER"', "pads=[1,1]", {"w": (2, 3, 3), "c": (2,), "m": (3,), **NORM}),
-    Case("einsum", "2.4", "2,2 2,2,2", 'y = Einsum<equation="ab,bcd->$">(x, w)',
-         "cda", "adc", {"w": (2, 2, 2)}),
-    Case("smallest-k", "2.4", "40,9 40,2", "y, i = TopK<largest=$>(x, k)", "0", "1", {"k": [2]}),
-    Case("negative-index", "2.2", "3,2 3,2", "y = ScatterND(x, $, u)",
-         "last", "third", {"last": [[-1]], "third": [[2]], "u": (1, 2)}),
-    Case("same-padding", "2.1", "1,1,6 1,1,2", 'y = Conv<auto_pad="SAME_UPPER", strides=[3]>(x, $)',
-         "point", "wide", {"point": (1, 1, 1), "wide": (1, 1, 3)}),
-    Case("transposed-convolution", "2.4", "1,2,4,4,3 1,2,?,?,?", "y = ConvTranspose$(x, w)",
-         "<pads=[1,1,0,1,1,1]>", "", {"w": (2, 2, 3, 2, 2)}),
-    Case("pool-attribute", "2.4", "1,1,7 1,1,?",
-         "y = MaxPool<ceil_mode=1, kernel_shape=[$], strides=[2]>(x)",
-         "2", "3", {}),
-    Case("narrow-cast", "2.4", "9 9",
-         "t = Sigmoid(x) m = Mul(t, $) i = Cast<to=6>(m) n = Cast<to=2>(i) y = Cast<to=1>(n)",
-         "big", "small", {"big": np.float32(900), "small": np.float32(255)}),
-]  # fmt: skip
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.rule)

@@ -1,0 +1,64 @@
+import onnx
+import onnx.inliner
+
+from surgery.testing import parse
+from tests.checker.pair import Pair, varied
+from tests.checker.sentis.pairs import PROBES
+
+SENTIS, LITERT = "sentis-2.4", "litert"
+ON_VECTOR = "(float[4] x) => (float[4] y)"
+
+
+def with_functions_inlined(path):
+    return onnx.inliner.inline_local_functions(onnx.load(path))
+
+
+def relu_of(domain):
+    model = parse(f"g {ON_VECTOR} {{ t = Relu(x) y = Neg(t) }}")
+    model.graph.node[0].domain = domain
+    model.opset_import.add(domain="vendor", version=1)
+    return model
+
+
+CALLS_FUNCTION = PROBES / "local_function.onnx"
+PAIRS = [
+    varied("broken-graph", SENTIS, ON_VECTOR + "{ y = Add(x, $) }", "odd", "k", odd=(3,), k=(4,)),
+    varied(
+        "data-dependent-shape",
+        LITERT,
+        "(float[4] x, int64[1] n) => (float[m] y) { y = Slice(x, zero, $) }",
+        "n",
+        "two",
+        zero=[0],
+        two=[2],
+    ),
+    varied(
+        "data-dependent-shape",
+        LITERT,
+        "(float[2,4] x) => (int64[a,b] y) { y = $(x) }",
+        "NonZero",
+        "ArgMax",
+    ),
+    varied("free-dimension", LITERT, "(float[1,$] x) => (float[1,$] y) { y = Neg(x) }", "n", "4"),
+    varied("input-without-shape", SENTIS, "(float[$] x) => (float[4] y) { y = Neg(x) }", "", "4"),
+    varied(
+        "invalid-onnx",
+        SENTIS,
+        ON_VECTOR + "{ $ }",
+        "y = Neg(t) t = Abs(x)",
+        "t = Abs(x) y = Neg(t)",
+    ),
+    Pair("local-function", SENTIS, CALLS_FUNCTION, with_functions_inlined(CALLS_FUNCTION)),
+    Pair("rank-limit", SENTIS, PROBES / "rank9.onnx", PROBES / "rank8.onnx"),
+    Pair("unknown-op", SENTIS, relu_of("vendor"), relu_of("")),
+    varied(
+        "unknown-shape",
+        SENTIS,
+        "(float[4] x, int64[$] s) => (float[a,b] y) { t = Reshape(x, s) y = Flatten(t) }",
+        "n",
+        "2",
+    ),
+    varied(
+        "unsupported-dtype", SENTIS, "($[4] x) => ($[4] y) { y = Identity(x) }", "string", "int8"
+    ),
+]
