@@ -27,7 +27,9 @@ def policy_memory(program: Program, target: Target) -> Iterator[Finding]:
     ports = {MEMORY_IN: policy.inputs.get(MEMORY_IN), MEMORY_OUT: policy.outputs.get(MEMORY_OUT)}
     if size == 0 and ports[MEMORY_IN]:
         yield Finding("memory_size", "is 0, so the memory is never stored", REWRITE_CONSTANTS)
-    for name, tensor in ports.items() if size else ():
+    if not size:
+        return
+    for name, tensor in ports.items():
         if tensor is None:
             message = f"is missing, and memory_size is {size}"
             yield Finding(name, message, REPACK, help=START_AGAIN)
@@ -41,7 +43,7 @@ def policy_memory(program: Program, target: Target) -> Iterator[Finding]:
             yield Finding(tensor, message, REPACK)
 
 
-def _may_be(dim: Dim, size: int | None) -> bool:
+def _may_be(dim: Dim, size: int) -> bool:
     return isinstance(dim, str) or dim == size
 
 

@@ -38,7 +38,9 @@ def policy_action(
         yield Finding(None, "the policy has no action output", help=START_AGAIN)
     elif needs_old_name and OLD_ACTION not in policy.outputs:
         yield Finding(OLD_ACTION, "is missing, and packages before 1.7 need it", severity="warning")
-    for name, twin in TWINS.items() if policy.has_new_actions else ():
+    if not policy.has_new_actions:
+        return
+    for name, twin in TWINS.items():
         if name not in policy.outputs and twin in policy.outputs:
             rename = Rename(outputs={policy.outputs[twin].name: name})
             fix = Fix(rename, safety="interface", phase=Phase.PIN, effect=f"{twin} is now {name}")
@@ -57,12 +59,15 @@ def policy_action_type(
     version 3's discrete actions have to be integers.
     """
     policy = Policy.view(program)
-    for kind in TWINS if policy.version == 3 else ():
+    if policy.version != 3:
+        return
+    for kind in TWINS:
+        needs_floats = kind == CONTINUOUS
         for output in filter(None, map(policy.outputs.get, (kind, TWINS[kind]))):
             if output.rank not in (None, 2):
                 message = f"has rank {output.rank}, and ML-Agents reads [batch, n]"
                 yield Finding(output, message, help=START_AGAIN)
-            elif typed_outputs and output.dtype and is_float(output.dtype) != (kind == CONTINUOUS):
+            elif typed_outputs and output.dtype and is_float(output.dtype) != needs_floats:
                 branches = len(policy.numbers(SIZE_CONSTANTS[DISCRETE]))
                 indices = kind == DISCRETE and output.shape and output.shape[1] == branches
                 cast = ChangeDtype(outputs={output.name: "int64"})

@@ -16,14 +16,7 @@ from surgery.rewrite.builder import Builder
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.canvas import TO_NCHW, Canvas
 from surgery.transforms.barracuda.layout.scene import Scene, lowers
-from surgery.transforms.barracuda.layout.views import (
-    Lowered,
-    NhwcShape,
-    Sheet,
-    Unfit,
-    View,
-    count_to,
-)
+from surgery.transforms.barracuda.layout.views import Lowered, NhwcShape, Sheet, Unfit, View
 
 Computation: TypeAlias = Callable[..., Tensor]
 
@@ -107,7 +100,7 @@ def _order_by_axes(
     axes = [axis for axis, size in sizes.items() if size > 1]
     groups = itertools.groupby(axes, repeats if len(axes) > 3 else None)
     dims = [1, 1, 1, *(math.prod(sizes[axis] for axis in group) for _, group in groups)]
-    counted = count_to(math.prod(shape)).reshape([shape[axis] for axis in order])
+    counted = views.count_to(math.prod(shape)).reshape([shape[axis] for axis in order])
     return (1, math.prod(dims[:-2]), *dims[-2:]), counted.transpose(np.argsort(order))
 
 
