@@ -1,63 +1,136 @@
-"""The one place where a path that a user names becomes an ONNX file."""
+"""A model as the user has it, and the registry of the readers that recognise one."""
 
+import atexit
 import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+import importlib
+import pkgutil
+import shutil
+import tempfile
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Self, TypeVar
 
+from surgery import readers
 from surgery.core.base.errors import listing, located
+from surgery.core.base.registry import Registry
 from surgery.core.contract.manifest import file_digest
 from surgery.core.contract.steps import Transform
 from surgery.core.files.load import load
 from surgery.core.program import Program
-from surgery.readers.tensorflow.bridge import Bridge
-from surgery.readers.tensorflow.recognition import recognise
-from surgery.readers.tensorflow.request import Request
+from surgery.readers.bridge import Bridge, Judge
 from surgery.verification.verdict import Verdict
 
+S = TypeVar("S", bound="type[Source]")
 
-@dataclass(frozen=True)
-class Source:
-    """A model as the user has it. `bridge` is set if that is not ONNX."""
+READERS: Registry["type[Source]"] = Registry("reader")
+_writing = threading.Lock()
 
-    path: Path
-    bridge: Bridge | None = None
+
+def reader(name: str) -> Callable[[S], S]:
+    def register(cls: S) -> S:
+        READERS.add(name, cls)
+        return cls
+
+    return register
+
+
+class Source(ABC):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @staticmethod
+    def open(path: Path, steps: Iterable[Transform] = ()) -> "Source":
+        """`steps` are those about to run, of which the first few may steer a conversion."""
+        # Not the registry's own search, which would also import what is inside the folders.
+        for module in pkgutil.iter_modules(readers.__path__, f"{readers.__name__}."):
+            importlib.import_module(module.name)
+        others, steps = READERS.all(), tuple(steps)
+        fallback = others.pop("onnx")
+        with located(path):
+            found = (other.recognise(path, steps) for other in others.values())
+            return next(filter(None, found), None) or fallback(path)
 
     @classmethod
-    def open(cls, path: Path, steps: Iterable[Transform] = ()) -> "Source":
-        """`steps` are those about to run, of which the first few may steer a conversion."""
-        with located(path):
-            files = recognise(path)
-        if files is None:
-            return cls(path)
-        return cls(path, Bridge(files, _digest(files.paths), Request.of(steps)))
+    def recognise(cls, path: Path, steps: Sequence[Transform]) -> Self | None:
+        """`path` may be a folder, or missing. Raise only for a file that is surely this format."""
+        return None
 
     @property
-    def onnx(self) -> Path:
-        with located(self.path):
-            return self.bridge.onnx if self.bridge else self.path
+    @abstractmethod
+    def onnx(self) -> Path: ...
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.path]
+
+    def judge(self) -> Judge | None:
+        return None
+
+    @cached_property
+    def bridge(self) -> Bridge | None:
+        judge = self.judge()
+        return Bridge(judge, self.onnx) if judge else None
+
+    @cached_property
+    def digest(self) -> str:
+        """A single file's SHA-256, or else that of the files' own, one after another."""
+        digests = [file_digest(path) for path in self.files]
+        if len(digests) == 1:
+            return digests[0]
+        return hashlib.sha256("".join(digests).encode()).hexdigest()
 
     def load(self) -> Program:
-        program = load(self.onnx)
-        if self.bridge:
-            program.source_files = {path.resolve() for path in self.bridge.files.paths}
-        return program
+        return load(self.onnx)
 
     def describe(self) -> dict[str, str]:
-        digest = self.bridge.digest if self.bridge else file_digest(self.path)
-        return {"file": self.path.name or self.path.resolve().name, "sha256": digest}
+        return {"file": self.path.name or self.path.resolve().name, "sha256": self.digest}
 
     def qualify(self, verdict: Verdict) -> Verdict:
         """Say how far back the comparison reached."""
-        if not self.bridge or verdict.status != "verified":
+        return verdict
+
+
+class ConvertedSource(Source):
+    """A format other than ONNX. It is converted once, when it is first needed."""
+
+    @abstractmethod
+    def convert(self) -> bytes:
+        """The ONNX file. Recipes name nodes, so the same model has to give the same bytes."""
+
+    @cached_property
+    def onnx(self) -> Path:
+        with located(self.path):
+            model = self.convert()
+        with _writing:
+            path = _scratch() / f"{hashlib.sha256(model).hexdigest()}.onnx"
+            if not path.exists():
+                path.write_bytes(model)
+        return path
+
+    def load(self) -> Program:
+        program = super().load()
+        program.source_files = {path.resolve() for path in self.files}
+        return program
+
+    def qualify(self, verdict: Verdict) -> Verdict:
+        if verdict.status != "verified":
             return verdict
-        note = "compared with TensorFlow's own results"
+        if not self.bridge:
+            reason = f"nothing here runs {self.path.name}, so its conversion to ONNX is unchecked"
+            return replace(verdict, status="not verified", reason=reason)
+        note = f"compared with {self.bridge.judge.name}'s own results"
         if drawn := self.bridge.random_outputs:
             note += f", but for what is drawn at random ({listing(drawn)})"
         return replace(verdict, notes=(*verdict.notes, note))
 
 
-def _digest(paths: list[Path]) -> str:
-    """A single file's SHA-256, or else that of the files' own, one after another."""
-    digests = [file_digest(path) for path in paths]
-    return hashlib.sha256("".join(digests).encode()).hexdigest() if digests[1:] else digests[0]
+@cache
+def _scratch() -> Path:
+    """Programs read their weights from converted files, so those stay until the process ends."""
+    folder = tempfile.mkdtemp(prefix="surgery-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)

@@ -17,10 +17,8 @@ def time_limit(program: Program) -> float:
 
 def refuse_huge_tensors(program: Program) -> None:
     for tensor in (tensor for node in program.graph.nodes for tensor in node.outputs):
-        if (
-            tensor.dtype is not None
-            and (tensor.size or 0) * tensor.dtype.itemsize > LARGEST_COMPUTED_BYTES
-        ):
+        item_bytes = 0 if tensor.dtype is None else tensor.dtype.itemsize
+        if (tensor.size or 0) * item_bytes > LARGEST_COMPUTED_BYTES:
             raise NativeError(f"{Port.of(tensor)} is past the limit of 8 GiB for one tensor")
 
 

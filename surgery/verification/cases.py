@@ -1,6 +1,6 @@
 """Finds inputs that the original accepts, and records its answers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,11 +10,12 @@ from surgery.core.base.limits import MOST_MADE_UP_VALUES
 from surgery.core.contract.changes import Calls, Chain, Renamed, Trace
 from surgery.core.graph import Variable
 from surgery.core.graph.symbols import show_shape
+from surgery.verification import sampling
 from surgery.verification.budget import can_make_up
 from surgery.verification.draws import make_pool
 from surgery.verification.executor import Executor
 from surgery.verification.roles import SIGNAL, Role, role_of
-from surgery.verification.sampling import Flavour, Sizes, bind_sizes, make_value, size_choices
+from surgery.verification.sampling import Flavour, Sizes, make_value, shape_at
 
 CALLS_WITH_STATE = 5  # one call cannot tell h from c
 CALLS_WHEN_CHEAP = 4
@@ -48,7 +49,9 @@ class CaseFinder:
         """`sample` is for the original. Inputs that only the result has are made up."""
         try:
             carried = self._changes.carry(sample, self._original)
-            sizes = bind_sizes(self._result.program.graph.inputs + self._inputs, carried[0])
+            sizes = sampling.bind_sizes(
+                self._result.program.graph.inputs + self._inputs, carried[0]
+            )
             made_up = self._make(sizes, "normal", len(carried))
             self._add(label, [call | given for call, given in zip(made_up, carried, strict=True)])
             self._known_sizes.append(sizes)
@@ -57,7 +60,7 @@ class CaseFinder:
 
     def add_made_up(self, index: int, flavour: Flavour) -> None:
         failures: list[str] = []
-        for sizes in size_choices(self._inputs + self._seedable, index, self._known_sizes):
+        for sizes in sampling.size_choices(self._inputs + self._seedable, index, self._known_sizes):
             label = f"made-up inputs{self._describe(sizes)}"
             if not can_make_up(self._shapes(sizes)):
                 if self.cases or self.skipped or failures:
@@ -68,7 +71,8 @@ class CaseFinder:
                     "fix smaller shapes, pass a sample with --inputs, or use --no-verify",
                 )
             try:
-                self._add(label, self._make(sizes, flavour, self._calls(sizes), index % 2 == 1))
+                seed_state = index % 2 == 1
+                self._add(label, self._make(sizes, flavour, self._calls(sizes), seed_state))
                 break
             except NativeError as error:
                 failures.append(f"{label} ({error.message})")
@@ -77,11 +81,11 @@ class CaseFinder:
     def add_made_up_for_original(self) -> None:
         """For a result whose inputs are inner tensors, which made-up values may not suit."""
         inputs, rng = self._original.program.inputs, np.random.default_rng(0)
-        sizes = next(size_choices(inputs, 0, []))
+        sizes = next(sampling.size_choices(inputs, 0, []))
         try:
             feeds = {t.name: make_value(t, role_of(t), sizes, "unit", rng) for t in inputs}
             carried = self._changes.carry([feeds], self._original)
-            if all(_fits(t, np.shape(carried[0].get(t.name, ()))) for t in self._inputs):
+            if all(sampling.fits(t, np.shape(carried[0].get(t.name, ()))) for t in self._inputs):
                 self.add_sample("made-up inputs of the original", [feeds])
         except NativeError:
             return
@@ -95,8 +99,8 @@ class CaseFinder:
             # A step of zeros is how a sequence marks padding.
             signals = [tensor.name for tensor, role in self._roles.items() if role == SIGNAL]
             trace[calls // 2] |= {name: np.zeros_like(trace[0][name]) for name in signals}
-        held = {name: value for name, value in trace[0].items() if name in self._schedule.held}
-        trace = [call | held for call in trace]
+        constant = {name: value for name, value in trace[0].items() if name in self._schedule.held}
+        trace = [call | constant for call in trace]
         rng = np.random.default_rng(self._count)
         initial = {wire.input: wire.initial for wire in self._result.program.state}
         for tensor in self._seedable:
@@ -121,10 +125,7 @@ class CaseFinder:
         return CALLS_WHEN_CHEAP if values <= CHEAP_INPUT_VALUES else 1
 
     def _shapes(self, sizes: Sizes) -> list[tuple[int, ...]]:
-        return [
-            tuple(sizes.get(dim, 1) if isinstance(dim, str) else dim for dim in tensor.shape or ())
-            for tensor in self._inputs
-        ]
+        return [shape_at(tensor, sizes) for tensor in self._inputs]
 
     def _describe(self, sizes: Sizes) -> str:
         shapes = zip(self._inputs, self._shapes(sizes), strict=True)
@@ -139,8 +140,3 @@ class CaseFinder:
                 name = next((old for old, new in change.names.items() if new == name), name)
         twins = [t for t in self._original.program.inputs if t.name == name]
         return next((role for role in map(role_of, (*twins, tensor)) if role != SIGNAL), SIGNAL)
-
-
-def _fits(tensor: Variable, shape: Sequence[int]) -> bool:
-    dims = zip(tensor.shape or (), shape, strict=False)
-    return tensor.rank in (None, len(shape)) and all(isinstance(d, str) or d == n for d, n in dims)

@@ -1,6 +1,6 @@
 """Compares two models' values for one output."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,20 +48,23 @@ def compare(expected: Array, actual: Array, tolerance: Tolerance, floor: float =
     gap = float(np.nan_to_num(gaps, nan=np.inf, posinf=np.inf).max(initial=0))
     scale = max(largest(want), floor if want.size < FEW_VALUES else 0)
     allowed = max(tolerance.relative * scale, tolerance.step * (1 + tolerance.relative))
-    error = gap / scale if scale else np.inf if gap else 0.0
-    return Difference(
-        error, f"is off by {gap:.3g}, where {allowed:.3g} is allowed" * (gap > allowed)
-    )
+    problem = f"is off by {gap:.3g}, where {allowed:.3g} is allowed" if gap > allowed else ""
+    if scale:
+        return Difference(gap / scale, problem)
+    return Difference(np.inf if gap else 0.0, problem)
+
+
+def worst(differences: Iterable[Difference]) -> Difference:
+    return max(differences, key=lambda d: (bool(d.problem), d.error), default=Difference())
 
 
 def _compare_containers(expected: object, actual: object, tolerance: Tolerance) -> Difference:
     """Sequences and maps, which onnxruntime gives as lists and dicts."""
     if isinstance(expected, dict) and isinstance(actual, dict) and expected.keys() == actual.keys():
-        values = (np.array([side[key] for key in expected]) for side in (expected, actual))
-        return compare(next(values), next(values), tolerance)
+        want, have = (np.array([side[key] for key in expected]) for side in (expected, actual))
+        return compare(want, have, tolerance)
     if isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
-        parts = [compare(a, b, tolerance) for a, b in zip(expected, actual, strict=True)]
-        return max(parts, key=lambda d: (bool(d.problem), d.error), default=Difference())
+        return worst(compare(a, b, tolerance) for a, b in zip(expected, actual, strict=True))
     same = expected is None and actual is None
     return Difference() if same else Difference(np.inf, "holds other items than the original")
 

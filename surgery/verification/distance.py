@@ -12,7 +12,7 @@ from surgery.core.graph.traversal import upstream
 from surgery.core.graph.weights import Array
 from surgery.core.program import Program
 from surgery.verification.cases import CaseFinder
-from surgery.verification.comparison import compare, usual_size
+from surgery.verification.comparison import compare, usual_size, worst
 from surgery.verification.executor import Executor
 from surgery.verification.samples import read_sample
 from surgery.verification.sampling import FLAVOURS
@@ -72,9 +72,8 @@ def measure_distances(
 
 def _distance(firsts: list[Array], seconds: list[Array], tolerance: Tolerance) -> Distance:
     floor = usual_size(firsts)
-    found = [compare(a, b, tolerance, floor) for a, b in zip(firsts, seconds, strict=True)]
-    worst = max(found, key=lambda difference: (bool(difference.problem), difference.error))
-    return Distance(worst.error, not worst.problem, worst.problem)
+    found = worst(compare(a, b, tolerance, floor) for a, b in zip(firsts, seconds, strict=True))
+    return Distance(found.error, not found.problem, found.problem)
 
 
 def _clashing_inputs(a: Program, b: Program, outputs: Sequence[str]) -> list[str]:
@@ -92,8 +91,11 @@ def _agree(a: Tensor, b: Tensor) -> bool:
     if a.dtype != b.dtype or a.shape is None or b.shape is None:
         return a.dtype == b.dtype
     dims = zip(a.shape, b.shape, strict=False)
-    return a.rank == b.rank and all(x == y or str in (type(x), type(y)) for x, y in dims)
+    fixed = ((x, y) for x, y in dims if isinstance(x, int) and isinstance(y, int))
+    return a.rank == b.rank and all(x == y for x, y in fixed)
 
 
 def _freedom(program: Program) -> int:
-    return sum(isinstance(dim, str) for tensor in program.inputs for dim in tensor.shape or "?")
+    """How many of the inputs' sizes are free. An input with no shape counts as one."""
+    dims = [dim for tensor in program.inputs for dim in tensor.shape or ("unknown",)]
+    return len([dim for dim in dims if isinstance(dim, str)])

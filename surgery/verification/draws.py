@@ -3,6 +3,7 @@
 import zlib
 
 import numpy as np
+from onnx import TensorProto
 
 from surgery.core.graph import Node, Tensor, Variable
 from surgery.core.graph.ops import DRAWS, NORMAL_DRAWS
@@ -41,7 +42,9 @@ def share_draws(program: Program) -> None:
 def _look_up(node: Node, pool: Tensor, b: Builder) -> list[Tensor]:
     attrs, dtype = node.attrs, node.outputs[0].dtype or np.dtype(np.float32)
     if node.op == "Multinomial":
-        return [b.cast(_categorical(node, pool, b), numpy_dtype(attrs.get("dtype", 6)))]
+        return [
+            b.cast(_categorical(node, pool, b), numpy_dtype(attrs.get("dtype", TensorProto.INT32)))
+        ]
     shape = b.op("Shape", node.inputs[0]) if node.inputs else b.constant(attrs["shape"], np.int64)
     draws = _take(pool, shape, b)
     if node.op == "Bernoulli":

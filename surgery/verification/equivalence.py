@@ -1,18 +1,19 @@
 """Decides whether a result on disk computes what an original on disk does."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TypeAlias
 
 from surgery.core.base.errors import NativeError
 from surgery.core.contract.changes import Chain, Converted, Trace
 from surgery.core.graph.weights import Array
-from surgery.verification.cases import Case, CaseFinder
-from surgery.verification.comparison import Difference, compare, usual_size
+from surgery.core.program import Program
+from surgery.verification.cases import CaseFinder
+from surgery.verification.comparison import usual_size
 from surgery.verification.evidence import missing_evidence
 from surgery.verification.executor import Executor
 from surgery.verification.sampling import DETECTOR_FLAVOURS, FLAVOURS
-from surgery.verification.ties import answers_on_equal_decisions
+from surgery.verification.ties import TIE_NOTE, Comparison
 from surgery.verification.tolerance import Tolerance, tolerance_of
 from surgery.verification.verdict import OutputError, Verdict
 
@@ -25,10 +26,6 @@ ONE_CALL_ONLY = (
 )
 # A user's sample is judged by its own values, down to where only rounding is left.
 SAMPLE_FLOOR = 0.05
-TIE_NOTE = (
-    "rounding flipped a threshold or a tie; the tensors before it agree within tolerance, "
-    "and what follows agrees on equal inputs"
-)
 
 
 def check_equivalence(
@@ -41,10 +38,8 @@ def check_equivalence(
     finder = _find_cases(original, changes, result, samples)
     original.close()  # two large models need not be in memory at once
     if not finder.cases:
-        reason = f"the original does not run on {finder.skipped[0]}" + f"; {ASK_FOR_INPUTS}" * (
-            not samples
-        )
-        return Verdict("not verified", reason)
+        reason = f"the original does not run on {finder.skipped[0]}"
+        return Verdict("not verified", reason if samples else f"{reason}; {ASK_FOR_INPUTS}")
 
     @functools.cache
     def tolerance(name: str) -> Tolerance:
@@ -60,24 +55,15 @@ def check_equivalence(
             return Verdict("differs", f"the result fails on {case.label}: {error.message}")
         share = SAMPLE_FLOOR if case.label in samples else 1
         floors = {name: size * share for name, size in usual.items()}
-        differences = _compare_traces(case.expected, actual, tolerance, floors)
-        if problem := _first_problem(differences, case):
-            retried = answers_on_equal_decisions(
-                original.program, finder.oracle, result, case.feeds, finder.wanted, tolerance
-            )
-            if retried:
-                differences = _compare_traces(retried, actual, tolerance, floors)
-                notes.append(TIE_NOTE)
-            if _first_problem(differences, case):
-                return Verdict("differs", problem)
-        for (name, _), difference in differences.items():
-            errors[name] = max(errors[name], difference.error)
-    lacking = missing_evidence(result.program, _answers(finder))
-    lacking = lacking and f"{lacking}; {ASK_FOR_INPUTS}"
-    if result.program.state and not any(
-        call for case in finder.cases for call in case.expected[1:]
-    ):
-        lacking = lacking or ONE_CALL_ONLY
+        comparison = Comparison(original, result, tolerance, floors, changes)
+        agreement = comparison.of(case.feeds, case.expected, actual)
+        if agreement.problem:
+            call = f", call {agreement.call + 1}" if agreement.call else ""
+            return Verdict("differs", f"{agreement.problem} (on {case.label}{call})")
+        if agreement.flipped:
+            notes.append(TIE_NOTE)
+        errors |= {name: max(errors[name], error) for name, error in agreement.errors.items()}
+    lacking = _lacking_evidence(finder, result.program)
     return Verdict(
         "not verified" if lacking else "verified",
         lacking,
@@ -109,22 +95,8 @@ def _answers(finder: CaseFinder) -> dict[str, list[Array]]:
     return {name: [call[name] for call in calls if name in call] for name in finder.wanted}
 
 
-def _compare_traces(
-    expected: Trace,
-    actual: Trace,
-    tolerance: Callable[[str], Tolerance],
-    floors: Mapping[str, float],
-) -> dict[tuple[str, int], Difference]:
-    return {
-        (name, index): compare(value, have[name], tolerance(name), floors[name])
-        for index, (want, have) in enumerate(zip(expected, actual, strict=True))
-        for name, value in want.items()
-    }
-
-
-def _first_problem(differences: Mapping[tuple[str, int], Difference], case: Case) -> str:
-    for (name, index), difference in differences.items():
-        if difference.problem:
-            call = f", call {index + 1}" if index else ""
-            return f'"{name}" {difference.problem} (on {case.label}{call})'
-    return ""
+def _lacking_evidence(finder: CaseFinder, result: Program) -> str:
+    if missing := missing_evidence(result, _answers(finder)):
+        return f"{missing}; {ASK_FOR_INPUTS}"
+    later_answers = [call for case in finder.cases for call in case.expected[1:]]
+    return ONE_CALL_ONLY if result.state and not any(later_answers) else ""

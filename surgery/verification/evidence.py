@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from surgery.core.base.errors import listing
+from surgery.core.graph import Node
+from surgery.core.graph.ops import FILTERS
 from surgery.core.graph.traversal import downstream
 from surgery.core.graph.weights import Array, is_float
 from surgery.core.program import Program
-
-SELECTING_OPS = ("Compress", "NonMaxSuppression", "NonZero")
 
 
 def missing_evidence(program: Program, answers: Mapping[str, Sequence[Array]]) -> str:
@@ -28,16 +28,13 @@ def _selected_outputs(program: Program) -> set[str]:
     """Outputs that follow a node which picks rows by their values."""
     names: set[str] = set()
     for half in program.halves:
-        pickers = [
-            node
-            for node in half.graph.nodes
-            if any(
-                n.op in SELECTING_OPS for n in (node, *(n for b in node.bodies for n in b.walk()))
-            )
-        ]
-        after = downstream(half.graph, pickers)
+        after = downstream(half.graph, filter(_holds_filter, half.graph.nodes))
         names |= {tensor.name for tensor in half.graph.outputs if tensor.producer in after}
     return names
+
+
+def _holds_filter(node: Node) -> bool:
+    return node.op in FILTERS or any(n.op in FILTERS for body in node.bodies for n in body.walk())
 
 
 def _is_void(value: Array) -> bool:
@@ -47,6 +44,6 @@ def _is_void(value: Array) -> bool:
 
 
 def _is_padding(value: Array) -> bool:
-    return _is_void(value) or (
-        isinstance(value, np.ndarray) and bool(np.isin(value, (0, -1)).all())
-    )
+    if _is_void(value):
+        return True
+    return isinstance(value, np.ndarray) and bool(np.isin(value, (0, -1)).all())

@@ -2,9 +2,9 @@
 
 import contextlib
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -16,24 +16,30 @@ from surgery.core.files.load import load
 from surgery.core.files.save import save
 from surgery.core.graph import Variable
 from surgery.core.graph.nodes import redirect
+from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.graph.traversal import upstream
 from surgery.core.graph.weights import Array
 from surgery.core.program import Program, StateWire
 from surgery.verification.budget import refuse_huge_tensors, time_limit
 from surgery.verification.draws import draw_keys, make_pool, share_draws
-from surgery.verification.sampling import bind_sizes, complete_feeds
+from surgery.verification.sampling import bind_sizes, complete_feeds, shape_at
 from surgery.verification.time_major import make_time_major
+
+Edit: TypeAlias = Callable[[Program], None]
 
 
 class Executor:
     """An `Oracle`. With `strict`, each file has to load and run exactly as it is written.
 
     An original is not held to that: one that onnxruntime refuses runs from a tidied copy.
+    `edit` changes the model, not its file, before it runs.
     """
 
-    def __init__(self, bundle: Bundle, *, strict: bool) -> None:
+    def __init__(self, bundle: Bundle, *, strict: bool, edit: Edit | None = None) -> None:
         self.bundle = bundle
-        self.files = [ModelFile(path, strict) for path in (bundle.model, bundle.tail) if path]
+        self.files = [ModelFile(bundle.model, strict, edit)]
+        if bundle.tail:
+            self.files.append(ModelFile(bundle.tail, strict))
         self.program = self.files[0].program
         self.program.state = list(bundle.state)
         self.program.internal_outputs = set(bundle.internal_outputs)
@@ -63,8 +69,9 @@ class Executor:
     def _initial(self, wire: StateWire, feeds: Mapping[str, Array]) -> Array:
         tensor = self.files[0].tensors[wire.input]
         sizes = bind_sizes(self.program.graph.inputs, feeds)
-        shape = [sizes.get(dim, 1) if isinstance(dim, str) else dim for dim in tensor.shape or ()]
-        return np.full(shape, 0 if wire.initial is None else wire.initial, tensor.dtype)
+        return np.full(
+            shape_at(tensor, sizes), 0 if wire.initial is None else wire.initial, tensor.dtype
+        )
 
     def close(self) -> None:
         """Free the runtime's memory. The executor still works afterwards."""
@@ -81,17 +88,20 @@ class Executor:
 class ModelFile:
     """One ONNX file. It runs as it is, unless draws or inner tensors call for an edited copy."""
 
-    def __init__(self, path: Path, strict: bool) -> None:
+    def __init__(self, path: Path, strict: bool, edit: Edit | None = None) -> None:
         self.path = path
         self.program = load(path)
         self.program.inline_functions()
+        if edit:
+            edit(self.program)
         graph = self.program.graph
         self.inputs = [tensor.name for tensor in graph.inputs]
         self.outputs = [tensor.name for tensor in graph.outputs]
         self.tensors = {tensor.name: tensor for tensor in graph.own_tensors()}
         self.draws = draw_keys(self.program)
+        self._is_edited = edit is not None
         # onnxruntime lacks the batch-first recurrent layers, so they always run from a copy.
-        recurrent = self.program.nodes("GRU", "LSTM", "RNN")
+        recurrent = self.program.nodes(*RECURRENT_LAYERS)
         self._strict = strict and not any(node.attrs.get("layout") for node in recurrent)
         self._loads = False
         self._sessions: dict[object, tuple[Session, list[str]]] = {}
@@ -104,7 +114,7 @@ class ModelFile:
         feeds = complete_feeds(self.program, feeds)
         feeds |= {k: make_pool(k, normal) for k, normal in self.draws.items() if k not in feeds}
         fed = {n: v for n, v in feeds.items() if n in self.tensors and n not in self.inputs}
-        if self.draws or fed or not set(wanted) <= set(self.outputs):
+        if self._is_edited or self.draws or fed or not set(wanted) <= set(self.outputs):
             if self._strict and not self._loads:
                 self._as_written().load()
                 self._loads = True

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from surgery.core.graph import Node, Tensor, Variable
+from surgery.core.graph.ops import REARRANGEMENTS
 from surgery.core.graph.weights import is_float
 
-PASS_ALONG = frozenset(
-    {"Cast", "Concat", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Split", "Squeeze"}
-    | {"Tile", "Transpose", "Unsqueeze"}
-)
+# The readers of these ops' results show what their input means.
+PASS_ALONG = (REARRANGEMENTS - {"Gather"}) | {"Cast", "Concat"}
+NMS_THRESHOLDS = (3, 4)  # positions among the inputs of NonMaxSuppression
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ def role_of(tensor: Variable) -> Role:
         return Role("mask")
     if whole:
         return _whole_number_role(tensor, uses)
-    if re.search("uniform", name):
+    if "uniform" in name:
         return Role("uniform")
     if tensor.size == 1 and re.search("thr|iou|conf|score|ratio|prob", name):
         return Role("fraction")
-    if any(node.op == "NonMaxSuppression" and index > 2 for _, node, index in uses):
+    if any(node.op == "NonMaxSuppression" and index in NMS_THRESHOLDS for _, node, index in uses):
         return Role("fraction")
     return SIGNAL
 

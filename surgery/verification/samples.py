@@ -14,6 +14,7 @@ from surgery.core.graph.names import match_name
 from surgery.core.graph.symbols import show_shape
 from surgery.core.graph.weights import Array, is_float
 from surgery.core.program import Port, Program
+from surgery.verification.sampling import fits
 
 HOW_TO_SAVE = 'save it with numpy.savez("sample.npz", **{"input name": array})'
 
@@ -68,12 +69,10 @@ def require_complete(samples: Mapping[str, Trace], inputs: Iterable[str], change
 def _conform(value: Array, tensor: Variable) -> Array:
     """NumPy's default float64 and int64 are accepted wherever no value is damaged."""
     help = f"the model takes {Port.of(tensor)}"
-    if tensor.shape is not None:
-        if value.size == 1 == tensor.size:
-            value = value.reshape(tensor.static_shape or ())
-        dims = zip(tensor.shape, value.shape, strict=False)
-        if value.ndim != tensor.rank or any(isinstance(d, int) and d != n for d, n in dims):
-            raise SurgeryError(f'"{tensor.name}" has the shape {show_shape(value.shape)}', help)
+    if value.size == 1 and tensor.size == 1:
+        value = value.reshape(tensor.static_shape or ())
+    if not fits(tensor, value.shape):
+        raise SurgeryError(f'"{tensor.name}" has the shape {show_shape(value.shape)}', help)
     if tensor.dtype is None or tensor.dtype.kind == "O":
         return value
     if value.dtype.kind in "biuf":

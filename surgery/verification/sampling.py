@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from surgery.core.base.errors import NativeError
-from surgery.core.graph import Variable
+from surgery.core.graph import Tensor, Variable
 from surgery.core.graph.conventions import BATCH_NAME, TIME_NAME
 from surgery.core.graph.weights import Array
 from surgery.core.program import Program
@@ -37,6 +37,15 @@ def bind_sizes(inputs: Iterable[Variable], feeds: Mapping[str, Array]) -> Sizes:
     return sizes if batch is None else dict.fromkeys(batches, batch) | sizes
 
 
+def shape_at(tensor: Tensor, sizes: Sizes) -> tuple[int, ...]:
+    return tuple(sizes.get(dim, 1) if isinstance(dim, str) else dim for dim in tensor.shape or ())
+
+
+def fits(tensor: Tensor, shape: Sequence[int]) -> bool:
+    dims = zip(tensor.shape or (), shape, strict=False)
+    return tensor.rank in (None, len(shape)) and all(isinstance(d, str) or d == n for d, n in dims)
+
+
 def batch_symbols(inputs: Sequence[Variable]) -> list[str]:
     """Dimensions that are probably the batch. A wrong guess costs only a skipped size."""
     symbols = []
@@ -46,7 +55,9 @@ def batch_symbols(inputs: Sequence[Variable]) -> list[str]:
         named = [dim for dim in free if BATCH_NAME.fullmatch(dim)]
         # Recurrent state is laid out as [layers, batch, width].
         leading = shape[:2] if len(shape) == 3 and tensor is not inputs[0] else shape[:1]
-        unnamed = [d for d in free if d in leading and (d[0] == "?" or not TIME_NAME.fullmatch(d))]
+        unnamed = [
+            d for d in free if d in leading and (d.startswith("?") or not TIME_NAME.fullmatch(d))
+        ]
         symbols += named or unnamed[:1]
     return symbols
 
@@ -58,8 +69,8 @@ def size_choices(inputs: Sequence[Variable], index: int, known: Sequence[Sizes])
     choices = []
     for rung, lengths in enumerate(LENGTHS):
         side = IMAGE_SIDES[min(rung, len(IMAGE_SIDES) - 1)][index % 3]
-        small = {4: side, 5: side // 4}
-        choices.append({d: small.get(rank or 0, lengths[index % 3]) for d, rank in ranks.items()})
+        by_rank = {4: side, 5: side // 4}  # images and volumes
+        choices.append({d: by_rank.get(rank or 0, lengths[index % 3]) for d, rank in ranks.items()})
     choices = [sizes | batch for sizes in (*choices, *known)]
     choices += [
         *known,
@@ -74,7 +85,7 @@ def make_value(
 ) -> Array:
     if tensor.dtype is None or tensor.dtype.kind == "O":
         raise NativeError(f'no values can be made up for "{tensor.name}", which is not numeric')
-    shape = tuple(sizes.get(dim, 1) if isinstance(dim, str) else dim for dim in tensor.shape or ())
+    shape = shape_at(tensor, sizes)
     if not can_make_up([shape]):
         raise NativeError(f'"{tensor.name}" is too large to make up')
     value: Array
@@ -87,8 +98,8 @@ def make_value(
             value = rng.integers(role.low, role.high, shape, endpoint=True)
         case "choice":
             # The last flavour also tries a value that the model compares with nothing.
-            other = (role.choices[0] // 2,) if flavour == "gaps" else ()
-            value = np.full(shape, rng.choice(other or role.choices))
+            choices = (role.choices[0] // 2,) if flavour == "gaps" else role.choices
+            value = np.full(shape, rng.choice(choices))
         case "uniform":
             value = rng.random(shape, np.float32)
         case "signal":

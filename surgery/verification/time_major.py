@@ -1,6 +1,7 @@
 """onnxruntime refuses `layout=1`, so an original that has it runs between Transposes."""
 
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.program import Program
 from surgery.rewrite.builder import Builder, rewrite_nodes
 
@@ -9,7 +10,7 @@ SWAP = (1, 0, 2)
 
 
 def make_time_major(program: Program) -> None:
-    rewrite_nodes(program, {"GRU", "LSTM", "RNN"}, _between_transposes)
+    rewrite_nodes(program, RECURRENT_LAYERS, _between_transposes)
 
 
 def _between_transposes(node: Node, b: Builder) -> list[Tensor] | None:

@@ -1,24 +1,22 @@
 """Runs the lowered tail, as the Python that we print, against the tail's ONNX file."""
 
+import functools
 import math
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from surgery.core.contract.bundle import Bundle
+from surgery.core.contract.changes import Trace
 from surgery.core.contract.emitters import Emission, Mismatch
-from surgery.core.graph import Tensor
-from surgery.core.graph.weights import Array, is_float
 from surgery.core.program import Program
 from surgery.emit.lowering import lower
 from surgery.emit.lowering.statements import LoweredTail
 from surgery.emit.python.tail import tail_source
-from surgery.verification.comparison import compare
-from surgery.verification.executor import Executor, ModelFile
-from surgery.verification.ties import DECIDING_OPS
+from surgery.verification.executor import Executor
+from surgery.verification.ties import Comparison
 from surgery.verification.tolerance import tolerance_of
-
-Values: TypeAlias = dict[str, Array]
 
 MOST_CASES = 3
 HELP = "leave out --emit and run the tail's ONNX file"
@@ -26,62 +24,56 @@ HELP = "leave out --emit and run the tail's ONNX file"
 
 def lower_and_check(emission: Emission) -> tuple[LoweredTail | None, dict[str, Any]]:
     """The lowered tail if there is one, and what the manifest says of its check."""
-    program = emission.program
-    if not program.tail:
+    program, path = emission.program, emission.bundle.tail
+    if not program.tail or not path:
         return None, {}
-    lowered, calls = lower(program.tail), 0
-    if emission.cases:
-        tail = _as_function(lowered)
-        crossing = [
-            tensor.name for tensor in program.graph.outputs if tensor.name in lowered.inputs
+    lowered = lower(program.tail)
+    calls = _tail_inputs(emission, list(lowered.inputs))
+    if calls:
+        outputs = list(lowered.outputs)
+        tolerance = functools.partial(tolerance_of, programs=[program], relative=emission.tolerance)
+        with Executor(Bundle(path), strict=False) as reference:
+            generated = _GeneratedTail(reference.program, lowered)
+            comparison = Comparison(reference, generated, functools.cache(tolerance))
+            agreement = comparison.of(calls, reference(calls, outputs), generated(calls, outputs))
+        if agreement.problem:
+            raise Mismatch(f"in the generated tail, {agreement.problem}", HELP)
+    return lowered, {"tail_calls_compared": len(calls)}
+
+
+def _tail_inputs(emission: Emission, names: list[str]) -> Trace:
+    if not emission.cases:
+        return []
+    crossing = [tensor.name for tensor in emission.program.graph.outputs if tensor.name in names]
+    with Executor(emission.bundle, strict=False) as executor:
+        return [
+            {name: (feeds | answers)[name] for name in names}
+            for case in emission.cases[:MOST_CASES]
+            for feeds, answers in zip(case, executor(case, crossing), strict=True)
         ]
-        with Executor(emission.bundle, strict=False) as executor:
-            for case in emission.cases[:MOST_CASES]:
-                answers = executor(case, [*crossing, *lowered.outputs])
-                for feeds, expected in zip(case, answers, strict=True):
-                    inputs = {name: (feeds | expected)[name] for name in lowered.inputs}
-                    if _first_problem(expected, tail(inputs), emission):
-                        _check_between_decisions(executor.files[1], inputs, emission)
-                    calls += 1
-    return lowered, {"tail_calls_compared": calls}
 
 
-def _check_between_decisions(file: ModelFile, inputs: Values, emission: Emission) -> None:
-    """Rounding may flip a threshold or a tie, so onnxruntime decides on our numbers."""
-    twin = file.program.copy()
-    twin.graph.outputs = list(dict.fromkeys([*_decided_on(twin), *twin.graph.outputs]))
-    actual, given = _as_function(lower(twin))(inputs), dict(inputs)
-    for tensor in twin.graph.outputs:
-        value = {tensor.name: np.asarray(actual[tensor.name], tensor.dtype)}
-        if problem := _first_problem(file.run(given, [tensor.name]), value, emission):
-            raise Mismatch(f"in the generated tail, {problem}", HELP)
-        given |= value
+class _GeneratedTail:
+    """A `Runtime`. For inner tensors, a copy of the tail that gives them out is lowered."""
 
+    def __init__(self, tail: Program, lowered: LoweredTail) -> None:
+        self._tail, self._lowered = tail, lowered
+        self._dtypes = {tensor.name: tensor.dtype for tensor in tail.graph.own_tensors()}
 
-def _decided_on(tail: Program) -> list[Tensor]:
-    deciders = (n for n in tail.graph.nodes if n.op in (*DECIDING_OPS, "Cast", "Equal", "If"))
-    read = {tensor for node in deciders for tensor in node.reads() if is_float(tensor.dtype)}
-    return [tensor for node in tail.graph.nodes for tensor in node.outputs if tensor in read]
+    def has_tensor(self, name: str) -> bool:
+        return name in self._dtypes
 
-
-def _first_problem(expected: Values, actual: Values, emission: Emission) -> str:
-    for name, value in actual.items():
-        tolerance = tolerance_of(name, [emission.program], emission.tolerance)
-        ours = np.asarray(value, expected[name].dtype)
-        if problem := compare(expected[name], ours, tolerance).problem:
-            return f'"{name}" {problem}'
-    return ""
-
-
-def _as_function(lowered: LoweredTail) -> Callable[[Values], Values]:
-    namespace: dict[str, Any] = {"math": math, "np": np, "Any": Any}
-    exec(tail_source(lowered), namespace)
-
-    def run(inputs: Values) -> Values:
+    def __call__(self, feeds: Trace, wanted: Sequence[str]) -> Trace:
+        lowered = self._lowered
+        if not lowered.outputs.keys() >= set(wanted):
+            twin = self._tail.copy()
+            twin.graph.outputs = [twin.find_tensor(name) for name in wanted]
+            lowered = lower(twin)
+        namespace: dict[str, Any] = {"math": math, "np": np, "Any": Any}
+        exec(tail_source(lowered), namespace)
         try:
-            return namespace["tail"](inputs)
+            answers = [namespace["tail"](call) for call in feeds]
         except (ArithmeticError, IndexError, ValueError) as error:
             message = f"the generated tail fails where onnxruntime runs: {error}"
             raise Mismatch(message, HELP) from None
-
-    return run
+        return [{n: np.asarray(call[n], self._dtypes[n]) for n in wanted} for call in answers]

@@ -14,7 +14,7 @@ from surgery.core.graph.ops import RESHAPES
 from surgery.core.graph.protos import type_of
 from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
-from surgery.emit.tflite.tools import worker
+from surgery.emit.tflite import tools
 from surgery.rewrite.builder import Builder
 
 
@@ -24,7 +24,8 @@ class Unconvertible(NativeError):
 
 def convert(program: Program, outputs: Sequence[str], folder: Path) -> Path:
     """A `.tflite` with the model's inputs, and with these tensors as its first outputs."""
-    model = to_proto(copy := _with_outputs(program, outputs))
+    copy = _with_outputs(program, outputs)
+    model = to_proto(copy)
     del model.graph.value_info[:]
     for node in copy.graph.nodes:
         for tensor in node.outputs:
@@ -33,7 +34,7 @@ def convert(program: Program, outputs: Sequence[str], folder: Path) -> Path:
     source = folder / "model.onnx"
     source.write_bytes(model.SerializeToString())
     try:
-        worker.call(_run_onnx2tf, source, [tensor.name for tensor in copy.graph.inputs])
+        tools.call(_run_onnx2tf, source, [tensor.name for tensor in copy.graph.inputs])
     except NativeError as error:
         reason = re.sub(r"^.*?: |node=\S+ ", "", error.message)
         raise Unconvertible(f"onnx2tf cannot convert it: {reason}") from None

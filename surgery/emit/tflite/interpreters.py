@@ -14,8 +14,8 @@ import numpy as np
 from surgery.core.base.errors import NativeError
 from surgery.core.contract.changes import Trace
 from surgery.core.graph.weights import Array
+from surgery.emit.tflite import tools
 from surgery.emit.tflite.flatbuffer import Contents
-from surgery.emit.tflite.tools import worker
 
 PositionalTrace: TypeAlias = list[list[Array]]  # by position
 
@@ -46,11 +46,11 @@ class Interpreter:
         """The reason for a failure is printed by native code, and is not in the exception."""
         log = self.path.with_suffix(".log")
         try:
-            return worker.call(_logged, log, method, *args)
+            return tools.call(_logged, log, method, *args)
         except NativeError as error:
             printed = log.read_text(errors="replace").splitlines()
             lines = [line.strip() for line in printed if not re.match(r"INFO|WARNING|\s*$", line)]
-            reason = "; ".join(lines[:3]) or error.message.removeprefix(f"{worker.library}: ")
+            reason = "; ".join(lines[:3]) or error.message.removeprefix(f"{tools.PROCESS}: ")
             reason = re.sub(r"\S+\.(cc|h):\d+ ", "", reason)
             raise NativeError(f"{self.name} cannot run it: {reason}") from None
 

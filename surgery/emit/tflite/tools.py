@@ -1,11 +1,13 @@
 """The converter and the interpreters: finding them, setting them up, and their process."""
 
-import importlib
+import contextlib
 import importlib.metadata
 import importlib.util
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.base.isolation import Worker
@@ -25,16 +27,25 @@ PACKAGES = (
 )
 FOLDER = Path(sys.prefix, "share", "onnx-surgery", "tflite")
 CONVERTER_MODULES = ("onnx2tf", "ai_edge_litert")
+PROCESS = "the TFLite process"
 
-worker = Worker("the TFLite process")
+_worker = Worker(PROCESS)
+
+
+def call(function: Callable[..., Any], *args: Any) -> Any:
+    """Call a function in the one process that has the tools on its path."""
+    return _worker.call(_with_tools, function, *args)
+
+
+def _with_tools(function: Callable[..., Any], *args: Any) -> Any:
+    if str(FOLDER) not in sys.path:
+        sys.path.insert(0, str(FOLDER))
+    return function(*args)
 
 
 def missing(*modules: str) -> list[str]:
-    """Those of `modules` that neither the environment nor the set-up provides."""
-    if FOLDER.is_dir() and str(FOLDER) not in sys.path:
-        sys.path.insert(0, str(FOLDER))
-    importlib.invalidate_caches()
-    return [name for name in modules if not importlib.util.find_spec(name) or _too_old(name)]
+    """Those of `modules` that neither the set-up nor the environment provides."""
+    return [name for name in modules if not (FOLDER / name).is_dir() and not _is_installed(name)]
 
 
 def require(*modules: str) -> None:
@@ -56,9 +67,9 @@ def set_up() -> bool:
     return True
 
 
-def _too_old(module: str) -> bool:
-    """Version 1 of onnx2tf goes through TensorFlow, and shuffles inputs and outputs."""
-    try:
-        return module == "onnx2tf" and importlib.metadata.version(module).startswith("1.")
-    except importlib.metadata.PackageNotFoundError:
-        return False
+def _is_installed(module: str) -> bool:
+    """Version 1 of onnx2tf does not count: it goes through TensorFlow, and shuffles ports."""
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        if module == "onnx2tf" and importlib.metadata.version(module).startswith("1."):
+            return False
+    return importlib.util.find_spec(module) is not None

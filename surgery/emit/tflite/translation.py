@@ -3,21 +3,47 @@
 import bisect
 import contextlib
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from surgery.core.base.errors import NativeError
+from surgery.core.contract.changes import Trace
 from surgery.core.contract.emitters import Mismatch
+from surgery.emit.tflite import tools
 from surgery.emit.tflite.conversion import Unconvertible, convert
 from surgery.emit.tflite.flatbuffer import trim
 from surgery.emit.tflite.interpreters import Interpreter
 from surgery.emit.tflite.reference import Reference
-from surgery.emit.tflite.tools import worker
+from surgery.verification.decisions import Decisions
+from surgery.verification.ties import TIE_NOTE
 
-TIE_NOTE = (
-    "rounding flips a threshold or a tie in the .tflite; the tensors before each agree within "
-    "tolerance, and what follows agrees on equal inputs"
-)
 UNFUSED_NOTE = "onnx2tf's fusions broke this model, so it was converted node by node"
+
+
+@dataclass
+class _ConvertedFile:
+    """A `Runtime`. Each set of tensors is read from a copy that is trimmed to give just those."""
+
+    path: Path
+    outputs: list[str]
+    reference: Reference
+    kind: type[Interpreter]
+    copies: dict[tuple[str, ...], Interpreter] = field(default_factory=dict)
+
+    def has_tensor(self, name: str) -> bool:
+        return name in self.outputs
+
+    def __call__(self, feeds: Trace, wanted: Sequence[str]) -> Trace:
+        answers = self.trimmed_to(wanted).run(feeds)
+        return [{n: self.reference.as_in_onnx(n, call[n]) for n in wanted} for call in answers]
+
+    def trimmed_to(self, wanted: Sequence[str]) -> Interpreter:
+        if tuple(wanted) not in self.copies:
+            path = self.path.with_name(f"trimmed{len(self.copies)}.tflite")
+            outputs = {self.outputs.index(name): name for name in wanted}
+            contents = tools.call(trim, self.path, path, self.reference.file.inputs, outputs)
+            self.copies[tuple(wanted)] = self.kind(path, contents)
+        return self.copies[tuple(wanted)]
 
 
 class Translation:
@@ -36,10 +62,10 @@ class Translation:
             return self._attempt(outputs, [])
         except (Mismatch, NativeError) as error:
             fused = error
-        before, after = self._reference.around_decisions()
-        if after and isinstance(fused, Mismatch):
+        cut = Decisions(self._reference.program.graph).cut(self._reference.executor.has_tensor)
+        if cut and isinstance(fused, Mismatch):
             with contextlib.suppress(Mismatch, NativeError):
-                return self._attempt(outputs, before + after)
+                return self._attempt(outputs, cut)
         try:
             return self._attempt(outputs, self._computed(len(self._nodes)), UNFUSED_NOTE)
         except Unconvertible:  # which the many outputs alone can cause
@@ -50,31 +76,18 @@ class Translation:
     def _attempt(
         self, wanted: Sequence[str], exposed: Sequence[str], note: str = ""
     ) -> Interpreter:
-        reference = self._reference
         order = list(dict.fromkeys([*wanted, *exposed]))
-        converted = convert(reference.program, order, self._folder)
-        result = self._trimmed(converted, order, wanted, "result")
-        actual = result.run(reference.feeds)
-        problem = reference.problem(actual, wanted)
-        before, after = reference.around_decisions()
-        if problem and after and {*before, *after, *reference.file.outputs} <= set(order):
-            probed = self._trimmed(converted, order, before + after, "probed").run(reference.feeds)
-            merged = [inner | outer for inner, outer in zip(probed, actual, strict=True)]
-            problem = reference.problem_on_equal_decisions(merged)
-            self.notes += [TIE_NOTE] * (not problem)
-        if problem:
-            raise Mismatch(f"{result.name} runs it, but {problem}")
-        self.notes += filter(None, [note])
-        return result
-
-    def _trimmed(
-        self, converted: Path, order: list[str], wanted: Sequence[str], stem: str
-    ) -> Interpreter:
-        path = self._folder / f"{stem}.tflite"
-        places = {name: position for position, name in enumerate(order)}
-        outputs = {places[name]: name for name in wanted}
-        inputs = self._reference.file.inputs
-        return self._kind(path, worker.call(trim, converted, path, inputs, outputs))
+        path = convert(self._reference.program, order, self._folder)
+        converted = _ConvertedFile(path, order, self._reference, self._kind)
+        agreement = self._reference.compare(converted, wanted)
+        if agreement.problem:
+            problem = f"{agreement.problem} (at call {agreement.call + 1})"
+            raise Mismatch(f"{self._kind.name} runs it, but {problem}")
+        if agreement.flipped:
+            self.notes.append(f"in the .tflite, {TIE_NOTE}")
+        if note:
+            self.notes.append(note)
+        return converted.trimmed_to(wanted)
 
     def _blame(self, failure: str, *, unfused: bool) -> str:
         """Bisect for the shortest start of the model that fails."""

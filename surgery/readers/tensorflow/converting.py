@@ -28,9 +28,13 @@ class ConvertedGraph:
     tensors: dict[str, str]  # TensorFlow's name for each input and output
 
     def run(self, feeds: Mapping[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
-        fetches = {name: self.tensors[name] for name in wanted}
+        fetches = {name: self.tensors.get(name, name) for name in wanted}
         values = self.session.run(fetches, {self.tensors[name]: x for name, x in feeds.items()})
         return {name: np.asarray(value) for name, value in values.items()}
+
+    def tensor_names(self) -> set[str]:
+        ops = self.session.graph.get_operations()
+        return {*self.tensors, *(tensor.name for op in ops for tensor in op.outputs)}
 
 
 def convert(files: SavedFiles, digest: str, request: Request) -> ConvertedGraph:

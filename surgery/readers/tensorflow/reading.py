@@ -82,10 +82,9 @@ def _keras_model(path: Path) -> TensorFlowModel:
     nest = getattr(model, "input", None)
 
     def infer(*inputs: Any) -> Any:
-        given = tf.nest.pack_sequence_as(nest, inputs) if isinstance(nest, dict) else list(inputs)
-        return model(
-            given[0] if isinstance(given, list) and len(given) == 1 else given, training=False
-        )
+        if isinstance(nest, dict):
+            return model(tf.nest.pack_sequence_as(nest, inputs), training=False)
+        return model(inputs[0] if len(inputs) == 1 else list(inputs), training=False)
 
     function = tf.function(infer, autograph=False).get_concrete_function(*specs)
     results = function.structured_outputs

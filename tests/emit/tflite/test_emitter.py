@@ -38,7 +38,7 @@ def facts(path):
 def interpreter(kind, path):
     inputs, outputs = ([s["name"] for s in facts(path)[side]] for side in ("inputs", "outputs"))
     copy = path.with_name("copy.tflite")
-    return kind(path, tools.worker.call(trim, path, copy, inputs, dict(enumerate(outputs))))
+    return kind(path, tools.call(trim, path, copy, inputs, dict(enumerate(outputs))))
 
 
 def test_the_rover_steps_in_tflite_micro_as_the_original_runs(surgery, tmp_path):

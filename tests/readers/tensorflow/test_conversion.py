@@ -12,7 +12,7 @@ import pytest
 from surgery import api
 from surgery.core.base.errors import SurgeryError
 from surgery.readers.source import Source
-from surgery.readers.tensorflow import bridge
+from surgery.readers.tensorflow import source
 from tests.support import SAMPLES, names, run_onnx
 
 pytestmark = pytest.mark.skipif(
@@ -44,7 +44,7 @@ def test_a_frozen_policy_converts_verifies_and_replays(surgery, recipe):
     assert manifest["source"] == {"file": "rover.pb", "sha256": digest}
     assert manifest["verdict"] == "verified"
 
-    bridge._worker.stop()  # a new process has other addresses and hash tables
+    source._worker.stop()  # a new process has other addresses and hash tables
     assert surgery("verify", ROVER, "out/rover.manifest.json", "--require-verified").status == 0
     assert surgery("apply", steps, ROVER, "-o", "again").status == 0
     assert Path("again/rover.onnx").read_bytes() == Path("out/rover.onnx").read_bytes()
@@ -92,7 +92,7 @@ def test_a_wrong_conversion_is_caught_and_blamed(monkeypatch, tmp_path):
     model = onnx.load(Source.open(MODELS / "policy").onnx)
     next(node for node in model.graph.node if node.op_type == "Tanh").op_type = "Sigmoid"
     onnx.save(model, tmp_path / "wrong.onnx")
-    monkeypatch.setattr(bridge.Bridge, "onnx", tmp_path / "wrong.onnx")
+    monkeypatch.setattr(source.TensorFlowSource, "onnx", tmp_path / "wrong.onnx")
     verdict = api.apply(["fold_constants"], MODELS / "policy").outcome.results[0].verdict
     assert (verdict.status, verdict.first_bad_step) == ("differs", "the conversion to ONNX")
 
@@ -129,3 +129,13 @@ def test_a_truncated_graph_is_refused(tmp_path):
 def test_an_onnx_model_has_nothing_to_read():
     with pytest.raises(SurgeryError, match="not a TensorFlow model"):
         api.apply(["read_tensorflow"], SAMPLES / "grid_sensor.onnx")
+
+
+def test_tensorflow_can_be_asked_for_inner_tensors():
+    opened = Source.open(MODELS / "policy")
+    judge, program = opened.judge(), opened.load()
+    assert (judge.has_tensor("mean:0"), judge.has_tensor("absent:0")) == (True, False)
+    feeds = {"vector_observation:0": np.ones((1, program.inputs[0].shape[1]), np.float32)}
+    (theirs,) = judge([feeds], ["mean:0"])
+    ours = run_onnx(converted("policy", {"keep_outputs": {"names": ["mean"]}}), feeds)
+    np.testing.assert_allclose(theirs["mean:0"], ours["mean:0"], rtol=1e-5)
