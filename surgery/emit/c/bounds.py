@@ -1,7 +1,7 @@
 """How large each kernel's result can get, given the same of its arguments."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -58,13 +58,14 @@ def either(a: Bound, b: Bound) -> Bound:
     """The result of a branch. If one side has fewer axes, it is taken to be the other squeezed."""
     longer, shorter = sorted((a.dims, b.dims), key=len, reverse=True)
     if len(shorter) < len(longer):
-        shorter = (
-            [Span(min(dim.low, 1), dim.high) for dim in longer] if a.size and b.size else longer
-        )
-    dims = [
-        Span(min(x.low, y.low), max(x.high, y.high)) for x, y in zip(longer, shorter, strict=True)
-    ]
+        is_empty = not a.size or not b.size
+        shorter = longer if is_empty else [Span(min(dim.low, 1), dim.high) for dim in longer]
+    dims = [_widest(sizes) for sizes in zip(longer, shorter, strict=True)]
     return Bound(dims, hull(a.entries, b.entries), max(a.size, b.size))
+
+
+def _widest(sizes: Sequence[Span]) -> Span:
+    return Span(min(size.low for size in sizes), max(size.high for size in sizes))
 
 
 def _broadcast(*shapes: list[Span]) -> list[Span]:
@@ -72,15 +73,13 @@ def _broadcast(*shapes: list[Span]) -> list[Span]:
     for back in range(max(map(len, shapes)), 0, -1):
         sizes = [shape[-back] for shape in shapes if back <= len(shape) and shape[-back] != ONE]
         fixed = [size for size in sizes if size.low == size.high]
-        lows, highs = zip(*(fixed or sizes or [ONE]), strict=True)
-        dims.append(Span(min(lows), max(highs)))
+        dims.append(_widest(fixed or sizes or [ONE]))
     return dims
 
 
 def _elementwise(function: Function, *operands: Bound) -> Bound:
-    entries = ranges.apply(
-        function.name, *(x.entries for x in operands), whole=function.kind == "int"
-    )
+    whole = function.kind == "int"
+    entries = ranges.apply(function.name, *(x.entries for x in operands), whole=whole)
     large = [x for x in operands if x.size != 1]
     most = large[0].size if len(large) == 1 else math.inf
     return Bound(_broadcast(*(x.dims for x in operands)), entries, most)
@@ -156,8 +155,7 @@ def _pad(x: Bound, axis: int, before: Span | int, after: Span | int, value: Boun
 
 def _concat(axis: int, *parts: Bound) -> Bound:
     filled = [part for part in parts if part.size] or list(parts)
-    across = zip(*(part.dims for part in filled), strict=True)
-    dims = [Span(min(d.low for d in sizes), max(d.high for d in sizes)) for sizes in across]
+    dims = [_widest(sizes) for sizes in zip(*(part.dims for part in filled), strict=True)]
     dims[axis] = Span(*map(sum, zip(*(part.dims[axis] for part in filled), strict=True)))
     return Bound(dims, hull(*(part.entries for part in parts)), sum(part.size for part in parts))
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from surgery.emit.c.bounds import KERNEL_BOUNDS, Bound, Span, either
 from surgery.emit.c.ranges import ANYTHING, Range, hull
-from surgery.emit.lowering.statements import VIEWS, Call, LoweredTail
+from surgery.emit.lowering.statements import VIEW_KERNELS, Call, LoweredTail
 from surgery.emit.lowering.values import Scalar, Value, evaluate
 
 MOST_TRACED_ENTRIES = 64
 UNBOUNDED_SIZE = 1024
 # Kernels that only move entries, with the arguments that they move. The rest say where to.
-MOVES = {
-    **dict.fromkeys((*VIEWS, "expand", "gather", "slice_axis", "transpose"), slice(0, 1)),
+MOVED_ARGUMENTS = {
+    **dict.fromkeys((*VIEW_KERNELS, "expand", "gather", "slice_axis", "transpose"), slice(0, 1)),
     "concat": slice(1, None),
 }
 
@@ -62,7 +62,7 @@ class Capacities:
         fallback = self._limits.candidates or UNBOUNDED_SIZE
         dims = [self._capped(d, "candidates", fallback) if math.isinf(d.high) else d for d in dims]
         bound = replace(bound, dims=dims)
-        if call.kernel in MOVES and bound.size <= MOST_TRACED_ENTRIES:
+        if call.kernel in MOVED_ARGUMENTS and bound.size <= MOST_TRACED_ENTRIES:
             with contextlib.suppress(_Inexact, IndexError, ValueError):
                 return replace(bound, entries=_moved_entries(call.kernel, arguments))
         return bound
@@ -95,15 +95,14 @@ def _settled(bound: Bound) -> Bound:
     shape = bound.exact_shape
     if shape is not None and bound.size <= MOST_TRACED_ENTRIES:
         with contextlib.suppress(ValueError):
-            return replace(
-                bound, entries=Range(*(np.broadcast_to(e, shape) for e in bound.entries))
-            )
+            low, high = (np.broadcast_to(end, shape) for end in bound.entries)
+            return replace(bound, entries=Range(low, high))
     return replace(bound, entries=hull(bound.entries))
 
 
 def _moved_entries(kernel: str, arguments: list[Any]) -> Range:
     """Run the kernel itself, on the lower ends and then on the upper ends."""
-    moved = range(len(arguments))[MOVES[kernel]]
+    moved = range(len(arguments))[MOVED_ARGUMENTS[kernel]]
 
     def end_of(index: int, end: int) -> Any:
         argument = arguments[index]

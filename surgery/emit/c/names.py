@@ -6,7 +6,7 @@ from pathlib import Path
 from surgery.core.graph.weights import DType
 from surgery.core.program import Program
 from surgery.emit.lowering.values import kind_of
-from surgery.emit.shared.naming import Scope, quoted, snake, tensor_words, words_of
+from surgery.emit.shared.naming import Scope, port_names, quoted, snake, tensor_words, words_of
 
 # The keywords of C and C++, which may include the header, and lower-case macros.
 RESERVED = """
@@ -33,9 +33,7 @@ class CNames:
         stem = stem if usable else f"{self.prefix}_model"
         self.header, self.source = f"{stem}.h", f"{stem}.c"
         scope = Scope(snake, RESERVED)
-        inner = (t for half in program.halves for t in (*half.graph.inputs, *half.graph.outputs))
-        ports = dict.fromkeys(t.name for t in (*program.inputs, *program.outputs, *inner))
-        self._fields = {name: scope.claim(tensor_words(name), ["_shape"]) for name in ports}
+        self._fields = {n: scope.claim(tensor_words(n), ["_shape"]) for n in port_names(program)}
 
     def field(self, tensor_name: str) -> str:
         return self._fields[tensor_name]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surgery.core.graph.weights import Array
-from surgery.emit.lowering.values import COMPARISONS
+from surgery.emit.lowering.values import COMPARING_FUNCTIONS
 
 
 class Range(NamedTuple):
@@ -72,7 +72,7 @@ def apply(function: str, *operands: Range, whole: bool) -> Range:
                 corners = corners.astype(np.float32)
             if not np.isnan(corners).any():
                 return Range.of(corners.min(axis=0), corners.max(axis=0))
-    if function in COMPARISONS:
+    if function in COMPARING_FUNCTIONS:
         return Range.of(0, 1)
     both = hull(a, b)
     if function.startswith("bit_") and both.low >= 0:

@@ -11,7 +11,7 @@ from surgery.emit.c.workspace import CELL_BYTES, plan_workspace
 from surgery.emit.kernels import Library
 from surgery.emit.lowering.statements import Call, LoweredTail
 from surgery.emit.lowering.values import Function, Value
-from surgery.emit.shared.naming import Scope, describe_shape, quoted, snake
+from surgery.emit.shared.naming import Scope, describe_tensor, snake
 from surgery.emit.shared.printing import Printer, fill
 from surgery.emit.shared.variables import name_values
 
@@ -28,7 +28,7 @@ def kernel_library() -> Library:
 class CPrinter(Printer):
     COMMENT = "//"
     IF, ELSE, END_IF = ("if ({}) {",), ("} else {",), ("}",)
-    BOOLEANS = "0", "1"
+    FALSE, TRUE = "0", "1"
     FLOAT, INFINITY, NAN = "{}f", "INFINITY", "NAN"
 
     def call(self, call: Call) -> str:
@@ -80,13 +80,15 @@ class CTail:
         for value, tensor in self.inputs.items():
             field, macro, rank = self._port(value, tensor)
             sizes.append(f"#define {macro} {self.capacities.of(value)}")
-            inputs.append(f"const {c_type(tensor.dtype)} *{field};  // {_describe(tensor)}")
+            inputs.append(f"const {c_type(tensor.dtype)} *{field};  // {describe_tensor(tensor)}")
             if tensor.static_shape is None:
                 inputs.append(f"int32_t {field}_shape[{rank}];")
         for value, tensor in self.outputs.items():
             field, macro, rank = self._port(value, tensor)
             sizes.append(f"#define {macro} {max(self.capacities.of(value), 1)}")
-            outputs.append(f"{CELL_TYPES[value.kind]} {field}[{macro}];  // {_describe(tensor)}")
+            outputs.append(
+                f"{CELL_TYPES[value.kind]} {field}[{macro}];  // {describe_tensor(tensor)}"
+            )
             if rank:
                 outputs.append(f"int32_t {field}_shape[{rank}];")
         return fill(
@@ -126,16 +128,15 @@ class CTail:
         printer = CPrinter(name_values(self.lowered, scope, {}))
         inputs = [value for value in self.inputs if value in self.lowered.reads]
         written = [*self.outputs, *self.lowered.temporaries]
-        scratch = (
-            [self._declare("scratch", self.workspace.scratch)] if self.workspace.scratch else []
-        )
+        constants = [printer.constant(value) for value in self.lowered.constants]
+        buffers = [self._declare(printer.names[value], value) for value in inputs + written]
+        if self.workspace.scratch:
+            buffers.append(self._declare("scratch", self.workspace.scratch))
         function = fill(
             "tail.c.in",
             name=self.names.prefix,
-            constants=[*map(printer.constant, self.lowered.constants), ""]
-            * bool(self.lowered.constants),
-            buffers=[self._declare(printer.names[value], value) for value in inputs + written]
-            + scratch,
+            constants=[*constants, ""] if constants else [],
+            buffers=buffers,
             inputs=[line for value in inputs for line in self._take(printer.names[value], value)],
             body=printer.block(self.lowered.body),
             shapes=[
@@ -190,10 +191,6 @@ def _shape_fields(shape: tuple[int, ...]) -> str:
     return f".size = {math.prod(shape)}{dims}"
 
 
-def _describe(tensor: Tensor) -> str:
-    return f"{quoted(tensor.name)} {describe_shape(tensor.shape)}"
-
-
 def _largest_shapes(program: Program, batch: int) -> dict[str, tuple[int, ...]]:
     """The shapes of the tail's inputs when the model's free leading axes are `batch`."""
     twin = program.copy()
@@ -208,7 +205,7 @@ def _largest_shapes(program: Program, batch: int) -> dict[str, tuple[int, ...]]:
     for tensor in twin.tail.graph.inputs:
         if tensor.static_shape is None:
             raise SurgeryError(
-                f"C needs a largest size for the tail's input {_describe(tensor)}",
+                f"C needs a largest size for the tail's input {describe_tensor(tensor)}",
                 "fix the model's input sizes first, with fix_shapes or --shape",
             )
         shapes[tensor.name] = tensor.static_shape

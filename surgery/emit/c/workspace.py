@@ -1,12 +1,11 @@
 """Lays a tail's buffers out in one array, reusing the room of those that are no longer read."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 
 from surgery.core.base.errors import SurgeryError
 from surgery.emit.c.bounds import Bound
 from surgery.emit.c.capacities import Capacities, Limits
-from surgery.emit.lowering.statements import VIEWS, Call, LoweredTail, walk
+from surgery.emit.lowering.statements import VIEW_KERNELS, Call, LoweredTail, walk
 from surgery.emit.lowering.values import LARGEST_INT, Value
 
 CELL_BYTES = 4
@@ -28,9 +27,8 @@ class Workspace:
         for value in sorted(self.sizes, key=self.sizes.__getitem__, reverse=True):
             self.offsets[value] = self._first_gap(value)
         self.cells = max([1, *(at + self.sizes[value] for value, at in self.offsets.items())])
-        self.total_bytes = CELL_BYTES * (
-            self.cells + sum(map(capacities.of, lowered.outputs.values()))
-        )
+        output_cells = sum(map(capacities.of, lowered.outputs.values()))
+        self.total_bytes = CELL_BYTES * (self.cells + output_cells)
 
     def _trace(self, lowered: LoweredTail) -> None:
         """Find when each buffer is first written and last read, through any view of it."""
@@ -41,12 +39,13 @@ class Workspace:
                     life[1] = time
             if not isinstance(statement, Call):
                 continue
-            if statement.kernel in VIEWS:
+            if statement.kernel in VIEW_KERNELS:
                 source = statement.reads[0]
                 owners[statement.result] = owners.get(source, source)
             elif statement.result not in lowered.outputs.values():
                 self._reserve(statement.result, self.capacities.of(statement.result), time)
-            if (length := self._sorted_length(statement)) is not None:
+            length = self._sorted_length(statement)
+            if length is not None:
                 self.scratch = self.scratch or Value("int", "scratch")
                 self._reserve(self.scratch, length, time)
 
@@ -55,8 +54,8 @@ class Workspace:
         self._lives.setdefault(value, [time, time])[1] = time
 
     def _sorted_length(self, call: Call) -> int | None:
-        if call.kernel == "top_k" and isinstance(axis := call.arguments[1], int):
-            return int(self.capacities.bounds[call.reads[0]].dims[axis].high)
+        if call.kernel == "top_k" and isinstance(call.arguments[1], int):
+            return int(self.capacities.bounds[call.reads[0]].dims[call.arguments[1]].high)
         if call.kernel == "non_max_suppression":
             return int(self.capacities.bounds[call.reads[1]].dims[2].high)
         return None
@@ -80,7 +79,9 @@ def plan_workspace(
     """The true bounds if their memory is modest, or else the loosest limits that help much."""
     choices = []
     for fallback in (Limits(), *FALLBACKS):
-        limits = replace(fallback, **{name: n for name, n in vars(asked).items() if n is not None})
+        limits = Limits(
+            asked.candidates or fallback.candidates, asked.detections or fallback.detections
+        )
         choices.append(Workspace(lowered, Capacities(lowered, inputs, limits), converted))
         if choices[-1].total_bytes <= MODEST_BYTES:
             break

@@ -7,14 +7,7 @@ from surgery.core.program import Program
 from surgery.emit.csharp.names import KEYWORDS, CSharpNames
 from surgery.emit.lowering.statements import Call, LoweredTail
 from surgery.emit.lowering.values import Function, Value, constant, kind_of
-from surgery.emit.shared.naming import (
-    Scope,
-    camel,
-    describe_shape,
-    pascal,
-    quoted,
-    tensor_words,
-)
+from surgery.emit.shared.naming import Scope, camel, describe_tensor, pascal, tensor_words
 from surgery.emit.shared.printing import Printer, fill
 from surgery.emit.shared.state import State, state_of, with_batch
 from surgery.emit.shared.variables import name_values
@@ -23,7 +16,7 @@ from surgery.emit.shared.variables import name_values
 class CSharpPrinter(Printer):
     COMMENT = "//"
     IF, ELSE, END_IF = ("if ({} != 0)", "{"), ("}", "else", "{"), ("}",)
-    BOOLEANS = "false", "true"
+    FALSE, TRUE = "false", "true"
     FLOAT, INFINITY, NAN = "{}f", "float.PositiveInfinity", "float.NaN"
 
     def call(self, call: Call) -> str:
@@ -55,11 +48,12 @@ def core_class(program: Program, lowered: LoweredTail | None, names: CSharpNames
     inner = [t for t in (*graph.inputs, *graph.outputs) if t.name not in outer]
     scope = Scope(camel, [*KEYWORDS, "batch", *names.library.names])
     groups = [
-        _ports("Inputs: fill these.", program.inputs, names, filled=True),
-        _ports("Outputs: they hold until the next run.", outputs, names, filled=False),
-        _ports("What passes between the model, its state and its tail.", inner, names, filled=True),
+        _ports("Inputs: fill these.", program.inputs, names, batch=1),
+        _ports("Outputs: they hold until the next run.", outputs, names, batch=0),
+        _ports("What passes between the model, its state and its tail.", inner, names, batch=1),
     ]
-    groups += [_state(states, names, scope)] if states else []
+    if states:
+        groups.append(_state(states, names, scope))
     if lowered:
         assert program.tail
         ports = {lowered.inputs[t.name]: names.field(t) for t in program.tail.graph.inputs}
@@ -73,14 +67,14 @@ def core_class(program: Program, lowered: LoweredTail | None, names: CSharpNames
     return "\n\n".join([*groups, names.library.needed_by("\n".join(groups))]).splitlines()
 
 
-def _ports(title: str, tensors: Iterable[Tensor], names: CSharpNames, *, filled: bool) -> str:
+def _ports(title: str, tensors: Iterable[Tensor], names: CSharpNames, *, batch: int) -> str:
     lines = {}
     for tensor in tensors:
         holder = f"Values<{kind_of(tensor.dtype)}>"
-        shape = with_batch(tensor.shape, int(filled)) if tensor.shape is not None else (0,)
+        shape = with_batch(tensor.shape, batch) if tensor.shape is not None else (0,)
         sizes = ", ".join(map(str, shape))
         lines[tensor.name] = (
-            f"// {quoted(tensor.name)} {describe_shape(tensor.shape)}\n"
+            f"// {describe_tensor(tensor)}\n"
             f"public readonly {holder} {names.field(tensor)} = new {holder}({sizes});"
         )
     return "\n".join([f"// {title}", "", *lines.values()]) if lines else ""

@@ -60,4 +60,6 @@ def _usage(program: Program, names: CSharpNames) -> list[str]:
         lines.append(
             f"... = model.{names.field(tensor)}[{indices}];  // {describe_shape(tensor.shape)}"
         )
-    return lines + ["model.Reset();  // at the start of a sequence"] * bool(program.state)
+    if program.state:
+        lines.append("model.Reset();  // at the start of a sequence")
+    return lines

@@ -1,6 +1,6 @@
 """The thin C# classes that run a model in one of Unity's engines."""
 
-from collections.abc import Sequence
+import re
 from typing import Any
 
 from surgery.core.base.errors import SurgeryError
@@ -9,10 +9,12 @@ from surgery.core.graph import Constant, Tensor
 from surgery.core.program import Program
 from surgery.emit.csharp.names import CSharpNames
 from surgery.emit.lowering.values import kind_of
-from surgery.emit.shared.naming import describe_shape, quoted
+from surgery.emit.shared.naming import describe_tensor, quoted
 from surgery.emit.shared.printing import fill
 from surgery.transforms.barracuda.layout.importers import nhwc_by_convention
 
+FREE = -1
+MOST_INPUT_AXES = 4
 # 1.0 declares another shape than it reads for many inputs near a Transpose.
 SETTLE_INPUTS = [
     "foreach (Port port in inputs)",
@@ -30,8 +32,12 @@ def driver(program: Program, names: CSharpNames, engine: CSharpEngine, model_fil
         "model": quoted(model_file),
         "name": names.class_name,
         "driver": driver_name(names, engine),
-        "finish": ["Carry();"] * bool(program.state) + ["RunTail();"] * bool(program.tail),
+        "finish": [],
     }
+    if program.state:
+        parts["finish"].append("Carry();")
+    if program.tail:
+        parts["finish"].append("RunTail();")
     if engine.startswith("barracuda"):
         return _barracuda(program, names, engine, parts)
     return fill(
@@ -47,21 +53,15 @@ def _barracuda(
     program: Program, names: CSharpNames, engine: CSharpEngine, parts: dict[str, Any]
 ) -> str:
     inputs, outputs = program.graph.inputs, program.graph.outputs
-    fixed = {
-        t for t in program.graph.all_tensors() if isinstance(t, Constant) or t.value is not None
-    }
+    tensors = program.graph.all_tensors()
+    fixed = {t for t in tensors if isinstance(t, Constant) or t.value is not None}
     kept = nhwc_by_convention(program.graph, fixed)
-    producer = program.header.producer_name
-    if engine in ("barracuda", "barracuda-3.0") and (
-        "tf2onnx" in producer or "keras2onnx" in producer
-    ):
+    is_from_tensorflow = re.search("tf2onnx|keras2onnx", program.header.producer_name)
+    if is_from_tensorflow and engine in ("barracuda", "barracuda-3.0"):
         kept.update(outputs)
 
     def find(tensor: Tensor) -> str:
-        sizes = (
-            dim if isinstance(dim, int) else -1
-            for dim in _barracuda_shape(tensor, tensor in inputs)
-        )
+        sizes = _barracuda_sizes(tensor, tensor in inputs)
         moved = "false" if tensor in kept else "true"
         return f"Find({', '.join([quoted(tensor.name), moved, *map(str, sizes)])}),"
 
@@ -79,14 +79,13 @@ def _barracuda(
     )
 
 
-def _barracuda_shape(tensor: Tensor, is_input: bool) -> Sequence[int | str]:
+def _barracuda_sizes(tensor: Tensor, is_input: bool) -> list[int]:
     """An output's one free size follows from its length."""
-    shape = tensor.shape
-    if shape is None or (
-        len(shape) > 4 if is_input else sum(isinstance(d, str) for d in shape) > 1
-    ):
+    sizes = [dim if isinstance(dim, int) else FREE for dim in tensor.shape or ()]
+    fits = len(sizes) <= MOST_INPUT_AXES if is_input else sizes.count(FREE) <= 1
+    if tensor.shape is None or not fits:
         raise SurgeryError(
-            f"the Barracuda driver cannot pass {quoted(tensor.name)} {describe_shape(shape)}",
+            f"the Barracuda driver cannot pass {describe_tensor(tensor)}",
             "give inputs up to 4 axes, and leave at most one size of an output free (fix_shapes)",
         )
-    return shape
+    return sizes

@@ -3,7 +3,7 @@
 from surgery.core.graph import Tensor
 from surgery.core.program import Program
 from surgery.emit.kernels import Library
-from surgery.emit.shared.naming import Scope, pascal, tensor_words, words_of
+from surgery.emit.shared.naming import Scope, pascal, port_names, tensor_words, words_of
 
 KEYWORDS = """
     abstract as async await base bool break byte case catch char checked class const continue
@@ -17,9 +17,8 @@ KEYWORDS = """
 RESERVED = """
     Array BackendType Buffer Carry Convert Debug Dictionary Dispose Download Equals Exception Feed
     Finalize Find Func GetHashCode GetType Input IsChannelsLast Math MemberwiseClone Model
-    ModelAsset ModelLoader Object Read
-    Place Port ReferenceEquals Reset Run RunTail String System Tensor
-    TensorShape ToString Type Unity UnityEngine Worker WorkerFactory
+    ModelAsset ModelLoader Object Read Place Port ReferenceEquals Reset Run RunTail String System
+    Tensor TensorShape ToString Type Unity UnityEngine Worker WorkerFactory
 """.split()  # noqa: SIM905
 DEFINED_NAME = r"^(?:\w+ )*(?:class|struct) (\w+)|(\w+)(?:<[\w, ]+>)?(?:\(| =)"
 
@@ -30,13 +29,12 @@ class CSharpNames:
         self.library = Library("Kernels.cs", DEFINED_NAME)
         words = words_of(stem, "model")
         reserved = {*RESERVED, *self.library.names}
-        words += ["host"] * (pascal(words) in reserved)
+        if pascal(words) in reserved:
+            words.append("host")
         self.class_name = Scope(pascal, taken).claim(words)
         classes = (self.class_name + engine for engine in ("", "Barracuda", "Sentis"))
         scope = Scope(pascal, [*reserved - {"Input"}, *classes])
-        inner = (t for half in program.halves for t in (*half.graph.inputs, *half.graph.outputs))
-        ports = dict.fromkeys(t.name for t in (*program.inputs, *program.outputs, *inner))
-        self._fields = {name: scope.claim(tensor_words(name)) for name in ports}
+        self._fields = {name: scope.claim(tensor_words(name)) for name in port_names(program)}
 
     def field(self, tensor: Tensor) -> str:
         return self._fields[tensor.name]

@@ -31,19 +31,20 @@ class Library:
 
     def needed_by(self, code: str) -> str:
         """The definitions that `code` mentions and those that they need, in the file's order."""
-        wanted, known = _mentions(code), -1
-        while len(wanted) > known:
-            known = len(wanted)
-            wanted = wanted.union(
-                *(_mentions(d.text) for d in self.definitions if d.name in wanted)
-            )
+        wanted = _mentions(code)
+        while more := self._mentioned_by(wanted) - wanted:
+            wanted |= more
         text = ""
         for definition in self.definitions:
             if definition.name in wanted:
                 text += definition.text
             elif definition.text.endswith("\n\n") and not text.endswith("\n\n"):
-                text += definition.text[len(definition.text.rstrip()) + 1 :]
+                blank_lines = definition.text.removeprefix(definition.text.rstrip() + "\n")
+                text += blank_lines
         return text.strip("\n")
+
+    def _mentioned_by(self, names: set[str]) -> set[str]:
+        return {name for d in self.definitions if d.name in names for name in _mentions(d.text)}
 
 
 def _split(source: str) -> Iterator[str]:

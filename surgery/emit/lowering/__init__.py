@@ -8,9 +8,10 @@ import numpy as np
 from surgery.core.base.errors import SurgeryError, listing, located
 from surgery.core.contract.steps import Step
 from surgery.core.graph import Graph, Node, Tensor
+from surgery.core.graph.ops import COMPARISONS
 from surgery.core.program import Program
 from surgery.emit.lowering.rules import LOWERING_RULES, Op
-from surgery.emit.lowering.statements import VIEWS, Block, Branch, Call, LoweredTail
+from surgery.emit.lowering.statements import VIEW_KERNELS, Block, Branch, Call, LoweredTail
 from surgery.emit.lowering.values import (
     LARGEST_INT,
     MOST_FOLDED_VALUES,
@@ -26,9 +27,11 @@ HELP = (
     "end the model before that node with the step `cut`, "
     "or leave out --emit and run the tail's ONNX file"
 )
-COMPARING_OPS = ("Clip", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min")
 # A constant beyond 32 bits means "no limit" to these ops, and would be misread by any other.
-SATURATING_OPS = (*COMPARING_OPS, "Concat", "NonMaxSuppression", "Slice", "Where")
+OPS_WITH_LIMITS = (COMPARISONS - {"Equal"}) | {
+    *("Clip", "Concat", "Max", "Min", "NonMaxSuppression", "Slice", "Where")
+}
+FEWEST_CALLS_WITH_REMARK = 3
 
 
 def lower(tail: Program) -> LoweredTail:
@@ -39,7 +42,7 @@ def lower(tail: Program) -> LoweredTail:
     outputs: dict[str, Value] = {}
     for tensor, value in zip(tail.graph.outputs, lowering.run(tail.graph, body), strict=True):
         shared = value.data is not None or value in (*inputs.values(), *outputs.values())
-        if shared or value.kernel in VIEWS:
+        if shared or value.kernel in VIEW_KERNELS:
             source, value = value, Value(value.kind, tensor.name, tensor.shape)
             body.append(Call(value, "copy", (source,)))
         outputs[tensor.name] = value
@@ -52,7 +55,7 @@ def _in_known_ops(tail: Program) -> Program:
     lacking = [node for node in tail.nodes() if node.domain or node.op not in known]
     steps = {node: decomposition_for(tail, node, known) for node in lacking}
     if refused := [node for node, step in steps.items() if not step]:
-        ops = dict.fromkeys(".".join(filter(None, (node.domain, node.op))) for node in refused)
+        ops = dict.fromkeys(f"{n.domain}.{n.op}" if n.domain else n.op for n in refused)
         raise SurgeryError(f"host code cannot compute {listing(ops)} (at {refused[0]})", HELP)
     for step in filter(None, steps.values()):
         Step(step).run(tail)
@@ -82,15 +85,16 @@ class _Lowering:
                     self._values[tensor] = self._compute(value, block)
                     value.name = value.name or tensor.name
                     value.shape = tensor.shape if value.shape is None else value.shape
-            for statement in block[start:] if len(block) - start > 2 else ():
-                if isinstance(statement, Call):
-                    statement.remark = node.op
+            if len(block) - start >= FEWEST_CALLS_WITH_REMARK:
+                for statement in block[start:]:
+                    if isinstance(statement, Call):
+                        statement.remark = node.op
         return [self._compute(self._read(tensor), block) for tensor in graph.outputs]
 
     def _apply(self, node: Node) -> Sequence[Value]:
         try:
-            for tensor in node.inputs if node.op not in SATURATING_OPS else ():
-                if _exceeds_32_bits(tensor):
+            for tensor in node.inputs:
+                if node.op not in OPS_WITH_LIMITS and _exceeds_32_bits(tensor):
                     raise SurgeryError(f'"{tensor.name}" holds integers beyond 32 bits')
             inputs = [self._read(tensor) if tensor.name else None for tensor in node.inputs]
             results = LOWERING_RULES.find(node.op)(Op(node, inputs, self._opset))
@@ -134,9 +138,8 @@ class _Lowering:
 
 
 def _exceeds_32_bits(tensor: Tensor) -> bool:
-    if tensor.dtype is None or tensor.dtype.kind not in "iu" or (value := tensor.value) is None:
-        return False
-    return bool(np.any((value > LARGEST_INT) | (value < -LARGEST_INT - 1)))
+    value = tensor.value if tensor.dtype is not None and tensor.dtype.kind in "iu" else None
+    return value is not None and bool(np.any((value > LARGEST_INT) | (value < -LARGEST_INT - 1)))
 
 
 def _without_dead_calls(block: Block, needed: set[Value]) -> Block:
@@ -145,7 +148,10 @@ def _without_dead_calls(block: Block, needed: set[Value]) -> Block:
         if isinstance(statement, Branch):
             statement.then = _without_dead_calls(statement.then, needed)
             statement.otherwise = _without_dead_calls(statement.otherwise, needed)
-        if statement.then if isinstance(statement, Branch) else statement.result in needed:
+            is_live = bool(statement.then)
+        else:
+            is_live = statement.result in needed
+        if is_live:
             needed.update(statement.reads)
             kept.append(statement)
     return kept[::-1]

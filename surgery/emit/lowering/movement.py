@@ -25,6 +25,7 @@ from surgery.emit.lowering.values import (
     shape_of,
     size_along,
     slice_axis,
+    squeeze,
     unary,
     where,
 )
@@ -53,11 +54,7 @@ def _flatten(op: Op) -> Value:
 @lowers("Squeeze")
 def _squeeze(op: Op) -> Value:
     x, axes = op.inputs[0], np.ravel(op.setting(1, "axes", [])).tolist()
-    if len(axes) > 1:
-        axes = sorted({axis % x.rank for axis in axes}, reverse=True)
-    for axis in axes:
-        x = call("squeeze", x, axis)
-    return x if axes else call("squeeze_all", x)
+    return squeeze(x, axes, like=x) if axes else call("squeeze_all", x)
 
 
 @lowers("Unsqueeze")

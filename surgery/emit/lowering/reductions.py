@@ -20,6 +20,7 @@ from surgery.emit.lowering.values import (
     reshape,
     shape_of,
     size_along,
+    squeeze,
     unary,
 )
 
@@ -51,7 +52,7 @@ def _length(x: Value, axes: list[int]) -> Value:
     return cast(unary("square_root", cast(reduce("add", x * x, axes), "float")), x.kind)
 
 
-REDUCTIONS: dict[str, Callable[[Value, list[int]], Value]] = {
+REDUCTION_FORMULAS: dict[str, Callable[[Value, list[int]], Value]] = {
     "ReduceL1": lambda x, axes: reduce("add", absolute(x), axes),
     "ReduceL2": _length,
     "ReduceLogSum": lambda x, axes: unary("logarithm", reduce("add", x, axes)),
@@ -65,16 +66,13 @@ REDUCTIONS: dict[str, Callable[[Value, list[int]], Value]] = {
 }
 
 
-@lowers(*REDUCTIONS)
+@lowers(*REDUCTION_FORMULAS)
 def _reduce(op: Op) -> Value:
-    x, reduction = op.inputs[0], REDUCTIONS[op.name]
+    x, reduction = op.inputs[0], REDUCTION_FORMULAS[op.name]
     axes = np.ravel(op.setting(1, "axes", [])).tolist()
     keep = op.attrs.get("keepdims", 1)
     if axes:
-        result = reduction(x, axes)
-        dropped = axes if len(axes) == 1 else sorted((a % x.rank for a in axes), reverse=True)
-        for axis in () if keep else dropped:
-            result = call("squeeze", result, axis)
+        result = reduction(x, axes) if keep else squeeze(reduction(x, axes), axes, like=x)
     elif op.attrs.get("noop_with_empty_axes"):
         result = call("squeeze", reduction(call("unsqueeze", x, 0), [0]), 0)
     else:

@@ -20,17 +20,19 @@ from surgery.emit.lowering.values import (
     where,
 )
 
-COMBINERS = {"none": "replace", "add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
+SCATTER_FUNCTIONS = {
+    "none": "replace",
+    "add": "add",
+    "mul": "multiply",
+    "max": "maximum",
+    "min": "minimum",
+}
 
 
-@lowers("Gather")
+@lowers("Gather", "GatherElements")
 def _gather(op: Op) -> Value:
-    return call("gather", *op.inputs, op.attrs.get("axis", 0))
-
-
-@lowers("GatherElements")
-def _gather_elements(op: Op) -> Value:
-    return call("gather_elements", *op.inputs, op.attrs.get("axis", 0))
+    kernel = "gather" if op.name == "Gather" else "gather_elements"
+    return call(kernel, *op.inputs, op.attrs.get("axis", 0))
 
 
 @lowers("GatherND")
@@ -41,9 +43,9 @@ def _gather_nd(op: Op) -> Value:
 @lowers("Scatter", "ScatterElements", "ScatterND")
 def _scatter(op: Op) -> Value:
     reduction = op.attrs.get("reduction", "none")
-    if reduction not in COMBINERS:
+    if reduction not in SCATTER_FUNCTIONS:
         raise SurgeryError(f"its reduction is {reduction}")
-    combine = Function(COMBINERS[reduction], op.inputs[0].kind)
+    combine = Function(SCATTER_FUNCTIONS[reduction], op.inputs[0].kind)
     if op.name == "ScatterND":
         return call("scatter_nd", combine, *op.inputs)
     return call("scatter_elements", combine, *op.inputs, op.attrs.get("axis", 0))
@@ -59,16 +61,15 @@ def _nonzero(op: Op) -> Value:
 def _compress(op: Op) -> Value:
     x, condition = op.inputs
     x = x if "axis" in op.attrs else reshape(x, [-1])
-    return call(
-        "gather", x, call("squeeze", call("nonzero", condition), 0), op.attrs.get("axis", 0)
-    )
+    positions = call("squeeze", call("nonzero", condition), 0)
+    return call("gather", x, positions, op.attrs.get("axis", 0))
 
 
 @lowers("OneHot")
 def _one_hot(op: Op) -> Value:
-    indices, depth, (off, on) = *op.inputs[:2], (entry(op.inputs[2], i) for i in (0, 1))
+    indices, depth, values = op.inputs
     indices, depth = cast(indices, "int"), reshape(cast(depth, "int"), [])
-    axis = op.attrs.get("axis", -1)
+    axis, off, on = op.attrs.get("axis", -1), entry(values, 0), entry(values, 1)
     later_axes = -axis - 1 if axis < 0 else op.inputs[0].rank - axis
     classes = reshape(count_to(depth), [-1] + [1] * later_axes)
     indices = where(binary("less", indices, 0), indices + depth, indices)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from surgery.emit.lowering.values import Argument, Value, values_among
 
 # These kernels give another shape to the same memory.
-VIEWS = ("reshape", "squeeze", "squeeze_all", "unsqueeze")
+VIEW_KERNELS = ("reshape", "squeeze", "squeeze_all", "unsqueeze")
 
 
 @dataclass

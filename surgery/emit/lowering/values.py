@@ -21,7 +21,7 @@ Argument: TypeAlias = "Value | Scalar | Function | float"
 
 LARGEST_INT = 2**31 - 1
 MOST_FOLDED_VALUES = 1024
-COMPARISONS = ("equal", "less", "less_or_equal", "greater", "greater_or_equal")
+COMPARING_FUNCTIONS = ("equal", "less", "less_or_equal", "greater", "greater_or_equal")
 NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
 
 
@@ -137,7 +137,9 @@ def binary(name: str, first: ValueOrNumber, second: ValueOrNumber) -> Value:
     a, b = _alike(first, second)
     if b.data is not None and b.data.ndim == 0 and b.data == NEUTRAL.get(name):
         return a
-    return call("binary", Function(name, a.kind), a, b, kind="int" if name in COMPARISONS else None)
+    return call(
+        "binary", Function(name, a.kind), a, b, kind="int" if name in COMPARING_FUNCTIONS else None
+    )
 
 
 def where(condition: Value, first: ValueOrNumber, second: ValueOrNumber) -> Value:
@@ -171,6 +173,15 @@ def entry(x: Value, index: int) -> Value:
 
 def reshape(x: Value, shape: Value | list[int]) -> Value:
     return call("reshape", x, shape if isinstance(shape, Value) else constant(shape, "int"), False)
+
+
+def squeeze(x: Value, axes: list[int], like: Value) -> Value:
+    """Several axes go from last to first, which needs the rank that `like` has."""
+    if len(axes) > 1:
+        axes = sorted({axis % like.rank for axis in axes}, reverse=True)
+    for axis in axes:
+        x = call("squeeze", x, axis)
+    return x
 
 
 def slice_axis(

@@ -12,6 +12,8 @@ from surgery.emit.shared.printing import fill, write_source
 from surgery.emit.shared.state import state_of
 from surgery.emit.shared.tail_check import lower_and_check
 
+TAIL_IMPORTS = ["import math", "from pathlib import Path", "from typing import Any"]
+
 
 @emitter("python")
 def emit_python(emission: Emission) -> dict[str, Any]:
@@ -25,9 +27,7 @@ def emit_python(emission: Emission) -> dict[str, Any]:
     module = fill(
         "model.py.in",
         model=ascii(model.name),
-        imports=["import math", "from pathlib import Path", "from typing import Any"]
-        if lowered
-        else ["from pathlib import Path"],
+        imports=TAIL_IMPORTS if lowered else ["from pathlib import Path"],
         inputs=[f"{tensor.name!a}: ({_type(tensor)})," for tensor in program.inputs],
         outputs=[f"{tensor.name!a}: ({_type(tensor)})," for tensor in program.outputs],
         state=state,

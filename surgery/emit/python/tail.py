@@ -17,7 +17,7 @@ MODULE_NAMES = ("inputs", "math", "np", "onnxruntime", "tail")
 class PythonPrinter(Printer):
     COMMENT = "#"
     IF, ELSE, END_IF = ("if {}:",), ("else:",), ()
-    BOOLEANS = "False", "True"
+    FALSE, TRUE = "False", "True"
     FLOAT, INFINITY, NAN = "{}", "math.inf", "math.nan"
 
     def call(self, call: Call) -> str:
@@ -40,7 +40,8 @@ class PythonPrinter(Printer):
         dtype = "np.float32" if value.kind == "float" else "np.int64"
         if not shape:
             return numbers if value.kind == "int" else f"{dtype}({numbers})"
-        return f"{dtype}([{numbers}])" + f".reshape{shape}" * (len(shape) > 1)
+        flat = f"{dtype}([{numbers}])"
+        return flat if len(shape) == 1 else f"{flat}.reshape{shape}"
 
 
 def tail_source(lowered: LoweredTail) -> str:

@@ -5,8 +5,9 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 
-from surgery.core.graph import Shape
+from surgery.core.graph import Shape, Tensor
 from surgery.core.graph.symbols import is_named
+from surgery.core.program import Program
 
 LONGEST_NAME = 32
 LONGEST_TEXT = 200
@@ -59,6 +60,16 @@ def describe_shape(shape: Shape | None) -> str:
     return "[...]" if shape is None else f"[{', '.join(map(show, shape))}]"
 
 
+def describe_tensor(tensor: Tensor) -> str:
+    return f"{quoted(tensor.name)} {describe_shape(tensor.shape)}"
+
+
+def port_names(program: Program) -> list[str]:
+    """The outer inputs and outputs, then those between the model, its state and its tail."""
+    inner = (t for half in program.halves for t in (*half.graph.inputs, *half.graph.outputs))
+    return list(dict.fromkeys(t.name for t in (*program.inputs, *program.outputs, *inner)))
+
+
 class Scope:
     """Hands out identifiers that differ from each other and from the reserved ones."""
 
@@ -69,8 +80,9 @@ class Scope:
     def claim(self, words: list[str], companions: Iterable[str] = ()) -> str:
         """`companions` are suffixes. The name is also free with each of them after it."""
         name, number = self._style(words), 1
-        while self._taken & (family := {name, *(name + suffix for suffix in companions)}):
+        suffixes = ["", *companions]
+        while any(name + suffix in self._taken for suffix in suffixes):
             number += 1
             name = self._style([*words, str(number)])
-        self._taken |= family
+        self._taken.update(name + suffix for suffix in suffixes)
         return name

@@ -22,7 +22,8 @@ class Printer(ABC):
     IF: tuple[str, ...]  # with {} for the condition
     ELSE: tuple[str, ...]
     END_IF: tuple[str, ...]
-    BOOLEANS: tuple[str, str]
+    FALSE: str
+    TRUE: str
     FLOAT: str  # with {} for the digits
     INFINITY: str
     NAN: str
@@ -63,11 +64,15 @@ class Printer(ABC):
         return self.function(argument) if isinstance(argument, Function) else self.number(argument)
 
     def number(self, number: float) -> str:
+        if isinstance(number, bool):
+            return self.TRUE if number else self.FALSE
         if isinstance(number, int):
-            return self.BOOLEANS[number] if isinstance(number, bool) else str(number)
+            return str(number)
         if math.isfinite(number):
             return self.FLOAT.format(str(np.float32(number)))
-        return self.NAN if math.isnan(number) else "-" * (number < 0) + self.INFINITY
+        if math.isnan(number):
+            return self.NAN
+        return self.INFINITY if number > 0 else f"-{self.INFINITY}"
 
     def numbers(self, values: Iterable[float]) -> str:
         """A list, on lines of its own if it is long."""
@@ -78,8 +83,8 @@ class Printer(ABC):
         return "\n".join(["", *indent(rows), ""])
 
 
-def indent(lines: Iterable[str], levels: int = 1) -> list[str]:
-    return [textwrap.indent(line, "    " * levels) for line in lines]
+def indent(lines: Iterable[str]) -> list[str]:
+    return [textwrap.indent(line, "    ") for line in lines]
 
 
 def fill(template: str, **parts: object) -> str:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from surgery.emit.lowering.rules import LOWERING_RULES
-from surgery.emit.lowering.statements import LoweredTail
-from surgery.emit.lowering.values import Function, Value
+from surgery.emit.lowering.statements import VIEW_KERNELS, LoweredTail
+from surgery.emit.lowering.values import COMPARING_FUNCTIONS, Function, Value
 from surgery.emit.shared.naming import Scope, tensor_words, words_of
 
 LONGEST_SPELLING = 24
@@ -31,11 +31,10 @@ NOUNS = {
     "top_k": "best",
     "transpose": "transposed",
     "where": "chosen",
-    **dict.fromkeys(("bit_and", "bit_or", "bit_xor", "equal", "less", "greater"), "mask"),
-    **dict.fromkeys(("less_or_equal", "greater_or_equal"), "mask"),
+    **dict.fromkeys(("bit_and", "bit_or", "bit_xor", *COMPARING_FUNCTIONS), "mask"),
     **dict.fromkeys(("gather", "gather_elements", "gather_nd"), "picked"),
     **dict.fromkeys(("minimum", "maximum"), "limited"),
-    **dict.fromkeys(("reshape", "squeeze", "squeeze_all", "unsqueeze"), "reshaped"),
+    **dict.fromkeys(VIEW_KERNELS, "reshaped"),
     **dict.fromkeys(("scatter_elements", "scatter_nd"), "updated"),
     "reduce": "reduced",
 }
@@ -51,9 +50,8 @@ def name_values(lowered: LoweredTail, scope: Scope, known: dict[Value, str]) -> 
     for value in (*lowered.temporaries, *lowered.constants):
         own = tensor_words(value.name.rpartition("/")[2])
         own = [] if "".join(word for word in own if not word.isdigit()) in empty else own
-        names[value] = scope.claim(
-            own or _noun(value) if value.data is None else _spelt(value, own)
-        )
+        words = (own or _noun(value)) if value.data is None else _spelt(value, own)
+        names[value] = scope.claim(words)
     return names
 
 
@@ -69,4 +67,4 @@ def _spelt(constant: Value, own: list[str]) -> list[str]:
     text = " ".join(numbers).replace("-", " minus ")
     if len(text) > LONGEST_SPELLING:
         return ["table", *own]
-    return words_of(f"{constant.kind}{'s' * bool(data.ndim)} {text}")
+    return words_of(f"{constant.kind}s {text}" if data.ndim else f"{constant.kind} {text}")

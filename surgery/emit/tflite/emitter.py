@@ -2,7 +2,6 @@
 
 import shutil
 import tempfile
-from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -28,7 +27,7 @@ def emit_tflite(emission: Emission) -> dict[str, Any]:
     _refuse_untestable(emission.program)
     path = emission.bundle.model.with_suffix(".tflite")
     reference = Reference(emission)
-    with closing(reference.file), tempfile.TemporaryDirectory(prefix="surgery-") as folder:
+    with reference.executor, tempfile.TemporaryDirectory(prefix="surgery-") as folder:
         translation = Translation(reference, kind, Path(folder))
         result = translation.find()
         shutil.copyfile(result.path, path)
@@ -38,8 +37,8 @@ def emit_tflite(emission: Emission) -> dict[str, Any]:
         "flash_bytes": path.stat().st_size,
         "arena_bytes": result.arena if isinstance(result, Micro) else None,
         "ops": list(result.contents.ops),
-        "inputs": [asdict(slot) for slot in result.contents.inputs],
-        "outputs": [asdict(slot) for slot in result.contents.outputs],
+        "inputs": [asdict(port) for port in result.contents.inputs],
+        "outputs": [asdict(port) for port in result.contents.outputs],
         "runs": len(reference.feeds),
         "error": reference.largest_error,
     }
@@ -60,8 +59,9 @@ def _refuse_untestable(program: Program) -> None:
         if tensor.static_shape is None:
             message = f"a .tflite needs fixed sizes, and the model takes {Port.of(tensor)}"
             raise SurgeryError(message, f"add fix_shapes, or {LET_FIX_PLAN}")
-    for node in filter(is_random, program.nodes()):
-        raise SurgeryError(f"{node} is random", f"add noise_inputs, or {LET_FIX_PLAN}")
+    for node in program.nodes():
+        if is_random(node):
+            raise SurgeryError(f"{node} is random", f"add noise_inputs, or {LET_FIX_PLAN}")
 
 
 def _summary(facts: dict[str, Any]) -> list[str]:

@@ -1,5 +1,6 @@
 """Reads and trims a converted file. This runs in the TFLite process, which has the schema."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 OMITTED = -1
+WIDEST_ENTRY_BYTES, TENSOR_OVERHEAD, MODEL_OVERHEAD = 8, 1024, 2**16
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ def _describe(model: Any, ports: Mapping[str, Sequence[str]], schema: Any) -> Co
         for code in codes
     }
     sizes = [int(np.prod(_shape(tensor))) for g in model.subgraphs for tensor in g.tensors]
-    ample = sum(8 * size + 1024 for size in sizes) + 2**16
+    ample = sum(WIDEST_ENTRY_BYTES * size + TENSOR_OVERHEAD for size in sizes) + MODEL_OVERHEAD
     return Contents(describe_ports("inputs"), describe_ports("outputs"), tuple(sorted(ops)), ample)
 
 
@@ -110,4 +112,4 @@ def _shape(tensor: Any) -> tuple[int, ...]:
 
 
 def _names(enumeration: type) -> dict[int, str]:
-    return {value: name for name, value in vars(enumeration).items() if name.isupper()}
+    return {value: name for name, value in inspect.getmembers(enumeration) if name.isupper()}

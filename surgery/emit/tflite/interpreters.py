@@ -107,9 +107,8 @@ class Micro(Interpreter):
             for position, value in enumerate(values):
                 instance.set_input(np.ascontiguousarray(value), position)
             instance.invoke()
-            results.append(
-                [instance.get_output(i).copy() for i in range(len(self.contents.outputs))]
-            )
+            positions = range(len(self.contents.outputs))
+            results.append([instance.get_output(position).copy() for position in positions])
         return results
 
 

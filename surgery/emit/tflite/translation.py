@@ -49,6 +49,7 @@ class _ConvertedFile:
 class Translation:
     """onnx2tf fuses no pattern across a tensor that is an output. So where its fusions go wrong,
     every tensor is exposed for the conversion, and those outputs are trimmed off afterwards.
+    Exposing fewer serves to compare around a tie, and to bisect for the first bad node.
     """
 
     def __init__(self, reference: Reference, kind: type[Interpreter], folder: Path) -> None:
@@ -102,7 +103,7 @@ class Translation:
 
         if not self._nodes:
             return f"the .tflite fails: {failure}"
-        count = 1 + bisect.bisect_left(range(1, len(self._nodes)), True, key=fails)
+        count = bisect.bisect_left(range(len(self._nodes)), True, lo=1, key=fails)
         return f"the .tflite goes wrong at {self._nodes[count - 1]}: {failures[count]}"
 
     def _computed(self, count: int) -> list[str]:

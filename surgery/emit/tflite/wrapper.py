@@ -11,7 +11,7 @@ from surgery.core.graph import Tensor
 from surgery.core.graph.names import bare
 from surgery.core.program import Program
 from surgery.emit.c.names import CNames, c_type
-from surgery.emit.shared.naming import describe_shape, quoted
+from surgery.emit.shared.naming import describe_tensor, quoted
 from surgery.emit.shared.printing import fill, write_source
 from surgery.emit.tflite.flatbuffer import TflitePort
 from surgery.emit.tflite.interpreters import Micro
@@ -44,8 +44,7 @@ class _Wrapper:
         self.inputs = {port.name: (i, port) for i, port in enumerate(model.contents.inputs)}
         self.outputs = {port.name: (i, port) for i, port in enumerate(model.contents.outputs)}
         fed = (tensor for tensor in program.inputs if tensor.name in self.inputs)
-        self.noises = {tensor.name: kind for tensor in fed if (kind := _noise_kind(tensor))}
-        self.tail_inputs = program.tail.graph.inputs if program.tail else []
+        self.noises = {tensor.name: _noise_kind(tensor) for tensor in fed if _noise_kind(tensor)}
 
     def header(self) -> str:
         noises = ", then ".join(map(quoted, self.noises))
@@ -99,14 +98,14 @@ class _Wrapper:
         for tensor in self.program.inputs:
             field = self.names.field(tensor.name)
             if tensor.name not in self.noises:
-                yield f"const {c_type(tensor.dtype)} *{field};  // {_describe(tensor)}"
+                yield f"const {c_type(tensor.dtype)} *{field};  // {describe_tensor(tensor)}"
             if tensor.static_shape is None:
                 yield f"int32_t {field}_shape[{tensor.rank}];"
 
     def _output_fields(self) -> Iterator[str]:
         for tensor in self._own_outputs():
             array = f"{self.names.field(tensor.name)}[{max(tensor.size or 0, 1)}]"
-            yield f"{c_type(tensor.dtype)} {array};  // {_describe(tensor)}"
+            yield f"{c_type(tensor.dtype)} {array};  // {describe_tensor(tensor)}"
         if self.program.tail:
             yield f"{self.name}_tail_outputs tail;"
             yield f"{self.name}_status tail_status;"
@@ -142,7 +141,7 @@ class _Wrapper:
         if not self.program.tail:
             return
         yield f"{self.name}_tail_inputs cut = {{}};"
-        for tensor in self.tail_inputs:
+        for tensor in self.program.tail.graph.inputs:
             field = self.names.field(tensor.name)
             if tensor.name not in self.outputs:
                 yield f"cut.{field} = inputs->{field};"
@@ -172,10 +171,11 @@ class _Wrapper:
 
 def _noise_kind(tensor: Tensor) -> str:
     """By the names that `noise_inputs` and ML-Agents give. A lone `epsilon` is some rate."""
-    named = re.fullmatch(r"(normal|uniform)_noise(_\d+)?", tensor.name)
-    policy_noise = bare(tensor.name) == "epsilon" and tensor.rank == 2
-    kind = named[1] if named else "normal" if policy_noise else ""
-    return kind if tensor.dtype == np.float32 else ""
+    if tensor.dtype != np.float32:
+        return ""
+    if named := re.fullmatch(r"(normal|uniform)_noise(_\d+)?", tensor.name):
+        return named[1]
+    return "normal" if bare(tensor.name) == "epsilon" and tensor.rank == 2 else ""
 
 
 def _method_name(op: str) -> str:
@@ -185,7 +185,3 @@ def _method_name(op: str) -> str:
 
 def _c_type(port: TflitePort) -> str:
     return c_type(np.dtype(port.dtype))
-
-
-def _describe(tensor: Tensor) -> str:
-    return f"{quoted(tensor.name)} {describe_shape(tensor.shape)}"
