@@ -1,10 +1,12 @@
-"""onnxsim's fusions, under guard."""
+"""onnxsim's fusions, under guard.
 
-from collections import Counter
-from collections.abc import Callable
+onnxsim sees large weights as typed inputs, except those that it can fuse. Its result is discarded
+if it adds an unusual op or changes a random node.
+"""
 
-import numpy as np
-from onnx import ModelProto, ValueInfoProto
+from collections.abc import Callable, Collection
+
+from onnx import ModelProto, ValueInfoProto, helper
 
 from surgery.core.base.errors import NativeError, SurgeryError, listing
 from surgery.core.contract.steps import transform
@@ -12,30 +14,44 @@ from surgery.core.files.save import whole_model
 from surgery.core.graph import Constant, Graph, Tensor
 from surgery.core.graph.conventions import is_policy_constant
 from surgery.core.graph.from_proto import Importer
+from surgery.core.graph.ops import CONVOLUTIONS, RECURRENT_LAYERS
+from surgery.core.graph.protos import graph_protos
 from surgery.core.graph.randomness import is_random
-from surgery.core.graph.traversal import remove_dead_nodes
 from surgery.core.graph.weights import LARGE_BYTES, Skeleton
 from surgery.core.program import Program
 from surgery.transforms.optimise.fold_constants import FoldConstants
 from surgery.transforms.optimise.passes import onnxsim_passes
-from surgery.transforms.optimise.passes.fusable import can_absorb, has_fusable_nodes
+from surgery.transforms.optimise.passes.fusable import (
+    PASSES,
+    absorbable_neighbours,
+    has_fusable_nodes,
+    has_scalable_weights,
+)
 from surgery.transforms.optimise.passes.fusions import fuse_gemms, fuse_unsqueezes, merge_duplicates
 
-MOST_ROUNDS = 3
+MOST_FUSING_ROUNDS = 4
+INITIAL_STATES = (5, 6)  # among the inputs of a recurrent layer
 # What fusions turn nodes into, and the arithmetic that they leave on weights for us to fold.
 FUSED_OPS = frozenset({"Concat", "Gemm", "Identity", "Reshape", "Slice", "Squeeze", "Transpose"})
+OWN_STAGES: dict[str, Callable[[Program], object]] = {
+    "folding": FoldConstants().apply,
+    "merging duplicates": merge_duplicates,
+    "fusing Gemms": fuse_gemms,
+    "fusing Unsqueezes": fuse_unsqueezes,
+}
 
 
 @transform("simplify")
 class Simplify:
     """Fold constants, then fuse neighbouring nodes, such as Conv with BatchNormalization.
 
-    onnxsim does the fusing. It is not allowed to add an unusual op, merge random draws, or make
-    weights that float16 cannot hold. If it fails, the model stays as it was, with a note. In a
-    recipe with a `target`, it adds nothing that the importer rejects and undoes no fix.
+    onnxsim does most of the fusing. It is not allowed to add an unusual op, merge random draws, or
+    make weights that float16 cannot hold. If it fails, the model stays as it was, with a note. In a
+    recipe with a `target`, it adds nothing that the importer rejects and undoes no fix. A tail is
+    only folded.
 
     Options:
-        skip: Names of further onnxsim passes to leave out.
+        skip: Names of onnxsim passes to leave out.
     """
 
     skip: tuple[str, ...] = ()
@@ -46,74 +62,88 @@ class Simplify:
 
     def stages(self) -> dict[str, Callable[[Program], object]]:
         """The work in parts, any of which a target's guard may take back."""
-        return {
-            "folding": FoldConstants().apply,
-            "merging duplicates": _merge_duplicates,
-            "fusing Gemms": fuse_gemms,
-            "fusing Unsqueezes": fuse_unsqueezes,
-            "fusing with onnxsim": self._fuse_in_rounds,
-        }
+        return {**OWN_STAGES, "fusing with onnxsim": self._fuse_in_rounds}
 
     def _fuse_in_rounds(self, program: Program) -> None:
+        """Each round folds what the fusions leave on the weights, which may allow further ones."""
         program.tidy()
-        for _ in range(MOST_ROUNDS if has_fusable_nodes(program) else 0):
+        for _ in range(MOST_FUSING_ROUNDS):
+            if not has_fusable_nodes(program):
+                break
+            before = _wiring(program)
             try:
-                more_to_fuse = self._fuse(program)
+                _fuse(program, PASSES.keys() - self.skip)
             except SurgeryError as error:
                 program.notes.append(f"fusions were skipped: {error.message}")
                 break
-            if not more_to_fuse:
+            if _wiring(program) == before:
                 break
         _separate_repeated_constants(program)
 
-    def _fuse(self, program: Program) -> bool:
-        """Tell whether folding has since uncovered weights that another round could use."""
-        hidden = _hidden_constants(program)
-        draws = Counter(node.name for node in program.nodes() if is_random(node))
-        skip = [*self.skip, *(["eliminate_common_subexpression"] if draws else [])]
-        model = whole_model(program.to_skeleton(as_inputs=hidden))
-        fused = ModelProto.FromString(onnxsim_passes.fuse(model.SerializeToString(), skip))
-        before, old_graph = {node.op for node in program.nodes()}, program.graph
-        candidate = Program(_reattach(fused, old_graph, hidden), program.opsets, program.header)
-        count = len(candidate.graph.nodes)
-        FoldConstants().apply(candidate)
-        candidate.tidy()
-        if added := {node.op for node in candidate.nodes()} - before - FUSED_OPS:
-            raise NativeError(f"onnxsim added {listing(sorted(added))}")
-        if draws != Counter(node.name for node in candidate.nodes() if is_random(node)):
-            raise NativeError("onnxsim changed the random nodes")
-        program.graph = candidate.graph
-        program.tidy()
-        return len(program.graph.nodes) < count and any(map(can_absorb, program.nodes()))
+
+def _wiring(program: Program) -> set[tuple[str, ...]]:
+    return {(node.op, *(tensor.name for tensor in node.inputs)) for node in program.nodes()}
 
 
-def _merge_duplicates(program: Program) -> None:
-    merge_duplicates(program.graph)
-    remove_dead_nodes(program.graph, keep=program.graph.constants)
+def _fuse(program: Program, passes: Collection[str]) -> None:
+    hidden = _hidden_constants(program)
+    model = whole_model(program.to_skeleton(as_inputs=hidden))
+    _insert_barriers(model, program)
+    fused = ModelProto.FromString(onnxsim_passes.fuse(model.SerializeToString(), passes))
+    candidate = Program(_reattach(fused, program.graph, hidden), program.opsets, program.header)
+    for stage in OWN_STAGES.values():
+        stage(candidate)
+    candidate.tidy()
+    old_ops, new_ops = ({node.op for node in p.nodes()} for p in (program, candidate))
+    if added := new_ops - old_ops - FUSED_OPS:
+        raise NativeError(f"onnxsim added {listing(sorted(added))}")
+    if _draws(candidate) != _draws(program):
+        raise NativeError("onnxsim changed the random nodes")
+    program.graph = candidate.graph
+    program.tidy()
+
+
+def _draws(program: Program) -> list[str]:
+    return sorted(node.name for node in program.nodes() if is_random(node))
 
 
 def _hidden_constants(program: Program) -> dict[Constant, None]:
     """What onnxsim sees as typed inputs, and so can neither read, merge nor delete."""
     fusable: set[Tensor] = set()
-    unsafe: set[Tensor] = set()
-    for node in filter(can_absorb, program.nodes()):
-        follower = node.outputs[0].consumers[0]
-        # Scaled float16 weights overflow or round, and the errors add up from layer to layer.
-        if node.inputs[1].dtype == np.float16 and (follower.op != "Add" or node.input(2)):
-            unsafe.update(follower.inputs)
-        else:
-            fusable.update(node.inputs, follower.inputs)
+    protected = set(program.graph.outputs)
+    for conv in program.nodes(*CONVOLUTIONS):
+        for neighbour in absorbable_neighbours(conv):
+            fusable.update(conv.inputs, neighbour.inputs)
+        if not has_scalable_weights(conv):
+            protected.add(conv.inputs[1])
     return {
         tensor: None
         for tensor in program.graph.all_tensors()
         if isinstance(tensor, Constant)
         and (
             (tensor.nbytes >= LARGE_BYTES and tensor not in fusable)
-            or tensor in unsafe
-            or tensor in program.graph.outputs
+            or tensor in protected
             or is_policy_constant(tensor.name)
         )
     }
+
+
+def _insert_barriers(model: ModelProto, program: Program) -> None:
+    """Put a Sum of one term, which folding removes, in front of what onnxsim must not recognise.
+
+    It would make an input that is added to a Conv its bias. And whichever passes it is given, it
+    drops a recurrent layer's initial states if they are zeros.
+    """
+    fed = {tensor.name for tensor in program.graph.inputs}
+    convolved = {conv.outputs[0].name for conv in program.nodes(*CONVOLUTIONS)}
+    for graph in list(graph_protos(model.graph)):
+        for position, node in reversed(list(enumerate(graph.node))):
+            for index, name in enumerate(node.input):
+                is_state = node.op_type in RECURRENT_LAYERS and index in INITIAL_STATES
+                is_bias = node.op_type == "Add" and node.input[0] in convolved and name in fed
+                if name and (is_state or is_bias):
+                    node.input[index] = alias = program.tensor_names.fresh(name)
+                    graph.node.insert(position, helper.make_node("Sum", [name], [alias]))
 
 
 def _reattach(fused: ModelProto, old: Graph, hidden: dict[Constant, None]) -> Graph:
@@ -139,7 +169,7 @@ def _reattach(fused: ModelProto, old: Graph, hidden: dict[Constant, None]) -> Gr
 
 
 def _separate_repeated_constants(program: Program) -> None:
-    """onnxsim merges equal constants, and Barracuda 1.0 refuses a Concat that names one twice."""
+    """Folding shares equal results, and Barracuda 1.0 refuses a Concat that names one twice."""
     for node in program.nodes("Concat"):
         for index, tensor in enumerate(node.inputs):
             repeated = isinstance(tensor, Constant) and tensor in node.inputs[:index]

@@ -1,53 +1,135 @@
-"""Whether onnxsim would find anything to fuse. Starting it costs more than most whole runs."""
+"""The onnxsim passes that `simplify` runs, and where each may find work.
 
-from surgery.core.graph import Constant, Node
+Starting onnxsim costs more than most whole runs, so it starts only if some node passes a test
+here. Each test must hold wherever its pass acts: otherwise, what became of one part of a graph
+would depend on whether another part started onnxsim.
+
+Its other passes never run. Most do what our own stages have done, and the rest do harm:
+- They add ops that importers lack (attention, Gelu, the norms, LogSoftmax), or add nodes.
+- fuse_pad_into_pool: zero padding is not MaxPool's padding, for negative inputs.
+- eliminate_nop_monotone_argmax: a saturated Sigmoid or Softmax has ties that its input lacks.
+- eliminate_common_subexpression: it merges random draws.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+from functools import cache
+from typing import TypeAlias
+
+import numpy as np
+
+from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.graph.ops import CONVOLUTIONS, RESHAPES
+from surgery.core.graph.randomness import is_random
+from surgery.core.graph.weights import LARGE_BYTES, Array
 from surgery.core.program import Program
+from surgery.transforms.lower.opsets.spelling import REDUCTIONS
 
-CONVOLUTIONS = ("Conv", "ConvTranspose")
-RESHAPES = {"Flatten", "Reshape", "Squeeze", "Unsqueeze"}
-# For each op, the ops in front of it that it can merge with.
-MERGES_WITH = {
-    "Ceil": {"Ceil"},
-    "Conv": {"Pad"},
-    "Floor": {"Floor"},
-    "Gemm": {"Transpose"},
-    "Relu": {"Relu"},
-    "Reshape": RESHAPES,
-    "Slice": {"Slice"},
-    "Squeeze": {"Squeeze", "Unsqueeze"},
-    "Transpose": {"Transpose"},
-    "Where": {"Not"},
-    "Unsqueeze": {"Squeeze"}
-    | {f"Reduce{kind}" for kind in ("L1", "L2", "Max", "Mean", "Min", "Prod", "Sum")},
-}
+Test: TypeAlias = Callable[[Node], object]
+
 NEUTRAL_OPERAND = {"Add": 0, "And": 1, "Div": 1, "Mul": 1, "Or": 0, "Pow": 1, "Sub": 0}
+IDEMPOTENT_OPS = {"Ceil", "Floor", "Relu", "Round", "Sign"}
 
 
 def has_fusable_nodes(program: Program) -> bool:
-    nodes = program.graph.nodes
-    return any(can_absorb(node) or _merges(node) or _does_nothing(node) for node in nodes)
+    nodes = (node for node in program.nodes() if not node.domain)
+    return any(test(node) for node in nodes for test in _tests_for(node.op))
 
 
-def can_absorb(node: Node) -> bool:
-    """Whether the node's weights could take in the scaling that follows it."""
-    if node.op not in CONVOLUTIONS or len(followers := node.outputs[0].consumers) != 1:
-        return False
-    constants = sum(isinstance(tensor, Constant) for tensor in followers[0].inputs)
-    return followers[0].op in ("Add", "BatchNormalization", "Mul") and constants > 0
+@cache
+def _tests_for(op: str) -> set[Test]:
+    return {test for ops, test in PASSES.values() if op in ops}
 
 
-def _merges(node: Node) -> bool:
-    makers = [tensor.producer for tensor in node.inputs if tensor.producer]
+def absorbable_neighbours(conv: Node) -> list[Node]:
+    """The scalings and the bias around a convolution that its weights could take in."""
+    readers = conv.outputs[0].consumers
+    sole_reader = readers if len(readers) == 1 else []
+    found = [node for node in sole_reader if node.op == "Add" and not conv.input(2)]
+    if has_scalable_weights(conv):
+        found += [node for node in sole_reader if node.op in ("BatchNormalization", "Mul")]
+        found += [mul for mul in _sources(conv, "Mul") if len(mul.outputs[0].consumers) == 1]
+    return [node for node in found if any(isinstance(t, Constant) for t in node.inputs)]
+
+
+def has_scalable_weights(conv: Node) -> bool:
+    """Scaled float16 weights overflow or round, and the errors add up from layer to layer."""
+    return isinstance(conv.inputs[1], Constant) and conv.inputs[1].dtype != np.float16
+
+
+def _sources(node: Node, *ops: str) -> list[Node]:
+    return [t.producer for t in node.inputs if t.producer and t.producer.op in ops]
+
+
+def _after(*ops: str) -> Test:
+    return lambda node: _sources(node, *ops)
+
+
+def _repeats(node: Node) -> list[Node]:
+    return _sources(node, node.op)
+
+
+def _repeats_unshared(node: Node) -> list[Node]:
+    return [inner for inner in _repeats(node) if len(inner.outputs[0].consumers) == 1]
+
+
+def _scales_twice(mul: Node) -> bool:
+    return any(
+        _small_values(mul.inputs) and _small_values(m.inputs) for m in _repeats_unshared(mul)
+    )
+
+
+def _joins_twice(concat: Node) -> bool:
+    return any(inner.attrs == concat.attrs for inner in _repeats_unshared(concat))
+
+
+def _reduces_twice(node: Node) -> bool:
+    return any(_sources(reader, node.op) for reader in (node, *_sources(node, *RESHAPES)))
+
+
+def _reduces_nothing(node: Node) -> bool:
+    before, after = (
+        [d for d in t.shape or () if d != 1] for t in (node.inputs[0], node.outputs[0])
+    )
+    return before == after and node.inputs[0].shape is not None
+
+
+def _has_neutral_operand(node: Node) -> bool:
     if node.op == "Concat":
-        return any(maker.op == "Concat" and maker.attrs == node.attrs for maker in makers)
-    return any(maker.op in MERGES_WITH.get(node.op, ()) for maker in makers)
-
-
-def _does_nothing(node: Node) -> bool:
-    if node.op in ("Dropout", "Pad", "Split"):
-        return node.inputs[0].shape == node.outputs[0].shape
-    if node.op not in NEUTRAL_OPERAND:
-        return False
+        return any(tensor.size == 0 for tensor in node.inputs)
     operands = node.inputs[1:] if node.op in ("Div", "Pow", "Sub") else node.inputs
-    small = (t.value for t in operands if isinstance(t, Constant) and t.size == 1)
-    return any(value.item() == NEUTRAL_OPERAND[node.op] for value in small)
+    return any(np.all(value == NEUTRAL_OPERAND[node.op]) for value in _small_values(operands))
+
+
+def _small_values(tensors: Iterable[Tensor]) -> list[Array]:
+    return [t.value for t in tensors if isinstance(t, Constant) and t.nbytes < LARGE_BYTES]
+
+
+# By pass: the ops that it looks at, and a test of such a node.
+PASSES: dict[str, tuple[Collection[str], Test]] = {
+    "eliminate_consecutive_idempotent_ops": (IDEMPOTENT_OPS, _repeats_unshared),
+    "eliminate_nop_dropout": ({"Dropout"}, lambda node: not is_random(node)),
+    "eliminate_nop_pad": ({"Pad"}, lambda node: node.inputs[0].shape == node.outputs[0].shape),
+    "eliminate_nop_reduce": (REDUCTIONS, _reduces_nothing),
+    "eliminate_nop_with_unit": ({*NEUTRAL_OPERAND, "Concat"}, _has_neutral_operand),
+    "eliminate_optional_get_element": ({"OptionalGetElement"}, _after("Optional")),
+    "eliminate_optional_has_element": ({"OptionalHasElement"}, _after("Optional")),
+    "eliminate_sequence_at_construct": ({"SequenceAt"}, _after("SequenceConstruct")),
+    "eliminate_sequence_length_construct": ({"SequenceLength"}, _after("SequenceConstruct")),
+    "fuse_add_bias_into_conv": (CONVOLUTIONS, absorbable_neighbours),
+    "fuse_bn_into_conv": (CONVOLUTIONS, absorbable_neighbours),
+    "fuse_mul_into_conv": (CONVOLUTIONS, absorbable_neighbours),
+    "fuse_preceding_mul_into_conv": (CONVOLUTIONS, absorbable_neighbours),
+    "fuse_consecutive_concats": ({"Concat"}, _joins_twice),
+    "fuse_consecutive_mul": ({"Mul"}, _scales_twice),
+    "fuse_consecutive_reduce": (REDUCTIONS, _reduces_twice),
+    "fuse_consecutive_reduce_unsqueeze": ({"Unsqueeze"}, _after(*REDUCTIONS)),
+    "fuse_consecutive_reshapes": ({"Reshape"}, _repeats),
+    "fuse_consecutive_slices": ({"Slice"}, _repeats),
+    "fuse_consecutive_squeeze_unsqueeze": (RESHAPES, _after(*RESHAPES)),
+    "fuse_consecutive_squeezes": ({"Squeeze"}, _repeats),
+    "fuse_consecutive_transposes": ({"Transpose"}, _repeats),
+    "fuse_pad_into_conv": ({"Conv"}, _after("Pad")),
+    "fuse_reshape_family": (RESHAPES, _after(*RESHAPES)),
+    "fuse_transpose_into_gemm": ({"Gemm"}, _after("Transpose")),
+    "rewrite_where": ({"Where"}, _after("Not")),
+}

@@ -2,11 +2,12 @@
 
 from collections.abc import Hashable
 
-from surgery.core.graph import Constant, Graph, Node, Tensor
+from surgery.core.graph import Constant, Node, Tensor
 from surgery.core.graph.conventions import is_policy_constant
 from surgery.core.graph.nodes import redirect
 from surgery.core.graph.ops import PRODUCTS
 from surgery.core.graph.randomness import is_random
+from surgery.core.graph.traversal import remove_dead_nodes
 from surgery.core.graph.weights import LARGE_BYTES, Array
 from surgery.core.program import Program
 from surgery.rewrite.biases import absorb_biases
@@ -34,9 +35,9 @@ def fuse_unsqueezes(program: Program) -> None:
     rewrite_nodes(program, ["Unsqueeze"], fuse)
 
 
-def merge_duplicates(graph: Graph) -> None:
+def merge_duplicates(program: Program) -> None:
     """Nodes that compute the same thing from the same tensors become one."""
-    for scope in graph.graphs():
+    for scope in program.graph.graphs():
         outputs = set(scope.outputs)
         first: dict[Hashable, Node] = {}
         for node in scope.nodes:
@@ -45,19 +46,22 @@ def merge_duplicates(graph: Graph) -> None:
             key = (
                 node.op,
                 node.attribute_key(),
-                tuple(map(_identity, node.inputs)),
+                tuple(map(_likeness, node.inputs)),
                 tuple(bool(tensor.name) for tensor in node.outputs),
             )
             twin = first.setdefault(key, node)
             if twin is not node and outputs.isdisjoint(node.outputs):
                 for old, new in zip(node.outputs, twin.outputs, strict=True):
                     redirect(old, new)
+    remove_dead_nodes(program.graph, keep=program.graph.constants)
 
 
-def _identity(tensor: Tensor) -> Hashable:
+def _likeness(tensor: Tensor) -> Hashable:
     """Small constants are alike by value."""
+    if not tensor.name:
+        return None
     if not isinstance(tensor, Constant) or tensor.nbytes >= LARGE_BYTES:
-        return tensor if tensor.name else None
+        return tensor
     if is_policy_constant(tensor.name) or tensor.dtype == object:
         return tensor
     value: Array = tensor.value

@@ -5,42 +5,29 @@ from collections.abc import Collection
 
 from surgery.core.base.isolation import Worker
 
-REFUSED_PASSES = (
-    # These add ops that importers lack.
-    "fuse_attention",
-    "fuse_consecutive_log_softmax",
-    "fuse_gelu",
-    "fuse_gqa",
-    "fuse_layer_norm",
-    "fuse_lp_normalization",
-    "fuse_rms_norm",
-    "fuse_rope",
-    # These add nodes.
-    "fuse_matmul_add_bias_into_gemm_batched",
-    "fuse_qkv",
-    # Zero padding is not MaxPool's padding, for negative inputs.
-    "fuse_pad_into_pool",
-    # A saturated Sigmoid or Softmax has ties that its input lacks.
-    "eliminate_nop_monotone_argmax",
-)
+# Without these, what a fusion leaves behind would count as a reader, and block the next one.
+CLEANING_PASSES = ("eliminate_deadend", "eliminate_unused_initializer")
 
 _worker = Worker("onnxsim")
 
 
-def fuse(model: bytes, also_refused: Collection[str]) -> bytes:
+def fuse(model: bytes, passes: Collection[str]) -> bytes:
     """Raises `NativeError` if onnxsim fails, crashes or hangs."""
-    return _worker.call(_simplify, model, [*REFUSED_PASSES, *also_refused])
+    return _worker.call(_simplify, model, {*passes, *CLEANING_PASSES})
 
 
-def _simplify(model: bytes, refused: list[str]) -> bytes:
+def _simplify(model: bytes, passes: set[str]) -> bytes:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     import onnx
     import onnxsim
+    from onnxsim import onnxsim_cpp2py_export as native
 
+    # onnxsim takes only the passes to skip. Its own join the default list in the first call.
+    known = [*native._list_other_optimizers(), *native._list_optimizers()]
     simplified, _ = onnxsim.simplify(
         onnx.ModelProto.FromString(model),
-        skipped_optimizers=refused,
-        skip_constant_folding=True,  # it would swell files and dequantise weights
+        skipped_optimizers=[name for name in known if name not in passes],
+        skip_constant_folding=True,  # it would swell files, dequantise and trust stale shapes
         certify=False,
     )
     return simplified.SerializeToString()
