@@ -5,14 +5,25 @@ Constants go second in sums and products, since Barracuda takes a node's width f
 
 import functools
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
-from surgery.core.graph import Shape, Tensor
+from surgery.core.graph import Node, Shape, Tensor, Variable
 from surgery.core.graph.weights import Array, DType
 from surgery.rewrite.builder import Builder, Operand
 from surgery.rewrite.known import dtype_of, rank_of, shape_of, sizes_of
 from surgery.rewrite.node_rewrite import Declined
+
+
+def variant(b: Builder, node: Node, *inputs: Operand, **changes: Any) -> list[Variable]:
+    """The results of the node's op on other inputs. An attribute changed to None is left out."""
+    return b.node(node.op, *inputs, outputs=len(node.outputs), **node.attrs | changes).outputs
+
+
+def as_type(b: Builder, x: Tensor, dtype: DType | type) -> Tensor:
+    """`Builder.cast`, but a known value becomes a constant."""
+    return b.cast(x, dtype) if x.value is None else b.constant(x.value, dtype)
 
 
 def chain(b: Builder, op: str, parts: Iterable[Tensor]) -> Tensor:
@@ -100,13 +111,14 @@ def reshape_like(b: Builder, x: Tensor, model: Tensor) -> Tensor:
 
 def reshape_to(b: Builder, x: Tensor, shape: Shape) -> Tensor:
     """Reshape by a constant, in which 0 keeps a free dimension in place and -1 finds one more."""
-    old = x.shape or ()
-    if old == shape and x.shape is not None:
+    if x.shape == shape:
         return x
+    kept = dict(enumerate(x.shape or ()))
     free = [axis for axis, dim in enumerate(shape) if isinstance(dim, str)]
-    moved = [axis for axis in free if old[axis : axis + 1] != (shape[axis],)] or free[:1]
-    if len(moved) > 1:
-        sizes_of(x)
+    inferred = [axis for axis in free if kept.get(axis) != shape[axis]] or free[:1]
+    if len(inferred) > 1:
+        sizes_of(x)  # if `x` has a free axis, this declines with its name
         raise Declined("more than one of its dimensions is free")
-    target = [d if isinstance(d, int) else -1 if i in moved else 0 for i, d in enumerate(shape)]
-    return b.op("Reshape", x, np.array(target, np.int64))
+    target = np.array([0 if isinstance(dim, str) else dim for dim in shape], np.int64)
+    target[inferred] = -1
+    return b.op("Reshape", x, target)

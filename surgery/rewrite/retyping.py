@@ -7,6 +7,7 @@ from onnx.defs import get_schema
 
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.weights import DType, is_float
+from surgery.rewrite.blocks import as_type, variant
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.node_rewrite import Declined
 
@@ -29,16 +30,17 @@ def compute_in(
     """The node's results, in their own types. `data` gives the inputs to convert, by position."""
     data = data or {index: node.inputs[index] for index in data_inputs(node)}
     inputs = [_converted(b, data[i], dtype) if i in data else x for i, x in enumerate(node.inputs)]
-    results = b.node(node.op, *inputs, outputs=len(node.outputs), **node.attrs).outputs
+    results = variant(b, node, *inputs)
     if node.op == "Pow" and dtype == np.float32 and not is_float(node.inputs[1].dtype):
         results = [b.op("Round", *results)]  # a GPU's 3 ** 2 may be 8.999999
+    if node.op == "ReduceMax" and node.inputs[0].dtype == bool and not node.inputs[0].size:
+        results = [b.op("Relu", *results)]  # of no entries it is -inf, which would cast to True
     pairs = zip(results, node.outputs, strict=True)
     return [new if old.dtype is None else b.cast(new, old.dtype) for new, old in pairs]
 
 
 def _converted(b: Builder, x: Tensor, dtype: DType) -> Tensor:
-    if x.value is None:
-        return b.cast(x, dtype)
-    if np.abs(x.value.astype(np.float64)).max(initial=0) > LARGEST_EXACT.get(dtype.name, np.inf):
+    limit = LARGEST_EXACT.get(dtype.name, np.inf)
+    if x.value is not None and np.any(np.abs(x.value.astype(np.float64)) > limit):
         raise Declined(f'"{x.name}" holds numbers that are too large for {dtype}')
-    return b.constant(x.value, dtype)
+    return as_type(b, x, dtype)

@@ -1,6 +1,7 @@
 """ONNX's own node tests judge the rewrites: a result either matches them or is refused."""
 
 import copy
+import re
 import warnings
 from collections import Counter
 
@@ -9,6 +10,7 @@ import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
+from onnxruntime.capi import onnxruntime_pybind11_state as ort
 
 from surgery.core.base.errors import SurgeryError
 from surgery.transforms.lower.decompose import Decompose
@@ -33,16 +35,43 @@ RESPELLINGS = [
     SliceToGather(),
     SplitGroups(),
 ]
-MOST_CASES_PER_OP = 40
-# Valid results, for which onnxruntime has no kernel in every opset.
-WITHOUT_KERNELS = ("test_if_opt", "test_swish")
+MOST_ATTENTION_CASES = 40  # they are many, and slow
+NARROW_TYPES = re.compile("BFLOAT16|FLOAT[468].*|U?INT[24]")
+# Cases that can judge nothing, by the reason and the start of their names. Any other must run.
+UNFIT = {
+    "its result is random": ("bernoulli", "training_dropout"),
+    "it needs a setting or a shape from after opset 28": (
+        "gathernd_selected_kv_int32",
+        "gemm_high_rank",
+        "gemm_linear",
+        "hammingwindow",
+        "mvn_zero_variance",
+        "scatter_elements_mean",
+        "scatternd_batched_token_add_int32",
+        "scatternd_mean",
+    ),
+    "ONNX rounds its values to four places": (
+        "averagepool_2d_ceil_last_window_starts_on_pad",
+        "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+        "roialign",
+    ),
+    "onnxruntime computes other values than ONNX": (
+        "attention_4d_with_past_and_present_qk_matmul_bias_3d_mask_causal",
+        "attention_4d_with_past_and_present_qk_matmul_bias_4d_mask_causal",
+        "averagepool_1d_dilations_same",
+        "sce_small_loss",
+    ),
+    "onnxruntime has its kernel in some opsets only": ("if_opt", "swish"),
+}
+REFUSALS = (ort.Fail, ort.InvalidArgument, ort.NotImplemented, ort.RuntimeException)
 
 
 class Case:
     """One node. Its first input is fed, and the others are fixed, as exporters leave them."""
 
     def __init__(self, case):
-        inputs, outputs = ([as_array(value) for value in side] for side in case.data_sets[0])
+        inputs, outputs = case.data_sets[0]
+        inputs = [as_array(value) for value in inputs]
         # ONNX hands the same models to every test that asks.
         self.name, self.model, self.expected = case.name, copy.deepcopy(case.model), outputs
         graph = self.model.graph
@@ -54,38 +83,61 @@ class Case:
         self.model.opset_import[0].version = min(self.model.opset_import[0].version, NEWEST)
         self.model.ir_version = max(min(self.model.ir_version, 11), 4)
 
+        self.refusal = None  # the type of error, where onnxruntime cannot run the original
+
     def check(self, model):
         onnx.checker.check_model(model)
         for got, expected in zip(run_onnx(model, self.feeds).values(), self.expected, strict=True):
-            tolerance = 1e-2 if expected.dtype == np.float16 else 2e-5
-            largest = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=0)
-            np.testing.assert_allclose(got, expected, 0, tolerance * largest, strict=True)
+            pairs = zip(got, expected, strict=True) if isinstance(got, list) else [(got, expected)]
+            for have, want in pairs:
+                assert_close(have, as_array(want))
+
+
+def assert_close(got, expected):
+    if expected.dtype.kind in "OU":
+        assert got.tolist() == expected.tolist()
+        return
+    tolerance = 1e-2 if expected.dtype == np.float16 else 2e-5
+    largest = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=0)
+    np.testing.assert_allclose(got, expected, 0, tolerance * largest, strict=True)
 
 
 def as_array(value):
     return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
 
 
+def reason_to_leave_out(source):
+    graph = source.model.graph
+    if len(graph.node) != 1 or graph.node[0].domain:
+        return "it is not one standard node"
+    if not all(info.type.HasField("tensor_type") for info in graph.input):
+        return "it is fed a sequence or an optional"
+    types = (info.type.tensor_type.elem_type for info in (*graph.input, *graph.output))
+    if any(NARROW_TYPES.fullmatch(TensorProto.DataType.Name(number)) for number in types):
+        return "onnxruntime cannot exchange its types with NumPy"
+    name = source.name.removeprefix("test_")
+    return next((reason for reason, starts in UNFIT.items() if name.startswith(starts)), None)
+
+
 @pytest.fixture(scope="module")
 def cases():
-    """The one-node cases of ordinary types that onnxruntime passes."""
     with warnings.catch_warnings(action="ignore"):
         generated = collect_testcases()
-    found, counts = [], Counter()
+    found = []
     for source in generated:
-        if len(source.model.graph.node) != 1 or source.model.graph.node[0].domain:
+        if reason_to_leave_out(source):
             continue
-        if source.name in WITHOUT_KERNELS:
-            continue
+        case = Case(source)
         try:
-            case = Case(source)
-            if counts[case.op] < MOST_CASES_PER_OP:
-                case.check(case.model)
-                found.append(case)
-                counts[case.op] += 1
-        except Exception:
+            case.check(case.model)
+        except REFUSALS as error:  # a rewrite may still run, and then ONNX's values judge it
+            case.refusal = type(error)
+        except onnx.checker.ValidationError:
+            assert source.model.opset_import[0].version > NEWEST, source.name
             continue
-    return found
+        found.append(case)
+    surplus = [case for case in found if case.op == "Attention"][MOST_ATTENTION_CASES:]
+    return [case for case in found if case not in surplus]
 
 
 def outcomes(cases, step_for):
@@ -97,15 +149,21 @@ def outcomes(cases, step_for):
             passed[case.op] += 1
         except SurgeryError as error:
             assert '"node"' in str(error) or case.op in ("If", "Loop", "Scan")
-        except Exception as error:
-            failures[case.name] = repr(error)[:300]
+        except (AssertionError, onnx.checker.ValidationError, *REFUSALS) as error:
+            if type(error) is not case.refusal:
+                failures[case.name] = repr(error)[:300]
     return passed, failures
+
+
+def test_few_cases_are_left_out(cases):
+    assert sum(case.refusal is None for case in cases) >= 1150
+    assert sum(case.refusal is not None for case in cases) <= 60
 
 
 def test_decompositions(cases):
     passed, failures = outcomes(cases, lambda case: Decompose((case.op,)))
     assert failures == {}
-    assert len(passed) >= 90
+    assert len(passed) >= 100
 
 
 @pytest.mark.parametrize("version", [9, 11, 17, NEWEST])
