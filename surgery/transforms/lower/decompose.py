@@ -17,10 +17,11 @@ class Decompose:
     """Replace nodes by simpler ops that compute the same.
 
     Where and the comparisons assume that no NaN reaches them. Erf, and so Gelu, is a fit that is
-    within 1e-6 of the function. A node with no exact form is refused.
+    within 1e-6 of the function. A node with no exact form is refused, unless `ops` finds it in the
+    tail: there it stays, with a note.
 
     Options:
-        ops: Ops to replace wherever they occur, such as HardSwish.
+        ops: Ops to replace wherever they occur, in the tail too, such as HardSwish.
         nodes: Names of single nodes to replace.
         avoid: Ops that the replacements must not use. Those in the model already stay.
     """
@@ -49,9 +50,13 @@ class Decompose:
             try:
                 return expand(node, builder, lambda inner: inner.op in unwanted)
             except Declined as reason:
-                raise reason.at(node) from None
+                if builder.program is program or node in named:
+                    raise reason.at(node) from None
+                program.notes.append(f"{node} was left in the tail: {reason.message}")
+                return None
 
-        rewrite_nodes(program, {*self.ops, *(node.op for node in named)}, rewrite)
+        for half in program.halves:
+            rewrite_nodes(half, {*self.ops, *(node.op for node in named)}, rewrite)
 
 
 def decomposition_for(program: Program, node: Node, allowed: Collection[str]) -> Decompose | None:

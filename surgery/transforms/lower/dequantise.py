@@ -4,6 +4,7 @@ from onnx import TensorProto
 
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.graph.ops import INTEGER_CONVOLUTIONS, INTEGER_PRODUCTS, QUANTISERS, RESHAPES
 from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
 from surgery.rewrite.builder import Builder, rewrite_nodes
@@ -11,59 +12,46 @@ from surgery.rewrite.known import derived_value
 from surgery.rewrite.node_rewrite import Declined
 from surgery.transforms.lower.decompose import Decompose
 
-QUANTISED_OPS = (
-    "ConvInteger",
-    "DequantizeLinear",
-    "DynamicQuantizeLinear",
-    "MatMulInteger",
-    "QLinearConv",
-    "QLinearMatMul",
-    "QuantizeLinear",
-)
+QUANTISED_OPS = tuple(sorted(QUANTISERS | INTEGER_CONVOLUTIONS | INTEGER_PRODUCTS))
 # They move their first input's values about, whatever their type.
-MOVING_OPS = frozenset(
-    {"Flatten", "Gather", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
-)
+TYPE_BLIND_OPS = (RESHAPES - {"Identity"}) | {"Gather", "MaxPool", "Slice", "Transpose"}
 
 
 @transform("dequantise")
 class Dequantise:
     """Replace quantised weights by floats, and quantised ops by float arithmetic.
 
-    Activations are still rounded and clipped where they were, so the results stay the same.
+    Activations are still rounded and clipped where they were, so the results stay the same. A
+    tail is rewritten too.
     """
 
     def apply(self, program: Program) -> None:
-        for node in program.nodes():
+        for node in (node for half in program.halves for node in half.nodes()):
             if node.domain and ("Quant" in node.op or node.op.startswith("Q")):
                 raise Declined(
                     f'it belongs to "{node.domain}", not to ONNX',
                     "quantise the model in the QDQ format, or start from the float model",
                 ).at(node)
-        _quantise_weights(program)
-        outputs = (tensor for node in program.nodes(*QUANTISED_OPS) for tensor in node.outputs)
-        whole = {tensor for tensor in outputs if not is_float(tensor.dtype)}
+        whole: set[Tensor] = set()
+        for half in program.halves:
+            rewrite_nodes(half, ["QuantizeLinear"], _quantise_weights)
+            outputs = (tensor for node in half.nodes(*QUANTISED_OPS) for tensor in node.outputs)
+            whole.update(tensor for tensor in outputs if not is_float(tensor.dtype))
         Decompose(QUANTISED_OPS).apply(program)
 
-        def skip_integers(node: Node, b: Builder) -> Tensor | None:
-            return (
-                _as_floats(b, node.inputs[0], whole)
-                if node.attrs["to"] == TensorProto.FLOAT
-                else None
-            )
+        def skip_integers(cast: Node, b: Builder) -> Tensor | None:
+            to_float = cast.attrs["to"] == TensorProto.FLOAT
+            return _as_floats(b, cast.inputs[0], whole) if to_float else None
 
-        rewrite_nodes(program, ["Cast"], skip_integers)
+        for half in program.halves:
+            rewrite_nodes(half, ["Cast"], skip_integers)
 
 
-def _quantise_weights(program: Program) -> None:
+def _quantise_weights(node: Node, b: Builder) -> Tensor | None:
     """Training-time quantisation leaves float weights with a QuantizeLinear after them."""
-
-    def fold(node: Node, b: Builder) -> Tensor | None:
-        if not all(isinstance(tensor, Constant) for tensor in node.inputs):
-            return None
-        return b.constant(derived_value(node.outputs[0], program))
-
-    rewrite_nodes(program, ["QuantizeLinear"], fold)
+    if not all(isinstance(tensor, Constant) for tensor in node.inputs):
+        return None
+    return b.constant(derived_value(node.outputs[0], b.program))
 
 
 def _as_floats(b: Builder, x: Tensor, whole: set[Tensor]) -> Tensor | None:
@@ -73,7 +61,7 @@ def _as_floats(b: Builder, x: Tensor, whole: set[Tensor]) -> Tensor | None:
         return None
     if x in whole and node.op == "Cast":
         return node.inputs[0]
-    if node.op not in MOVING_OPS or len(node.outputs) > 1:
+    if node.op not in TYPE_BLIND_OPS or len(node.outputs) > 1:
         return None
     source = _as_floats(b, node.inputs[0], whole)
     return source and b.op(node.op, source, *node.inputs[1:], **node.attrs)

@@ -10,7 +10,7 @@ class Resave:
     """Write the same graph in the plainest form.
 
     Constants become dense initializers that hold raw bytes, nodes are sorted, and those that no
-    output needs go.
+    output needs go. A tail, which no importer reads, keeps its constants as they are.
     """
 
     def apply(self, program: Program) -> None:

@@ -1,6 +1,7 @@
 """A barrier against an importer's faulty optimisations."""
 
 from surgery.core.contract.steps import transform
+from surgery.core.graph import Node
 from surgery.core.program import Program
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.node_rewrite import find_nodes
@@ -18,8 +19,13 @@ class BlockFusion:
 
     def apply(self, program: Program) -> None:
         named = find_nodes(program, self.nodes)
-        for graph in list(program.graph.graphs()):
-            for node in [node for node in graph.nodes if node in named]:
-                for index, x in enumerate(node.inputs):
-                    if x.producer and x.value is None:
-                        node.inputs[index] = Builder(program, node.name, graph).op("Max", x, x)
+        for half in program.halves:
+            for graph in list(half.graph.graphs()):
+                for node in [node for node in graph.nodes if node in named]:
+                    _separate(node, Builder(half, node.name, graph))
+
+
+def _separate(node: Node, b: Builder) -> None:
+    for index, x in enumerate(node.inputs):
+        if x.producer and x.value is None:
+            node.inputs[index] = b.op("Max", x, x)

@@ -16,7 +16,10 @@ STORED_AS = {"bfloat16": np.float32} | dict.fromkeys(
 
 @transform("widen_constants")
 class WidenConstants:
-    """Store constants of rare types, such as int16 and uint32, in 32 bits, with a Cast behind."""
+    """Store constants of rare types, such as int16 and uint32, in 32 bits, with a Cast behind.
+
+    A tail, which no importer reads, stays as it is.
+    """
 
     def apply(self, program: Program) -> None:
         graph = program.graph

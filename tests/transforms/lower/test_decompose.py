@@ -2,12 +2,16 @@ import math
 
 import numpy as np
 import pytest
+from onnx import helper
 
 from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.steps import Step
 from surgery.core.files.load import from_proto
 from surgery.core.files.save import to_proto
 from surgery.testing import ops, parse, run_verified
 from surgery.transforms.lower.decompose import Decompose, decomposition_for
+from surgery.transforms.lower.dequantise import Dequantise
+from surgery.transforms.tail.split_tail import SplitTail
 from tests.emit.hosts import as_tail, emit, start
 from tests.support import run_onnx, run_unverified
 
@@ -108,3 +112,37 @@ def test_refusals(step, message):
 def test_a_misspelt_op_is_refused():
     with pytest.raises(SurgeryError, match='did you mean "HardSwish"'):
         Decompose(("Hardswish",))
+
+
+def with_tail(call, **weights):
+    text = f"g (float[4] x) => (float[4] y) {{ t = Softsign(x) [node] y = {call} }}"
+    return parse(text, **weights), SplitTail(at=("t",))
+
+
+def test_ops_are_replaced_in_the_tail_too():
+    model, split = with_tail("Softsign(t)")
+    run_verified(model, split, Decompose(("Softsign",)))
+    program = from_proto(model)
+    for step in (split, Decompose(("Softsign",))):
+        Step(step).run(program)
+    assert [[node.op for node in half.nodes()] for half in program.halves] == [
+        ["Abs", "Add", "Div"]
+    ] * 2
+
+
+def test_an_op_that_has_to_stay_in_the_tail_is_noted():
+    model, split = with_tail("Sin(t)")
+    program = from_proto(model)
+    for step in (split, Decompose(("Sin",))):
+        Step(step).run(program)
+    assert program.notes[-1].startswith('Sin "node" was left in the tail')
+
+
+def test_a_tail_is_dequantised_too():
+    model, split = with_tail("DequantizeLinear(q, s)", s=np.float32(0.25))
+    model.graph.node.insert(1, helper.make_node("QuantizeLinear", ["t", "s"], ["q"]))
+    run_verified(model, split, Dequantise())
+    program = from_proto(model)
+    for step in (split, Dequantise()):
+        Step(step).run(program)
+    assert not list(program.tail.nodes("QuantizeLinear", "DequantizeLinear"))
