@@ -10,8 +10,8 @@ from surgery.rewrite.builder import Builder, rewrite_nodes
 BROADCASTING_SINCE = 7
 
 
-def absorb_biases(program: Program, products: Collection[Node]) -> None:
-    """Move each fixed vector that is added to one of `products` into it, even across a Reshape."""
+def absorb_biases(program: Program, ops: Collection[str]) -> None:
+    """Move each fixed vector that is added to one of these `ops` into it, even across a Reshape."""
     outputs = {tensor for graph in program.graph.graphs() for tensor in graph.outputs}
 
     def absorb(add: Node, b: Builder) -> Tensor | None:
@@ -19,7 +19,7 @@ def absorb_biases(program: Program, products: Collection[Node]) -> None:
         reshape = y.producer if y.producer and y.producer.op == "Reshape" else None
         matrix = reshape.inputs[0] if reshape else y
         product = matrix.producer
-        if product is None or product not in products or not _lacks_a_bias(product):
+        if product is None or product.op not in ops or not _lacks_a_bias(product):
             return None
         if any(len(tensor.consumers) > 1 or tensor in outputs for tensor in (y, matrix)):
             return None
@@ -35,7 +35,7 @@ def absorb_biases(program: Program, products: Collection[Node]) -> None:
 
 def _lacks_a_bias(product: Node) -> bool:
     x, weights, bias = product.inputs[0], product.inputs[1], product.input(2)
-    if not (isinstance(weights, Constant) and is_float(weights.dtype)):
+    if product.domain or not (isinstance(weights, Constant) and is_float(weights.dtype)):
         return False
     zero = bias is None or (isinstance(bias, Constant) and not bias.value.any())
     return zero and x.rank == weights.rank == 2 and product.attrs.get("beta", 1) == 1

@@ -21,11 +21,9 @@ UNBOUNDED_OPS = frozenset({"ConstantOfShape", "Expand", "OneHot", "Pad", "Range"
 def evaluate(node: Node, program: Program, max_bytes: int) -> list[Array | None] | None:
     """None if the result would be too large, is not a tensor, or cannot be computed."""
     outputs = [tensor for tensor in node.outputs if tensor.name]
-    if node.domain or node in program.inference.conflicts:
+    if node.domain or node.bodies:  # a loop may run for any time
         return None
-    if not all(is_native(tensor.dtype) for tensor in outputs):
-        return None
-    if node.bodies:  # a loop may run for any time
+    if node in program.inference.conflicts or not all(is_native(t.dtype) for t in outputs):
         return None
     sizes = [
         t.size * t.dtype.itemsize for t in outputs if t.size is not None and t.dtype is not None

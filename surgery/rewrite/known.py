@@ -60,6 +60,13 @@ def setting(node: Node, index: int, attribute: str, default: Any = None) -> Any:
     return value
 
 
+def reduced_axes(node: Node) -> list[int]:
+    x, axes = node.inputs[0], setting(node, 1, "axes")
+    if not axes:
+        return [] if node.attrs.get("noop_with_empty_axes") else list(range(rank_of(x)))
+    return sorted(from_front(axis, x) for axis in axes)
+
+
 def derived_value(tensor: Tensor, program: Program) -> Array:
     """The value of a tensor that constants and fixed shapes decide, even if too large to fold."""
     if tensor.value is not None:

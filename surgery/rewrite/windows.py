@@ -33,7 +33,8 @@ class Window:
         attrs, count = self.node.attrs, len(self.kernel)
         mode = attrs.get("auto_pad", "NOTSET")
         if not mode.startswith("SAME") and "output_shape" not in attrs:
-            return list((mode == "NOTSET" and attrs.get("pads")) or [0] * 2 * count)
+            stated = attrs.get("pads") if mode == "NOTSET" else None
+            return list(stated or [0] * 2 * count)
         totals = [self._total_padding(axis) for axis in range(count)]
         smaller, larger = [n // 2 for n in totals], [n - n // 2 for n in totals]
         return smaller + larger if mode == "SAME_UPPER" else larger + smaller

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 from surgery.testing import ops, parse, run_verified
@@ -36,7 +35,7 @@ def test_other_sums_stay(step, model):
 def test_only_the_named_layer_changes():
     text = """g (float[2,4] x) => (float[2,4] y) {
         [first] p = MatMul(x, w) q = Add(p, b)
-        r = Gemm(q, w, zeros) y = Add(r, b)
+        r = MatMul(q, w) y = Add(r, b)
     }"""
-    model = parse(text, w=(4, 4), b=(4,), zeros=np.zeros(4, np.float32))
-    assert ops(run_verified(model, MatmulToGemm(("first",)))) == ["Gemm", "Gemm", "Add"]
+    model = parse(text, w=(4, 4), b=(4,))
+    assert ops(run_verified(model, MatmulToGemm(("first",)))) == ["Gemm", "MatMul", "Add"]

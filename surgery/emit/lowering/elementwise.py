@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from surgery.core.base.errors import SurgeryError
+from surgery.core.graph.ops import CASTS
 from surgery.core.graph.weights import numpy_dtype
 from surgery.emit.lowering.rules import Op, lowers
 from surgery.emit.lowering.values import Value, binary, cast, kind_of, unary, where
@@ -118,7 +119,7 @@ def _is_inf(op: Op) -> Value:
     return above + binary("equal", x, -math.inf) * op.attrs.get("detect_negative", 1)
 
 
-@lowers("Cast", "CastLike")
+@lowers(*CASTS)
 def _cast(op: Op) -> Value:
     x, source = op.inputs[0], op.node.inputs[0].dtype
     dtype = numpy_dtype(op.attrs["to"]) if op.name == "Cast" else op.node.inputs[1].dtype

@@ -4,6 +4,7 @@ from functools import partial
 from types import SimpleNamespace
 
 from surgery.core.base.errors import SurgeryError
+from surgery.core.graph.ops import RESIZES
 from surgery.emit.lowering.elementwise import absolute
 from surgery.emit.lowering.rules import Op, lowers
 from surgery.emit.lowering.values import (
@@ -34,7 +35,7 @@ HOST_MATH = SimpleNamespace(
 )
 
 
-@lowers("Resize", "Upsample")
+@lowers(*RESIZES)
 def _resize(op: Op) -> Value:
     for name, default in DEFAULTS.items():
         if op.attrs.get(name, default) != default:

@@ -4,6 +4,7 @@ import numpy as np
 
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import CASTS
 from surgery.core.graph.weights import is_float
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of
@@ -18,7 +19,7 @@ class CastToComparison(NodeRewrite):
         nodes: The nodes to rewrite. By default, all that need it.
     """
 
-    ops = ("Cast", "CastLike")
+    ops = tuple(sorted(CASTS))
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         if dtype_of(node.outputs[0]).kind != "b":

@@ -3,6 +3,7 @@
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node
 from surgery.core.graph.ops import CONVOLUTIONS, POOLS
+from surgery.rewrite.blocks import variant
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.node_rewrite import NodeRewrite, Results
 from surgery.rewrite.windows import Window
@@ -21,6 +22,5 @@ class ExplicitPads(NodeRewrite):
     def rewrite(self, node: Node, b: Builder) -> Results | None:
         if node.attrs.get("auto_pad", "NOTSET") == "NOTSET" and "output_shape" not in node.attrs:
             return None
-        window = Window.of(node)
-        attrs = window.attrs_with(pads=window.pads(), auto_pad=None, output_shape=None)
-        return b.node(node.op, *node.inputs, outputs=len(node.outputs), **attrs).outputs
+        pads = Window.of(node).pads()
+        return variant(b, node, *node.inputs, pads=pads, auto_pad=None, output_shape=None)

@@ -6,6 +6,7 @@ import numpy as np
 
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import SOFTMAXES
 from surgery.rewrite.blocks import reshape_like
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import from_front, rank_of
@@ -24,7 +25,7 @@ class FlattenSoftmax(NodeRewrite):
         nodes: The nodes to rewrite. By default, all that need it.
     """
 
-    ops = ("Softmax", "LogSoftmax", "Hardmax")
+    ops = tuple(sorted(SOFTMAXES))
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         axes = softmax_axes(node, b.program.opset)

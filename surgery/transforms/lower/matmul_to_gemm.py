@@ -18,6 +18,7 @@ class MatmulToGemm(NodeRewrite):
     """Replace MatMul by a fixed matrix, and the Add of a bias after it, by one Gemm.
 
     The Gemm always has a bias vector. An input of another rank than 2 is reshaped around it.
+    Any other Gemm whose bias is zero takes in a bias after it too.
 
     Options:
         nodes: The MatMul nodes to rewrite. By default, all with a fixed matrix.
@@ -26,10 +27,9 @@ class MatmulToGemm(NodeRewrite):
     ops = ("MatMul",)
 
     def apply(self, program: Program) -> None:
-        older = {gemm for half in program.halves for gemm in half.nodes("Gemm")}
         super().apply(program)
         for half in program.halves:
-            absorb_biases(half, set(half.nodes("Gemm")) - older)
+            absorb_biases(half, ["Gemm"])
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         x, weights = node.inputs

@@ -51,7 +51,8 @@ def overhang(window: Window, pads: Sequence[int], axis: int) -> int:
         return 0
     filled = size_of(x, axis + 2) + pads[axis]
     padded = filled + pads[axis + len(window.kernel)]
-    last_start = (math.ceil if rounds_up else math.trunc)((padded - reach) / stride) * stride
+    steps = (padded - reach) / stride
+    last_start = stride * (math.ceil(steps) if rounds_up else math.trunc(steps))
     return max(last_start + reach - padded, 0) if last_start < filled else 0
 
 

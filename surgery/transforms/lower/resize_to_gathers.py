@@ -4,6 +4,7 @@ import numpy as np
 
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import RESIZES
 from surgery.core.graph.weights import is_float
 from surgery.rewrite.blocks import along, chain, take
 from surgery.rewrite.builder import Builder
@@ -22,7 +23,7 @@ class ResizeToGathers(NodeRewrite):
         nodes: The nodes to rewrite. By default, all that can be.
     """
 
-    ops = ("Resize", "Upsample")
+    ops = tuple(sorted(RESIZES))
 
     def rewrite(self, node: Node, b: Builder) -> Tensor:
         return gather_resized(node, b, b.program.opset)

@@ -13,7 +13,7 @@ from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import derived_value, shape_of, size_of, sizes_of
 from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 
-COMBINERS = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
+REDUCTION_TO_OP = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
 
 
 @transform("scatter_to_slices")
@@ -37,7 +37,7 @@ class ScatterToSlices(NodeRewrite):
         if not len(points):
             return x
         flat = np.ravel_multi_index(tuple(points.T), sizes)
-        combiner = COMBINERS.get(node.attrs.get("reduction", "none"))
+        combiner = REDUCTION_TO_OP.get(node.attrs.get("reduction", "none"))
         if combiner and len(np.unique(flat)) < len(flat):
             raise Declined("it accumulates several updates into one entry")
         picks = [np.unique(column) for column in points.T]
@@ -58,9 +58,11 @@ def _overwrite(
     pick, size = picks[axis], size_of(x, axis)
     middle = _overwrite(b, take(b, x, axis, pick), new, picks, combiner, axis + 1)
     if np.all(np.diff(pick) == 1):
-        before, after = range(pick[0]), range(pick[-1] + 1, size)
-        first, last = ([take(b, x, axis, side)] if side else [] for side in (before, after))
-        return b.concat([*first, middle, *last], axis)
+        pieces = [take(b, x, axis, range(pick[0]))] if pick[0] > 0 else []
+        pieces.append(middle)
+        if pick[-1] + 1 < size:
+            pieces.append(take(b, x, axis, range(pick[-1] + 1, size)))
+        return b.concat(pieces, axis)
     sources = np.arange(size)
     sources[pick] = size + np.arange(len(pick))
     return take(b, b.concat([x, middle], axis), axis, sources)

@@ -11,7 +11,7 @@ from surgery.rewrite.node_rewrite import Declined, Results, undone_if_declined
 from surgery.transforms.lower.decompositions.function_bodies import has_function_body
 from surgery.transforms.lower.decompositions.table import ROUTES, expand
 from surgery.transforms.lower.opsets.fit import live_schema, misfit
-from surgery.transforms.lower.opsets.meanings import CONVERSIONS
+from surgery.transforms.lower.opsets.meanings import CONVERTERS
 from surgery.transforms.lower.opsets.spelling import respell
 
 OLDEST, NEWEST = 9, 28  # onnxruntime 1.32 runs nothing newer
@@ -98,7 +98,8 @@ def _convert_nodes(program: Program, version: int) -> dict[Node, Declined]:
 
 
 def _convert_node(node: Node, builder: Builder, old: int) -> Results | None:
-    if node.op in CONVERSIONS and (results := CONVERSIONS[node.op](node, builder, old)):
+    results = CONVERTERS[node.op](node, builder, old) if node.op in CONVERTERS else None
+    if results:
         return results
     respell(node, builder, old)
     if reason := misfit(node, builder.program.opset):
@@ -110,6 +111,7 @@ def _restate_header(program: Program) -> None:
     opsets = [helper.make_opsetid(domain, version) for domain, version in program.opsets.items()]
     program.header.ir_version = max(helper.find_min_ir_version_for(opsets, ignore_unknown=True), 4)
     for tensor in program.graph.all_tensors():
-        saved = tensor.saved_node if isinstance(tensor, Constant) else None
-        if isinstance(tensor, Constant) and saved and saved.attribute[0].name != "value":
+        if not isinstance(tensor, Constant) or not tensor.saved_node:
+            continue
+        if tensor.saved_node.attribute[0].name != "value":
             tensor.saved_node = None  # value_float and its kin came in opset 12

@@ -8,6 +8,7 @@ from surgery.core.contract.steps import transform
 from surgery.core.graph import Constant, Graph, Node, Tensor
 from surgery.core.graph.conventions import is_policy_constant
 from surgery.core.graph.nodes import redirect, take_over
+from surgery.core.graph.ops import QUANTISERS
 from surgery.core.graph.randomness import holds_random
 from surgery.core.graph.symbols import own_symbols
 from surgery.core.graph.weights import Array
@@ -17,15 +18,14 @@ from surgery.rewrite.builder import Builder
 from surgery.rewrite.evaluation import evaluate
 from surgery.transforms.optimise.passes.shortcuts import fix_reshape_target, passed_through
 
-QUANTISING_OPS = frozenset({"DequantizeLinear", "DynamicQuantizeLinear", "QuantizeLinear"})
-
 
 @transform("fold_constants")
 class FoldConstants:
     """Replace shape arithmetic and other fixed computations by their values.
 
     Functions, and any If whose condition is known, are inlined, and nodes that do nothing go.
-    A free batch stays free. Random nodes and quantised weights are left alone.
+    A free batch stays free. Random nodes and quantised weights are left alone. A tail is
+    folded too.
 
     Options:
         max_growth: The most bytes that one folded node may add to the file.
@@ -42,7 +42,7 @@ class FoldConstants:
 
     def apply(self, program: Program) -> None:
         for half in program.halves:
-            if half is not program:
+            if half is program.tail:
                 _carry_across(program, half)
             half.inline_functions()
             _Folder(half, self.max_growth).fold(half.graph)
@@ -60,7 +60,8 @@ class _Folder:
         outputs = set(graph.outputs)
         while waiting:
             node = waiting.pop()
-            if node.op == "If" and not node.domain and (branch := chosen_branch(node)):
+            branch = chosen_branch(node) if node.op == "If" and not node.domain else None
+            if branch:
                 waiting += _inline(node, branch)[::-1]
                 continue
             # A loop's shapes have to settle before anything inside it is taken as known.
@@ -117,9 +118,10 @@ def _will_fold(node: Node) -> bool:
 
 def _is_quantised(node: Node) -> bool:
     """Also a Cast of 8-bit weights, which is how old opsets spell dequantising."""
-    if node.op == "Cast" and isinstance(weights := node.inputs[0], Constant):
+    if node.op == "Cast" and isinstance(node.inputs[0], Constant):
+        weights = node.inputs[0]
         return weights.dtype.name in ("int8", "uint8") and len(weights.shape) > 1
-    return node.op in QUANTISING_OPS
+    return node.op in QUANTISERS
 
 
 def _inline(node: Node, branch: Graph) -> list[Node]:

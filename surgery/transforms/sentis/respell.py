@@ -1,25 +1,22 @@
 """Nodes spelt the one way that Sentis reads correctly."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Node, Tensor
+from surgery.core.graph import Node
+from surgery.core.graph.ops import ARITHMETIC
 from surgery.core.graph.weights import is_float
+from surgery.rewrite.blocks import variant
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of, rank_of, size_of, sizes_of, value_of
 from surgery.rewrite.node_rewrite import NodeRewrite, Results
 from surgery.rewrite.windows import Window
 
 
-def _like(node: Node, b: Builder, *inputs: Tensor) -> Results:
-    return b.node(node.op, *inputs, outputs=len(node.outputs), **node.attrs).outputs
-
-
 def _all_lstm_outputs(node: Node, b: Builder) -> Results | None:
-    if sum(bool(tensor.name) for tensor in node.outputs) == 3:
+    if len(node.outputs) == 3 and all(tensor.name for tensor in node.outputs):
         return None
     return b.node("LSTM", *node.inputs, outputs=3, **node.attrs).outputs
 
@@ -28,13 +25,13 @@ def _zero_bias(node: Node, b: Builder) -> Results | None:
     if node.input(2):
         return None
     x, scale = node.inputs[:2]
-    return _like(node, b, x, scale, b.constant(np.zeros(sizes_of(scale), dtype_of(scale))))
+    return variant(b, node, x, scale, b.constant(np.zeros(sizes_of(scale), dtype_of(scale))))
 
 
 def _integer_depth(node: Node, b: Builder) -> Results | None:
     if not any(is_float(tensor.dtype) for tensor in node.inputs[:2]):
         return None
-    return _like(node, b, *(b.cast(t, np.int64) for t in node.inputs[:2]), node.inputs[2])
+    return variant(b, node, *(b.cast(t, np.int64) for t in node.inputs[:2]), node.inputs[2])
 
 
 def _stated_permutation(node: Node, b: Builder) -> Results | None:
@@ -56,23 +53,24 @@ def _indices_from_front(node: Node, b: Builder) -> Results | None:
     if (indices >= 0).all():
         return None
     sizes = sizes_of(x, 0, indices.shape[-1])
-    return _like(node, b, x, b.constant(indices % sizes, indices.dtype), updates)
+    return variant(b, node, x, b.constant(indices % sizes, indices.dtype), updates)
 
 
 def _equal_ranks(node: Node, b: Builder) -> Results | None:
     rank = max(map(rank_of, node.inputs))
     if all(rank_of(tensor) == rank for tensor in node.inputs):
         return None
-    lifted = (b.unsqueeze(t, range(n)) if (n := rank - rank_of(t)) else t for t in node.inputs)
-    return _like(node, b, *lifted)
+    lifted = (
+        t if t.rank == rank else b.unsqueeze(t, range(rank - rank_of(t))) for t in node.inputs
+    )
+    return variant(b, node, *lifted)
 
 
 def _largest_of_negated(node: Node, b: Builder) -> Results | None:
     if node.attrs.get("largest", 1):
         return None
-    attrs: dict[str, Any] = node.attrs | {"largest": 1}
-    top = b.node("TopK", b.op("Neg", node.inputs[0]), *node.inputs[1:], outputs=2, **attrs)
-    return [b.op("Neg", top.outputs[0]), top.outputs[1]]
+    values, indices = variant(b, node, b.op("Neg", node.inputs[0]), *node.inputs[1:], largest=1)
+    return [b.op("Neg", values), indices]
 
 
 def _crop_after(node: Node, b: Builder) -> Results | None:
@@ -80,11 +78,10 @@ def _crop_after(node: Node, b: Builder) -> Results | None:
     pads, count = window.pads(), len(window.kernel)
     if not any(pads):
         return None
-    attrs = window.attrs_with(pads=None, auto_pad=None, output_shape=None)
-    y = b.op(node.op, *node.inputs, **attrs)
+    (y,) = variant(b, node, *node.inputs, pads=None, auto_pad=None, output_shape=None)
     for axis, (start, end) in enumerate(zip(pads[:count], pads[count:], strict=True), start=2):
         if start or end:
-            y = b.slice(y, axis, start, -end or np.iinfo(np.int32).max)
+            y = b.slice(y, axis, start, -end if end else np.iinfo(np.int32).max)
     return y
 
 
@@ -97,7 +94,7 @@ SPELLINGS: dict[str, Callable[[Node, Builder], Results | None]] = {
     "ScatterND": _indices_from_front,
     "TopK": _largest_of_negated,
     "Transpose": _stated_permutation,
-} | dict.fromkeys(("Add", "Div", "Mul", "Pow", "Sub"), _equal_ranks)
+} | dict.fromkeys(sorted(ARITHMETIC | {"Pow"}), _equal_ranks)
 
 
 @transform("respell")

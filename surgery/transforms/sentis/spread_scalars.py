@@ -26,14 +26,11 @@ class SpreadScalars(NodeRewrite):
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         x, number = node.inputs
         shape = x.shape or ()
-        sizes = {
-            size: axis for axis, size in enumerate(shape) if isinstance(size, int) and size > 1
-        }
-        single = (
-            isinstance(number, Constant) and number.size == 1 and len(number.shape) <= len(shape)
-        )
-        if not (single and sizes and is_float(x.dtype)):
+        if not (isinstance(number, Constant) and number.size == 1 and is_float(x.dtype)):
             return None
-        size = min(sizes)
-        values = np.full(size, np.asarray(number.value).flat[0])
-        return b.op(node.op, x, along(values, sizes[size], len(shape)))
+        axis_of = {dim: axis for axis, dim in enumerate(shape) if isinstance(dim, int) and dim > 1}
+        if not axis_of or len(number.shape) > len(shape):
+            return None
+        size = min(axis_of)
+        values = np.full(size, number.value.flat[0])
+        return b.op(node.op, x, along(values, axis_of[size], len(shape)))

@@ -4,6 +4,8 @@ import numpy as np
 
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import CASTS
+from surgery.rewrite.blocks import shift
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of
 from surgery.rewrite.node_rewrite import Declined, NodeRewrite
@@ -19,7 +21,7 @@ class WrapCasts(NodeRewrite):
         nodes: The nodes to rewrite. By default, every such cast.
     """
 
-    ops = ("Cast", "CastLike")
+    ops = tuple(sorted(CASTS))
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         dtype = dtype_of(node.outputs[0])
@@ -28,5 +30,5 @@ class WrapCasts(NodeRewrite):
         if b.program.opset < 10:
             raise Declined("Mod needs opset 10", "raise the opset with set_opset")
         x, lowest = b.cast(node.inputs[0], np.int32), np.iinfo(dtype).min
-        x = b.op("Mod", b.op("Sub", x, lowest) if lowest else x, 256**dtype.itemsize)
-        return b.cast(b.op("Add", x, lowest) if lowest else x, dtype)
+        wrapped = b.op("Mod", b.op("Sub", x, lowest) if lowest else x, 256**dtype.itemsize)
+        return b.cast(shift(b, wrapped, lowest), dtype)

@@ -6,18 +6,16 @@ from collections.abc import Hashable, Sequence
 
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import ARITHMETIC, COMPARISONS
 from surgery.core.shapes.values import slice_bounds
 from surgery.rewrite.blocks import take
 from surgery.rewrite.builder import Builder
-from surgery.rewrite.known import from_front, rank_of, setting, sizes_of
+from surgery.rewrite.known import from_front, rank_of, reduced_axes, setting, sizes_of
 from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 
-ELEMENTWISE = (
-    *("Add", "And", "Div", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max"),
-    *("Min", "Mul", "Or", "Pow", "Sub", "Where", "Xor"),
-)
-REDUCTIONS = ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum")
-MOST_AXES = 4
+MERGEABLE_BROADCASTS = ARITHMETIC | COMPARISONS | {"And", "Max", "Min", "Or", "Pow", "Where", "Xor"}
+MERGEABLE_REDUCTIONS = ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum")
+MERGED_RANK = 4
 
 
 @transform("merge_axes")
@@ -28,13 +26,13 @@ class MergeAxes(NodeRewrite):
         nodes: The nodes to rewrite. By default, all that need it and can have it.
     """
 
-    ops = (*ELEMENTWISE, *REDUCTIONS, "Concat", "Slice", "Transpose")
+    ops = (*sorted(MERGEABLE_BROADCASTS), *MERGEABLE_REDUCTIONS, "Concat", "Slice", "Transpose")
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
-        if max(rank_of(node.inputs[0]), rank_of(node.outputs[0])) <= MOST_AXES:
+        if max(rank_of(node.inputs[0]), rank_of(node.outputs[0])) <= MERGED_RANK:
             return None
         ways = {"Concat": _concat, "Slice": _slice, "Transpose": _transpose}
-        way = _reduce if node.op in REDUCTIONS else ways.get(node.op, _elementwise)
+        way = _reduce if node.op in MERGEABLE_REDUCTIONS else ways.get(node.op, _elementwise)
         return _view(b, way(node, b), sizes_of(node.outputs[0]))
 
 
@@ -42,24 +40,19 @@ def _elementwise(node: Node, b: Builder) -> Tensor:
     """Neighbouring axes merge where the same inputs are broadcast along them."""
     full = sizes_of(node.outputs[0])
     shapes = [[1] * (len(full) - rank_of(x)) + sizes_of(x) for x in node.inputs]
-    groups = _runs(
-        full, [tuple(size == 1 for size in sizes) for sizes in zip(*shapes, strict=True)]
-    )
+    broadcast = [tuple(shape[axis] == 1 for shape in shapes) for axis in range(len(full))]
+    groups = _runs(full, broadcast)
     pairs = zip(node.inputs, shapes, strict=True)
     return b.op(node.op, *(_view(b, x, _merged(shape, groups)) for x, shape in pairs))
 
 
 def _reduce(node: Node, b: Builder) -> Tensor:
-    x, sizes = node.inputs[0], sizes_of(node.inputs[0])
-    stated = setting(node, 1, "axes", [])
-    if not stated and node.attrs.get("noop_with_empty_axes"):
-        return x
-    reduced = {from_front(axis, x) for axis in stated or range(len(sizes))}
+    x, sizes, reduced = node.inputs[0], sizes_of(node.inputs[0]), reduced_axes(node)
     groups = _runs(sizes, [axis in reduced for axis in range(len(sizes))])
     axes = [index for index, group in enumerate(groups) if group[0] in reduced]
-    return (
-        b.reduce(node.op, _view(b, x, _merged(sizes, groups)), axes, keepdims=True) if axes else x
-    )
+    if not axes:
+        return x
+    return b.reduce(node.op, _view(b, x, _merged(sizes, groups)), axes, keepdims=True)
 
 
 def _concat(node: Node, b: Builder) -> Tensor:
@@ -98,7 +91,7 @@ def _transpose(node: Node, b: Builder) -> Tensor:
 def _runs(sizes: Sequence[int], kinds: Sequence[Hashable]) -> list[list[int]]:
     axes = [axis for axis, size in enumerate(sizes) if size != 1] or [0]
     groups = [list(group) for _, group in itertools.groupby(axes, kinds.__getitem__)]
-    if len(groups) > MOST_AXES:
+    if len(groups) > MERGED_RANK:
         raise Declined("too few of its neighbouring axes are treated alike")
     return groups
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Variable
+from surgery.core.graph import Tensor, Variable
 from surgery.core.program import Program
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.ports import adapt_input
@@ -26,10 +26,8 @@ class NarrowCut:
             builder = Builder(program, name)
             builder.define(narrow, builder.cast(wide, np.int32))
             outputs[index] = narrow
-            adapt_input(
-                program.tail,
-                takers[name],
-                narrow.dtype,
-                wide.shape,
-                lambda b, x: b.cast(x, np.int64),
-            )
+            adapt_input(program.tail, takers[name], narrow.dtype, wide.shape, _widen)
+
+
+def _widen(b: Builder, x: Tensor) -> Tensor:
+    return b.cast(x, np.int64)

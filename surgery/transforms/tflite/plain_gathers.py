@@ -24,7 +24,8 @@ class PlainGathers(NodeRewrite):
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         x, indices = node.inputs
         axis = from_front(node.attrs.get("axis", 0), x)
-        if (fixed := indices.value) is not None:
+        fixed = indices.value
+        if fixed is not None:
             if fixed.min(initial=0) >= 0:
                 return None
             return b.op("Gather", x, np.asarray(fixed % size_of(x, axis)), axis=axis)

@@ -90,7 +90,9 @@ def power(node: Node, b: Builder) -> Tensor:
         return b.op("Exp", scale(b, b.op("Log", base), number))
     if whole > HIGHEST_UNROLLED_POWER:
         raise Declined(f"its exponent is beyond {HIGHEST_UNROLLED_POWER}")
-    factors = [base] * int(whole) + ([b.op("Sqrt", base)] if fraction else [])
+    factors = [base] * int(whole)
+    if fraction:
+        factors.append(b.op("Sqrt", base))
     product = chain(b, "Mul", factors) if factors else shift(b, scale(b, base, 0), 1)
     return b.op("Reciprocal", product) if number < 0 else product
 

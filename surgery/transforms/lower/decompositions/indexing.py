@@ -6,7 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
-from surgery.rewrite.blocks import along, indicator, length, positions, reshape_to, spread, take
+from surgery.rewrite.blocks import (
+    along,
+    as_type,
+    indicator,
+    length,
+    positions,
+    reshape_to,
+    spread,
+    take,
+)
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import (
     dtype_of,
@@ -110,8 +119,7 @@ def triangle(node: Node, b: Builder) -> Tensor:
 @decomposition("EyeLike")
 def eye_like(node: Node, b: Builder) -> Tensor:
     mask = _compare_diagonals(b, node.inputs[0], "Equal", b.constant(node.attrs.get("k", 0)))
-    dtype = dtype_of(node.outputs[0])
-    return b.cast(mask, dtype) if mask.value is None else b.constant(mask.value, dtype)
+    return as_type(b, mask, dtype_of(node.outputs[0]))
 
 
 def _compare_diagonals(b: Builder, x: Tensor, op: str, k: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import numpy as np
 
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.weights import is_float
-from surgery.rewrite.blocks import shift, subtract_from
+from surgery.rewrite.blocks import as_type, shift, subtract_from
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of
 from surgery.rewrite.node_rewrite import Declined
@@ -55,7 +55,9 @@ def is_nan(node: Node, b: Builder) -> Tensor:
 @decomposition("IsInf")
 def is_inf(node: Node, b: Builder) -> Tensor:
     (x,) = node.inputs
-    largest = _largest(x)
+    if dtype_of(x).kind != "f":
+        raise Declined(f"it works on {x.dtype}")
+    largest = float(np.finfo(dtype_of(x)).max)
     above = b.op("Greater", x, largest if node.attrs.get("detect_positive", 1) else math.inf)
     below = b.op("Less", x, -largest if node.attrs.get("detect_negative", 1) else -math.inf)
     return b.op("Or", above, below)
@@ -69,8 +71,7 @@ def where(node: Node, b: Builder) -> Tensor:
         return b.op("Or", b.op("And", condition, x), b.op("And", b.op("Not", condition), y))
     if dtype.kind not in "fi":
         raise Declined(f"it chooses between values of type {dtype}")
-    fixed = condition.value
-    mask = b.cast(condition, dtype) if fixed is None else b.constant(fixed, dtype)
+    fixed, mask = condition.value, as_type(b, condition, dtype)
     if any(t.value is not None and np.isinf(t.value).any() for t in (x, y)):
         # Infinity times 0 is NaN, so the other value is pushed down to minus infinity.
         ceiling = b.op("Mul", shift(b, mask, -0.5), math.inf)
@@ -95,8 +96,10 @@ def clip_as_min_and_max(node: Node, b: Builder) -> Tensor:
     low, high = node.input(1) or node.attrs.get("min"), node.input(2) or node.attrs.get("max")
     lowest, highest = node.operand(1, "min"), node.operand(2, "max")
     ordered = lowest is not None and highest is not None and lowest <= highest
-    for op, bound in [("Max", low), ("Min", high)][:: -1 if ordered else 1]:
-        x = x if bound is None else b.op(op, x, bound)
+    steps = [("Min", high), ("Max", low)] if ordered else [("Max", low), ("Min", high)]
+    for op, bound in steps:
+        if bound is not None:
+            x = b.op(op, x, bound)
     return x
 
 
@@ -113,9 +116,3 @@ def extreme(node: Node, b: Builder) -> Tensor:
 
 def _product(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     return b.op("Mul", x, y) if x.value is None else b.op("Mul", y, x)
-
-
-def _largest(x: Tensor) -> float:
-    if dtype_of(x).kind != "f":
-        raise Declined(f"it works on {x.dtype}")
-    return float(np.finfo(dtype_of(x)).max)

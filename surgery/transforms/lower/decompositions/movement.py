@@ -127,8 +127,7 @@ def depth_to_space_in_default_order(node: Node, b: Builder) -> Tensor:
     (x,), block = node.inputs, node.attrs["blocksize"]
     if node.attrs.get("mode") != "CRD":
         return depth_to_space(node, b)
-    order = np.arange(size_of(x, 1)).reshape(-1, block**2).T.ravel()
-    return b.op("DepthToSpace", take(b, x, 1, order), blocksize=block)
+    return b.op("DepthToSpace", _in_default_order(b, x, block), blocksize=block)
 
 
 @decomposition("DepthToSpace")
@@ -137,9 +136,13 @@ def depth_to_space(node: Node, b: Builder) -> Tensor:
     channels, height, width = sizes_of(x, 1)
     depth = channels // block**2
     if node.attrs.get("mode") == "CRD":
-        x = take(b, x, 1, np.arange(channels).reshape(depth, -1).T.ravel())
+        x = _in_default_order(b, x, block)
     blocks = b.reshape(x, [0, block, block, depth, height, width])
     return b.reshape(b.transpose(blocks, [0, 3, 4, 1, 5, 2]), [0, depth, height * block, -1])
+
+
+def _in_default_order(b: Builder, x: Tensor, block: int) -> Tensor:
+    return take(b, x, 1, np.arange(size_of(x, 1)).reshape(-1, block**2).T.ravel())
 
 
 @decomposition("SpaceToDepth")

@@ -12,6 +12,7 @@ from surgery.transforms.lower.decompositions.table import decomposition
 Labelled: TypeAlias = tuple[Tensor, str]  # a tensor, and a letter for each of its axes
 
 ELLIPSIS_LABELS = "0123456789"
+ADDED_ROW, ADDED_COLUMN = "<>"  # label the axes of size 1 that make a vector a matrix
 
 
 @decomposition("Gemm")
@@ -76,11 +77,11 @@ def _arranged(b: Builder, term: Labelled, order: str) -> Tensor:
 def _multiplied(b: Builder, left: Labelled, right: Labelled, needed: str) -> Labelled:
     """One MatMul over the last shared label. Other labels broadcast, so no size need be known."""
     every = "".join(dict.fromkeys(left[1] + right[1]))
-    inner = "".join(label for label in every if label not in needed)[-1:]
+    inner = _last_unshared(every, needed)
     if not inner:
         return b.op("Mul", _arranged(b, left, every), _arranged(b, right, every)), every
-    row = "".join(label for label in left[1] if label not in right[1])[-1:] or "<"
-    column = "".join(label for label in right[1] if label not in left[1])[-1:] or ">"
+    row = _last_unshared(left[1], right[1]) or ADDED_ROW
+    column = _last_unshared(right[1], left[1]) or ADDED_COLUMN
     batch = "".join(label for label in every if label not in row + inner + column)
     right_batch = batch if set(batch) & set(right[1]) else ""
     product = b.op(
@@ -89,6 +90,10 @@ def _multiplied(b: Builder, left: Labelled, right: Labelled, needed: str) -> Lab
         _arranged(b, right, right_batch + inner + column),
     )
     labels = batch + row + column
-    added = [axis for axis, label in enumerate(labels) if label in "<>"]
+    added = [axis for axis, label in enumerate(labels) if label not in every]
     tensor = b.squeeze(product, added) if added else product
-    return _summed(b, (tensor, labels.replace("<", "").replace(">", "")), needed)
+    return _summed(b, (tensor, "".join(label for label in labels if label in every)), needed)
+
+
+def _last_unshared(labels: str, others: str) -> str:
+    return next((label for label in reversed(labels) if label not in others), "")

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
-from surgery.rewrite.blocks import clip, spread, take
+from surgery.rewrite.blocks import as_type, clip, spread, take
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of, from_front, rank_of, size_of
 from surgery.rewrite.node_rewrite import Declined, Results
@@ -88,8 +88,7 @@ def _product(
 
 
 def _floats(b: Builder, x: Tensor) -> Tensor:
-    value = x.value
-    return b.cast(x, np.float32) if value is None else b.constant(value, np.float32)
+    return as_type(b, x, np.float32)
 
 
 def _by_row(b: Builder, x: Tensor) -> Tensor:
@@ -115,7 +114,8 @@ def _per_entry(node: Node, b: Builder, parameter: Tensor) -> Tensor:
     if parameter.size == 1:
         return values if values.value is None else b.constant(values.value.reshape(()))
     axis = from_front(node.attrs.get("axis", 1), x)
-    if not (block := node.attrs.get("block_size")):
+    block = node.attrs.get("block_size")
+    if not block:
         return spread(b, values, axis, rank_of(x))
     blocks = np.arange(size_of(x, axis)) // block
     if values.value is None:

@@ -8,7 +8,14 @@ from surgery.core.graph import Node, Tensor
 from surgery.core.graph.weights import is_float
 from surgery.rewrite.blocks import along, chain, scale, shift, subtract_from, take
 from surgery.rewrite.builder import Builder
-from surgery.rewrite.known import dtype_of, from_front, rank_of, setting, size_of, value_of
+from surgery.rewrite.known import (
+    dtype_of,
+    from_front,
+    rank_of,
+    reduced_axes,
+    size_of,
+    value_of,
+)
 from surgery.rewrite.node_rewrite import Declined
 from surgery.transforms.lower.decompositions.table import decomposition
 
@@ -39,7 +46,7 @@ def log_sum(node: Node, b: Builder) -> Tensor:
 
 @decomposition("ReduceLogSumExp")
 def log_sum_exp(node: Node, b: Builder) -> Tensor:
-    x, axes = node.inputs[0], _axes(node)
+    x, axes = node.inputs[0], reduced_axes(node)
     if not axes:
         return x
     peak: Tensor = b.reduce("ReduceMax", x, axes, keepdims=True)
@@ -51,7 +58,7 @@ def log_sum_exp(node: Node, b: Builder) -> Tensor:
 @decomposition("ReduceMean")
 def mean(node: Node, b: Builder) -> Tensor:
     x = node.inputs[0]
-    count = math.prod(size_of(x, axis) for axis in _axes(node))
+    count = math.prod(size_of(x, axis) for axis in reduced_axes(node))
     return b.op("Div", _reduce(node, b, "ReduceSum", x), count)
 
 
@@ -64,7 +71,7 @@ def minimum(node: Node, b: Builder) -> Tensor:
 
 @decomposition("ReduceProd")
 def product(node: Node, b: Builder) -> Tensor:
-    x, axes = node.inputs[0], _axes(node)
+    x, axes = node.inputs[0], reduced_axes(node)
     for axis in axes:
         count = size_of(x, axis)
         if not 0 < count <= MOST_FACTORS:
@@ -87,7 +94,8 @@ def index_of_extreme(node: Node, b: Builder) -> Tensor:
     count, last = size_of(x, axis), node.attrs.get("select_last_index")
     reduction, worse = ("ReduceMax", "Less") if node.op == "ArgMax" else ("ReduceMin", "Greater")
     hits = b.op("Not", b.op(worse, x, b.reduce(reduction, x, [axis], keepdims=True)))
-    scores = along(np.arange(count, dtype=np.float32)[:: 1 if last else -1], axis, rank_of(x))
+    rising = np.arange(count, dtype=np.float32)
+    scores = along(rising if last else np.flip(rising), axis, rank_of(x))
     scored = b.op("Mul", b.cast(hits, np.float32), scores)
     best = b.reduce("ReduceMax", scored, [axis], keepdims=_keeps(node))
     return b.cast(best if last else subtract_from(b, count - 1, best), np.int64)
@@ -98,26 +106,25 @@ def running_total(node: Node, b: Builder) -> Tensor:
     """Each round doubles the reach, so n entries take log2(n) rounds."""
     x = node.inputs[0]
     axis = from_front(value_of(node.inputs[1]).item(), x)
-    count, (op, neutral) = size_of(x, axis), ("Add", 0) if node.op == "CumSum" else ("Mul", 1)
-    order = -1 if node.attrs.get("reverse") else 1
+    count, reverse = size_of(x, axis), node.attrs.get("reverse")
+    op, neutral = ("Add", 0) if node.op == "CumSum" else ("Mul", 1)
 
     def part(of: Tensor, start: int, end: int) -> Tensor:
-        return take(b, of, axis, range(count)[::order][start:end][::order])
+        """Positions count from where the total starts."""
+        entries = range(count - end, count - start) if reverse else range(start, end)
+        return take(b, of, axis, entries)
 
-    if node.attrs.get("exclusive"):
+    def join(earlier: Tensor, later: Tensor) -> Tensor:
+        return b.concat([later, earlier] if reverse else [earlier, later], axis)
+
+    if node.attrs.get("exclusive") and count > 0:
         first = shift(b, scale(b, part(x, 0, 1), 0), neutral)
-        x = b.concat([first, part(x, 0, -1)][::order], axis) if count > 1 else first
-    for reach in (2**step for step in range(max(count - 1, 0).bit_length())):
-        combined = b.op(op, part(x, reach, count), part(x, 0, -reach))
-        x = b.concat([part(x, 0, reach), combined][::order], axis)
+        x = join(first, part(x, 0, count - 1)) if count > 1 else first
+    reach = 1
+    while reach < count:
+        combined = b.op(op, part(x, reach, count), part(x, 0, count - reach))
+        x, reach = join(part(x, 0, reach), combined), 2 * reach
     return x
-
-
-def _axes(node: Node) -> list[int]:
-    x, axes = node.inputs[0], setting(node, 1, "axes")
-    if not axes:
-        return [] if node.attrs.get("noop_with_empty_axes") else list(range(rank_of(x)))
-    return sorted(from_front(axis, x) for axis in axes)
 
 
 def _keeps(node: Node) -> bool:
@@ -125,5 +132,5 @@ def _keeps(node: Node) -> bool:
 
 
 def _reduce(node: Node, b: Builder, op: str, x: Tensor) -> Tensor:
-    axes = _axes(node)
+    axes = reduced_axes(node)
     return b.reduce(op, x, axes, keepdims=_keeps(node)) if axes else x

@@ -1,6 +1,6 @@
 """Ops whose meaning or defaults differ between opsets.
 
-A conversion edits the node in place or gives stand-ins for its outputs. The builder is already in
+A converter edits the node in place or gives stand-ins for its outputs. The builder is already in
 the new opset. What is left over is respelt, and decomposed if it still does not fit.
 """
 
@@ -10,9 +10,10 @@ from typing import TypeAlias
 import numpy as np
 
 from surgery.core.graph import Node
+from surgery.core.graph.ops import RECURRENT_LAYERS, RESIZES, SOFTMAXES
 from surgery.core.graph.randomness import is_random
 from surgery.core.graph.weights import is_float
-from surgery.rewrite.blocks import length
+from surgery.rewrite.blocks import as_type, length, variant
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of, from_front, is_used, rank_of, setting
 from surgery.rewrite.node_rewrite import Declined, Results
@@ -20,21 +21,21 @@ from surgery.rewrite.retyping import compute_in
 from surgery.transforms.lower.decompositions.movement import split_sizes
 from surgery.transforms.lower.flatten_softmax import SINGLE_AXIS_SINCE, on_rows, softmax_axes
 from surgery.transforms.lower.opsets.resize import convert_resize
-from surgery.transforms.lower.opsets.spelling import NEGATIVE_AXES_SINCE, REDUCTIONS, set_input
+from surgery.transforms.lower.opsets.spelling import NEGATIVE_AXES_SINCE, REDUCE_OPS, set_input
 from surgery.transforms.lower.plain_pooling import PlainPooling
 from surgery.transforms.lower.slice_to_gather import SliceToGather
 
-Conversion: TypeAlias = Callable[[Node, Builder, int], Results | None]
+Converter: TypeAlias = Callable[[Node, Builder, int], Results | None]
 
-CONVERSIONS: dict[str, Conversion] = {"Resize": convert_resize, "Upsample": convert_resize}
+CONVERTERS: dict[str, Converter] = dict.fromkeys(RESIZES, convert_resize)
 GRID_SAMPLE_MODES = {"linear": "bilinear", "cubic": "bicubic"}
-LARGEST_INDEX = 2**31 - 1
+END_OF_AXIS = 2**31 - 1
 
 
-def converts(*ops: str) -> Callable[[Conversion], Conversion]:
-    def register(conversion: Conversion) -> Conversion:
-        CONVERSIONS.update(dict.fromkeys(ops, conversion))
-        return conversion
+def converts(*ops: str) -> Callable[[Converter], Converter]:
+    def register(converter: Converter) -> Converter:
+        CONVERTERS.update(dict.fromkeys(ops, converter))
+        return converter
 
     return register
 
@@ -43,7 +44,7 @@ def _crosses(b: Builder, old: int, version: int) -> bool:
     return (old < version) != (b.program.opset < version)
 
 
-@converts("Softmax", "LogSoftmax", "Hardmax")
+@converts(*SOFTMAXES)
 def softmax(node: Node, b: Builder, old: int) -> Results | None:
     x = node.inputs[0]
     stated = node.attrs.get("axis", -1 if old >= SINGLE_AXIS_SINCE else 1)
@@ -60,7 +61,7 @@ def softmax(node: Node, b: Builder, old: int) -> Results | None:
     return b.transpose(b.op(node.op, b.transpose(x, swap), axis=len(swap) - 1), swap)
 
 
-@converts(*REDUCTIONS)
+@converts(*REDUCE_OPS)
 def reduction(node: Node, b: Builder, old: int) -> Results | None:
     if not node.attrs.get("noop_with_empty_axes") or not b.has_attribute(node.op, "axes"):
         return None
@@ -91,8 +92,8 @@ def strided_slice(node: Node, b: Builder, old: int) -> Results | None:
 
 @converts("Shape")
 def part_of_shape(node: Node, b: Builder, old: int) -> Results | None:
-    start, end = node.attrs.get("start", 0), node.attrs.get("end", LARGEST_INDEX)
-    if b.has_attribute("Shape", "start") or (start, end) == (0, LARGEST_INDEX):
+    start, end = node.attrs.get("start", 0), node.attrs.get("end", END_OF_AXIS)
+    if b.has_attribute("Shape", "start") or (start, end) == (0, END_OF_AXIS):
         return None
     return b.slice(b.op("Shape", node.inputs[0]), 0, start, end)
 
@@ -129,8 +130,7 @@ def power(node: Node, b: Builder, old: int) -> Results | None:
     if b.program.opset < 12 and base.dtype != exponent.dtype:
         if not is_float(base.dtype):
             return compute_in(b, node, np.dtype(np.float64))
-        value, dtype = exponent.value, dtype_of(base)
-        node.inputs[1] = b.cast(exponent, dtype) if value is None else b.constant(value, dtype)
+        node.inputs[1] = as_type(b, exponent, dtype_of(base))
     return None
 
 
@@ -160,9 +160,10 @@ def padding(node: Node, b: Builder, old: int) -> None:
 
 @converts("AveragePool", "MaxPool")
 def pool(node: Node, b: Builder, old: int) -> Results | None:
-    dilated = set(node.attrs.get("dilations", ())) - {1}
-    used = {"ceil_mode": node.attrs.get("ceil_mode"), "dilations": dilated}
-    lost = any(value and not b.has_attribute(node.op, name) for name, value in used.items())
+    used = ["ceil_mode"] if node.attrs.get("ceil_mode") else []
+    if set(node.attrs.get("dilations", ())) - {1}:
+        used.append("dilations")
+    lost = not all(b.has_attribute(node.op, name) for name in used)
     return PlainPooling().rewrite(node, b) if lost else None
 
 
@@ -185,7 +186,7 @@ def top_k(node: Node, b: Builder, old: int) -> Results | None:
 def dropout(node: Node, b: Builder, old: int) -> Results | None:
     if _crosses(b, old, 10) and is_used(node, 1, b.program):
         raise Declined("its mask is used, and changed type in opset 10")
-    if is_random(node) or is_used(node, 1, b.program) or b.program.opset >= 12 <= old:
+    if is_random(node) or is_used(node, 1, b.program) or min(b.program.opset, old) >= 12:
         return None
     return node.inputs[0]
 
@@ -237,7 +238,7 @@ def fourier_transform(node: Node, b: Builder, old: int) -> None:
         node.attrs.setdefault("axis", 1 if old < 20 else -2)
 
 
-@converts("GRU", "LSTM", "RNN")
+@converts(*RECURRENT_LAYERS)
 def recurrent(node: Node, b: Builder, old: int) -> Results | None:
     if not node.attrs.get("layout") or b.has_attribute(node.op, "layout"):
         return None
@@ -246,8 +247,7 @@ def recurrent(node: Node, b: Builder, old: int) -> Results | None:
         b.transpose(tensor, [1, 0, 2]) if tensor.name and index in batch_first else tensor
         for index, tensor in enumerate(node.inputs)
     ]
-    attrs = {name: value for name, value in node.attrs.items() if name != "layout"}
-    y, *states = b.node(node.op, *inputs, outputs=len(node.outputs), **attrs).outputs
+    y, *states = variant(b, node, *inputs, layout=None)
     return [b.transpose(y, [2, 0, 1, 3]), *(b.transpose(state, [1, 0, 2]) for state in states)]
 
 

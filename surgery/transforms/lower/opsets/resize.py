@@ -1,6 +1,6 @@
 """Upsample and the four generations of Resize."""
 
-import itertools
+from itertools import product
 
 import numpy as np
 
@@ -14,19 +14,16 @@ from surgery.transforms.lower.resize_to_gathers import gather_resized
 OPTIONAL_INPUTS_SINCE = 13
 COORDINATE_OPSETS = {"tf_half_pixel_for_nn": range(11, 13), "half_pixel_symmetric": range(19, 99)}
 # For a whole factor, each of these repeats every entry that many times.
-REPEATING = {
-    ("asymmetric", "floor"),
-    *itertools.product(
-        ("half_pixel", "pytorch_half_pixel"), ("round_prefer_floor", "round_prefer_ceil")
-    ),
-}
+REPEATING = set(
+    product(("half_pixel", "pytorch_half_pixel"), ("round_prefer_floor", "round_prefer_ceil"))
+)
 
 
 def convert_resize(node: Node, b: Builder, old: int) -> Tensor:
     """The same op where the new opset can say the same, and Gathers otherwise."""
     resampling = Resampling.of(node, old)
-    respelt = _full if b.program.opset >= FULL_RESIZE_SINCE else _simple
-    return respelt(resampling, b) or gather_resized(node, b, old)
+    respell = _full if b.program.opset >= FULL_RESIZE_SINCE else _simple
+    return respell(resampling, b) or gather_resized(node, b, old)
 
 
 def _simple(resampling: Resampling, b: Builder) -> Tensor | None:
@@ -42,7 +39,7 @@ def _simple(resampling: Resampling, b: Builder) -> Tensor | None:
     else:
         style = (resampling.coordinates, resampling.rounding)
         whole = factors is not None and not np.any(factors % 1)
-        same = enlarges and (style in REPEATING if whole else style == ("asymmetric", "floor"))
+        same = enlarges and (style == ("asymmetric", "floor") or (whole and style in REPEATING))
     return b.op(op, node.inputs[0], scales, mode=resampling.mode) if same else None
 
 
@@ -99,4 +96,6 @@ def _old_rounding(resampling: Resampling) -> str | None:
         return "floor"
     assert resampling.scales is not None
     factors = value_of(resampling.scales)
-    return "floor" if np.all(factors >= 1) else "ceil" if np.all(factors <= 1) else None
+    if np.all(factors >= 1):
+        return "floor"
+    return "ceil" if np.all(factors <= 1) else None

@@ -12,13 +12,13 @@ from surgery.rewrite.known import dtype_of, from_front, setting
 from surgery.rewrite.node_rewrite import Declined
 
 NEGATIVE_AXES_SINCE = 11
-REDUCTIONS = tuple(
-    f"Reduce{kind}"
-    for kind in "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare".split()  # noqa: SIM905
+REDUCE_OPS = (
+    *("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMean"),
+    *("ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare"),
 )
 # The attributes that became inputs, in the order of those inputs. None is the data's own type.
 MOVED: dict[str, dict[str, type | None]] = {
-    **{op: {"axes": np.int64} for op in (*REDUCTIONS, "Squeeze", "Unsqueeze")},
+    **{op: {"axes": np.int64} for op in (*REDUCE_OPS, "Squeeze", "Unsqueeze")},
     "Clip": {"min": None, "max": None},
     "DFT": {"dft_length": np.int64, "axis": np.int64},
     "Dropout": {"ratio": np.float32},
@@ -65,7 +65,7 @@ def _to_attribute(node: Node, index: int, name: str) -> None:
             raise Declined(f"its {name} does not fit a float attribute")
         node.attrs[name] = float(value[0])
     elif value:
-        node.attrs[name] = value if name not in ("axis", "k", "ratio") else value[0]
+        node.attrs[name] = value[0] if name in ("axis", "k", "ratio") else value
     set_input(node, index, None)
 
 
@@ -83,9 +83,8 @@ def _is_default(node: Node, name: str, opset: int) -> bool:
 
 def _count_axes_from_front(node: Node) -> None:
     """Unsqueeze and OneHot count the axes of their output."""
-    if "axis" in node.attrs or "axes" in node.attrs:
-        tensor = node.outputs[0] if node.op in ("OneHot", "Unsqueeze") else node.inputs[0]
-        if "axis" in node.attrs:
-            node.attrs["axis"] = from_front(node.attrs["axis"], tensor)
-        else:
-            node.attrs["axes"] = [from_front(axis, tensor) for axis in node.attrs["axes"]]
+    tensors = node.outputs if node.op in ("OneHot", "Unsqueeze") else node.inputs
+    if "axis" in node.attrs:
+        node.attrs["axis"] = from_front(node.attrs["axis"], tensors[0])
+    elif "axes" in node.attrs:
+        node.attrs["axes"] = [from_front(axis, tensors[0]) for axis in node.attrs["axes"]]

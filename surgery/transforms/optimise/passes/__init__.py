@@ -1,1 +1,1 @@
-"""The stages of `simplify`."""
+"""The parts of `simplify` and `fold_constants`."""

@@ -22,7 +22,7 @@ from surgery.core.graph.ops import CONVOLUTIONS, RESHAPES
 from surgery.core.graph.randomness import is_random
 from surgery.core.graph.weights import LARGE_BYTES, Array
 from surgery.core.program import Program
-from surgery.transforms.lower.opsets.spelling import REDUCTIONS
+from surgery.transforms.lower.opsets.spelling import REDUCE_OPS
 
 Test: TypeAlias = Callable[[Node], object]
 
@@ -109,7 +109,7 @@ PASSES: dict[str, tuple[Collection[str], Test]] = {
     "eliminate_consecutive_idempotent_ops": (IDEMPOTENT_OPS, _repeats_unshared),
     "eliminate_nop_dropout": ({"Dropout"}, lambda node: not is_random(node)),
     "eliminate_nop_pad": ({"Pad"}, lambda node: node.inputs[0].shape == node.outputs[0].shape),
-    "eliminate_nop_reduce": (REDUCTIONS, _reduces_nothing),
+    "eliminate_nop_reduce": (REDUCE_OPS, _reduces_nothing),
     "eliminate_nop_with_unit": ({*NEUTRAL_OPERAND, "Concat"}, _has_neutral_operand),
     "eliminate_optional_get_element": ({"OptionalGetElement"}, _after("Optional")),
     "eliminate_optional_has_element": ({"OptionalHasElement"}, _after("Optional")),
@@ -121,8 +121,8 @@ PASSES: dict[str, tuple[Collection[str], Test]] = {
     "fuse_preceding_mul_into_conv": (CONVOLUTIONS, absorbable_neighbours),
     "fuse_consecutive_concats": ({"Concat"}, _joins_twice),
     "fuse_consecutive_mul": ({"Mul"}, _scales_twice),
-    "fuse_consecutive_reduce": (REDUCTIONS, _reduces_twice),
-    "fuse_consecutive_reduce_unsqueeze": ({"Unsqueeze"}, _after(*REDUCTIONS)),
+    "fuse_consecutive_reduce": (REDUCE_OPS, _reduces_twice),
+    "fuse_consecutive_reduce_unsqueeze": ({"Unsqueeze"}, _after(*REDUCE_OPS)),
     "fuse_consecutive_reshapes": ({"Reshape"}, _repeats),
     "fuse_consecutive_slices": ({"Slice"}, _repeats),
     "fuse_consecutive_squeeze_unsqueeze": (RESHAPES, _after(*RESHAPES)),

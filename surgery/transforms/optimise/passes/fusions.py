@@ -15,7 +15,7 @@ from surgery.rewrite.builder import Builder, rewrite_nodes
 
 
 def fuse_gemms(program: Program) -> None:
-    absorb_biases(program, set(program.nodes(*PRODUCTS)))
+    absorb_biases(program, PRODUCTS)
 
 
 def fuse_unsqueezes(program: Program) -> None:

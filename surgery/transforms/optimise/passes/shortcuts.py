@@ -11,11 +11,7 @@ NO_OP_AT_SAME_SHAPE = frozenset({"Expand", "Flatten", "Reshape", "Squeeze", "Til
 
 def passed_through(node: Node) -> list[Tensor] | None:
     """The node's input, if its output is always just that."""
-    if (
-        node.domain
-        or not node.inputs
-        or any(t.name for t in node.outputs[1:] if node.op != "Dropout")
-    ):
+    if node.domain or not node.inputs or any(tensor.name for tensor in node.outputs[1:]):
         return None
     source, output = node.inputs[0], node.outputs[0]
     same_shape = source.shape is not None and source.shape == output.shape
@@ -25,14 +21,15 @@ def passed_through(node: Node) -> list[Tensor] | None:
         case "Concat" | "Max" | "Mean" | "Min" | "Sum":
             same = len(node.inputs) == 1
         case "Cast" | "CastLike":
-            same = source.dtype is not None and output.dtype is not None
-            same = same and source.dtype == output.dtype
+            typed = source.dtype is not None and output.dtype is not None
+            same = typed and source.dtype == output.dtype
         case "Dropout":
             same = not is_random(node) and len(node.outputs) == 1
         case "Split":
             same = len(node.outputs) == 1
         case "Slice":
-            same = same_shape and set(node.operand(4, "steps", [1]) or [0]) == {1}
+            steps = node.operand(4, "steps", [1])
+            same = same_shape and steps is not None and set(steps) == {1}
         case "Transpose":
             same = node.attrs.get("perm") == list(range(source.rank or 0))
         case _:
@@ -49,14 +46,15 @@ def fix_reshape_target(node: Node, builder: Builder) -> None:
         return
     target = [dim if isinstance(dim, int) else -1 for dim in dims]
     if target.count(-1) > 1:
-        copied = [axis for axis, dim in enumerate(dims[: len(source)]) if dim == source[axis]]
-        copied = [axis for axis in copied if target[axis] == -1]
+        pairs = enumerate(zip(dims, source, strict=False))
+        copied = [axis for axis, (new, old) in pairs if new == old and isinstance(new, str)]
         for axis in copied:
             target[axis] = 0
         # Beside a size that can be 0, as a count of detections can, -1 has no solution.
         _, factors = builder.program.inference.symbols.factors(dims[axis] for axis in copied)
         fed = {dim for tensor in builder.program.graph.inputs for dim in tensor.shape or ()}
-        if target.count(-1) > (factors.keys() <= fed):
+        inferable_axes = 1 if factors.keys() <= fed else 0
+        if target.count(-1) > inferable_axes:
             return
     node.inputs[1] = builder.constant(target, np.int64, "shape")
     node.attrs.pop("allowzero", None)
