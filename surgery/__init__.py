@@ -9,18 +9,10 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from surgery.api import (
-        Diagnostic,
-        Run,
-        SurgeryError,
-        Verdict,
-        apply,
-        check,
-        fix,
-        load,
-        load_plugin,
-        verify,
-    )
+    from surgery.api import SurgeryError, apply, check, fix, load, load_plugin, verify
+    from surgery.checker import Diagnostic
+    from surgery.pipeline.result import Run
+    from surgery.verification.verdict import Verdict
 
 __all__ = [
     "Diagnostic",

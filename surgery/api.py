@@ -9,8 +9,8 @@ from typing import Any
 from onnx import ModelProto
 
 from surgery.checker import Diagnostic, check_file, load_target
-from surgery.core.base.errors import SurgeryError
-from surgery.core.base.plugins import load_plugin
+from surgery.core.base.errors import SurgeryError as SurgeryError
+from surgery.core.base.plugins import load_plugin as load_plugin
 from surgery.core.contract.manifest import SUFFIX
 from surgery.core.contract.steps import Transform
 from surgery.core.files.save import to_proto
@@ -24,19 +24,6 @@ from surgery.pipeline.user_steps import chosen_steps, reading_steps
 from surgery.readers.source import Source
 from surgery.recipe import Recipe, load_recipe, recipe_of
 from surgery.verification.verdict import Verdict, worst_of
-
-__all__ = [
-    "Diagnostic",
-    "Run",
-    "SurgeryError",
-    "Verdict",
-    "apply",
-    "check",
-    "fix",
-    "load",
-    "load_plugin",
-    "verify",
-]
 
 
 def load(path: FilePath) -> ModelProto:

@@ -11,9 +11,7 @@ from surgery.core.contract.steps import Transform, transform
 from surgery.core.graph import Constant, Node, Tensor
 from surgery.core.program import Program
 from surgery.recipe import recipe_of
-from surgery.rewrite.builder import Builder, rewrite_nodes
-from surgery.rewrite.node_rewrite import Declined, NodeRewrite
-from surgery.rewrite.ports import adapt_input, adapt_output
+from surgery.rewrite import Builder, Declined, NodeRewrite, adapt_input, adapt_output, rewrite_nodes
 
 __all__ = [
     "Altered",

@@ -16,7 +16,7 @@ from surgery.core.graph import Node
 from surgery.core.graph.protos import find_schema
 from surgery.core.program import Program, StateWire
 from surgery.readers.source import Source
-from surgery.rewrite.node_rewrite import Declined
+from surgery.rewrite import Declined
 
 SEVERITIES = ("error", "warning", "note")
 

@@ -3,9 +3,8 @@
 from functools import cached_property
 
 from surgery.checker.rule import once_per_check
-from surgery.core.graph import Node, Tensor
+from surgery.core.graph import Node, Tensor, downstream, upstream
 from surgery.core.graph.ops import SIZE_READERS
-from surgery.core.graph.traversal import downstream, upstream
 from surgery.core.program import Program
 from surgery.transforms.tail.cutting.plan import dynamic_nodes, trained_layers
 

@@ -7,9 +7,8 @@ from itertools import pairwise
 from surgery.checker.findings import Fix, Phase
 from surgery.checker.target import Target
 from surgery.core.base.errors import listing
-from surgery.core.graph import Dim, Shape, Variable
+from surgery.core.graph import Dim, Shape, Variable, is_named, show_shape
 from surgery.core.graph.conventions import BATCH_NAME, TIME_NAME
-from surgery.core.graph.symbols import is_named, show_shape
 from surgery.core.program import Program
 from surgery.transforms.interface.fix_shapes import FixShapes
 from surgery.transforms.optimise.fold_constants import FoldConstants

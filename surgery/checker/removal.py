@@ -8,13 +8,12 @@ from surgery.checker.reach import reach_of
 from surgery.checker.remedies import GIVE_SIZES, first_of, fold, resave, settle_shapes
 from surgery.checker.target import Target
 from surgery.core.base.errors import listing
-from surgery.core.graph import Node, Tensor
+from surgery.core.graph import Node, Tensor, upstream
 from surgery.core.graph.ops import SIZE_READERS
 from surgery.core.graph.randomness import holds_random
-from surgery.core.graph.traversal import upstream
 from surgery.core.program import Program
 from surgery.core.shapes.control_flow import chosen_branch
-from surgery.rewrite.node_rewrite import NodeRewrite
+from surgery.rewrite import NodeRewrite
 from surgery.transforms.lower.decompose import decomposition_for
 from surgery.transforms.lower.decompositions.table import ROUTES
 from surgery.transforms.lower.dequantise import QUANTISED_OPS, Dequantise
@@ -55,7 +54,8 @@ def decompose(node: Node, program: Program, target: Target) -> Fix | None:
     allowed = standard_ops() if target.ops is None else target.ops
     if step := decomposition_for(program, node, allowed):
         whole_op = replace(step, ops=(node.op,), nodes=())
-        steps = [step] if target.accepts(node.op) else [whole_op, step]
+        op_may_stay = target.accepts(node.op) or (program.tail and any(program.tail.nodes(node.op)))
+        steps = [step] if op_may_stay else [whole_op, step]
         return first_of(*(Fix(each, phase=Phase.DECOMPOSE) for each in steps))
     if node.domain or node.op not in ROUTES.all():
         return None

@@ -9,15 +9,28 @@ from typing import Any, NamedTuple
 from onnx import ModelProto, ValueInfoProto
 
 from surgery.core.base.errors import SurgeryError
-from surgery.core.graph import Constant, Graph, Node, Shape, Tensor, Variable, names
+from surgery.core.graph import (
+    Array,
+    Constant,
+    DType,
+    Graph,
+    Node,
+    Shape,
+    Tensor,
+    Variable,
+    is_named,
+    names,
+    show_shape,
+    upstream,
+)
 from surgery.core.graph.conventions import is_policy_constant
 from surgery.core.graph.from_proto import EXPORT_AGAIN, Importer, default_domain
 from surgery.core.graph.functions import index_functions, inline_calls, refuse_runaway_calls
 from surgery.core.graph.protos import make_type, read_type, rename_tensors, restate_type, type_of
-from surgery.core.graph.symbols import is_named, own_symbols, show_shape
+from surgery.core.graph.symbols import own_symbols
 from surgery.core.graph.to_proto import Exporter
-from surgery.core.graph.traversal import remove_dead_nodes, sort_nodes, upstream
-from surgery.core.graph.weights import Array, DType, FileRange, Skeleton
+from surgery.core.graph.traversal import remove_dead_nodes, sort_nodes
+from surgery.core.graph.weights import FileRange, Skeleton
 from surgery.core.shapes.inference import Inference
 
 

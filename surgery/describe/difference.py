@@ -11,8 +11,7 @@ import numpy as np
 from surgery.core.analysis.outline import Outline, Vertex, match_nodes, outline_of
 from surgery.core.analysis.soundness import require_sound
 from surgery.core.analysis.summary import summarise
-from surgery.core.graph import Constant
-from surgery.core.graph.symbols import show_shape
+from surgery.core.graph import Constant, show_shape
 from surgery.core.program import Port, Program
 from surgery.readers.source import Source
 from surgery.verification.distance import Distances, measure_distances

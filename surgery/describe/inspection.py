@@ -7,9 +7,8 @@ from pathlib import Path
 from surgery.core.analysis.soundness import require_sound
 from surgery.core.analysis.summary import Cost, Summary, cost_of, summarise
 from surgery.core.contract.steps import Transform
-from surgery.core.graph import Tensor
+from surgery.core.graph import Tensor, upstream
 from surgery.core.graph.conventions import is_policy_constant
-from surgery.core.graph.traversal import upstream
 from surgery.core.program import Program
 from surgery.describe.policy_overview import PolicyOverview, describe_policy
 from surgery.describe.recurrent_overview import LayerOverview, describe_layers

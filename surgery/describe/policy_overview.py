@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from surgery.checker.checking import check
+from surgery.checker import check
 from surgery.checker.target import Target, builtin_targets, load_target
 from surgery.core.base.errors import SurgeryError
 from surgery.core.program import Port, Program

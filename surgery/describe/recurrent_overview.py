@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from surgery.core.base.errors import SurgeryError
+from surgery.core.graph import show_shape
 from surgery.core.graph.ops import RECURRENT_LAYERS
-from surgery.core.graph.symbols import show_shape
 from surgery.core.program import Program
 from surgery.transforms.recurrent.analysis.layers import Layer, is_recurrent
 from surgery.transforms.recurrent.analysis.lengths import length_of

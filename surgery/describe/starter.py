@@ -7,9 +7,9 @@ from pathlib import Path
 from surgery.core.analysis.soundness import require_sound
 from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.contract.steps import Step, Transform
+from surgery.core.graph import is_named
 from surgery.core.graph.conventions import is_policy_constant, state_pairs_by_name
 from surgery.core.graph.ops import RECURRENT_LAYERS
-from surgery.core.graph.symbols import is_named
 from surgery.core.program import Port, Program
 from surgery.readers.source import Source
 from surgery.recipe.writer import Passage, recipe_text

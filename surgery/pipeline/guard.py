@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
-from surgery.checker.checking import check
+from surgery.checker import check
 from surgery.checker.findings import Diagnostic, Phase
 from surgery.checker.merging import merge_fixes
 from surgery.checker.target import Target, load_target

@@ -11,8 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from surgery.checker import Diagnostic, Fix, Target, check, saved_model
-from surgery.checker.findings import Phase
+from surgery.checker import Diagnostic, Fix, Phase, Target, check, saved_model
 from surgery.checker.merging import merge_fixes
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.steps import Step, Transform

@@ -11,9 +11,8 @@ import numpy as np
 from surgery.core.contract.bundle import Bundle
 from surgery.core.contract.changes import Change, Oracle, Trace
 from surgery.core.files.load import load
+from surgery.core.graph import Array, downstream
 from surgery.core.graph.randomness import holds_random
-from surgery.core.graph.traversal import downstream
-from surgery.core.graph.weights import Array
 from surgery.core.program import Program
 from surgery.verification.executor import Executor
 from surgery.verification.sampling import complete_feeds

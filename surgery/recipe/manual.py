@@ -12,6 +12,7 @@ from typing import Any, Literal
 from surgery.core.config.options import LISTS, default_of, to_plain
 
 TYPE_WORDS = {str: "name", int: "whole number", float: "number", bool: "true or false"}
+OPTIONS = "\nOptions:\n"
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,12 @@ class StepHelp:
 
     @classmethod
     def of(cls, step: type[Any]) -> "StepHelp":
-        text, _, section = (inspect.getdoc(step) or "").partition("\nOptions:\n")
-        entries = re.findall(r"^ {4}(\w+):(.*(?:\n {5,}.*)*)", section, re.MULTILINE)
-        texts = {name: " ".join(entry.split()) for name, entry in entries}
+        text = (inspect.getdoc(step) or "").partition(OPTIONS)[0]
+        texts: dict[str, str] = {}
+        for base in reversed(step.__mro__):
+            section = (inspect.getdoc(base) or "").partition(OPTIONS)[2]
+            entries = re.findall(r"^ {4}(\w+):(.*(?:\n {5,}.*)*)", section, re.MULTILINE)
+            texts |= {name: " ".join(entry.split()) for name, entry in entries}
         hints = typing.get_type_hints(step)
         options = []
         for field in (field for field in dataclasses.fields(step) if field.init):

@@ -2,8 +2,7 @@
 
 from collections.abc import Collection
 
-from surgery.core.graph import Constant, Node, Tensor
-from surgery.core.graph.weights import is_float
+from surgery.core.graph import Constant, Node, Tensor, is_float
 from surgery.core.program import Program
 from surgery.rewrite.builder import Builder, rewrite_nodes
 

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from surgery.core.graph import Node, Shape, Tensor, Variable
-from surgery.core.graph.weights import Array, DType
+from surgery.core.graph import Array, DType, Node, Shape, Tensor, Variable
 from surgery.rewrite.builder import Builder, Operand
 from surgery.rewrite.known import dtype_of, rank_of, shape_of, sizes_of
 from surgery.rewrite.node_rewrite import Declined

@@ -5,10 +5,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from surgery.core.graph import Constant, Graph, Node, Tensor, Variable
-from surgery.core.graph.nodes import redirect, take_over
+from surgery.core.graph import (
+    Array,
+    Constant,
+    DType,
+    Graph,
+    Node,
+    Tensor,
+    Variable,
+    redirect,
+    take_over,
+)
 from surgery.core.graph.protos import find_schema
-from surgery.core.graph.weights import Array, DType, onnx_dtype
+from surgery.core.graph.weights import onnx_dtype
 from surgery.core.program import Program
 
 Operand: TypeAlias = Tensor | Array | float | Sequence[int] | None

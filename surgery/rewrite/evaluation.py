@@ -8,9 +8,9 @@ from onnx import ModelProto
 from surgery.core.base.errors import NativeError
 from surgery.core.base.runtime import Session
 from surgery.core.files.save import whole_model
-from surgery.core.graph import Graph, Node
+from surgery.core.graph import Array, Graph, Node
 from surgery.core.graph.to_proto import Exporter
-from surgery.core.graph.weights import Array, Skeleton, is_native
+from surgery.core.graph.weights import Skeleton, is_native
 from surgery.core.program import Program
 from surgery.core.shapes import values
 

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from surgery.core.graph import Constant, Node, Shape, Tensor, Variable
+from surgery.core.graph import Array, Constant, DType, Node, Shape, Tensor, Variable, upstream
 from surgery.core.graph.randomness import holds_random
-from surgery.core.graph.traversal import upstream
-from surgery.core.graph.weights import Array, DType
 from surgery.core.program import Program
 from surgery.rewrite.evaluation import evaluate
 from surgery.rewrite.node_rewrite import Declined

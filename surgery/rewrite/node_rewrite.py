@@ -1,12 +1,12 @@
 """Steps that replace one node at a time, and that rules can ask beforehand."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
-from surgery.core.base.errors import SurgeryError, suggest
+from surgery.core.base.errors import SurgeryError, listing, suggest
 from surgery.core.graph import Graph, Node, Tensor
 from surgery.core.graph.names import Names
 from surgery.core.program import Program
@@ -26,11 +26,15 @@ class Declined(SurgeryError):
 
 @dataclass(frozen=True)
 class NodeRewrite:
-    """Rewrites the named nodes or refuses. With no names, it rewrites every node that it can."""
+    """Rewrites the named nodes or refuses. With no names, it leaves the tail, which is the host's.
+
+    Options:
+        nodes: The nodes to rewrite. By default, all that need it and can have it.
+    """
 
     nodes: tuple[str, ...] = ()
 
-    ops: ClassVar[tuple[str, ...]]
+    ops: ClassVar[Collection[str]]
 
     def rewrite(self, node: Node, b: Builder) -> Results | None:
         """Stand-ins for the node's outputs, or None if it needs none. It never edits the node."""
@@ -51,7 +55,7 @@ class NodeRewrite:
             if node.op not in self.ops:
                 raise SurgeryError(
                     f"{node} is not of a kind that this step rewrites",
-                    f"name nodes of these ops: {', '.join(self.ops)}",
+                    f"name nodes of these ops: {', '.join(sorted(self.ops))}",
                 )
 
         def offer(node: Node, builder: Builder) -> Results | None:
@@ -67,11 +71,16 @@ class NodeRewrite:
                 return None
 
         rewrite_nodes(program, self.ops, offer)
+        if tail := program.tail:
+            if named:
+                rewrite_nodes(tail, self.ops, offer)
+            elif left := [node for node in tail.nodes() if self.can_rewrite(tail, node)]:
+                program.notes.append(f"{listing(left)} stayed in the tail; name it under `nodes`")
 
 
 def find_nodes(program: Program, names: Sequence[str]) -> dict[Node, str]:
-    """The nodes with these names, at any depth."""
-    by_name = {node.name: node for node in program.nodes()}
+    """The nodes with these names, at any depth of the model, or else of its tail."""
+    by_name = {node.name: node for half in reversed(program.halves) for node in half.nodes()}
     for name in names:
         if name not in by_name:
             raise SurgeryError(f'the model has no node "{name}"', suggest(name, by_name, "nodes"))

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from surgery.core.graph import Node, Shape, Tensor, Variable
-from surgery.core.graph.weights import DType
+from surgery.core.graph import DType, Node, Shape, Tensor, Variable
 from surgery.core.program import Program
 from surgery.rewrite.builder import Builder
 

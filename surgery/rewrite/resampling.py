@@ -12,8 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from surgery.core.graph import Constant, Node, Tensor
-from surgery.core.graph.weights import Array
+from surgery.core.graph import Array, Constant, Node, Tensor
 from surgery.rewrite.known import from_front, rank_of, shape_of, size_of, value_of
 from surgery.rewrite.node_rewrite import Declined
 

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from onnx.defs import get_schema
 
-from surgery.core.graph import Node, Tensor
-from surgery.core.graph.weights import DType, is_float
+from surgery.core.graph import DType, Node, Tensor, is_float
 from surgery.rewrite.blocks import as_type, variant
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.node_rewrite import Declined

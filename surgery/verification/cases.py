@@ -8,8 +8,7 @@ import numpy as np
 from surgery.core.base.errors import NativeError, SurgeryError
 from surgery.core.base.limits import MOST_MADE_UP_VALUES
 from surgery.core.contract.changes import Calls, Chain, Renamed, Trace
-from surgery.core.graph import Variable
-from surgery.core.graph.symbols import show_shape
+from surgery.core.graph import Variable, show_shape
 from surgery.verification import sampling
 from surgery.verification.budget import can_make_up
 from surgery.verification.draws import make_pool

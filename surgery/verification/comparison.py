@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surgery.core.graph.symbols import show_shape
-from surgery.core.graph.weights import Array, is_float
+from surgery.core.graph import Array, is_float, show_shape
 from surgery.verification.tolerance import Tolerance
 
 FEW_VALUES = 8

@@ -9,11 +9,10 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from surgery.core.graph import Graph, Node, Tensor, Variable
+from surgery.core.graph import Graph, Node, Tensor, Variable, is_float, upstream
 from surgery.core.graph.ops import COMPARISONS, REARRANGEMENTS, SIZE_READERS
 from surgery.core.graph.randomness import copy_name, holds_random
-from surgery.core.graph.traversal import sort_nodes, upstream
-from surgery.core.graph.weights import is_float
+from surgery.core.graph.traversal import sort_nodes
 from surgery.core.program import Program
 
 DECIDING_OPS = (COMPARISONS - {"Equal"}) | {

@@ -7,9 +7,7 @@ from pathlib import Path
 from surgery.core.base.errors import NativeError, listing
 from surgery.core.contract.bundle import Bundle
 from surgery.core.contract.changes import Chain
-from surgery.core.graph import Tensor
-from surgery.core.graph.traversal import upstream
-from surgery.core.graph.weights import Array
+from surgery.core.graph import Array, Tensor, upstream
 from surgery.core.program import Program
 from surgery.verification.cases import CaseFinder
 from surgery.verification.comparison import compare, usual_size, worst

@@ -5,12 +5,12 @@ import zlib
 import numpy as np
 from onnx import TensorProto
 
-from surgery.core.graph import Node, Tensor, Variable
+from surgery.core.graph import Array, Node, Tensor, Variable
 from surgery.core.graph.ops import DRAWS, NORMAL_DRAWS
 from surgery.core.graph.randomness import draw_key, is_random
-from surgery.core.graph.weights import Array, numpy_dtype
+from surgery.core.graph.weights import numpy_dtype
 from surgery.core.program import Program
-from surgery.rewrite.builder import Builder, rewrite_nodes
+from surgery.rewrite import Builder, rewrite_nodes
 
 POOL_SIZE = 8191  # prime, so that a larger draw does not repeat row by row
 

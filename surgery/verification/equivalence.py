@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from surgery.core.base.errors import NativeError
 from surgery.core.contract.changes import Chain, Converted, Trace
-from surgery.core.graph.weights import Array
+from surgery.core.graph import Array
 from surgery.core.program import Program
 from surgery.verification.cases import CaseFinder
 from surgery.verification.comparison import usual_size

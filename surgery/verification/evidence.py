@@ -5,10 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from surgery.core.base.errors import listing
-from surgery.core.graph import Node
+from surgery.core.graph import Array, Node, downstream, is_float
 from surgery.core.graph.ops import FILTERS
-from surgery.core.graph.traversal import downstream
-from surgery.core.graph.weights import Array, is_float
 from surgery.core.program import Program
 
 

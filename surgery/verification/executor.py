@@ -14,11 +14,8 @@ from surgery.core.contract.bundle import Bundle
 from surgery.core.contract.changes import Trace
 from surgery.core.files.load import load
 from surgery.core.files.save import save
-from surgery.core.graph import Variable
-from surgery.core.graph.nodes import redirect
+from surgery.core.graph import Array, Variable, redirect, upstream
 from surgery.core.graph.ops import RECURRENT_LAYERS
-from surgery.core.graph.traversal import upstream
-from surgery.core.graph.weights import Array
 from surgery.core.program import Program, StateWire
 from surgery.verification.budget import refuse_huge_tensors, time_limit
 from surgery.verification.draws import draw_keys, make_pool, share_draws

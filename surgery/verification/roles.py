@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from surgery.core.graph import Node, Tensor, Variable
+from surgery.core.graph import Node, Tensor, Variable, is_float
 from surgery.core.graph.ops import REARRANGEMENTS
-from surgery.core.graph.weights import is_float
 
 # The readers of these ops' results show what their input means.
 PASS_ALONG = (REARRANGEMENTS - {"Gather"}) | {"Cast", "Concat"}

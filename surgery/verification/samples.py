@@ -9,10 +9,8 @@ import numpy as np
 
 from surgery.core.base.errors import SurgeryError, listing, located, suggest
 from surgery.core.contract.changes import Chain, Dropped, Pinned, Renamed, Trace
-from surgery.core.graph import Variable
+from surgery.core.graph import Array, Variable, is_float, show_shape
 from surgery.core.graph.names import match_name
-from surgery.core.graph.symbols import show_shape
-from surgery.core.graph.weights import Array, is_float
 from surgery.core.program import Port, Program
 from surgery.verification.sampling import fits
 

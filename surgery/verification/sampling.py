@@ -6,9 +6,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from surgery.core.base.errors import NativeError
-from surgery.core.graph import Tensor, Variable
+from surgery.core.graph import Array, Tensor, Variable
 from surgery.core.graph.conventions import BATCH_NAME, TIME_NAME
-from surgery.core.graph.weights import Array
 from surgery.core.program import Program
 from surgery.verification.budget import can_make_up
 from surgery.verification.roles import Role, role_of

@@ -15,7 +15,7 @@ import numpy as np
 
 from surgery.core.base.errors import NativeError
 from surgery.core.contract.changes import Change, Trace
-from surgery.core.graph.weights import Array, is_float
+from surgery.core.graph import Array, is_float
 from surgery.core.program import Program
 from surgery.verification.comparison import compare
 from surgery.verification.decisions import Decisions, decide_on_inputs

@@ -3,7 +3,7 @@
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.program import Program
-from surgery.rewrite.builder import Builder, rewrite_nodes
+from surgery.rewrite import Builder, rewrite_nodes
 
 BATCH_FIRST_INPUTS = (0, 5, 6)  # X, initial_h and initial_c
 SWAP = (1, 0, 2)

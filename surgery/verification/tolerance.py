@@ -5,9 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surgery.core.graph import Tensor
-from surgery.core.graph.traversal import upstream
-from surgery.core.graph.weights import is_float
+from surgery.core.graph import Tensor, is_float, upstream
 from surgery.core.program import Program
 
 FULL_PRECISION = 1e-4

@@ -1,6 +1,7 @@
 """After split_tail or step_recurrent, and in subgraphs, a step acts, refuses, or says why not."""
 
 import numpy as np
+import onnx
 import pytest
 
 import surgery
@@ -164,3 +165,12 @@ def test_the_batch_is_freed_inside_a_loop():
     )
     freed = verified(source, "free_batch").model()
     assert run_onnx(freed, {"x": np.zeros((5, 3, 2, 2), np.float32)})["y"].shape == (5, 3, 4)
+
+
+def test_a_node_in_the_tail_is_rewritten_only_by_name():
+    source = parse("g (float[2,3,4] x) => (float[2,3,4] y) { a = Neg(x) y = Softmax<axis=1>(a) }")
+    assert 'Softmax "y" stayed in the tail' in notes(
+        verified(source, split_at("y"), "flatten_softmax")
+    )
+    run = verified(source, split_at("y"), {"flatten_softmax": {"nodes": ["y"]}})
+    assert "Transpose" in ops(onnx.load_from_string(run.contents()["model.tail.onnx"]))

@@ -18,8 +18,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from surgery.core.graph import Shape
-from surgery.core.graph.weights import Array
+from surgery.core.graph import Array, Shape
 
 Trace: TypeAlias = list[dict[str, Array]]
 Oracle: TypeAlias = Callable[[Trace, Sequence[str]], Trace]

@@ -8,9 +8,8 @@ import numpy as np
 
 from surgery.core.base.errors import NativeError
 from surgery.core.contract.changes import Calls, Change, Oracle, Trace
-from surgery.core.graph import Shape
+from surgery.core.graph import Array, Shape
 from surgery.core.graph.randomness import DRAW_PREFIX
-from surgery.core.graph.weights import Array
 
 CALLS_AT_FREE_LENGTH = 12
 

@@ -4,12 +4,12 @@ from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from surgery.core.graph import Constant, Dim, Graph, Node, Tensor, Variable
+from surgery.core.graph import Array, Constant, Dim, Graph, Node, Tensor, Variable
 from surgery.core.graph.functions import Functions, called_function
 from surgery.core.graph.ops import SIZE_READERS
 from surgery.core.graph.protos import read_type
 from surgery.core.graph.symbols import Symbols
-from surgery.core.graph.weights import Array, is_native, numpy_dtype
+from surgery.core.graph.weights import is_native, numpy_dtype
 from surgery.core.shapes import control_flow, values
 from surgery.core.shapes.onnx_rules import SIZED_BY_FLOATS, Inferred, OnnxRules
 from surgery.core.shapes.rules import SHAPE_RULES, Dims, ShapeConflict, disputed_axes

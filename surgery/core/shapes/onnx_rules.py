@@ -7,9 +7,8 @@ import numpy as np
 import onnx
 from onnx import NodeProto, TypeProto, helper, numpy_helper
 
-from surgery.core.graph import Node, Tensor
+from surgery.core.graph import Array, DType, Node, Tensor
 from surgery.core.graph.protos import find_schema, is_other_type, make_attribute, read_type, type_of
-from surgery.core.graph.weights import Array, DType
 from surgery.core.shapes.rules import Dims, ShapeConflict
 
 LONGEST_SETTING = 256

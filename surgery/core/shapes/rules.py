@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from typing import TypeAlias
 
-from surgery.core.graph import Dim, Node, Tensor
-from surgery.core.graph.symbols import Symbols, show_shape
+from surgery.core.graph import Dim, Node, Tensor, show_shape
+from surgery.core.graph.symbols import Symbols
 
 Dims: TypeAlias = Sequence[Dim | None]
 Entries: TypeAlias = Callable[[Tensor | None], list[Dim | None] | None]

@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from surgery.core.graph import Node
+from surgery.core.graph import Array, Node
 from surgery.core.graph.ops import RESHAPES
 from surgery.core.graph.symbols import Symbols
-from surgery.core.graph.weights import Array, is_native
+from surgery.core.graph.weights import is_native
 
 Kernel: TypeAlias = Callable[..., Any]
 

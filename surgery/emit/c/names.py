@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from surgery.core.graph.weights import DType
+from surgery.core.graph import DType
 from surgery.core.program import Program
 from surgery.emit.lowering.values import kind_of
 from surgery.emit.shared.naming import Scope, port_names, quoted, snake, tensor_words, words_of

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surgery.core.graph.weights import Array
+from surgery.core.graph import Array
 from surgery.emit.lowering.values import COMPARING_FUNCTIONS
 
 

@@ -11,8 +11,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from surgery.core.base.errors import SurgeryError
-from surgery.core.graph import Shape
-from surgery.core.graph.weights import Array, DType, is_float
+from surgery.core.graph import Array, DType, Shape, is_float
 from surgery.emit.kernels import numpy_kernels
 
 Kind: TypeAlias = Literal["float", "int"]

@@ -5,8 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 
-from surgery.core.graph import Shape, Tensor
-from surgery.core.graph.symbols import is_named
+from surgery.core.graph import Shape, Tensor, is_named
 from surgery.core.program import Program
 
 LONGEST_NAME = 32

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from surgery.core.base.errors import SurgeryError
-from surgery.core.graph import Shape, Tensor
-from surgery.core.graph.weights import Array
+from surgery.core.graph import Array, Shape, Tensor
 from surgery.core.program import Program
 
 

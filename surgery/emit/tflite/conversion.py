@@ -9,13 +9,12 @@ import numpy as np
 
 from surgery.core.base.errors import NativeError
 from surgery.core.files.save import to_proto
-from surgery.core.graph import Constant
+from surgery.core.graph import Constant, is_float
 from surgery.core.graph.ops import RESHAPES
 from surgery.core.graph.protos import type_of
-from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
 from surgery.emit.tflite import tools
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 
 
 class Unconvertible(NativeError):

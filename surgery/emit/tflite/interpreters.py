@@ -13,7 +13,7 @@ import numpy as np
 
 from surgery.core.base.errors import NativeError
 from surgery.core.contract.changes import Trace
-from surgery.core.graph.weights import Array
+from surgery.core.graph import Array
 from surgery.emit.tflite import tools
 from surgery.emit.tflite.flatbuffer import Contents
 

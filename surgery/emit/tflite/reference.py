@@ -7,7 +7,7 @@ import numpy as np
 from surgery.core.contract.bundle import Bundle
 from surgery.core.contract.changes import Trace
 from surgery.core.contract.emitters import Emission
-from surgery.core.graph.weights import Array, is_float
+from surgery.core.graph import Array, is_float
 from surgery.emit.shared.state import state_of
 from surgery.verification.cases import CHEAP_INPUT_VALUES
 from surgery.verification.comparison import compare, usual_size

@@ -3,7 +3,7 @@
 from typing import Any
 
 from surgery.core.base.errors import SurgeryError
-from surgery.core.graph.weights import Array
+from surgery.core.graph import Array
 from surgery.readers.tensorflow.recognition import SavedFiles
 from surgery.readers.tensorflow.request import Request
 

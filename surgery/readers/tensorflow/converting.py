@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 
 from surgery.core.base.errors import SurgeryError, listing
+from surgery.core.graph import Array
 from surgery.core.graph.protos import find_schema, graph_protos
-from surgery.core.graph.weights import Array
 from surgery.readers.tensorflow.freezing import inference_graph, session_of
 from surgery.readers.tensorflow.ports import Wiring, node_name, tensor_name
 from surgery.readers.tensorflow.reading import TensorFlowModel, read

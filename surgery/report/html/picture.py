@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from surgery.checker import Diagnostic
 from surgery.core.analysis.outline import Outline, Vertex
-from surgery.core.graph.symbols import show_shape
+from surgery.core.graph import show_shape
 from surgery.core.program import Port
 from surgery.report.html.grouping import Tree, common_scope, group_nodes
 from surgery.report.terminal import counted

@@ -5,23 +5,17 @@ import math
 import numpy as np
 
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Node, Tensor
-from surgery.core.graph.weights import Array
+from surgery.core.graph import Array, Node, Tensor
+from surgery.rewrite import Builder, Declined, NodeRewrite
 from surgery.rewrite.blocks import scale
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import rank_of, sizes_of, value_of
-from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 
 FLATTENERS = ("Flatten", "Reshape")
 
 
 @transform("plain_gemm")
 class PlainGemm(NodeRewrite):
-    """Give a Gemm with constant weights one constant bias per column, and no alpha, beta or transA.
-
-    Options:
-        nodes: The nodes to rewrite. By default, all that need it.
-    """
+    """Give a Gemm with constant weights a constant bias per column, and no alpha, beta, transA."""
 
     ops = ("Gemm",)
 
@@ -39,11 +33,7 @@ class PlainGemm(NodeRewrite):
 
 @transform("split_gemm")
 class SplitGemm(NodeRewrite):
-    """Replace a Gemm or MatMul that reads a Concat by one Gemm for each part, and their sum.
-
-    Options:
-        nodes: The nodes to rewrite. By default, all that can be.
-    """
+    """Replace a Gemm or MatMul that reads a Concat by one Gemm for each part, and their sum."""
 
     ops = ("Gemm", "MatMul")
 
@@ -68,9 +58,6 @@ class GemmToConv(NodeRewrite):
     """Replace a Gemm or MatMul by a Conv, whose weights Barracuda 1.0 never reorders.
 
     The kernel is 1 x 1, or covers the feature map where the node reads a flattened one.
-
-    Options:
-        nodes: The nodes to rewrite. By default, all that can be.
     """
 
     ops = ("Gemm", "MatMul")

@@ -8,13 +8,11 @@ import numpy as np
 
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Constant, Node, Tensor, Variable
-from surgery.core.graph.nodes import take_over
-from surgery.core.graph.weights import is_float
+from surgery.core.graph import Constant, Node, Tensor, Variable, is_float, take_over
 from surgery.core.program import Port, Program
 from surgery.core.shapes.inference import Inference
-from surgery.rewrite.builder import Builder, rewrite_nodes
-from surgery.rewrite.node_rewrite import Declined, Results, undone_if_declined
+from surgery.rewrite import Builder, Declined, Results, rewrite_nodes
+from surgery.rewrite.node_rewrite import undone_if_declined
 
 # Importing these, and what they import, fills LOWERINGS.
 from surgery.transforms.barracuda.layout import elementwise, layers, lookups

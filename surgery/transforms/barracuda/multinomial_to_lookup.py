@@ -4,10 +4,9 @@ import numpy as np
 
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
+from surgery.rewrite import Builder, NodeRewrite
 from surgery.rewrite.blocks import take
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of, size_of
-from surgery.rewrite.node_rewrite import NodeRewrite
 from surgery.transforms.interface.noise_inputs import look_up_class
 
 

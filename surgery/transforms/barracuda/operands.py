@@ -4,9 +4,8 @@ import math
 
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Constant, Node, Tensor
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder, NodeRewrite
 from surgery.rewrite.known import rank_of
-from surgery.rewrite.node_rewrite import NodeRewrite
 
 BROADCASTING_OPS = (
     *("Add", "And", "Div", "Equal", "Greater", "Less", "LessOrEqual", "Max", "Mean", "Min"),
@@ -16,11 +15,7 @@ BROADCASTING_OPS = (
 
 @transform("align_constants")
 class AlignConstants(NodeRewrite):
-    """Store broadcast constants as Barracuda reads them: as [K] on rank 2, and as rank 4 on rank 4.
-
-    Options:
-        nodes: The nodes to rewrite. By default, all that need it.
-    """
+    """Store broadcast constants as Barracuda reads them: as [K] on rank 2, as rank 4 on rank 4."""
 
     ops = BROADCASTING_OPS
 

@@ -3,9 +3,8 @@
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
 from surgery.core.program import Program
+from surgery.rewrite import Builder, Declined, NodeRewrite
 from surgery.rewrite.blocks import pad
-from surgery.rewrite.builder import Builder
-from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 from surgery.rewrite.windows import Window, refuse_indices
 from surgery.transforms.lower.plain_pooling import pool_by_gathering
 

@@ -7,10 +7,9 @@ import numpy as np
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.ops import CONVOLUTIONS
+from surgery.rewrite import Builder, Declined, NodeRewrite
 from surgery.rewrite.blocks import along, take
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of, size_of
-from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 from surgery.rewrite.windows import Window
 from surgery.transforms.barracuda.pad_beforehand import require_plain_pool
 from surgery.transforms.lower.plain_pooling import pool_by_gathering
@@ -21,9 +20,6 @@ class SquareWindows(NodeRewrite):
     """Give convolutions and pools the same stride on every axis, and pools a square kernel.
 
     The rows or columns that a longer stride skips are computed, and then dropped by a Gather.
-
-    Options:
-        nodes: The nodes to rewrite. By default, all that need it.
     """
 
     ops = (*sorted(CONVOLUTIONS), "AveragePool", "MaxPool")

@@ -8,9 +8,10 @@ import numpy as np
 
 from surgery.core.contract.changes import Change, Conversion, Converted
 from surgery.core.contract.steps import transform
-from surgery.core.graph.weights import DType
+from surgery.core.graph import DType
 from surgery.core.program import Program
-from surgery.rewrite.ports import Adapter, adapt_input, adapt_output
+from surgery.rewrite import adapt_input, adapt_output
+from surgery.rewrite.ports import Adapter
 
 TypeName: TypeAlias = Literal[
     "bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16"

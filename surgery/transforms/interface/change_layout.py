@@ -7,9 +7,10 @@ from typing import Literal, TypeAlias
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.changes import Change, Conversion, Converted
 from surgery.core.contract.steps import transform
-from surgery.core.graph.symbols import show_shape
+from surgery.core.graph import show_shape
 from surgery.core.program import Program
-from surgery.rewrite.ports import Adapter, adapt_input, adapt_output
+from surgery.rewrite import adapt_input, adapt_output
+from surgery.rewrite.ports import Adapter
 
 Layout: TypeAlias = Literal["NCHW", "NHWC"]
 

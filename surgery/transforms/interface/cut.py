@@ -5,10 +5,8 @@ from collections.abc import Iterable
 from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.contract.changes import Chain, Change, Exposed
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Tensor, Variable
-from surgery.core.graph.nodes import redirect
+from surgery.core.graph import Tensor, Variable, downstream, redirect, upstream
 from surgery.core.graph.symbols import own_symbols
-from surgery.core.graph.traversal import downstream, upstream
 from surgery.core.program import Program
 from surgery.transforms.interface.select_outputs import drop_outputs
 

@@ -6,11 +6,10 @@ from dataclasses import field
 from surgery.core.base.errors import SurgeryError, listing, suggest
 from surgery.core.contract.changes import Change, Narrowed
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Dim, Shape, Variable
+from surgery.core.graph import Dim, Shape, Variable, is_named, show_shape
 from surgery.core.graph.conventions import BATCH_NAME, TIME_NAME
 from surgery.core.graph.names import find
 from surgery.core.graph.ops import RECURRENT_LAYERS
-from surgery.core.graph.symbols import is_named, show_shape
 from surgery.core.program import Port, Program
 from surgery.transforms.interface.rename import every_input
 from surgery.transforms.recurrent.analysis.layers import Layer

@@ -13,8 +13,8 @@ from surgery.core.graph.ops import DRAWS, LOOPS, NORMAL_DRAWS
 from surgery.core.graph.randomness import draw_key, is_random
 from surgery.core.graph.symbols import own_symbols
 from surgery.core.program import Port, Program
+from surgery.rewrite import Builder, rewrite_nodes
 from surgery.rewrite.blocks import scale, shift
-from surgery.rewrite.builder import Builder, rewrite_nodes
 
 DRAWING_OPS = (*sorted(DRAWS), "Dropout")
 # Up to here a running sum is a matrix product, which every importer has. CumSum came in opset 11.

@@ -9,9 +9,7 @@ from surgery.core.base.errors import SurgeryError
 from surgery.core.base.limits import LARGEST_CONSTANT_BYTES
 from surgery.core.contract.changes import Change, Pinned
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Constant, Variable
-from surgery.core.graph.nodes import redirect
-from surgery.core.graph.weights import Array, is_float
+from surgery.core.graph import Array, Constant, Variable, is_float, redirect
 from surgery.core.program import Port, Program
 
 

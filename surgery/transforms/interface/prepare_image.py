@@ -8,11 +8,9 @@ import numpy as np
 from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.contract.changes import Change, Converted
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Dim, Tensor, Variable
-from surgery.core.graph.weights import Array, DType, is_float
+from surgery.core.graph import Array, Dim, DType, Tensor, Variable, is_float
 from surgery.core.program import Port, Program
-from surgery.rewrite.builder import Builder
-from surgery.rewrite.ports import adapt_input
+from surgery.rewrite import Builder, adapt_input
 from surgery.transforms.interface.change_layout import Layout
 
 CHANNEL_COUNTS = (1, 2, 3, 4)

@@ -8,10 +8,9 @@ from typing import TypeVar
 from surgery.core.base.errors import SurgeryError, suggest
 from surgery.core.contract.changes import Change, Renamed, Reordered
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Tensor, Variable
+from surgery.core.graph import Tensor, Variable, is_named
 from surgery.core.graph.names import find
 from surgery.core.graph.protos import read_type
-from surgery.core.graph.symbols import is_named
 from surgery.core.program import Program
 
 T = TypeVar("T", bound=Tensor)

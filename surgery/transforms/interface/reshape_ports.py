@@ -7,11 +7,11 @@ from dataclasses import field
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.changes import Change, Conversion, Converted
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Shape, Tensor
+from surgery.core.graph import Shape, Tensor, show_shape
 from surgery.core.graph.names import find
-from surgery.core.graph.symbols import show_shape
 from surgery.core.program import Port, Program
-from surgery.rewrite.ports import Adapter, adapt_input, adapt_output
+from surgery.rewrite import adapt_input, adapt_output
+from surgery.rewrite.ports import Adapter
 
 
 @transform("reshape_ports")

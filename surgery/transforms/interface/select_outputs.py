@@ -5,10 +5,9 @@ from collections.abc import Collection
 from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.contract.changes import Change, Dropped
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Tensor
+from surgery.core.graph import Tensor, upstream
 from surgery.core.graph.conventions import is_policy_constant
 from surgery.core.graph.names import find
-from surgery.core.graph.traversal import upstream
 from surgery.core.program import Program
 from surgery.transforms.recurrent.analysis.state_pairs import find_state_pairs
 

@@ -7,12 +7,11 @@ import numpy as np
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.changes import Change
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Constant, Graph, Node, Tensor, Variable
-from surgery.core.graph.nodes import take_over
+from surgery.core.graph import Array, Constant, DType, Graph, Node, Tensor, Variable, take_over
 from surgery.core.graph.protos import find_schema
-from surgery.core.graph.weights import Array, DType, onnx_dtype
+from surgery.core.graph.weights import onnx_dtype
 from surgery.core.program import Program
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 from surgery.transforms.interface.change_dtype import ChangeDtype
 
 HALF, SINGLE = np.dtype(np.float16), np.dtype(np.float32)

@@ -11,7 +11,7 @@ from surgery.core.contract.changes import Chain, Change, Derived, Formula
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Tensor, Variable
 from surgery.core.program import Port, Program
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 from surgery.transforms.interface.select_outputs import drop_outputs
 
 

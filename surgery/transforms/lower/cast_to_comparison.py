@@ -3,23 +3,17 @@
 import numpy as np
 
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Node, Tensor
+from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.ops import CASTS
-from surgery.core.graph.weights import is_float
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder, NodeRewrite
 from surgery.rewrite.known import dtype_of
-from surgery.rewrite.node_rewrite import NodeRewrite
 
 
 @transform("cast_to_comparison")
 class CastToComparison(NodeRewrite):
-    """Replace a cast to bool by a comparison with zero.
+    """Replace a cast to bool by a comparison with zero."""
 
-    Options:
-        nodes: The nodes to rewrite. By default, all that need it.
-    """
-
-    ops = tuple(sorted(CASTS))
+    ops = CASTS
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         if dtype_of(node.outputs[0]).kind != "b":

@@ -6,8 +6,8 @@ from surgery.core.base.errors import SurgeryError, suggest
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node
 from surgery.core.program import Program
-from surgery.rewrite.builder import Builder, rewrite_nodes
-from surgery.rewrite.node_rewrite import Declined, Results, find_nodes, trial_builder
+from surgery.rewrite import Builder, Declined, Results, rewrite_nodes
+from surgery.rewrite.node_rewrite import find_nodes, trial_builder
 from surgery.transforms.lower.decompositions.table import expand
 from surgery.transforms.lower.opsets.fit import standard_ops
 

@@ -3,16 +3,14 @@
 from onnx import TensorProto
 
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.graph import Constant, Node, Tensor, is_float
 from surgery.core.graph.ops import INTEGER_CONVOLUTIONS, INTEGER_PRODUCTS, QUANTISERS, RESHAPES
-from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
-from surgery.rewrite.builder import Builder, rewrite_nodes
+from surgery.rewrite import Builder, Declined, rewrite_nodes
 from surgery.rewrite.known import derived_value
-from surgery.rewrite.node_rewrite import Declined
 from surgery.transforms.lower.decompose import Decompose
 
-QUANTISED_OPS = tuple(sorted(QUANTISERS | INTEGER_CONVOLUTIONS | INTEGER_PRODUCTS))
+QUANTISED_OPS = QUANTISERS | INTEGER_CONVOLUTIONS | INTEGER_PRODUCTS
 # They move their first input's values about, whatever their type.
 TYPE_BLIND_OPS = (RESHAPES - {"Identity"}) | {"Gather", "MaxPool", "Slice", "Transpose"}
 

@@ -5,21 +5,16 @@ import numpy as np
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.ops import CONVOLUTIONS
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder, NodeRewrite
 from surgery.rewrite.known import value_of
-from surgery.rewrite.node_rewrite import NodeRewrite
 from surgery.rewrite.windows import Window
 
 
 @transform("dilate_kernels")
 class DilateKernels(NodeRewrite):
-    """Replace the `dilations` of a Conv or ConvTranspose by zeros between the kernel's entries.
+    """Replace the `dilations` of a Conv or ConvTranspose by zeros between the kernel's entries."""
 
-    Options:
-        nodes: The nodes to rewrite. By default, all that need it.
-    """
-
-    ops = tuple(sorted(CONVOLUTIONS))
+    ops = CONVOLUTIONS
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         if set(node.attrs.get("dilations", ())) <= {1}:

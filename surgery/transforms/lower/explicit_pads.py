@@ -3,21 +3,16 @@
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node
 from surgery.core.graph.ops import CONVOLUTIONS, POOLS
+from surgery.rewrite import Builder, NodeRewrite, Results
 from surgery.rewrite.blocks import variant
-from surgery.rewrite.builder import Builder
-from surgery.rewrite.node_rewrite import NodeRewrite, Results
 from surgery.rewrite.windows import Window
 
 
 @transform("explicit_pads")
 class ExplicitPads(NodeRewrite):
-    """Replace `auto_pad`, and ConvTranspose's `output_shape`, by the pads that they stand for.
+    """Replace `auto_pad`, and ConvTranspose's `output_shape`, by the pads that they stand for."""
 
-    Options:
-        nodes: The nodes to rewrite. By default, all that need it.
-    """
-
-    ops = tuple(sorted(CONVOLUTIONS | POOLS))
+    ops = CONVOLUTIONS | POOLS
 
     def rewrite(self, node: Node, b: Builder) -> Results | None:
         if node.attrs.get("auto_pad", "NOTSET") == "NOTSET" and "output_shape" not in node.attrs:

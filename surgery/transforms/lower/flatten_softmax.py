@@ -7,10 +7,9 @@ import numpy as np
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.ops import SOFTMAXES
+from surgery.rewrite import Builder, NodeRewrite
 from surgery.rewrite.blocks import reshape_like
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import from_front, rank_of
-from surgery.rewrite.node_rewrite import NodeRewrite
 
 SINGLE_AXIS_SINCE = 13
 
@@ -20,12 +19,9 @@ class FlattenSoftmax(NodeRewrite):
     """Run Softmax, LogSoftmax and Hardmax on the rows of a matrix.
 
     Before opset 13 these ops span every axis from `axis` on, and importers often overlook that.
-
-    Options:
-        nodes: The nodes to rewrite. By default, all that need it.
     """
 
-    ops = tuple(sorted(SOFTMAXES))
+    ops = SOFTMAXES
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         axes = softmax_axes(node, b.program.opset)

@@ -5,8 +5,7 @@ import numpy as np
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.ops import CONVOLUTIONS, POOLS
-from surgery.rewrite.builder import Builder
-from surgery.rewrite.node_rewrite import NodeRewrite
+from surgery.rewrite import Builder, NodeRewrite
 from surgery.rewrite.windows import Window, refuse_indices
 
 HEIGHT = 2
@@ -17,12 +16,9 @@ class LiftTo2d(NodeRewrite):
     """Run a 1-D convolution or pool as a 2-D one over an image of height 1.
 
     The stride and the dilation are the same on both axes, since Barracuda mixes the two up.
-
-    Options:
-        nodes: The nodes to rewrite. By default, all that need it.
     """
 
-    ops = tuple(sorted(CONVOLUTIONS | POOLS))
+    ops = CONVOLUTIONS | POOLS
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         window = Window.of(node)

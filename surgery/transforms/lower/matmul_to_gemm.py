@@ -3,14 +3,12 @@
 import numpy as np
 
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Constant, Node, Tensor
-from surgery.core.graph.weights import is_float
+from surgery.core.graph import Constant, Node, Tensor, is_float
 from surgery.core.program import Program
+from surgery.rewrite import Builder, Declined, NodeRewrite
 from surgery.rewrite.biases import absorb_biases
 from surgery.rewrite.blocks import reshape_to
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import shape_of
-from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 
 
 @transform("matmul_to_gemm")

@@ -7,20 +7,15 @@ import numpy as np
 
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
+from surgery.rewrite import Builder, Declined, NodeRewrite
 from surgery.rewrite.blocks import along, chain, pad, take
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of, size_of, sizes_of
-from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 from surgery.rewrite.windows import Window, refuse_indices
 
 
 @transform("plain_pooling")
 class PlainPooling(NodeRewrite):
-    """Rewrite pools so that they need no `ceil_mode`, `count_include_pad` or `dilations`.
-
-    Options:
-        nodes: The nodes to rewrite. By default, all that need it.
-    """
+    """Rewrite pools so that they need no `ceil_mode`, `count_include_pad` or `dilations`."""
 
     ops = ("AveragePool", "MaxPool")
 

@@ -3,13 +3,11 @@
 import numpy as np
 
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Node, Tensor
+from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.ops import RESIZES
-from surgery.core.graph.weights import is_float
+from surgery.rewrite import Builder, Declined, NodeRewrite
 from surgery.rewrite.blocks import along, chain, take
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of, rank_of
-from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 from surgery.rewrite.resampling import Resampling
 
 
@@ -18,12 +16,9 @@ class ResizeToGathers(NodeRewrite):
     """Replace Resize or Upsample by Gathers with fixed indices and weights, axis by axis.
 
     The resized axes need fixed sizes.
-
-    Options:
-        nodes: The nodes to rewrite. By default, all that can be.
     """
 
-    ops = tuple(sorted(RESIZES))
+    ops = RESIZES
 
     def rewrite(self, node: Node, b: Builder) -> Tensor:
         return gather_resized(node, b, b.program.opset)

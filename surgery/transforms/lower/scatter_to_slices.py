@@ -6,12 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Node, Tensor
-from surgery.core.graph.weights import Array
+from surgery.core.graph import Array, Node, Tensor
+from surgery.rewrite import Builder, Declined, NodeRewrite
 from surgery.rewrite.blocks import reshape_to, take
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import derived_value, shape_of, size_of, sizes_of
-from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 
 REDUCTION_TO_OP = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
 

@@ -6,8 +6,8 @@ from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Constant, Node
 from surgery.core.program import Program
-from surgery.rewrite.builder import Builder, rewrite_nodes
-from surgery.rewrite.node_rewrite import Declined, Results, undone_if_declined
+from surgery.rewrite import Builder, Declined, Results, rewrite_nodes
+from surgery.rewrite.node_rewrite import undone_if_declined
 from surgery.transforms.lower.decompositions.function_bodies import has_function_body
 from surgery.transforms.lower.decompositions.table import ROUTES, expand
 from surgery.transforms.lower.opsets.fit import live_schema, misfit

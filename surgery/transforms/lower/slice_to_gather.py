@@ -3,19 +3,14 @@
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
 from surgery.core.shapes.values import slice_bounds
+from surgery.rewrite import Builder, NodeRewrite
 from surgery.rewrite.blocks import take
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import from_front, setting, shape_of, size_of
-from surgery.rewrite.node_rewrite import NodeRewrite
 
 
 @transform("slice_to_gather")
 class SliceToGather(NodeRewrite):
-    """Replace a Slice whose step is not 1 by Gathers with fixed indices.
-
-    Options:
-        nodes: The nodes to rewrite. By default, all that need it.
-    """
+    """Replace a Slice whose step is not 1 by Gathers with fixed indices."""
 
     ops = ("Slice",)
 

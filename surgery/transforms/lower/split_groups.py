@@ -5,10 +5,9 @@ import numpy as np
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.ops import CONVOLUTIONS
+from surgery.rewrite import Builder, NodeRewrite
 from surgery.rewrite.blocks import take
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import size_of, sizes_of
-from surgery.rewrite.node_rewrite import NodeRewrite
 
 
 @transform("split_groups")
@@ -19,7 +18,7 @@ class SplitGroups(NodeRewrite):
         nodes: The nodes to rewrite. By default, all grouped ones but a depthwise Conv.
     """
 
-    ops = tuple(sorted(CONVOLUTIONS))
+    ops = CONVOLUTIONS
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         groups = node.attrs.get("group", 1)

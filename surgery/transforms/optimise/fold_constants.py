@@ -5,16 +5,14 @@ from collections.abc import Hashable, Sequence
 from surgery.core.base.errors import SurgeryError
 from surgery.core.base.limits import LARGEST_CONSTANT_BYTES
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Constant, Graph, Node, Tensor
+from surgery.core.graph import Array, Constant, Graph, Node, Tensor, redirect, take_over
 from surgery.core.graph.conventions import is_policy_constant
-from surgery.core.graph.nodes import redirect, take_over
 from surgery.core.graph.ops import QUANTISERS
 from surgery.core.graph.randomness import holds_random
 from surgery.core.graph.symbols import own_symbols
-from surgery.core.graph.weights import Array
 from surgery.core.program import Program
 from surgery.core.shapes.control_flow import chosen_branch
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 from surgery.rewrite.evaluation import evaluate
 from surgery.transforms.optimise.passes.shortcuts import fix_reshape_target, passed_through
 

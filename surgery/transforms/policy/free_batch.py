@@ -9,13 +9,12 @@ import numpy as np
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.changes import Change, Oracle
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Node, Shape, Variable
+from surgery.core.graph import Array, Node, Shape, Variable
 from surgery.core.graph.names import bare
 from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.graph.randomness import draw_key, is_random
-from surgery.core.graph.weights import Array
 from surgery.core.program import Port, Program
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 from surgery.transforms.policy.pack_memory import state_pairs
 from surgery.transforms.policy.shared.contract import COUNTERS, MEMORY_IN
 from surgery.transforms.policy.shared.edits import settle

@@ -10,12 +10,11 @@ import numpy as np
 from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.contract.changes import Chain, Change, Derived, Formula
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Tensor, Variable
+from surgery.core.graph import Array, DType, Tensor, Variable
 from surgery.core.graph.conventions import state_pairs_by_name
 from surgery.core.graph.names import bare
-from surgery.core.graph.weights import Array, DType
 from surgery.core.program import Port, Program
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 from surgery.transforms.interface.split_output import spans
 from surgery.transforms.policy.shared.contract import MEMORY_IN, MEMORY_OUT, width_of
 from surgery.transforms.policy.shared.edits import batch_of, put_constants, put_output, settle

@@ -9,11 +9,10 @@ import numpy as np
 from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.contract.changes import Chain, Change, Converted
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Tensor
+from surgery.core.graph import Tensor, is_float
 from surgery.core.graph.names import bare
-from surgery.core.graph.weights import is_float
 from surgery.core.program import Port, Program
-from surgery.rewrite.ports import adapt_output
+from surgery.rewrite import adapt_output
 from surgery.transforms.interface.change_dtype import ChangeDtype
 from surgery.transforms.interface.rename import rename_ports
 from surgery.transforms.interface.select_outputs import drop_outputs

@@ -6,10 +6,9 @@ from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.contract.changes import Chain, Change
 from surgery.core.contract.state import Streamed, TimeAxis
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Shape
+from surgery.core.graph import Shape, is_float
 from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.graph.randomness import draw_key, is_random
-from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
 from surgery.transforms.interface.fix_shapes import note_free_sizes
 from surgery.transforms.recurrent.analysis.layers import is_recurrent

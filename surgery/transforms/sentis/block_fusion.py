@@ -3,7 +3,7 @@
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node
 from surgery.core.program import Program
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 from surgery.rewrite.node_rewrite import find_nodes
 
 

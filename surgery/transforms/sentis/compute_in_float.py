@@ -3,11 +3,9 @@
 import numpy as np
 
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Node
-from surgery.core.graph.weights import is_float
-from surgery.rewrite.builder import Builder
+from surgery.core.graph import Node, is_float
+from surgery.rewrite import Builder, NodeRewrite, Results
 from surgery.rewrite.known import dtype_of
-from surgery.rewrite.node_rewrite import NodeRewrite, Results
 from surgery.rewrite.retyping import compute_in
 
 FLOAT_ONLY_OPS = (

@@ -5,13 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Node
+from surgery.core.graph import Node, is_float
 from surgery.core.graph.ops import ARITHMETIC
-from surgery.core.graph.weights import is_float
+from surgery.rewrite import Builder, NodeRewrite, Results
 from surgery.rewrite.blocks import variant
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of, rank_of, size_of, sizes_of, value_of
-from surgery.rewrite.node_rewrite import NodeRewrite, Results
 from surgery.rewrite.windows import Window
 
 
@@ -105,9 +103,6 @@ class Respell(NodeRewrite):
     Expand a size for every axis, OneHot integer operands, and ScatterND indices from the front.
     Arithmetic gets operands of one rank, ConvTranspose is cropped by a Slice, and TopK finds the
     smallest values as the largest negated ones.
-
-    Options:
-        nodes: The nodes to rewrite. By default, all that need it.
     """
 
     ops = tuple(SPELLINGS)

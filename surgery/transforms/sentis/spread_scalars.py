@@ -3,11 +3,9 @@
 import numpy as np
 
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Constant, Node, Tensor
-from surgery.core.graph.weights import is_float
+from surgery.core.graph import Constant, Node, Tensor, is_float
+from surgery.rewrite import Builder, NodeRewrite
 from surgery.rewrite.blocks import along
-from surgery.rewrite.builder import Builder
-from surgery.rewrite.node_rewrite import NodeRewrite
 
 
 @transform("spread_scalars")
@@ -16,9 +14,6 @@ class SpreadScalars(NodeRewrite):
 
     Sentis turns a division by one number into a product, and merges such products into the layers
     beside them. It leaves a vector alone, so every rounding stays where it was.
-
-    Options:
-        nodes: The nodes to rewrite. By default, all that need it.
     """
 
     ops = ("Div", "Mul")

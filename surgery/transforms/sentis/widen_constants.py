@@ -4,10 +4,9 @@ import numpy as np
 
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Constant, Node, Tensor, Variable
-from surgery.core.graph.nodes import redirect
+from surgery.core.graph import Constant, Node, Tensor, Variable, redirect
 from surgery.core.program import Program
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 
 STORED_AS = {"bfloat16": np.float32} | dict.fromkeys(
     ("int16", "uint16", "uint32", "uint64"), np.int32

@@ -5,10 +5,9 @@ import numpy as np
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.ops import CASTS
+from surgery.rewrite import Builder, Declined, NodeRewrite
 from surgery.rewrite.blocks import shift
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of
-from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 
 NARROW_TYPES = ("int8", "int16", "uint8", "uint16")
 
@@ -21,7 +20,7 @@ class WrapCasts(NodeRewrite):
         nodes: The nodes to rewrite. By default, every such cast.
     """
 
-    ops = tuple(sorted(CASTS))
+    ops = CASTS
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         dtype = dtype_of(node.outputs[0])

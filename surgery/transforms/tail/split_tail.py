@@ -5,9 +5,8 @@ from collections.abc import Iterable
 
 from surgery.core.base.errors import SurgeryError, listing, suggest
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Node
+from surgery.core.graph import Node, upstream
 from surgery.core.graph.protos import read_type
-from surgery.core.graph.traversal import upstream
 from surgery.core.program import Port, Program
 from surgery.transforms.optimise.fold_constants import FoldConstants
 from surgery.transforms.tail.cutting.detach import detach

@@ -5,12 +5,10 @@ from typing import Literal
 import numpy as np
 
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Node, Tensor
+from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.ops import ARITHMETIC, COMPARISONS, REARRANGEMENTS
-from surgery.core.graph.weights import is_float
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder, Declined, NodeRewrite
 from surgery.rewrite.known import dtype_of
-from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 from surgery.rewrite.retyping import compute_in, data_inputs
 
 RETYPABLE_OPS = (ARITHMETIC | COMPARISONS | REARRANGEMENTS).union(
@@ -32,7 +30,7 @@ class ComputeAs(NodeRewrite):
 
     dtype: Literal["float32", "int32"] = "int32"
 
-    ops = tuple(sorted(RETYPABLE_OPS))
+    ops = RETYPABLE_OPS
 
     def rewrite(self, node: Node, b: Builder) -> list[Tensor] | None:
         places, wide = data_inputs(node), np.dtype(self.dtype)

@@ -8,10 +8,9 @@ from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.ops import ARITHMETIC, COMPARISONS
 from surgery.core.shapes.values import slice_bounds
+from surgery.rewrite import Builder, Declined, NodeRewrite
 from surgery.rewrite.blocks import take
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import from_front, rank_of, reduced_axes, setting, sizes_of
-from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 
 MERGEABLE_BROADCASTS = ARITHMETIC | COMPARISONS | {"And", "Max", "Min", "Or", "Pow", "Where", "Xor"}
 MERGEABLE_REDUCTIONS = ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum")
@@ -20,11 +19,7 @@ MERGED_RANK = 4
 
 @transform("merge_axes")
 class MergeAxes(NodeRewrite):
-    """Compute nodes of rank 5 and more at rank 4 or less, between Reshapes.
-
-    Options:
-        nodes: The nodes to rewrite. By default, all that need it and can have it.
-    """
+    """Compute nodes of rank 5 and more at rank 4 or less, between Reshapes."""
 
     ops = (*sorted(MERGEABLE_BROADCASTS), *MERGEABLE_REDUCTIONS, "Concat", "Slice", "Transpose")
 

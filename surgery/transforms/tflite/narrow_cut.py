@@ -6,8 +6,7 @@ from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Tensor, Variable
 from surgery.core.program import Program
-from surgery.rewrite.builder import Builder
-from surgery.rewrite.ports import adapt_input
+from surgery.rewrite import Builder, adapt_input
 
 
 @transform("narrow_cut")

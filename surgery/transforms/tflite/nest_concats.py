@@ -3,8 +3,7 @@
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.rewrite.builder import Builder
-from surgery.rewrite.node_rewrite import NodeRewrite
+from surgery.rewrite import Builder, NodeRewrite
 
 
 @transform("nest_concats")

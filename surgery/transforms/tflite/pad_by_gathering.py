@@ -4,10 +4,9 @@ import numpy as np
 
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
+from surgery.rewrite import Builder, NodeRewrite
 from surgery.rewrite.blocks import pad, take
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import from_front, rank_of, setting, size_of
-from surgery.rewrite.node_rewrite import NodeRewrite
 
 
 @transform("pad_by_gathering")

@@ -4,20 +4,15 @@ import numpy as np
 
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder, Declined, NodeRewrite
 from surgery.rewrite.known import from_front, size_of, sizes_of
-from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 
 GATHER_ND_SINCE = 11
 
 
 @transform("plain_gathers")
 class PlainGathers(NodeRewrite):
-    """Count a Gather's fixed indices from the front, and use GatherND for computed ones.
-
-    Options:
-        nodes: The nodes to rewrite. By default, all that need it.
-    """
+    """Count a Gather's fixed indices from the front, and use GatherND for computed ones."""
 
     ops = ("Gather",)
 

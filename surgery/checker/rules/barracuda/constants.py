@@ -11,10 +11,9 @@ from surgery.checker.remedies import fold, resave
 from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import Reading, shape_of
 from surgery.checker.rules.barracuda.model.tracking import NEVER_BAKED, shape_as_parsed
-from surgery.core.graph import Node, Tensor
+from surgery.core.graph import Array, Node, Tensor
 from surgery.core.graph.names import bare
 from surgery.core.graph.protos import tensor_protos
-from surgery.core.graph.weights import Array
 from surgery.core.shapes import values
 from surgery.transforms.interface.rename import Rename
 from surgery.transforms.lower.embed_weights import EmbedWeights

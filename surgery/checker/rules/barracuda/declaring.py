@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+from surgery.checker import Target
 from surgery.checker.findings import Finding, Fix, Phase, Severity
 from surgery.checker.remedies import GIVE_SIZES, first_of
 from surgery.checker.rule import rule
 from surgery.checker.rules.barracuda.model.reading import Reading, reading_of
 from surgery.checker.rules.barracuda.rebuild import must_rebuild, rebuild
-from surgery.checker.target import Target
 from surgery.core.program import Program
 
 BarracudaRule: TypeAlias = Callable[[Reading], Iterable[Finding]]

@@ -9,9 +9,8 @@ from surgery.checker.remedies import fold
 from surgery.checker.removal import move_to_host
 from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import Reading
-from surgery.core.graph import Node, Tensor
+from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.ops import LOGIC, RESHAPES
-from surgery.core.graph.weights import is_float
 from surgery.transforms.barracuda.multinomial_to_lookup import MultinomialToLookup
 from surgery.transforms.lower.cast_to_comparison import CastToComparison
 from surgery.transforms.lower.decompose import Decompose

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from surgery.checker import Target
 from surgery.checker.findings import Fix, Phase, Safety
 from surgery.checker.remedies import first_of, free_as_minus_one, settle_shapes
 from surgery.checker.removal import move_to_host, remove_node, unroll
@@ -15,7 +16,6 @@ from surgery.checker.rules.barracuda.model.legacy import LegacyMemory
 from surgery.checker.rules.barracuda.model.memory import Memory
 from surgery.checker.rules.barracuda.model.modern import ModernMemory
 from surgery.checker.rules.barracuda.model.reading import Reading, reading_of
-from surgery.checker.target import Target
 from surgery.core.base.errors import listing
 from surgery.core.contract.steps import Transform
 from surgery.core.graph import Constant, Node, Tensor

@@ -11,7 +11,7 @@ from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import Reading, shape_of
 from surgery.core.graph import Node, Shape
 from surgery.core.graph.ops import CONVOLUTIONS, POOLS, RESIZES
-from surgery.rewrite.node_rewrite import Declined
+from surgery.rewrite import Declined
 from surgery.rewrite.resampling import Resampling
 from surgery.rewrite.windows import Window
 from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from surgery.checker import Finding, Fix, Phase, Target, rule
 from surgery.checker.remedies import GIVE_SIZES, MERGE_AXES, first_of, fold, is_batch, settle_shapes
-from surgery.core.graph import Tensor
-from surgery.core.graph.symbols import show_shape
+from surgery.core.graph import Tensor, show_shape
 from surgery.core.program import Program
 from surgery.transforms.interface.change_dtype import ChangeDtype, TypeName
 

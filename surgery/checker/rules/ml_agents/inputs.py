@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from surgery.checker import Finding, Fix, Phase, Target, rule
-from surgery.core.graph import Tensor
-from surgery.core.graph.symbols import show_shape
+from surgery.core.graph import Tensor, show_shape
 from surgery.core.program import Program
 from surgery.transforms.interface.pin_inputs import PinInputs
 from surgery.transforms.policy.free_batch import EXPORT_FREE, FreeBatch

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from surgery.checker import Finding, Fix, Phase, Target, rule
 from surgery.checker.rules.ml_agents.constants import REWRITE_CONSTANTS
 from surgery.checker.rules.ml_agents.outputs import START_AGAIN
-from surgery.core.graph import Dim
-from surgery.core.graph.symbols import show_shape
+from surgery.core.graph import Dim, show_shape
 from surgery.core.program import Program
 from surgery.transforms.policy.pack_memory import PackMemory
 from surgery.transforms.policy.shared.contract import MEMORY_IN, MEMORY_OUT, Policy

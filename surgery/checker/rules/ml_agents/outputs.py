@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from surgery.checker import Finding, Fix, Phase, Target, rule
-from surgery.core.graph.weights import is_float
+from surgery.core.graph import is_float
 from surgery.core.program import Program
 from surgery.transforms.interface.change_dtype import ChangeDtype
 from surgery.transforms.interface.rename import Rename

@@ -6,11 +6,10 @@ from collections.abc import Iterator, Mapping
 from surgery.checker import Finding, Fix, Target, rule
 from surgery.checker.removal import how_to_avoid, must_go, remove_node, rewrite, unroll
 from surgery.checker.rules.sentis.numbers import NULL_REFERENCE
-from surgery.core.graph import Node
+from surgery.core.graph import Node, is_float
 from surgery.core.graph.ops import SOFTMAXES
 from surgery.core.graph.protos import find_schema, read_attribute
 from surgery.core.graph.randomness import is_random
-from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
 from surgery.rewrite.known import is_used
 from surgery.transforms.lower.flatten_softmax import SINGLE_AXIS_SINCE, FlattenSoftmax

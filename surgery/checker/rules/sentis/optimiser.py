@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from surgery.checker import Finding, Target, rule
 from surgery.checker.removal import remove_node, rewrite
 from surgery.checker.rules.sentis.neighbours import is_fixed, reader_ops, source
-from surgery.core.graph import Node
+from surgery.core.graph import Node, downstream
 from surgery.core.graph.ops import ARITHMETIC
-from surgery.core.graph.traversal import downstream
 from surgery.core.program import Program
 from surgery.transforms.sentis.respell import Respell
 from surgery.transforms.sentis.spread_scalars import SpreadScalars

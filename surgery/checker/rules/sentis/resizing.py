@@ -7,11 +7,10 @@ import numpy as np
 from surgery.checker import Finding, Fix, Target, rule
 from surgery.checker.remedies import GIVE_SIZES
 from surgery.checker.removal import rewrite
-from surgery.core.graph import Node
+from surgery.core.graph import Array, Node
 from surgery.core.graph.ops import RESIZES
-from surgery.core.graph.weights import Array
 from surgery.core.program import Program
-from surgery.rewrite.node_rewrite import Declined
+from surgery.rewrite import Declined
 from surgery.rewrite.resampling import HALF, Resampling, Scaling
 from surgery.transforms.lower.resize_to_gathers import ResizeToGathers
 from surgery.transforms.sentis.sample_linearly import SampleLinearly

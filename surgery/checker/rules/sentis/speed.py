@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from surgery.checker import Finding, Fix, Target, rule
 from surgery.checker.removal import decompose, tail_fix
-from surgery.core.graph import Node
+from surgery.core.graph import Node, upstream
 from surgery.core.graph.ops import CONVOLUTIONS, FILTERS, PRODUCTS, SIZE_READERS
-from surgery.core.graph.traversal import upstream
 from surgery.core.program import Program
 from surgery.transforms.tail.split_tail import SplitTail
 

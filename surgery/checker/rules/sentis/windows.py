@@ -9,8 +9,8 @@ from surgery.checker.removal import rewrite
 from surgery.core.graph import Node
 from surgery.core.graph.ops import CONVOLUTIONS
 from surgery.core.program import Program
+from surgery.rewrite import Declined, NodeRewrite
 from surgery.rewrite.known import size_of
-from surgery.rewrite.node_rewrite import Declined, NodeRewrite
 from surgery.rewrite.windows import Window
 from surgery.transforms.lower.dilate_kernels import DilateKernels
 from surgery.transforms.lower.explicit_pads import ExplicitPads

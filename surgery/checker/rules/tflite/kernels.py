@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from surgery.checker import Finding, Fix, Target, rule
 from surgery.checker.remedies import MERGE_AXES, first_of
 from surgery.checker.removal import avoid, move_to_host
-from surgery.core.graph import Node
+from surgery.core.graph import Node, is_float
 from surgery.core.graph.ops import COMPARISONS
-from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
 from surgery.transforms.lower.set_opset import SetOpset
 from surgery.transforms.tflite.merge_axes import MergeAxes

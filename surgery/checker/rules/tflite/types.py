@@ -6,9 +6,8 @@ import numpy as np
 
 from surgery.checker import Finding, Fix, Phase, Target, rule
 from surgery.checker.remedies import first_of, fold
-from surgery.core.graph import Node, Tensor
+from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.ops import ARITHMETIC, COMPARISONS, RESHAPES
-from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
 from surgery.rewrite.retyping import data_inputs
 from surgery.transforms.interface.change_dtype import ChangeDtype, TypeName

@@ -7,7 +7,7 @@ from surgery.checker.remedies import first_of
 from surgery.core.graph import Node
 from surgery.core.graph.ops import CONVOLUTIONS, RESIZES
 from surgery.core.program import Program
-from surgery.rewrite.node_rewrite import Declined
+from surgery.rewrite import Declined
 from surgery.rewrite.resampling import FULL_RESIZE_SINCE, Resampling
 from surgery.transforms.lower.dilate_kernels import DilateKernels
 from surgery.transforms.lower.explicit_pads import ExplicitPads

@@ -5,10 +5,9 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from surgery.core.graph import Constant, Tensor
-from surgery.core.graph.weights import Array
+from surgery.core.graph import Array, Constant, Tensor
 from surgery.core.program import Program
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.importers import BarracudaVersion, looks_like_transpose
 from surgery.transforms.barracuda.layout.views import NhwcShape, Sheet, Unfit, count_to

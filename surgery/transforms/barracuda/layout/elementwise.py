@@ -8,11 +8,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.graph import Array, Constant, Node, Tensor, is_float
 from surgery.core.graph.ops import COMPARISONS
-from surgery.core.graph.weights import Array, is_float
+from surgery.rewrite import Builder
 from surgery.rewrite.blocks import indicator
-from surgery.rewrite.builder import Builder
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.canvas import TO_NCHW, Canvas
 from surgery.transforms.barracuda.layout.scene import Scene, lowers

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surgery.core.graph import Node, Tensor
-from surgery.core.graph.weights import Array, is_float
+from surgery.core.graph import Array, Node, Tensor, is_float
 from surgery.rewrite.blocks import scale
 from surgery.transforms.barracuda.layout.elementwise import combine, truncate
 from surgery.transforms.barracuda.layout.movement import moved

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from surgery.core.graph import Node, Tensor
-from surgery.core.graph.weights import Array
+from surgery.core.graph import Array, Node, Tensor
 from surgery.rewrite.blocks import indicator
 from surgery.transforms.barracuda.layout.elementwise import combine, infinity
 from surgery.transforms.barracuda.layout.lines import Lines, dense, reduced

@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from surgery.core.graph import Node
+from surgery.core.graph import Array, Node
 from surgery.core.graph.ops import RESHAPES
-from surgery.core.graph.weights import Array
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS
 from surgery.transforms.barracuda.layout.scene import Scene, lowers

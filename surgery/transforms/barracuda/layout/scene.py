@@ -7,8 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from surgery.core.graph import Node, Tensor
-from surgery.core.graph.weights import Array
+from surgery.core.graph import Array, Node, Tensor
 from surgery.core.program import Program
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS, TO_NCHW, Canvas

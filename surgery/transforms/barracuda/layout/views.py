@@ -7,8 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from surgery.core.graph import Tensor
-from surgery.core.graph.weights import Array
+from surgery.core.graph import Array, Tensor
 
 # A free batch is followed at this size, which is enough to see that no op mixes its samples.
 SAMPLES = 2

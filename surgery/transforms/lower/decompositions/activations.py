@@ -4,13 +4,11 @@ import math
 
 import numpy as np
 
-from surgery.core.graph import Node, Tensor
+from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.randomness import is_random
-from surgery.core.graph.weights import is_float
+from surgery.rewrite import Builder, Declined
 from surgery.rewrite.blocks import clip, scale, shift
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of, is_used
-from surgery.rewrite.node_rewrite import Declined
 from surgery.transforms.lower.decompositions.table import decomposition
 
 # erf(x) = tanh(x P(x^2)), fitted for least relative error up to where float32 erf is 1.

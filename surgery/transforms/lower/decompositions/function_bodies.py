@@ -7,8 +7,7 @@ from onnx import FunctionProto, NodeProto, helper
 from surgery.core.graph import Constant, Node, Tensor
 from surgery.core.graph.functions import index_functions, instantiate
 from surgery.core.graph.protos import find_schema, make_attribute, type_of
-from surgery.rewrite.builder import Builder
-from surgery.rewrite.node_rewrite import Declined, Results
+from surgery.rewrite import Builder, Declined, Results
 
 
 def has_function_body(op: str, opset: int) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
+from surgery.rewrite import Builder
 from surgery.rewrite.blocks import (
     along,
     as_type,
@@ -16,7 +17,6 @@ from surgery.rewrite.blocks import (
     spread,
     take,
 )
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import (
     dtype_of,
     from_front,

@@ -4,12 +4,10 @@ import math
 
 import numpy as np
 
-from surgery.core.graph import Node, Tensor
-from surgery.core.graph.weights import is_float
+from surgery.core.graph import Node, Tensor, is_float
+from surgery.rewrite import Builder, Declined
 from surgery.rewrite.blocks import as_type, shift, subtract_from
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of
-from surgery.rewrite.node_rewrite import Declined
 from surgery.transforms.lower.decompositions.table import decomposition
 
 OPPOSITES = {"GreaterOrEqual": "Less", "LessOrEqual": "Greater"}

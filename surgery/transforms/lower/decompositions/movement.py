@@ -6,8 +6,8 @@ import math
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
+from surgery.rewrite import Builder, Declined, Results
 from surgery.rewrite.blocks import length, reshape_to, shift, take
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import (
     dtype_of,
     from_front,
@@ -18,7 +18,6 @@ from surgery.rewrite.known import (
     sizes_of,
     value_of,
 )
-from surgery.rewrite.node_rewrite import Declined, Results
 from surgery.transforms.lower.decompositions.table import decomposition
 
 MOST_COPIES_JOINED = 8

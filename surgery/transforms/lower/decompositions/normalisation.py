@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
+from surgery.rewrite import Builder, Declined, Results
 from surgery.rewrite.blocks import (
     chain,
     indicator,
@@ -15,9 +16,7 @@ from surgery.rewrite.blocks import (
     shift,
     spread,
 )
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of, from_front, is_used, rank_of, size_of, value_of
-from surgery.rewrite.node_rewrite import Declined, Results
 from surgery.transforms.lower.decompositions.table import decomposition
 from surgery.transforms.lower.flatten_softmax import softmax_axes
 

@@ -3,10 +3,9 @@
 from typing import TypeAlias
 
 from surgery.core.graph import Node, Tensor
+from surgery.rewrite import Builder, Declined
 from surgery.rewrite.blocks import scale
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import rank_of
-from surgery.rewrite.node_rewrite import Declined
 from surgery.transforms.lower.decompositions.table import decomposition
 
 Labelled: TypeAlias = tuple[Tensor, str]  # a tensor, and a letter for each of its axes

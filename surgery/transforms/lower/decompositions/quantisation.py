@@ -4,10 +4,9 @@ import ml_dtypes
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
+from surgery.rewrite import Builder, Declined, Results
 from surgery.rewrite.blocks import as_type, clip, spread, take
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of, from_front, rank_of, size_of
-from surgery.rewrite.node_rewrite import Declined, Results
 from surgery.transforms.lower.decompositions.table import decomposition
 
 UINT8_STEPS = 255

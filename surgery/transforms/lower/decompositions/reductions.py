@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from surgery.core.graph import Node, Tensor
-from surgery.core.graph.weights import is_float
+from surgery.core.graph import Node, Tensor, is_float
+from surgery.rewrite import Builder, Declined
 from surgery.rewrite.blocks import along, chain, scale, shift, subtract_from, take
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import (
     dtype_of,
     from_front,
@@ -16,7 +15,6 @@ from surgery.rewrite.known import (
     size_of,
     value_of,
 )
-from surgery.rewrite.node_rewrite import Declined
 from surgery.transforms.lower.decompositions.table import decomposition
 
 MOST_FACTORS = 64

@@ -6,11 +6,9 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from surgery.core.base.registry import Registry
-from surgery.core.graph import Node, Tensor
-from surgery.core.graph.nodes import redirect
-from surgery.core.graph.traversal import upstream
-from surgery.rewrite.builder import Builder
-from surgery.rewrite.node_rewrite import Declined, Results, undone_if_declined
+from surgery.core.graph import Node, Tensor, redirect, upstream
+from surgery.rewrite import Builder, Declined, Results
+from surgery.rewrite.node_rewrite import undone_if_declined
 from surgery.rewrite.retyping import compute_in
 from surgery.transforms.lower.decompositions.function_bodies import function_body, has_function_body
 from surgery.transforms.lower.opsets.fit import misfit, mistyped_inputs

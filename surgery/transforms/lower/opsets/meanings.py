@@ -9,14 +9,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from surgery.core.graph import Node
+from surgery.core.graph import Node, is_float
 from surgery.core.graph.ops import RECURRENT_LAYERS, RESIZES, SOFTMAXES
 from surgery.core.graph.randomness import is_random
-from surgery.core.graph.weights import is_float
+from surgery.rewrite import Builder, Declined, Results
 from surgery.rewrite.blocks import as_type, length, variant
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import dtype_of, from_front, is_used, rank_of, setting
-from surgery.rewrite.node_rewrite import Declined, Results
 from surgery.rewrite.retyping import compute_in
 from surgery.transforms.lower.decompositions.movement import split_sizes
 from surgery.transforms.lower.flatten_softmax import SINGLE_AXIS_SINCE, on_rows, softmax_axes

@@ -5,8 +5,8 @@ from itertools import product
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
+from surgery.rewrite import Builder
 from surgery.rewrite.blocks import take
-from surgery.rewrite.builder import Builder
 from surgery.rewrite.known import rank_of, value_of
 from surgery.rewrite.resampling import FULL_RESIZE_SINCE, Resampling
 from surgery.transforms.lower.resize_to_gathers import gather_resized

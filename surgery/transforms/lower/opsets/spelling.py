@@ -7,9 +7,8 @@ from onnx import helper
 
 from surgery.core.graph import Node, Tensor, Variable
 from surgery.core.graph.protos import find_schema
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder, Declined
 from surgery.rewrite.known import dtype_of, from_front, setting
-from surgery.rewrite.node_rewrite import Declined
 
 NEGATIVE_AXES_SINCE = 11
 REDUCE_OPS = (

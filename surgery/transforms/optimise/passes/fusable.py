@@ -17,10 +17,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.graph import Array, Constant, Node, Tensor
 from surgery.core.graph.ops import CONVOLUTIONS, RESHAPES
 from surgery.core.graph.randomness import is_random
-from surgery.core.graph.weights import LARGE_BYTES, Array
+from surgery.core.graph.weights import LARGE_BYTES
 from surgery.core.program import Program
 from surgery.transforms.lower.opsets.spelling import REDUCE_OPS
 

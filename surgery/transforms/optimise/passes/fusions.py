@@ -2,16 +2,15 @@
 
 from collections.abc import Hashable
 
-from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.graph import Array, Constant, Node, Tensor, redirect
 from surgery.core.graph.conventions import is_policy_constant
-from surgery.core.graph.nodes import redirect
 from surgery.core.graph.ops import PRODUCTS
 from surgery.core.graph.randomness import is_random
 from surgery.core.graph.traversal import remove_dead_nodes
-from surgery.core.graph.weights import LARGE_BYTES, Array
+from surgery.core.graph.weights import LARGE_BYTES
 from surgery.core.program import Program
+from surgery.rewrite import Builder, rewrite_nodes
 from surgery.rewrite.biases import absorb_biases
-from surgery.rewrite.builder import Builder, rewrite_nodes
 
 
 def fuse_gemms(program: Program) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.randomness import is_random
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 
 NO_OP_AT_SAME_SHAPE = frozenset({"Expand", "Flatten", "Reshape", "Squeeze", "Tile"})
 

@@ -4,10 +4,9 @@ import re
 from dataclasses import dataclass
 
 from surgery.core.base.errors import SurgeryError
-from surgery.core.graph import Tensor, Variable
+from surgery.core.graph import Tensor, Variable, is_float
 from surgery.core.graph.conventions import is_policy_constant
 from surgery.core.graph.names import bare
-from surgery.core.graph.weights import is_float
 from surgery.core.program import Program
 
 CONTINUOUS, DISCRETE, OLD_ACTION = "continuous_actions", "discrete_actions", "action"

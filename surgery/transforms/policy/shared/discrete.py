@@ -7,12 +7,12 @@ import numpy as np
 
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.changes import Chain, Change, Converted, Derived, Exposed, Formula
-from surgery.core.graph import Node, Tensor
+from surgery.core.graph import Array, Node, Tensor
 from surgery.core.graph.ops import PRODUCTS, RESHAPES
 from surgery.core.graph.randomness import draw_key
-from surgery.core.graph.weights import Array, onnx_dtype
+from surgery.core.graph.weights import onnx_dtype
 from surgery.core.program import Port, Program
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 from surgery.transforms.interface.split_output import spans
 from surgery.transforms.policy.shared.contract import width_of
 from surgery.transforms.policy.shared.edits import put_output

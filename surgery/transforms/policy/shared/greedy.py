@@ -10,13 +10,11 @@ import numpy as np
 
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.changes import Chain, Change, Exposed, Oracle, Trace
-from surgery.core.graph import Node, Tensor, Variable
+from surgery.core.graph import Array, Node, Tensor, Variable, upstream
 from surgery.core.graph.ops import NORMAL_DRAWS
 from surgery.core.graph.randomness import draw_key, holds_random
-from surgery.core.graph.traversal import upstream
-from surgery.core.graph.weights import Array
 from surgery.core.program import Program
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 from surgery.transforms.policy.shared.contract import Policy, width_of
 from surgery.transforms.policy.shared.discrete import logits_of, softmax
 from surgery.transforms.policy.shared.edits import put_output

@@ -11,7 +11,7 @@ from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.contract.changes import Change, Derived, Formula
 from surgery.core.graph import Tensor, Variable
 from surgery.core.program import Program
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 from surgery.transforms.interface.change_layout import ChangeLayout
 from surgery.transforms.interface.rename import Reorder, rename_ports
 from surgery.transforms.interface.split_output import spans

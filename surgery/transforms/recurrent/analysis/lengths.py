@@ -5,10 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from surgery.core.base.errors import SurgeryError, listing
-from surgery.core.graph import Dim, Graph, Node, Tensor
+from surgery.core.graph import Array, Dim, Graph, Node, Tensor, upstream
 from surgery.core.graph.ops import RECURRENT_LAYERS, SIZE_READERS
-from surgery.core.graph.traversal import upstream
-from surgery.core.graph.weights import Array
 from surgery.core.program import Port, Program
 from surgery.core.shapes import values
 from surgery.core.shapes.control_flow import chosen_branch

@@ -5,9 +5,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from surgery.core.graph import Dim, Graph, Node, Tensor, Variable
+from surgery.core.graph import Dim, Graph, Node, Tensor, Variable, upstream
 from surgery.core.graph.ops import RECURRENT_LAYERS, SIZE_READERS
-from surgery.core.graph.traversal import upstream
 from surgery.transforms.recurrent.analysis.layers import FIRST_STATE_INPUT, Layer, is_recurrent
 
 RUNS_BACKWARDS = "runs backwards, from the end of the sequence"

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from surgery.core.graph import Node, Shape, Tensor
+from surgery.core.graph import Array, Node, Shape, Tensor
 from surgery.core.graph.ops import REARRANGEMENTS, RESHAPES
-from surgery.core.graph.weights import Array
 from surgery.core.shapes.values import KERNELS
 
 

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from surgery.core.graph import Node, Shape, Tensor, Variable
+from surgery.core.graph import Array, Node, Shape, Tensor, Variable, is_float
 from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.graph.symbols import own_symbols
-from surgery.core.graph.weights import Array, is_float
 from surgery.core.program import Program, StateWire
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 from surgery.transforms.recurrent.analysis.layers import Layer
 from surgery.transforms.recurrent.analysis.recurrences import Recurrence, Slot, value_sources
 from surgery.transforms.recurrent.analysis.repeated import repeated_value

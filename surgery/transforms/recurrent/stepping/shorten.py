@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from surgery.core.graph import Constant, Node, Shape, Tensor, Variable
-from surgery.core.graph.nodes import redirect
+from surgery.core.graph import Constant, Node, Shape, Tensor, Variable, redirect
 from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.program import Program
 from surgery.core.shapes.rules import TO_THE_END
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 from surgery.transforms.recurrent.analysis.layers import LENGTHS_INPUT
 from surgery.transforms.recurrent.analysis.recurrences import Axis, Recurrence
 from surgery.transforms.recurrent.analysis.timeline import slice_entry

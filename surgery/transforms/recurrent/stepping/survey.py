@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from surgery.core.base.errors import SurgeryError
-from surgery.core.graph import Shape, Tensor, Variable
+from surgery.core.graph import Shape, Tensor, Variable, upstream
 from surgery.core.graph.ops import RECURRENT_LAYERS
-from surgery.core.graph.traversal import upstream
 from surgery.core.program import Program
 from surgery.transforms.recurrent.analysis.layers import LENGTHS_INPUT
 from surgery.transforms.recurrent.analysis.lengths import length_of

@@ -5,8 +5,8 @@ from typing import Any
 
 from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.graph import Node, Tensor
+from surgery.rewrite import Builder
 from surgery.rewrite.blocks import scale, shift
-from surgery.rewrite.builder import Builder
 from surgery.transforms.lower.decompositions.table import expand
 
 USUAL = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"], "RNN": ["Tanh"]}

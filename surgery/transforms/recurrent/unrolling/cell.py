@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from surgery.core.graph import Tensor, Variable
+from surgery.rewrite import Builder
 from surgery.rewrite.blocks import clip
-from surgery.rewrite.builder import Builder
 from surgery.transforms.recurrent.analysis.layers import GATE_COUNTS, PEEPHOLES_INPUT, Layer
 from surgery.transforms.recurrent.unrolling.activations import Activation, read_activations
 

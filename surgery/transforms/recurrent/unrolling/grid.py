@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surgery.core.graph import Shape, Tensor
-from surgery.core.graph.weights import Array
-from surgery.rewrite.builder import Builder
+from surgery.core.graph import Array, Shape, Tensor
+from surgery.rewrite import Builder
 from surgery.transforms.recurrent.unrolling.stacking import reshape, stack
 
 

@@ -9,12 +9,11 @@ from collections.abc import Collection
 
 import numpy as np
 
-from surgery.core.graph import Graph, Node, Shape, Tensor
+from surgery.core.graph import Array, Graph, Node, Shape, Tensor
 from surgery.core.graph.ops import RESHAPES
-from surgery.core.graph.weights import Array
 from surgery.core.program import Program
 from surgery.core.shapes.values import slice_bounds
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 from surgery.transforms.recurrent.analysis.repeated import without_ones
 from surgery.transforms.recurrent.unrolling.grid import Grid, matching_axes
 from surgery.transforms.recurrent.unrolling.stacking import reshape

@@ -8,7 +8,7 @@ import numpy as np
 from surgery.core.base.errors import SurgeryError
 from surgery.core.graph import Graph, Node, Tensor
 from surgery.core.program import Program
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 from surgery.transforms.recurrent.analysis.lengths import known_length, unknown_length
 from surgery.transforms.recurrent.unrolling.stacking import pick, stack
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from surgery.core.graph import Graph, Tensor
 from surgery.core.graph.ops import ELEMENTWISE
 from surgery.core.graph.randomness import is_random
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 from surgery.transforms.recurrent.analysis.axes import shared_axes
 from surgery.transforms.recurrent.analysis.recurrences import Axis
 from surgery.transforms.recurrent.analysis.repeated import repeated_value

@@ -6,7 +6,7 @@ import numpy as np
 
 from surgery.core.graph import Node, Tensor, Variable
 from surgery.core.program import Program
-from surgery.rewrite.builder import Builder, rewrite_nodes
+from surgery.rewrite import Builder, rewrite_nodes
 from surgery.transforms.recurrent.unrolling.stacking import pick, stack
 
 READING_OPS = frozenset({"ConcatFromSequence", "SequenceAt", "SequenceLength"})

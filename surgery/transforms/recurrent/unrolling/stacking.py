@@ -6,7 +6,7 @@ import numpy as np
 
 from surgery.core.graph import Shape, Tensor
 from surgery.core.graph.ops import RESHAPES
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 
 
 def pick(x: Tensor, axis: int, index: int, b: Builder) -> Tensor:

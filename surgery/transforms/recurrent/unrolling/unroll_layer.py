@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from surgery.core.graph import Tensor
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 from surgery.transforms.recurrent.analysis.layers import FIRST_STATE_INPUT, LENGTHS_INPUT, Layer
 from surgery.transforms.recurrent.analysis.repeated import repeated_value
 from surgery.transforms.recurrent.unrolling.cell import Cell, CellForm

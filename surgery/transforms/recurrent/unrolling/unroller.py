@@ -8,7 +8,7 @@ from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.graph.randomness import copy_name, holds_random
 from surgery.core.program import Program
 from surgery.core.shapes.control_flow import chosen_branch
-from surgery.rewrite.builder import Builder
+from surgery.rewrite import Builder
 from surgery.rewrite.evaluation import evaluate
 from surgery.transforms.recurrent.analysis.layers import Layer
 from surgery.transforms.recurrent.analysis.lengths import (

@@ -4,8 +4,7 @@ import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from surgery.core.graph import Node, Tensor, Variable, ops
-from surgery.core.graph.traversal import downstream, upstream
+from surgery.core.graph import Node, Tensor, Variable, downstream, ops, upstream
 from surgery.core.program import Program
 from surgery.transforms.tail.cutting.dynamic import DataFlow
 

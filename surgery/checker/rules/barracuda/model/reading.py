@@ -3,10 +3,10 @@
 from collections import defaultdict
 from functools import cached_property
 
+from surgery.checker import Target
 from surgery.checker.rule import once_per_check
 from surgery.checker.rules.barracuda.model import sides, tracking
 from surgery.checker.rules.barracuda.model.tracking import Tracked
-from surgery.checker.target import Target
 from surgery.core.graph import Constant, Node, Tensor
 from surgery.core.graph.randomness import is_random
 from surgery.core.program import Program
