@@ -35,7 +35,7 @@ class Dequantise:
             rewrite_nodes(half, ["QuantizeLinear"], _quantise_weights)
             outputs = (tensor for node in half.nodes(*QUANTISED_OPS) for tensor in node.outputs)
             whole.update(tensor for tensor in outputs if not is_float(tensor.dtype))
-        Decompose(QUANTISED_OPS).apply(program)
+        Decompose(tuple(sorted(QUANTISED_OPS))).apply(program)
 
         def skip_integers(cast: Node, b: Builder) -> Tensor | None:
             to_float = cast.attrs["to"] == TensorProto.FLOAT
