@@ -12,7 +12,7 @@ To add a format, add a module or a folder here. There is no list to keep:
             return _to_onnx(self.path).SerializeToString()
 
 Override `files` if a model has several. Override `judge` if the format's own runtime can run the
-original, so that verification covers the conversion too.
+original (see `verification.bridge.Judge`). Without one, results are `not verified`.
 
 Every module here, and every folder's `__init__`, is imported to open any model. So import a large
 or optional library only to convert, and best in a child process.

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from surgery import readers
 from surgery.core.base.errors import listing, located
@@ -21,8 +21,10 @@ from surgery.core.contract.manifest import file_digest
 from surgery.core.contract.steps import Transform
 from surgery.core.files.load import load
 from surgery.core.program import Program
-from surgery.readers.bridge import Bridge, Judge
 from surgery.verification.verdict import Verdict
+
+if TYPE_CHECKING:
+    from surgery.verification.bridge import Bridge, Judge
 
 S = TypeVar("S", bound="type[Source]")
 
@@ -67,11 +69,13 @@ class Source(ABC):
     def files(self) -> list[Path]:
         return [self.path]
 
-    def judge(self) -> Judge | None:
+    def judge(self) -> "Judge | None":
         return None
 
     @cached_property
-    def bridge(self) -> Bridge | None:
+    def bridge(self) -> "Bridge | None":
+        from surgery.verification.bridge import Bridge  # late, as most commands verify nothing
+
         judge = self.judge()
         return Bridge(judge, self.onnx) if judge else None
 
