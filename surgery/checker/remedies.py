@@ -12,7 +12,7 @@ from surgery.core.graph.conventions import BATCH_NAME, TIME_NAME
 from surgery.core.program import Program
 from surgery.transforms.interface.fix_shapes import FixShapes
 from surgery.transforms.optimise.fold_constants import FoldConstants
-from surgery.transforms.optimise.resave import Resave
+from surgery.transforms.optimise.storage import Resave
 
 GIVE_SIZES = "give the sizes with --inputs SAMPLE.npz, --shape NAME=1,3,416,416 or --dim NAME=N"
 MERGE_AXES = "merge neighbouring axes in the model's source, and export it again"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from surgery.testing import ops, parse
-from surgery.transforms.lower.resize_to_gathers import ResizeToGathers
+from surgery.transforms.lower.fixed_indices import ResizeToGathers
 from tests.emit.hosts import HOSTS, as_tail, assert_same, emit, start
 from tests.support import run_onnx, run_unverified
 

@@ -5,13 +5,10 @@ import pytest
 
 from surgery.core.base.errors import SurgeryError
 from surgery.testing import errors, findings, ops, parse, run_fixed
-from surgery.transforms.sentis.block_fusion import BlockFusion
-from surgery.transforms.sentis.compute_in_float import ComputeInFloat
+from surgery.transforms.sentis.barriers import BlockFusion, SpreadScalars
+from surgery.transforms.sentis.element_types import ComputeInFloat, WidenConstants, WrapCasts
 from surgery.transforms.sentis.respell import Respell
 from surgery.transforms.sentis.sample_linearly import SampleLinearly
-from surgery.transforms.sentis.spread_scalars import SpreadScalars
-from surgery.transforms.sentis.widen_constants import WidenConstants
-from surgery.transforms.sentis.wrap_casts import WrapCasts
 from tests.checker.sentis.pairs import CASES
 from tests.support import run_unverified
 

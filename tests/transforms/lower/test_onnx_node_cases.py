@@ -13,16 +13,12 @@ from onnx.backend.test.case.node import collect_testcases
 from onnxruntime.capi import onnxruntime_pybind11_state as ort
 
 from surgery.core.base.errors import SurgeryError
+from surgery.transforms.lower.convolutions import DilateKernels, ExplicitPads, LiftTo2d, SplitGroups
 from surgery.transforms.lower.decompose import Decompose
-from surgery.transforms.lower.dilate_kernels import DilateKernels
-from surgery.transforms.lower.explicit_pads import ExplicitPads
+from surgery.transforms.lower.fixed_indices import ResizeToGathers, SliceToGather
 from surgery.transforms.lower.flatten_softmax import FlattenSoftmax
-from surgery.transforms.lower.lift_to_2d import LiftTo2d
 from surgery.transforms.lower.plain_pooling import PlainPooling
-from surgery.transforms.lower.resize_to_gathers import ResizeToGathers
 from surgery.transforms.lower.set_opset import NEWEST, SetOpset
-from surgery.transforms.lower.slice_to_gather import SliceToGather
-from surgery.transforms.lower.split_groups import SplitGroups
 from tests.support import run_onnx, run_unverified
 
 RESPELLINGS = [

@@ -5,18 +5,13 @@ import pytest
 from surgery.core.base.errors import SurgeryError
 from surgery.core.files.load import from_proto
 from surgery.testing import ops, parse, run_verified
-from surgery.transforms.lower import embed_weights
 from surgery.transforms.lower.cast_to_comparison import CastToComparison
-from surgery.transforms.lower.dilate_kernels import DilateKernels
-from surgery.transforms.lower.explicit_pads import ExplicitPads
+from surgery.transforms.lower.convolutions import DilateKernels, ExplicitPads, LiftTo2d, SplitGroups
+from surgery.transforms.lower.fixed_indices import ResizeToGathers, ScatterToSlices, SliceToGather
 from surgery.transforms.lower.flatten_softmax import FlattenSoftmax
-from surgery.transforms.lower.lift_to_2d import LiftTo2d
 from surgery.transforms.lower.matmul_to_gemm import MatmulToGemm
 from surgery.transforms.lower.plain_pooling import PlainPooling
-from surgery.transforms.lower.resize_to_gathers import ResizeToGathers
-from surgery.transforms.lower.scatter_to_slices import ScatterToSlices
-from surgery.transforms.lower.slice_to_gather import SliceToGather
-from surgery.transforms.lower.split_groups import SplitGroups
+from surgery.transforms.optimise import storage
 from tests.support import CASES, run_unverified
 
 WEIGHTS = {
@@ -136,6 +131,6 @@ def test_weights_are_embedded(surgery, recipe, tmp_path):
 
 
 def test_weights_that_no_file_can_hold_are_refused(monkeypatch):
-    monkeypatch.setattr(embed_weights, "LARGEST_MESSAGE_BYTES", 10)
+    monkeypatch.setattr(storage, "LARGEST_MESSAGE_BYTES", 10)
     with pytest.raises(SurgeryError, match="at most 2 GB"):
-        run_unverified(model_of("MatMul(x, matrix)", IMAGE), embed_weights.EmbedWeights())
+        run_unverified(model_of("MatMul(x, matrix)", IMAGE), storage.EmbedWeights())

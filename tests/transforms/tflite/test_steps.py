@@ -8,12 +8,9 @@ from surgery.core.base.errors import SurgeryError
 from surgery.core.files.load import from_proto
 from surgery.testing import ops, parse, run_verified
 from surgery.transforms.tail.split_tail import SplitTail
-from surgery.transforms.tflite.compute_as import ComputeAs
-from surgery.transforms.tflite.merge_axes import MergeAxes
-from surgery.transforms.tflite.narrow_cut import NarrowCut
-from surgery.transforms.tflite.nest_concats import NestConcats
-from surgery.transforms.tflite.pad_by_gathering import PadByGathering
-from surgery.transforms.tflite.plain_gathers import PlainGathers
+from surgery.transforms.tflite.element_types import ComputeAs, NarrowCut
+from surgery.transforms.tflite.gathers import PadByGathering, PlainGathers
+from surgery.transforms.tflite.oversized import MergeAxes, NestConcats
 
 SIZES = [2, 3, 1, 2, 4, 2]
 

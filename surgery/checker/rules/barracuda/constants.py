@@ -16,7 +16,7 @@ from surgery.core.graph.names import bare
 from surgery.core.graph.protos import tensor_protos
 from surgery.core.shapes import values
 from surgery.transforms.interface.rename import Rename
-from surgery.transforms.lower.embed_weights import EmbedWeights
+from surgery.transforms.optimise.storage import EmbedWeights
 
 
 @barracuda_rule(

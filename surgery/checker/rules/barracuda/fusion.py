@@ -7,7 +7,7 @@ from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import Reading, shape_of, source_of
 from surgery.core.graph import Node, Tensor
 from surgery.transforms.barracuda.operands import KeepLayersApart
-from surgery.transforms.sentis.block_fusion import BlockFusion
+from surgery.transforms.sentis.barriers import BlockFusion
 
 
 @barracuda_rule("barracuda-wrong-fusion")

@@ -14,7 +14,7 @@ from surgery.core.graph.ops import LOGIC, RESHAPES
 from surgery.transforms.barracuda.multinomial_to_lookup import MultinomialToLookup
 from surgery.transforms.lower.cast_to_comparison import CastToComparison
 from surgery.transforms.lower.decompose import Decompose
-from surgery.transforms.lower.scatter_to_slices import ScatterToSlices
+from surgery.transforms.lower.fixed_indices import ScatterToSlices
 from surgery.transforms.tail.cutting.plan import dynamic_nodes
 
 LARGEST_READ = 4096  # elements of a constant; larger ones are weights

@@ -24,7 +24,7 @@ from surgery.transforms.barracuda.lay_out import MOST_AXES, LayOutForBarracuda
 from surgery.transforms.barracuda.operands import BROADCASTING_OPS
 from surgery.transforms.interface.change_layout import ChangeLayout, Layout
 from surgery.transforms.interface.reshape_ports import ReshapePorts
-from surgery.transforms.interface.set_producer import SetProducer
+from surgery.transforms.optimise.storage import SetProducer
 from surgery.transforms.recurrent.analysis.layers import is_recurrent
 from surgery.transforms.tail.cutting.plan import dynamic_nodes
 

@@ -7,7 +7,7 @@ from surgery.checker.removal import unroll
 from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import Reading, shape_of
 from surgery.core.graph import Node, Tensor
-from surgery.transforms.interface.set_producer import SetProducer
+from surgery.transforms.optimise.storage import SetProducer
 
 USUAL_GATES = ["Sigmoid", "Tanh", "Tanh"]
 

@@ -8,8 +8,8 @@ from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import REDUCERS, Reading, reduced_axes, shape_of
 from surgery.core.graph import Node
 from surgery.transforms.lower.decompose import Decompose
+from surgery.transforms.lower.fixed_indices import SliceToGather
 from surgery.transforms.lower.flatten_softmax import softmax_axes
-from surgery.transforms.lower.slice_to_gather import SliceToGather
 
 INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
 FLOAT32_SLACK = 64  # an int32 this close to the largest rounds past it as a float32

@@ -15,15 +15,11 @@ from surgery.rewrite import Declined
 from surgery.rewrite.resampling import Resampling
 from surgery.rewrite.windows import Window
 from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS
-from surgery.transforms.barracuda.pad_beforehand import PadBeforehand
-from surgery.transforms.barracuda.square_windows import SquareWindows
+from surgery.transforms.barracuda.windows import PadBeforehand, SquareWindows
+from surgery.transforms.lower.convolutions import DilateKernels, ExplicitPads, LiftTo2d, SplitGroups
 from surgery.transforms.lower.decompose import Decompose
-from surgery.transforms.lower.dilate_kernels import DilateKernels
-from surgery.transforms.lower.explicit_pads import ExplicitPads
-from surgery.transforms.lower.lift_to_2d import LiftTo2d
+from surgery.transforms.lower.fixed_indices import ResizeToGathers
 from surgery.transforms.lower.plain_pooling import PlainPooling
-from surgery.transforms.lower.resize_to_gathers import ResizeToGathers
-from surgery.transforms.lower.split_groups import SplitGroups
 
 
 @barracuda_rule("barracuda-uneven-window")

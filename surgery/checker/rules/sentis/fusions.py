@@ -12,7 +12,7 @@ from surgery.checker.rules.sentis.neighbours import (
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.ops import PRODUCTS
 from surgery.core.program import Program
-from surgery.transforms.sentis.block_fusion import BlockFusion
+from surgery.transforms.sentis.barriers import BlockFusion
 
 
 @rule("sentis-dense-weights", errors=["must be rank 2 or have leading dimensions of 1"])

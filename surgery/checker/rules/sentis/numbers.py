@@ -12,8 +12,7 @@ from surgery.core.graph import Constant, Node
 from surgery.core.graph.ops import ARITHMETIC, CASTS
 from surgery.core.program import Program
 from surgery.transforms.lower.cast_to_comparison import CastToComparison
-from surgery.transforms.sentis.compute_in_float import ComputeInFloat
-from surgery.transforms.sentis.wrap_casts import NARROW_TYPES, WrapCasts
+from surgery.transforms.sentis.element_types import NARROW_TYPES, ComputeInFloat, WrapCasts
 
 NULL_REFERENCE = "NullReferenceException: Object reference not set to an instance of an object"
 INT32 = np.iinfo(np.int32)

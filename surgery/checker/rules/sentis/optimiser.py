@@ -8,8 +8,8 @@ from surgery.checker.rules.sentis.neighbours import is_fixed, reader_ops, source
 from surgery.core.graph import Node, downstream
 from surgery.core.graph.ops import ARITHMETIC
 from surgery.core.program import Program
+from surgery.transforms.sentis.barriers import SpreadScalars
 from surgery.transforms.sentis.respell import Respell
-from surgery.transforms.sentis.spread_scalars import SpreadScalars
 
 
 @rule("sentis-transpose-chain", errors=["permutations length do not match"])

@@ -12,7 +12,7 @@ from surgery.core.graph.ops import RESIZES
 from surgery.core.program import Program
 from surgery.rewrite import Declined
 from surgery.rewrite.resampling import HALF, Resampling, Scaling
-from surgery.transforms.lower.resize_to_gathers import ResizeToGathers
+from surgery.transforms.lower.fixed_indices import ResizeToGathers
 from surgery.transforms.sentis.sample_linearly import SampleLinearly
 
 KNOWN_COORDINATES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")

@@ -8,8 +8,8 @@ from surgery.checker.removal import avoid, unroll
 from surgery.core.graph import Node
 from surgery.core.program import Program
 from surgery.rewrite.known import is_used
+from surgery.transforms.lower.fixed_indices import SliceToGather
 from surgery.transforms.lower.flatten_softmax import SINGLE_AXIS_SINCE
-from surgery.transforms.lower.slice_to_gather import SliceToGather
 from surgery.transforms.recurrent.analysis.repeated import repeated_value
 
 FUSED_CLIPS = {(-1.0, 1.0): "RELU_N1_TO_1", (0.0, 1.0): "RELU_0_TO_1"}

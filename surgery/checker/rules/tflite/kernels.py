@@ -9,9 +9,8 @@ from surgery.core.graph import Node, is_float
 from surgery.core.graph.ops import COMPARISONS
 from surgery.core.program import Program
 from surgery.transforms.lower.set_opset import SetOpset
-from surgery.transforms.tflite.merge_axes import MergeAxes
-from surgery.transforms.tflite.nest_concats import NestConcats
-from surgery.transforms.tflite.plain_gathers import GATHER_ND_SINCE, PlainGathers
+from surgery.transforms.tflite.gathers import GATHER_ND_SINCE, PlainGathers
+from surgery.transforms.tflite.oversized import MergeAxes, NestConcats
 
 BROADCAST_AT_RANK_4 = COMPARISONS | {"And", "Max", "Min", "Or", "Pow", "Xor"}
 NO_SELECT = "Didn't find op for builtin opcode 'SELECT'"

@@ -9,12 +9,11 @@ from surgery.core.graph.ops import CONVOLUTIONS, RESIZES
 from surgery.core.program import Program
 from surgery.rewrite import Declined
 from surgery.rewrite.resampling import FULL_RESIZE_SINCE, Resampling
-from surgery.transforms.lower.dilate_kernels import DilateKernels
-from surgery.transforms.lower.explicit_pads import ExplicitPads
+from surgery.transforms.lower.convolutions import DilateKernels, ExplicitPads
+from surgery.transforms.lower.fixed_indices import ResizeToGathers
 from surgery.transforms.lower.plain_pooling import PlainPooling
-from surgery.transforms.lower.resize_to_gathers import ResizeToGathers
 from surgery.transforms.lower.set_opset import SetOpset
-from surgery.transforms.tflite.pad_by_gathering import PadByGathering
+from surgery.transforms.tflite.gathers import PadByGathering
 
 LINEAR_COORDINATES = ("align_corners", "asymmetric", "half_pixel", "pytorch_half_pixel")
 

@@ -27,7 +27,7 @@ from surgery.rewrite.known import (
     value_of,
 )
 from surgery.transforms.lower.decompositions.table import decomposition
-from surgery.transforms.lower.scatter_to_slices import ScatterToSlices
+from surgery.transforms.lower.fixed_indices import ScatterToSlices
 
 
 @decomposition("GatherElements")

@@ -17,11 +17,11 @@ from surgery.rewrite.blocks import as_type, length, variant
 from surgery.rewrite.known import dtype_of, from_front, is_used, rank_of, setting
 from surgery.rewrite.retyping import compute_in
 from surgery.transforms.lower.decompositions.movement import split_sizes
+from surgery.transforms.lower.fixed_indices import SliceToGather
 from surgery.transforms.lower.flatten_softmax import SINGLE_AXIS_SINCE, on_rows, softmax_axes
 from surgery.transforms.lower.opsets.resize import convert_resize
 from surgery.transforms.lower.opsets.spelling import NEGATIVE_AXES_SINCE, REDUCE_OPS, set_input
 from surgery.transforms.lower.plain_pooling import PlainPooling
-from surgery.transforms.lower.slice_to_gather import SliceToGather
 
 Converter: TypeAlias = Callable[[Node, Builder, int], Results | None]
 

@@ -9,7 +9,7 @@ from surgery.rewrite import Builder
 from surgery.rewrite.blocks import take
 from surgery.rewrite.known import rank_of, value_of
 from surgery.rewrite.resampling import FULL_RESIZE_SINCE, Resampling
-from surgery.transforms.lower.resize_to_gathers import gather_resized
+from surgery.transforms.lower.fixed_indices import gather_resized
 
 OPTIONAL_INPUTS_SINCE = 13
 COORDINATE_OPSETS = {"tf_half_pixel_for_nn": range(11, 13), "half_pixel_symmetric": range(19, 99)}

@@ -1,1 +1,1 @@
-"""The parts of `simplify` and `fold_constants`."""
+"""The parts of `simplify`."""

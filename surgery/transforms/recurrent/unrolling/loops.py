@@ -7,9 +7,15 @@ import numpy as np
 
 from surgery.core.base.errors import SurgeryError
 from surgery.core.graph import Graph, Node, Tensor
+from surgery.core.graph.ops import ELEMENTWISE
+from surgery.core.graph.randomness import is_random
 from surgery.core.program import Program
 from surgery.rewrite import Builder
+from surgery.transforms.recurrent.analysis.axes import shared_axes
 from surgery.transforms.recurrent.analysis.lengths import known_length, unknown_length
+from surgery.transforms.recurrent.analysis.recurrences import Axis
+from surgery.transforms.recurrent.analysis.repeated import repeated_value
+from surgery.transforms.recurrent.analysis.timeline import REPEATING_OPS
 from surgery.transforms.recurrent.unrolling.stacking import pick, stack
 
 # Adds one copy of the body that reads these tensors, and gives that copy's outputs.
@@ -91,3 +97,39 @@ def _collect(node: Node, parts: Sequence[Tensor], like: Tensor, axis: int, b: Bu
         message = f"{node} never runs, and the shape of its empty result is not known"
         raise SurgeryError(message, "fix the inputs' shapes with fix_shapes")
     return b.constant(np.moveaxis(np.zeros((0, *like.static_shape), like.dtype), 0, axis))
+
+
+def as_single_rows(body: Graph, arguments: Sequence[Tensor], b: Builder) -> Sequence[Tensor]:
+    """The first iteration's arguments, each constant state as one row if the body broadcasts all.
+
+    A free batch then need not be measured.
+    """
+    rows: dict[Tensor, Tensor] = {}
+    batches: set[Axis] = set()
+    for inner, outer in zip(body.inputs, arguments, strict=True):
+        free = [axis for axis, dim in enumerate(outer.shape or ()) if isinstance(dim, str)]
+        value = repeated_value(outer) if len(free) == 1 else None
+        if value is not None:
+            rows[outer] = b.constant(value, name="initial")
+            batches.add(Axis(inner, free[0]))
+    if not _is_broadcast(body, batches, b.program.opset):
+        return arguments
+    return [rows.get(tensor, tensor) for tensor in arguments]
+
+
+def _is_broadcast(body: Graph, batches: set[Axis], opset: int) -> bool:
+    """Whether each row meets a whole batch elementwise before its size can matter."""
+    single = {axis.tensor: axis for axis in batches}
+    for node in body.nodes:
+        read = {single[tensor] for tensor in node.reads() if tensor in single}
+        if not read:
+            continue
+        group = next((group for group in shared_axes(node, opset) if read.issubset(group)), None)
+        if group is None or node.op in REPEATING_OPS or is_random(node):
+            return False
+        others = [axis for axis in group if axis.tensor in node.inputs and axis not in read]
+        if all(axis.size == 1 for axis in others):
+            single |= {axis.tensor: axis for axis in group if axis.tensor in node.outputs}
+        elif node.op not in ELEMENTWISE:
+            return False
+    return single.keys().isdisjoint(body.outputs)

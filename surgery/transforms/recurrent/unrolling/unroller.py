@@ -18,11 +18,14 @@ from surgery.transforms.recurrent.analysis.lengths import (
     length_of,
     too_long,
 )
-from surgery.transforms.recurrent.unrolling.cell import CellForm
-from surgery.transforms.recurrent.unrolling.loops import RunBody, unroll_loop, unroll_scan
-from surgery.transforms.recurrent.unrolling.one_row import as_single_rows
+from surgery.transforms.recurrent.unrolling.cells import CellForm, unroll_layer
+from surgery.transforms.recurrent.unrolling.loops import (
+    RunBody,
+    as_single_rows,
+    unroll_loop,
+    unroll_scan,
+)
 from surgery.transforms.recurrent.unrolling.sequences import READING_OPS, Sequences
-from surgery.transforms.recurrent.unrolling.unroll_layer import unroll_layer
 
 SETTING_BYTES = 64
 

@@ -1,4 +1,8 @@
-"""Barracuda reads strides, and a pool's kernel, with height and width swapped."""
+"""Convolutions and pools that Barracuda gets right.
+
+It reads strides, and a pool's kernel, with height and width swapped. Its fast CPU workers mishandle
+some of the padding that a window does itself.
+"""
 
 import math
 
@@ -7,12 +11,41 @@ import numpy as np
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.ops import CONVOLUTIONS
+from surgery.core.program import Program
 from surgery.rewrite import Builder, Declined, NodeRewrite
-from surgery.rewrite.blocks import along, take
+from surgery.rewrite.blocks import along, pad, take
 from surgery.rewrite.known import dtype_of, size_of
-from surgery.rewrite.windows import Window
-from surgery.transforms.barracuda.pad_beforehand import require_plain_pool
+from surgery.rewrite.windows import Window, refuse_indices
 from surgery.transforms.lower.plain_pooling import pool_by_gathering
+
+
+@transform("pad_beforehand")
+class PadBeforehand(NodeRewrite):
+    """Move a Conv's padding into a Pad in front of it. A padded pool becomes Gathers.
+
+    Options:
+        nodes: The nodes to rewrite. By default, all that pad.
+    """
+
+    ops = ("AveragePool", "Conv", "MaxPool")
+
+    def rewrite(self, node: Node, b: Builder) -> Tensor | None:
+        window = Window.of(node)
+        x, pads, count = node.inputs[0], window.pads(), len(window.kernel)
+        if not any(pads):
+            return None
+        if node.op == "Conv":
+            padded = pad(b, x, [0, 0, *pads[:count], 0, 0, *pads[count:]])
+            attrs = window.attrs_with(pads=None, auto_pad=None)
+            return b.op("Conv", padded, *node.inputs[1:], **attrs)
+        _require_plain_pool(node, b.program)
+        return pool_by_gathering(b, window, x, pads)
+
+
+def _require_plain_pool(node: Node, program: Program) -> None:
+    refuse_indices(node, program)
+    if node.attrs.get("ceil_mode") or node.attrs.get("count_include_pad"):
+        raise Declined("it sets ceil_mode or count_include_pad", "run plain_pooling first")
 
 
 @transform("square_windows")
@@ -29,7 +62,7 @@ class SquareWindows(NodeRewrite):
         oblong = node.op not in CONVOLUTIONS and len(set(window.kernel)) > 1
         if not oblong and len(set(window.strides)) == 1:
             return None
-        require_plain_pool(node, b.program)
+        _require_plain_pool(node, b.program)
         x = node.inputs[0]
         if oblong:
             return pool_by_gathering(b, window, x, window.pads())

@@ -1,13 +1,15 @@
-"""Nodes in another element type, between casts."""
+"""Other element types, for nodes and for what crosses from a model to its tail."""
 
 from typing import Literal
 
 import numpy as np
 
+from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Node, Tensor, is_float
+from surgery.core.graph import Node, Tensor, Variable, is_float
 from surgery.core.graph.ops import ARITHMETIC, COMPARISONS, REARRANGEMENTS
-from surgery.rewrite import Builder, Declined, NodeRewrite
+from surgery.core.program import Program
+from surgery.rewrite import Builder, Declined, NodeRewrite, adapt_input
 from surgery.rewrite.known import dtype_of
 from surgery.rewrite.retyping import compute_in, data_inputs
 
@@ -54,3 +56,26 @@ def _keeps_values(cast: Node) -> bool:
     old, new = dtype_of(source), dtype_of(result)
     restores = not source.producer and old.kind in "iu" and new.kind in "iu"
     return restores or np.can_cast(old, new, "safe")
+
+
+@transform("narrow_cut")
+class NarrowCut:
+    """Hand the tail its int64 tensors as int32. The tail widens them again."""
+
+    def apply(self, program: Program) -> None:
+        if not program.tail:
+            raise SurgeryError("the model has no tail", "run split_tail first")
+        outputs, takers = program.graph.outputs, {t.name: t for t in program.tail.graph.inputs}
+        for index, wide in enumerate(outputs):
+            if wide.name not in program.internal_outputs or wide.dtype != np.int64:
+                continue
+            name, narrow = wide.name, Variable(wide.name)
+            wide.name, wide.declared = program.tensor_names.fresh(f"{name}/wide"), None
+            builder = Builder(program, name)
+            builder.define(narrow, builder.cast(wide, np.int32))
+            outputs[index] = narrow
+            adapt_input(program.tail, takers[name], narrow.dtype, wide.shape, _widen)
+
+
+def _widen(b: Builder, x: Tensor) -> Tensor:
+    return b.cast(x, np.int64)

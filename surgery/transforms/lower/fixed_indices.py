@@ -1,4 +1,7 @@
-"""Assignments such as `y[..., :2] = v`, which PyTorch exports as ScatterND."""
+"""Resizing, strided slicing and scattering, as Gathers and Slices with fixed indices.
+
+ScatterND is how PyTorch exports assignments such as `y[..., :2] = v`.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,12 +9,73 @@ from collections.abc import Sequence
 import numpy as np
 
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Array, Node, Tensor
+from surgery.core.graph import Array, Node, Tensor, is_float
+from surgery.core.graph.ops import RESIZES
+from surgery.core.shapes.values import slice_bounds
 from surgery.rewrite import Builder, Declined, NodeRewrite
-from surgery.rewrite.blocks import reshape_to, take
-from surgery.rewrite.known import derived_value, shape_of, size_of, sizes_of
+from surgery.rewrite.blocks import along, chain, reshape_to, take
+from surgery.rewrite.known import (
+    derived_value,
+    dtype_of,
+    from_front,
+    rank_of,
+    setting,
+    shape_of,
+    size_of,
+    sizes_of,
+)
+from surgery.rewrite.resampling import Resampling
 
 REDUCTION_TO_OP = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
+
+
+@transform("resize_to_gathers")
+class ResizeToGathers(NodeRewrite):
+    """Replace Resize or Upsample by Gathers with fixed indices and weights, axis by axis.
+
+    The resized axes need fixed sizes.
+    """
+
+    ops = RESIZES
+
+    def rewrite(self, node: Node, b: Builder) -> Tensor:
+        return gather_resized(node, b, b.program.opset)
+
+
+def gather_resized(node: Node, b: Builder, opset: int) -> Tensor:
+    x, resampling = node.inputs[0], Resampling.of(node, opset)
+    if resampling.mode != "nearest" and not is_float(x.dtype):
+        raise Declined("it interpolates integers")
+    for axis, scaling in resampling.axes().items():
+        indices, weights = resampling.taps(scaling)
+        parts = []
+        for index, weight in zip(indices, weights.astype(dtype_of(x)), strict=True):
+            if weight.any():
+                part = take(b, x, axis, index)
+                whole = np.all(weight == 1)
+                parts.append(part if whole else b.op("Mul", part, along(weight, axis, rank_of(x))))
+        x = chain(b, "Add", parts)
+    return x
+
+
+@transform("slice_to_gather")
+class SliceToGather(NodeRewrite):
+    """Replace a Slice whose step is not 1 by Gathers with fixed indices."""
+
+    ops = ("Slice",)
+
+    def rewrite(self, node: Node, b: Builder) -> Tensor | None:
+        steps = setting(node, 4, "steps", [])
+        if set(steps) <= {1}:
+            return None
+        x, starts, ends = node.inputs[0], setting(node, 1, "starts"), setting(node, 2, "ends")
+        axes = [from_front(axis, x) for axis in setting(node, 3, "axes", range(len(starts)))]
+        for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+            if step == 1 and isinstance(shape_of(x)[axis], str):
+                x = b.slice(x, axis, start, end)
+            else:
+                x = take(b, x, axis, slice_bounds(start, end, step, size_of(x, axis)))
+        return x
 
 
 @transform("scatter_to_slices")
