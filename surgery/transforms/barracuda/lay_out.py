@@ -12,7 +12,6 @@ from surgery.core.graph import Constant, Node, Tensor, Variable, is_float, take_
 from surgery.core.program import Port, Program
 from surgery.core.shapes.inference import Inference
 from surgery.rewrite import Builder, Declined, Results, rewrite_nodes
-from surgery.rewrite.node_rewrite import undone_if_declined
 
 # Importing these, and what they import, fills LOWERINGS.
 from surgery.transforms.barracuda.layout import elementwise, layers, lookups
@@ -83,8 +82,7 @@ class LayOutForBarracuda:
 
         def decompose(node: Node, builder: Builder) -> Results | None:
             try:
-                with undone_if_declined(builder):
-                    return expand(node, builder, unwanted) if unwanted(node) else None
+                return expand(node, builder, unwanted) if unwanted(node) else None
             except Declined:
                 return None
 

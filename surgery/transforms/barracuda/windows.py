@@ -68,12 +68,8 @@ class SquareWindows(NodeRewrite):
             return pool_by_gathering(b, window, x, window.pads())
         common = math.gcd(*window.strides)
         steps = {axis: s // common for axis, s in enumerate(window.strides, 2) if s != common}
-        attrs = window.attrs_with(
-            strides=[common] * len(window.strides),
-            pads=window.pads(),
-            auto_pad=None,
-            output_shape=None,
-        )
+        strides, pads = [common] * len(window.strides), window.pads()
+        attrs = window.attrs_with(strides=strides, pads=pads, auto_pad=None, output_shape=None)
         if node.op == "ConvTranspose":
             if max(node.attrs.get("output_padding", [0])) >= common:
                 raise Declined("its output_padding needs the longer stride")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import field
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -10,8 +11,7 @@ from surgery.core.contract.changes import Change, Conversion, Converted
 from surgery.core.contract.steps import transform
 from surgery.core.graph import DType
 from surgery.core.program import Program
-from surgery.rewrite import adapt_input, adapt_output
-from surgery.rewrite.ports import Adapter
+from surgery.rewrite import Builder, adapt_input, adapt_output
 
 TypeName: TypeAlias = Literal[
     "bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16"
@@ -39,16 +39,13 @@ class ChangeDtype:
         )
         for tensor, dtype in inputs.items():
             if tensor.dtype != dtype:
-                adapt_input(program, tensor, dtype, tensor.shape, _cast(tensor.dtype))
+                cast_back = partial(Builder.cast, dtype=np.dtype(tensor.dtype))
+                adapt_input(program, tensor, dtype, tensor.shape, cast_back)
         for output, dtype in outputs.items():
             if output.dtype != dtype:
-                adapt_output(program, output, _cast(dtype))
+                adapt_output(program, output, partial(Builder.cast, dtype=dtype))
         return change
 
 
 def _astype(dtype: DType | None) -> Conversion:
     return lambda value: value.astype(dtype)
-
-
-def _cast(dtype: DType | None) -> Adapter:
-    return lambda builder, tensor: builder.cast(tensor, np.dtype(dtype))

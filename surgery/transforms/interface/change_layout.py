@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import field
+from functools import partial
 from typing import Literal, TypeAlias
 
 from surgery.core.base.errors import SurgeryError
@@ -9,8 +10,7 @@ from surgery.core.contract.changes import Change, Conversion, Converted
 from surgery.core.contract.steps import transform
 from surgery.core.graph import show_shape
 from surgery.core.program import Program
-from surgery.rewrite import adapt_input, adapt_output
-from surgery.rewrite.ports import Adapter
+from surgery.rewrite import Builder, adapt_input, adapt_output
 
 Layout: TypeAlias = Literal["NCHW", "NHWC"]
 
@@ -43,15 +43,12 @@ class ChangeLayout:
         )
         for tensor, layout in inputs.items():
             shape = tuple((tensor.shape or ())[axis] for axis in PERMUTATION_TO[layout])
-            adapt_input(program, tensor, tensor.dtype, shape, _tensor_to(OPPOSITE[layout]))
+            turn_back = partial(Builder.transpose, perm=PERMUTATION_TO[OPPOSITE[layout]])
+            adapt_input(program, tensor, tensor.dtype, shape, turn_back)
         for output, layout in outputs.items():
-            adapt_output(program, output, _tensor_to(layout))
+            adapt_output(program, output, partial(Builder.transpose, perm=PERMUTATION_TO[layout]))
         return change
 
 
 def _array_to(layout: str) -> Conversion:
     return lambda value: value.transpose(PERMUTATION_TO[layout]).copy()
-
-
-def _tensor_to(layout: str) -> Adapter:
-    return lambda builder, tensor: builder.transpose(tensor, PERMUTATION_TO[layout])

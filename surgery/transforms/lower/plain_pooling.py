@@ -28,7 +28,7 @@ class PlainPooling(NodeRewrite):
         x, pads, count = node.inputs[0], window.pads(), len(window.kernel)
         extra = [0] * count + [overhang(window, pads, axis) for axis in range(count)]
         if counted:  # the stated padding counts towards the average, and the overhang does not
-            x, pads = _padded(b, x, pads, 0), [0] * len(pads)
+            x, pads = pad(b, x, [0, 0, *pads[:count], 0, 0, *pads[count:]]), [0] * len(pads)
         pads = [stated + more for stated, more in zip(pads, extra, strict=True)]
         if dilated:
             return pool_by_gathering(b, window, x, pads)
@@ -49,11 +49,6 @@ def overhang(window: Window, pads: Sequence[int], axis: int) -> int:
     steps = (padded - reach) / stride
     last_start = stride * (math.ceil(steps) if rounds_up else math.trunc(steps))
     return max(last_start + reach - padded, 0) if last_start < filled else 0
-
-
-def _padded(b: Builder, x: Tensor, pads: Sequence[int], value: float) -> Tensor:
-    count = len(pads) // 2
-    return pad(b, x, [0, 0, *pads[:count], 0, 0, *pads[count:]], value)
 
 
 def pool_by_gathering(b: Builder, window: Window, x: Tensor, pads: Sequence[int]) -> Tensor:

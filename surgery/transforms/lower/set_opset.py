@@ -31,34 +31,23 @@ class SetOpset:
 
     def __post_init__(self) -> None:
         if not OLDEST <= self.version <= NEWEST:
-            raise SurgeryError(
-                f"opset {self.version} is out of range", f"choose one from {OLDEST} to {NEWEST}"
-            )
+            message = f"opset {self.version} is out of range"
+            raise SurgeryError(message, f"choose one from {OLDEST} to {NEWEST}")
 
     def apply(self, program: Program) -> None:
-        obstacles = _convert(program, self.version)
+        obstacles: dict[Node, Declined] = {}
+        for half in program.halves:
+            half.inline_functions()
+            if half.opset != self.version:
+                _expand_newer_functions(half, self.version)
+                obstacles |= _convert_nodes(half, self.version)
+                _restate_header(half)
         if obstacles:
             reasons = listing(f"{node} ({reason.message})" for node, reason in obstacles.items())
             raise SurgeryError(
                 f"opset {self.version} cannot express {reasons}",
                 f"choose another opset, or {next(iter(obstacles.values())).help}",
             )
-
-
-def opset_obstacles(program: Program, version: int) -> dict[str, str]:
-    """Why `set_opset` would refuse, by node name. It edits nothing."""
-    return {node.name: why.message for node, why in _convert(program.copy(), version).items()}
-
-
-def _convert(program: Program, version: int) -> dict[Node, Declined]:
-    obstacles: dict[Node, Declined] = {}
-    for half in program.halves:
-        half.inline_functions()
-        if half.opset != version:
-            _expand_newer_functions(half, version)
-            obstacles |= _convert_nodes(half, version)
-            _restate_header(half)
-    return obstacles
 
 
 def _expand_newer_functions(program: Program, version: int) -> None:

@@ -14,20 +14,15 @@ from surgery.core.files.save import whole_model
 from surgery.core.graph import Constant, Graph, Tensor
 from surgery.core.graph.conventions import is_policy_constant
 from surgery.core.graph.from_proto import Importer
-from surgery.core.graph.ops import CONVOLUTIONS, RECURRENT_LAYERS
+from surgery.core.graph.ops import CONVOLUTIONS, PRODUCTS, RECURRENT_LAYERS
 from surgery.core.graph.protos import graph_protos
 from surgery.core.graph.randomness import is_random
 from surgery.core.graph.weights import LARGE_BYTES, Skeleton
 from surgery.core.program import Program
+from surgery.rewrite.biases import absorb_biases
 from surgery.transforms.optimise.fold_constants import FoldConstants
-from surgery.transforms.optimise.passes import onnxsim_passes
-from surgery.transforms.optimise.passes.fusable import (
-    PASSES,
-    absorbable_neighbours,
-    has_fusable_nodes,
-    has_scalable_weights,
-)
-from surgery.transforms.optimise.passes.fusions import fuse_gemms, fuse_unsqueezes, merge_duplicates
+from surgery.transforms.optimise.passes import fusable, onnxsim_passes
+from surgery.transforms.optimise.passes.fusions import fuse_unsqueezes, merge_duplicates
 
 MOST_FUSING_ROUNDS = 4
 INITIAL_STATES = (5, 6)  # among the inputs of a recurrent layer
@@ -36,7 +31,7 @@ FUSED_OPS = frozenset({"Concat", "Gemm", "Identity", "Reshape", "Slice", "Squeez
 OWN_STAGES: dict[str, Callable[[Program], object]] = {
     "folding": FoldConstants().apply,
     "merging duplicates": merge_duplicates,
-    "fusing Gemms": fuse_gemms,
+    "fusing Gemms": lambda program: absorb_biases(program, PRODUCTS),
     "fusing Unsqueezes": fuse_unsqueezes,
 }
 
@@ -68,11 +63,11 @@ class Simplify:
         """Each round folds what the fusions leave on the weights, which may allow further ones."""
         program.tidy()
         for _ in range(MOST_FUSING_ROUNDS):
-            if not has_fusable_nodes(program):
+            if not fusable.has_fusable_nodes(program):
                 break
             before = _wiring(program)
             try:
-                _fuse(program, PASSES.keys() - self.skip)
+                _fuse(program, fusable.PASSES.keys() - self.skip)
             except SurgeryError as error:
                 program.notes.append(f"fusions were skipped: {error.message}")
                 break
@@ -109,23 +104,16 @@ def _draws(program: Program) -> list[str]:
 
 def _hidden_constants(program: Program) -> dict[Constant, None]:
     """What onnxsim sees as typed inputs, and so can neither read, merge nor delete."""
-    fusable: set[Tensor] = set()
+    absorbable: set[Tensor] = set()
     protected = set(program.graph.outputs)
     for conv in program.nodes(*CONVOLUTIONS):
-        for neighbour in absorbable_neighbours(conv):
-            fusable.update(conv.inputs, neighbour.inputs)
-        if not has_scalable_weights(conv):
+        for neighbour in fusable.absorbable_neighbours(conv):
+            absorbable.update(conv.inputs, neighbour.inputs)
+        if not fusable.has_scalable_weights(conv):
             protected.add(conv.inputs[1])
-    return {
-        tensor: None
-        for tensor in program.graph.all_tensors()
-        if isinstance(tensor, Constant)
-        and (
-            (tensor.nbytes >= LARGE_BYTES and tensor not in fusable)
-            or tensor in protected
-            or is_policy_constant(tensor.name)
-        )
-    }
+    constants = [tensor for tensor in program.graph.all_tensors() if isinstance(tensor, Constant)]
+    protected |= {c for c in constants if c.nbytes >= LARGE_BYTES and c not in absorbable}
+    return dict.fromkeys(c for c in constants if c in protected or is_policy_constant(c.name))
 
 
 def _insert_barriers(model: ModelProto, program: Program) -> None:

@@ -11,15 +11,8 @@ from surgery.core.program import Program
 from surgery.transforms.interface.rename import rename_ports
 from surgery.transforms.policy.free_batch import FreeBatch
 from surgery.transforms.policy.pack_memory import PackMemory
-from surgery.transforms.policy.shared.contract import (
-    CONTINUOUS,
-    DISCRETE,
-    INTEGER_INPUTS,
-    MASKS,
-    OLD_ACTION,
-    Policy,
-    width_of,
-)
+from surgery.transforms.policy.shared import contract
+from surgery.transforms.policy.shared.contract import INTEGER_INPUTS, MASKS, Policy, width_of
 from surgery.transforms.policy.shared.discrete import branch_sizes, branches_in, put_indices
 from surgery.transforms.policy.shared.edits import add_masks, drop_named, settle, settle_counters
 from surgery.transforms.policy.shared.sensors import Sensor, one_input_per_sensor
@@ -76,7 +69,7 @@ class UpgradePolicy:
         if scores := policy.discrete:
             branches = branches_in(scores, self.branches or branch_sizes(scores))
             masks = None if MASKS in policy.inputs else add_masks(program, width_of(scores))
-            yield put_indices(program, DISCRETE, branches, masks, sample=True)
+            yield put_indices(program, contract.DISCRETE, branches, masks, sample=True)
         if policy.continuous and not policy.has_new_actions:
-            yield rename_ports(program, {OLD_ACTION: CONTINUOUS})
-        yield drop_named(program, [OLD_ACTION])
+            yield rename_ports(program, {contract.OLD_ACTION: contract.CONTINUOUS})
+        yield drop_named(program, [contract.OLD_ACTION])

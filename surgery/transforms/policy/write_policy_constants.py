@@ -8,16 +8,8 @@ from surgery.core.contract.steps import transform
 from surgery.core.graph import Tensor
 from surgery.core.graph.names import bare
 from surgery.core.program import Program
-from surgery.transforms.policy.shared.contract import (
-    CONTINUOUS,
-    DISCRETE,
-    MASKS,
-    MEMORY_IN,
-    OLD_ACTION,
-    SIZE_CONSTANTS,
-    Policy,
-    width_of,
-)
+from surgery.transforms.policy.shared import contract
+from surgery.transforms.policy.shared.contract import SIZE_CONSTANTS, Policy, width_of
 from surgery.transforms.policy.shared.discrete import logits_of, pickers_of
 from surgery.transforms.policy.shared.edits import put_constants
 
@@ -33,25 +25,24 @@ class WritePolicyConstants:
     def apply(self, program: Program) -> Change:
         policy = Policy.view(program)
         if program.tail and any(policy.reads(bare(t.name)) for t in program.tail.outputs):
-            program.notes.append(
-                "the constants leave out the tail's outputs: move that step earlier"
-            )
+            note = "the constants leave out the tail's outputs: move that step earlier"
+            program.notes.append(note)
         continuous, discrete = policy.continuous, policy.discrete
         if not policy.observations or not (continuous or discrete):
             message = "the observations or the actions do not have ML-Agents' names"
             raise SurgeryError(message, "use wrap_policy for a policy from another trainer")
         old = any(not name.startswith("obs_") for name in policy.observations)
         version = policy.version or (2 if old else 3)
-        memory = policy.inputs.get(MEMORY_IN)
+        memory = policy.inputs.get(contract.MEMORY_IN)
         sizes = [dim for dim in (memory.shape or ())[1:] if isinstance(dim, int)] if memory else [0]
         values: dict[str, object] = {"version_number": [version], "memory_size": [math.prod(sizes)]}
         if continuous and policy.has_new_actions:
-            values[SIZE_CONSTANTS[CONTINUOUS]] = [width_of(continuous)]
+            values[SIZE_CONSTANTS[contract.CONTINUOUS]] = [width_of(continuous)]
         if discrete and policy.has_new_actions:
-            values[SIZE_CONSTANTS[DISCRETE]] = [_discrete_size(policy, discrete, version)]
-        if action := policy.outputs.get(OLD_ACTION):
+            values[SIZE_CONSTANTS[contract.DISCRETE]] = [_discrete_size(policy, discrete, version)]
+        if action := policy.outputs.get(contract.OLD_ACTION):
             stated = policy.number("is_continuous_control")
-            is_continuous = MASKS not in policy.inputs if stated is None else bool(stated)
+            is_continuous = contract.MASKS not in policy.inputs if stated is None else bool(stated)
             values["is_continuous_control"] = [is_continuous]
             values["action_output_shape"] = [width_of(action)]
         return put_constants(program, values)
@@ -61,5 +52,5 @@ def _discrete_size(policy: Policy, actions: Tensor, version: int) -> int | tuple
     """Version 2 states the sum of the branches, and version 3 each of them."""
     if version < 3:
         return width_of(actions)
-    stated = policy.numbers(SIZE_CONSTANTS[DISCRETE])
+    stated = policy.numbers(SIZE_CONSTANTS[contract.DISCRETE])
     return stated or tuple(width_of(logits_of(node)) for node in pickers_of(actions))

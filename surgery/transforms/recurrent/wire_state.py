@@ -73,9 +73,8 @@ def _keep_an_output(program: Program) -> Derived | None:
     copy = Variable(program.tensor_names.fresh("output"), source.dtype, source.shape)
     program.graph.nodes.append(Node("Identity", "", {}, [source], [copy]))
     program.graph.outputs.append(copy)
-    program.notes.append(
-        f'every output is state, so "{copy.name}" was added as a copy of "{source.name}"'
-    )
+    note = f'every output is state, so "{copy.name}" was added as a copy of "{source.name}"'
+    program.notes.append(note)
     return Derived({copy.name: Formula((source.name,), np.copy)})
 
 

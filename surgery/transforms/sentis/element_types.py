@@ -18,9 +18,8 @@ FLOAT_ONLY_OPS = (
     *("SpaceToDepth", "TopK"),
 )
 NARROW_TYPES = ("int8", "int16", "uint8", "uint16")
-STORED_AS = {"bfloat16": np.float32} | dict.fromkeys(
-    ("int16", "uint16", "uint32", "uint64"), np.int32
-)
+RARE_INTEGERS = ("int16", "uint16", "uint32", "uint64")
+STORED_AS = {"bfloat16": np.float32} | dict.fromkeys(RARE_INTEGERS, np.int32)
 
 
 @transform("compute_in_float")
@@ -76,9 +75,8 @@ class WidenConstants:
                 continue
             values = old.value.astype(STORED_AS[old.dtype.name])
             if values.dtype.kind == "i" and not np.array_equal(values, old.value):
-                raise SurgeryError(
-                    f'"{old.name}" holds values beyond int32', "export the model with smaller ones"
-                )
+                message = f'"{old.name}" holds values beyond int32'
+                raise SurgeryError(message, "export the model with smaller ones")
             b = Builder(program, old.name)
             new: Tensor = b.cast(b.constant(values), old.dtype)
             redirect(old, new)

@@ -58,9 +58,8 @@ def _equal_ranks(node: Node, b: Builder) -> Results | None:
     rank = max(map(rank_of, node.inputs))
     if all(rank_of(tensor) == rank for tensor in node.inputs):
         return None
-    lifted = (
-        t if t.rank == rank else b.unsqueeze(t, range(rank - rank_of(t))) for t in node.inputs
-    )
+    missing = [(x, range(rank - rank_of(x))) for x in node.inputs]
+    lifted = (b.unsqueeze(x, axes) if axes else x for x, axes in missing)
     return variant(b, node, *lifted)
 
 

@@ -1,5 +1,6 @@
 """Other element types, for nodes and for what crosses from a model to its tail."""
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -74,8 +75,5 @@ class NarrowCut:
             builder = Builder(program, name)
             builder.define(narrow, builder.cast(wide, np.int32))
             outputs[index] = narrow
-            adapt_input(program.tail, takers[name], narrow.dtype, wide.shape, _widen)
-
-
-def _widen(b: Builder, x: Tensor) -> Tensor:
-    return b.cast(x, np.int64)
+            widen = partial(Builder.cast, dtype=np.int64)
+            adapt_input(program.tail, takers[name], narrow.dtype, wide.shape, widen)

@@ -6,7 +6,7 @@ from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.steps import Step
 from surgery.core.files.load import from_proto
 from surgery.testing import ops, parse, run_verified
-from surgery.transforms.lower.set_opset import NEWEST, SetOpset, opset_obstacles
+from surgery.transforms.lower.set_opset import NEWEST, SetOpset
 from surgery.transforms.tail.split_tail import SplitTail
 from tests.support import CASES, SAMPLES, run_onnx, run_unverified
 
@@ -82,7 +82,6 @@ def test_every_obstacle_is_named():
         [determinant] y = Det(x)
         [distinct] z = Unique(x)
     }""")
-    assert opset_obstacles(from_proto(model), 10).keys() == {"determinant", "distinct"}
     with pytest.raises(SurgeryError, match=r'Det "determinant".*Unique "distinct"'):
         run_unverified(model, SetOpset(10))
 

@@ -51,11 +51,8 @@ def _definition(node: Node, opset: int) -> FunctionProto:
         )
         version = _newest(schema.context_dependent_function_opset_versions, opset)
         types = [type_of(tensor).SerializeToString() for tensor in node.inputs]
-        function.ParseFromString(
-            schema.get_context_dependent_function_with_opset_version(
-                version, call.SerializeToString(), types
-            )
-        )
+        define = schema.get_context_dependent_function_with_opset_version
+        function.ParseFromString(define(version, call.SerializeToString(), types))
     if not function.node:
         raise Declined("ONNX does not define it in other ops for these inputs")
     function.name, function.domain = node.op, ""

@@ -6,18 +6,8 @@ import math
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
-from surgery.rewrite import Builder, Declined, Results
+from surgery.rewrite import Builder, Declined, Results, known
 from surgery.rewrite.blocks import length, reshape_to, shift, take
-from surgery.rewrite.known import (
-    dtype_of,
-    from_front,
-    rank_of,
-    setting,
-    shape_of,
-    size_of,
-    sizes_of,
-    value_of,
-)
 from surgery.transforms.lower.decompositions.table import decomposition
 
 MOST_COPIES_JOINED = 8
@@ -30,13 +20,13 @@ def identity(node: Node, b: Builder) -> Tensor:
 
 @decomposition("Flatten", "Squeeze", "Unsqueeze")
 def as_reshape(node: Node, b: Builder) -> Tensor:
-    return reshape_to(b, node.inputs[0], shape_of(node.outputs[0]))
+    return reshape_to(b, node.inputs[0], known.shape_of(node.outputs[0]))
 
 
 @decomposition("Split")
 def split(node: Node, b: Builder) -> Results:
     x = node.inputs[0]
-    axis = from_front(node.attrs.get("axis", 0), x)
+    axis = known.from_front(node.attrs.get("axis", 0), x)
     bounds = itertools.pairwise([0, *itertools.accumulate(split_sizes(node))])
     return [b.slice(x, axis, start, end) for start, end in bounds]
 
@@ -44,7 +34,7 @@ def split(node: Node, b: Builder) -> Results:
 @decomposition("Split")
 def split_free_axis(node: Node, b: Builder) -> Results:
     x, count = node.inputs[0], len(node.outputs)
-    axis = from_front(node.attrs.get("axis", 0), x)
+    axis = known.from_front(node.attrs.get("axis", 0), x)
     if b.has_attribute("Slice", "starts"):
         raise Declined("this opset's Slice takes no computed bounds")
     if given := node.input(1):
@@ -59,9 +49,9 @@ def split_free_axis(node: Node, b: Builder) -> Results:
 
 def split_sizes(node: Node) -> list[int]:
     """Without stated sizes the parts are equal, but for a smaller last one."""
-    if stated := setting(node, 1, "split"):
+    if stated := known.setting(node, 1, "split"):
         return stated
-    total, count = size_of(node.inputs[0], node.attrs.get("axis", 0)), len(node.outputs)
+    total, count = known.size_of(node.inputs[0], node.attrs.get("axis", 0)), len(node.outputs)
     each = math.ceil(total / count)
     return [max(min(each, total - index * each), 0) for index in range(count)]
 
@@ -69,30 +59,30 @@ def split_sizes(node: Node) -> list[int]:
 @decomposition("Tile")
 def tile(node: Node, b: Builder) -> Tensor:
     x = node.inputs[0]
-    for axis, count in enumerate(value_of(node.inputs[1]).tolist()):
-        few = count <= MOST_COPIES_JOINED or isinstance(shape_of(x)[axis], str)
+    for axis, count in enumerate(known.value_of(node.inputs[1]).tolist()):
+        few = count <= MOST_COPIES_JOINED or isinstance(known.shape_of(x)[axis], str)
         if count and few:
             x = b.concat([x] * count, axis)
         else:
-            x = take(b, x, axis, np.tile(np.arange(size_of(x, axis)), count))
+            x = take(b, x, axis, np.tile(np.arange(known.size_of(x, axis)), count))
     return x
 
 
 @decomposition("Expand")
 def expand_as_tile(node: Node, b: Builder) -> Tensor:
-    x, wanted = node.inputs[0], value_of(node.inputs[1]).tolist()
-    if len(wanted) > rank_of(x):
-        x = b.unsqueeze(x, range(len(wanted) - rank_of(x)))
-    wanted = [1] * (rank_of(x) - len(wanted)) + wanted
-    repeats = [n if n != 1 and size_of(x, axis) == 1 else 1 for axis, n in enumerate(wanted)]
+    x, wanted = node.inputs[0], known.value_of(node.inputs[1]).tolist()
+    if len(wanted) > known.rank_of(x):
+        x = b.unsqueeze(x, range(len(wanted) - known.rank_of(x)))
+    wanted = [1] * (known.rank_of(x) - len(wanted)) + wanted
+    repeats = [n if n != 1 and known.size_of(x, axis) == 1 else 1 for axis, n in enumerate(wanted)]
     return x if set(repeats) <= {1} else b.op("Tile", x, repeats)
 
 
 @decomposition("Expand")
 def expand_by_broadcasting(node: Node, b: Builder) -> Tensor:
     x, shape = node.inputs
-    ones = b.op("ConstantOfShape", shape, value=np.ones(1, dtype_of(x)))
-    return b.op("And" if dtype_of(x).kind == "b" else "Mul", x, ones)
+    ones = b.op("ConstantOfShape", shape, value=np.ones(1, known.dtype_of(x)))
+    return b.op("And" if known.dtype_of(x).kind == "b" else "Mul", x, ones)
 
 
 @decomposition("ConstantOfShape")
@@ -106,7 +96,7 @@ def constant_of_shape(node: Node, b: Builder) -> Tensor:
 
 @decomposition("Range")
 def fixed_range(node: Node, b: Builder) -> Tensor:
-    start, limit, step = (value_of(tensor).item() for tensor in node.inputs)
+    start, limit, step = (known.value_of(tensor).item() for tensor in node.inputs)
     return b.constant(np.arange(start, limit, step), node.inputs[0].dtype)
 
 
@@ -117,7 +107,7 @@ def computed_range(node: Node, b: Builder) -> Tensor:
     span = b.op("Div", b.cast(b.op("Sub", limit, start), np.float32), b.cast(step, np.float32))
     count = b.reshape(b.cast(b.op("Relu", b.op("Ceil", span)), np.int64), [1])
     ones = b.op("ConstantOfShape", count, value=np.ones(1, np.float32))
-    counted = b.cast(b.squeeze(b.op("NonZero", ones), [0]), dtype_of(start))
+    counted = b.cast(b.squeeze(b.op("NonZero", ones), [0]), known.dtype_of(start))
     return b.op("Add", b.op("Mul", counted, step), start)
 
 
@@ -132,7 +122,7 @@ def depth_to_space_in_default_order(node: Node, b: Builder) -> Tensor:
 @decomposition("DepthToSpace")
 def depth_to_space(node: Node, b: Builder) -> Tensor:
     (x,), block = node.inputs, node.attrs["blocksize"]
-    channels, height, width = sizes_of(x, 1)
+    channels, height, width = known.sizes_of(x, 1)
     depth = channels // block**2
     if node.attrs.get("mode") == "CRD":
         x = _in_default_order(b, x, block)
@@ -141,13 +131,13 @@ def depth_to_space(node: Node, b: Builder) -> Tensor:
 
 
 def _in_default_order(b: Builder, x: Tensor, block: int) -> Tensor:
-    return take(b, x, 1, np.arange(size_of(x, 1)).reshape(-1, block**2).T.ravel())
+    return take(b, x, 1, np.arange(known.size_of(x, 1)).reshape(-1, block**2).T.ravel())
 
 
 @decomposition("SpaceToDepth")
 def space_to_depth(node: Node, b: Builder) -> Tensor:
     (x,), block = node.inputs, node.attrs["blocksize"]
-    channels, height, width = sizes_of(x, 1)
+    channels, height, width = known.sizes_of(x, 1)
     blocks = b.reshape(x, [0, channels, height // block, block, width // block, block])
     order = [0, 1, 3, 5, 2, 4] if node.attrs.get("mode") == "CRD" else [0, 3, 5, 1, 2, 4]
     return b.reshape(b.transpose(blocks, order), [0, -1, height // block, width // block])

@@ -5,17 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
-from surgery.rewrite import Builder, Declined, Results
-from surgery.rewrite.blocks import (
-    chain,
-    indicator,
-    pad,
-    positions,
-    reshape_like,
-    scale,
-    shift,
-    spread,
-)
+from surgery.rewrite import Builder, Declined, Results, blocks
 from surgery.rewrite.known import dtype_of, from_front, is_used, rank_of, size_of, value_of
 from surgery.transforms.lower.decompositions.table import decomposition
 from surgery.transforms.lower.flatten_softmax import softmax_axes
@@ -49,8 +39,8 @@ def group_norm(node: Node, b: Builder) -> Tensor:
     groups = node.attrs["num_groups"]
     y = _standardised(node, b, b.reshape(x, [0, groups, -1]), [2])
     if gain.shape == (groups,):  # opset 18 scales groups, and later ones channels
-        return reshape_like(b, _per_channel(b, y, gain, bias), x)
-    return _per_channel(b, reshape_like(b, y, x), gain, bias, rank_of(x))
+        return blocks.reshape_like(b, _per_channel(b, y, gain, bias), x)
+    return _per_channel(b, blocks.reshape_like(b, y, x), gain, bias, rank_of(x))
 
 
 @decomposition("BatchNormalization")
@@ -60,7 +50,7 @@ def batch_norm(node: Node, b: Builder) -> Tensor:
     x, gain, bias, mean, variance = node.inputs
     epsilon = node.attrs.get("epsilon", EPSILON)
     if any(tensor.value is None for tensor in node.inputs[1:]):
-        gain = b.op("Div", gain, b.op("Sqrt", shift(b, variance, epsilon)))
+        gain = b.op("Div", gain, b.op("Sqrt", blocks.shift(b, variance, epsilon)))
         return _per_channel(b, x, gain, b.op("Sub", bias, b.op("Mul", mean, gain)))
     factor = value_of(gain) / np.sqrt(value_of(variance).astype(np.float64) + epsilon)
     offset = value_of(bias) - value_of(mean) * factor
@@ -81,10 +71,10 @@ def local_response_norm(node: Node, b: Builder) -> Tensor:
     rank, channels = rank_of(x), size_of(x, 1)
     pads = [0] * (2 * rank)
     pads[1], pads[rank + 1] = (size - 1) // 2, size // 2
-    squares = pad(b, b.op("Mul", x, x), pads)
-    window = chain(b, "Add", [b.slice(squares, 1, i, i + channels) for i in range(size)])
-    level = scale(b, window, node.attrs.get("alpha", 1e-4) / size)
-    level = shift(b, level, node.attrs.get("bias", 1))
+    squares = blocks.pad(b, b.op("Mul", x, x), pads)
+    window = blocks.chain(b, "Add", [b.slice(squares, 1, i, i + channels) for i in range(size)])
+    level = blocks.scale(b, window, node.attrs.get("alpha", 1e-4) / size)
+    level = blocks.shift(b, level, node.attrs.get("bias", 1))
     return b.op("Mul", x, b.op("Pow", level, -node.attrs.get("beta", 0.75)))
 
 
@@ -104,8 +94,8 @@ def hardmax(node: Node, b: Builder) -> Tensor:
     (x,), (axis, *later) = node.inputs, softmax_axes(node, b.program.opset)
     rows, axis = (b.op("Flatten", x, axis=axis), 1) if later else (x, axis)
     best = b.op("ArgMax", rows, axis=axis)
-    hot = indicator(b, "Equal", best, positions(b, rows, axis), x.dtype)
-    return reshape_like(b, hot, x) if later else hot
+    hot = blocks.indicator(b, "Equal", best, blocks.positions(b, rows, axis), x.dtype)
+    return blocks.reshape_like(b, hot, x) if later else hot
 
 
 def _widened(b: Builder, x: Tensor) -> Tensor:
@@ -115,7 +105,7 @@ def _widened(b: Builder, x: Tensor) -> Tensor:
 
 def _root_mean_square(b: Builder, x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
     mean_square = b.reduce("ReduceMean", b.op("Mul", x, x), axes, keepdims=True)
-    return b.op("Sqrt", shift(b, mean_square, epsilon))
+    return b.op("Sqrt", blocks.shift(b, mean_square, epsilon))
 
 
 def _standardised(node: Node, b: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
@@ -127,4 +117,5 @@ def _standardised(node: Node, b: Builder, x: Tensor, axes: Sequence[int]) -> Ten
 
 def _per_channel(b: Builder, x: Tensor, gain: Tensor, bias: Tensor, rank: int = 0) -> Tensor:
     rank = rank or rank_of(x)
-    return b.op("Add", b.op("Mul", x, spread(b, gain, 1, rank)), spread(b, bias, 1, rank))
+    scaled = b.op("Mul", x, blocks.spread(b, gain, 1, rank))
+    return b.op("Add", scaled, blocks.spread(b, bias, 1, rank))

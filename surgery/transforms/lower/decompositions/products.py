@@ -16,10 +16,8 @@ ADDED_ROW, ADDED_COLUMN = "<>"  # label the axes of size 1 that make a vector a 
 
 @decomposition("Gemm")
 def gemm(node: Node, b: Builder) -> Tensor:
-    left, right = (
-        _transposed(b, tensor) if node.attrs.get(flag) else tensor
-        for tensor, flag in zip(node.inputs, ("transA", "transB"), strict=False)
-    )
+    left = _transposed(b, node.inputs[0]) if node.attrs.get("transA") else node.inputs[0]
+    right = _transposed(b, node.inputs[1]) if node.attrs.get("transB") else node.inputs[1]
     y = scale(b, b.op("MatMul", left, right), node.attrs.get("alpha", 1))
     bias, beta = node.input(2), node.attrs.get("beta", 1)
     return b.op("Add", y, scale(b, bias, beta)) if bias and beta else y
@@ -83,11 +81,9 @@ def _multiplied(b: Builder, left: Labelled, right: Labelled, needed: str) -> Lab
     column = _last_unshared(right[1], left[1]) or ADDED_COLUMN
     batch = "".join(label for label in every if label not in row + inner + column)
     right_batch = batch if set(batch) & set(right[1]) else ""
-    product = b.op(
-        "MatMul",
-        _arranged(b, left, batch + row + inner),
-        _arranged(b, right, right_batch + inner + column),
-    )
+    rows = _arranged(b, left, batch + row + inner)
+    columns = _arranged(b, right, right_batch + inner + column)
+    product = b.op("MatMul", rows, columns)
     labels = batch + row + column
     added = [axis for axis, label in enumerate(labels) if label not in every]
     tensor = b.squeeze(product, added) if added else product

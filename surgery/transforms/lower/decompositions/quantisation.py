@@ -51,14 +51,13 @@ def quantise_dynamically(node: Node, b: Builder) -> Results:
 
 @decomposition("ConvInteger", "MatMulInteger")
 def integer_product(node: Node, b: Builder) -> Tensor:
-    x, weights = node.inputs[:2]
-    return b.cast(_product(node, b, x, node.input(2), weights, node.input(3)), np.int32)
+    return b.cast(_product(node, b, node.inputs[1], node.input(3)), np.int32)
 
 
 @decomposition("QLinearConv", "QLinearMatMul")
 def requantised_product(node: Node, b: Builder) -> Tensor:
-    x, x_step, x_zero, weights, w_step, w_zero, y_step, y_zero = node.inputs[:8]
-    total = _product(node, b, x, x_zero, weights, w_zero, node.input(8))
+    _, x_step, _, weights, w_step, w_zero, y_step, y_zero = node.inputs[:8]
+    total = _product(node, b, weights, w_zero)
     x_step, w_step, y_step = (_floats(b, step) for step in (x_step, w_step, y_step))
     ratio: Tensor = b.op("Div", b.op("Mul", _by_row(b, x_step), w_step), y_step)
     if "Conv" in node.op and ratio.size != 1:
@@ -68,16 +67,9 @@ def requantised_product(node: Node, b: Builder) -> Tensor:
     return b.cast(clip(b, levels, limits.min, limits.max), dtype_of(y_zero))
 
 
-def _product(
-    node: Node,
-    b: Builder,
-    x: Tensor,
-    x_zero: Tensor | None,
-    weights: Tensor,
-    w_zero: Tensor | None,
-    bias: Tensor | None = None,
-) -> Tensor:
+def _product(node: Node, b: Builder, weights: Tensor, w_zero: Tensor | None) -> Tensor:
     """Whole numbers multiply and add exactly in float32, until a sum passes 2^24."""
+    x, x_zero, bias = node.inputs[0], node.input(2), node.input(8)
     left = _centred(b, x, x_zero and _by_row(b, _floats(b, x_zero)))
     w_zero = w_zero and _floats(b, w_zero)
     if "MatMul" in node.op:

@@ -5,16 +5,8 @@ import math
 import numpy as np
 
 from surgery.core.graph import Node, Tensor, is_float
-from surgery.rewrite import Builder, Declined
+from surgery.rewrite import Builder, Declined, known
 from surgery.rewrite.blocks import along, chain, scale, shift, subtract_from, take
-from surgery.rewrite.known import (
-    dtype_of,
-    from_front,
-    rank_of,
-    reduced_axes,
-    size_of,
-    value_of,
-)
 from surgery.transforms.lower.decompositions.table import decomposition
 
 MOST_FACTORS = 64
@@ -32,7 +24,7 @@ def sum_of_squares(node: Node, b: Builder) -> Tensor:
 
 @decomposition("ReduceL2")
 def l2(node: Node, b: Builder) -> Tensor:
-    dtype = dtype_of(node.inputs[0])
+    dtype = known.dtype_of(node.inputs[0])
     x = b.cast(node.inputs[0], dtype if is_float(dtype) else np.float32)
     return b.cast(b.op("Sqrt", _reduce(node, b, "ReduceSum", b.op("Mul", x, x))), dtype)
 
@@ -44,11 +36,11 @@ def log_sum(node: Node, b: Builder) -> Tensor:
 
 @decomposition("ReduceLogSumExp")
 def log_sum_exp(node: Node, b: Builder) -> Tensor:
-    x, axes = node.inputs[0], reduced_axes(node)
+    x, axes = node.inputs[0], known.reduced_axes(node)
     if not axes:
         return x
     peak: Tensor = b.reduce("ReduceMax", x, axes, keepdims=True)
-    peak = b.op("Max", peak, np.finfo(np.result_type(dtype_of(x), np.float16)).min)
+    peak = b.op("Max", peak, np.finfo(np.result_type(known.dtype_of(x), np.float16)).min)
     total = _reduce(node, b, "ReduceSum", b.op("Exp", b.op("Sub", x, peak)))
     return b.op("Add", b.op("Log", total), peak if _keeps(node) else b.squeeze(peak, axes))
 
@@ -56,22 +48,22 @@ def log_sum_exp(node: Node, b: Builder) -> Tensor:
 @decomposition("ReduceMean")
 def mean(node: Node, b: Builder) -> Tensor:
     x = node.inputs[0]
-    count = math.prod(size_of(x, axis) for axis in reduced_axes(node))
+    count = math.prod(known.size_of(x, axis) for axis in known.reduced_axes(node))
     return b.op("Div", _reduce(node, b, "ReduceSum", x), count)
 
 
 @decomposition("ReduceMin")
 def minimum(node: Node, b: Builder) -> Tensor:
-    if dtype_of(node.inputs[0]).kind in "bu":
+    if known.dtype_of(node.inputs[0]).kind in "bu":
         raise Declined("its values cannot be negated")
     return b.op("Neg", _reduce(node, b, "ReduceMax", b.op("Neg", node.inputs[0])))
 
 
 @decomposition("ReduceProd")
 def product(node: Node, b: Builder) -> Tensor:
-    x, axes = node.inputs[0], reduced_axes(node)
+    x, axes = node.inputs[0], known.reduced_axes(node)
     for axis in axes:
-        count = size_of(x, axis)
+        count = known.size_of(x, axis)
         if not 0 < count <= MOST_FACTORS:
             raise Declined(f"it has {count} factors, and 1 to {MOST_FACTORS} can be written out")
         x = chain(b, "Mul", [take(b, x, axis, [index]) for index in range(count)])
@@ -81,19 +73,19 @@ def product(node: Node, b: Builder) -> Tensor:
 @decomposition("GlobalAveragePool", "GlobalMaxPool")
 def global_pool(node: Node, b: Builder) -> Tensor:
     op = "ReduceMax" if node.op == "GlobalMaxPool" else "ReduceMean"
-    return b.reduce(op, node.inputs[0], range(2, rank_of(node.inputs[0])), keepdims=True)
+    return b.reduce(op, node.inputs[0], range(2, known.rank_of(node.inputs[0])), keepdims=True)
 
 
 @decomposition("ArgMax", "ArgMin")
 def index_of_extreme(node: Node, b: Builder) -> Tensor:
     """The entries that reach the extreme are scored by position, and the best score tells which."""
     (x,) = node.inputs
-    axis = from_front(node.attrs.get("axis", 0), x)
-    count, last = size_of(x, axis), node.attrs.get("select_last_index")
+    axis = known.from_front(node.attrs.get("axis", 0), x)
+    count, last = known.size_of(x, axis), node.attrs.get("select_last_index")
     reduction, worse = ("ReduceMax", "Less") if node.op == "ArgMax" else ("ReduceMin", "Greater")
     hits = b.op("Not", b.op(worse, x, b.reduce(reduction, x, [axis], keepdims=True)))
     rising = np.arange(count, dtype=np.float32)
-    scores = along(rising if last else np.flip(rising), axis, rank_of(x))
+    scores = along(rising if last else np.flip(rising), axis, known.rank_of(x))
     scored = b.op("Mul", b.cast(hits, np.float32), scores)
     best = b.reduce("ReduceMax", scored, [axis], keepdims=_keeps(node))
     return b.cast(best if last else subtract_from(b, count - 1, best), np.int64)
@@ -103,8 +95,8 @@ def index_of_extreme(node: Node, b: Builder) -> Tensor:
 def running_total(node: Node, b: Builder) -> Tensor:
     """Each round doubles the reach, so n entries take log2(n) rounds."""
     x = node.inputs[0]
-    axis = from_front(value_of(node.inputs[1]).item(), x)
-    count, reverse = size_of(x, axis), node.attrs.get("reverse")
+    axis = known.from_front(known.value_of(node.inputs[1]).item(), x)
+    count, reverse = known.size_of(x, axis), node.attrs.get("reverse")
     op, neutral = ("Add", 0) if node.op == "CumSum" else ("Mul", 1)
 
     def part(of: Tensor, start: int, end: int) -> Tensor:
@@ -130,5 +122,5 @@ def _keeps(node: Node) -> bool:
 
 
 def _reduce(node: Node, b: Builder, op: str, x: Tensor) -> Tensor:
-    axes = reduced_axes(node)
+    axes = known.reduced_axes(node)
     return b.reduce(op, x, axes, keepdims=_keeps(node)) if axes else x

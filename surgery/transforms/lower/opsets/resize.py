@@ -13,10 +13,9 @@ from surgery.transforms.lower.fixed_indices import gather_resized
 
 OPTIONAL_INPUTS_SINCE = 13
 COORDINATE_OPSETS = {"tf_half_pixel_for_nn": range(11, 13), "half_pixel_symmetric": range(19, 99)}
+TO_THE_NEAREST = ("round_prefer_floor", "round_prefer_ceil")
 # For a whole factor, each of these repeats every entry that many times.
-REPEATING = set(
-    product(("half_pixel", "pytorch_half_pixel"), ("round_prefer_floor", "round_prefer_ceil"))
-)
+REPEATING = set(product(("half_pixel", "pytorch_half_pixel"), TO_THE_NEAREST))
 
 
 def convert_resize(node: Node, b: Builder, old: int) -> Tensor:

@@ -23,6 +23,7 @@ from surgery.core.graph.randomness import is_random
 from surgery.core.graph.weights import LARGE_BYTES
 from surgery.core.program import Program
 from surgery.transforms.lower.opsets.spelling import REDUCE_OPS
+from surgery.transforms.recurrent.analysis.repeated import without_ones
 
 Test: TypeAlias = Callable[[Node], object]
 
@@ -73,9 +74,8 @@ def _repeats_unshared(node: Node) -> list[Node]:
 
 
 def _scales_twice(mul: Node) -> bool:
-    return any(
-        _small_values(mul.inputs) and _small_values(m.inputs) for m in _repeats_unshared(mul)
-    )
+    earlier = _repeats_unshared(mul)
+    return any(_small_values(mul.inputs) and _small_values(inner.inputs) for inner in earlier)
 
 
 def _joins_twice(concat: Node) -> bool:
@@ -87,10 +87,8 @@ def _reduces_twice(node: Node) -> bool:
 
 
 def _reduces_nothing(node: Node) -> bool:
-    before, after = (
-        [d for d in t.shape or () if d != 1] for t in (node.inputs[0], node.outputs[0])
-    )
-    return before == after and node.inputs[0].shape is not None
+    before, after = node.inputs[0].shape, node.outputs[0].shape
+    return before is not None and without_ones(before) == without_ones(after)
 
 
 def _has_neutral_operand(node: Node) -> bool:

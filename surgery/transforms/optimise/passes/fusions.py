@@ -4,17 +4,11 @@ from collections.abc import Hashable
 
 from surgery.core.graph import Array, Constant, Node, Tensor, redirect
 from surgery.core.graph.conventions import is_policy_constant
-from surgery.core.graph.ops import PRODUCTS
 from surgery.core.graph.randomness import is_random
 from surgery.core.graph.traversal import remove_dead_nodes
 from surgery.core.graph.weights import LARGE_BYTES
 from surgery.core.program import Program
 from surgery.rewrite import Builder, rewrite_nodes
-from surgery.rewrite.biases import absorb_biases
-
-
-def fuse_gemms(program: Program) -> None:
-    absorb_biases(program, PRODUCTS)
 
 
 def fuse_unsqueezes(program: Program) -> None:

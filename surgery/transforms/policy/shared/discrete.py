@@ -98,12 +98,7 @@ def softmax(logits: Array) -> Array:
 
 
 def put_indices(
-    program: Program,
-    name: str,
-    branches: Sequence[ActionBranch],
-    masks: Tensor | None,
-    *,
-    sample: bool,
+    program: Program, name: str, branches: list[ActionBranch], masks: Tensor | None, *, sample: bool
 ) -> Change:
     """Make `name` an output of one int64 column per branch: a sample, or the likeliest action."""
     b, picks, keys = Builder(program, name), [], []

@@ -15,6 +15,7 @@ from surgery.core.graph.ops import NORMAL_DRAWS
 from surgery.core.graph.randomness import draw_key, holds_random
 from surgery.core.program import Program
 from surgery.rewrite import Builder
+from surgery.rewrite.blocks import variant
 from surgery.transforms.policy.shared.contract import Policy, width_of
 from surgery.transforms.policy.shared.discrete import logits_of, softmax
 from surgery.transforms.policy.shared.edits import put_output
@@ -137,10 +138,8 @@ class _Copier:
         else:
             # A copy that is known to be zero is built all the same, and is dead unless it is read.
             operands = [self.value_of(tensor) if tensor.name else None for tensor in node.inputs]
-            copy = self._builder.node(
-                node.op, *operands, outputs=len(node.outputs), domain=node.domain, **node.attrs
-            )
-            self._twins |= zip(node.outputs, copy.outputs, strict=True)
+            copies = variant(self._builder, node, *operands, domain=node.domain)
+            self._twins |= zip(node.outputs, copies, strict=True)
         zeroed_by_one = (node.op == "Mul" and any(zero)) or (node.op in KEEPING_ZERO and zero[0])
         if zeroed_by_one or (adds and all(zero)):
             self._zeros.add(result)

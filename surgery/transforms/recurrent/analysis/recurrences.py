@@ -3,11 +3,13 @@
 import itertools
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from surgery.core.graph import Dim, Graph, Node, Tensor, Variable, upstream
 from surgery.core.graph.ops import RECURRENT_LAYERS, SIZE_READERS
 from surgery.transforms.recurrent.analysis.layers import FIRST_STATE_INPUT, Layer, is_recurrent
+
+Updates: TypeAlias = dict[Variable, Tensor]  # each input that a body carries, with its next value
 
 RUNS_BACKWARDS = "runs backwards, from the end of the sequence"
 
@@ -74,15 +76,12 @@ def value_sources(tensors: Iterable[Tensor], stop: Collection[Tensor] = ()) -> s
 
 
 def _of_layer(layer: Layer) -> Recurrence:
-    node = layer.node
+    node, states = layer.node, enumerate(layer.state_names)
     return Recurrence(
         node,
         [Axis(node.inputs[0], layer.time_axis)],
         [Axis(y, layer.time_axis) for y in node.outputs[:1] if y.name],
-        [
-            Slot(node, name, FIRST_STATE_INPUT + i, 1 + i)
-            for i, name in enumerate(layer.state_names)
-        ],
+        [Slot(node, name, FIRST_STATE_INPUT + i, 1 + i) for i, name in states],
         RUNS_BACKWARDS if any(layer.backwards) else "",
         node.inputs[1:],
     )
@@ -139,11 +138,7 @@ def _of_loop(node: Node, graph: Graph) -> Recurrence:
 
 
 def _needed(
-    node: Node,
-    graph: Graph,
-    results: list[Tensor],
-    updates: dict[Variable, Tensor],
-    frames: Collection[Tensor],
+    node: Node, graph: Graph, results: list[Tensor], updates: Updates, frames: Collection[Tensor]
 ) -> set[Tensor]:
     """What of the body the node's used outputs depend on, at this step or a later one."""
     pairs = zip(node.outputs, results, strict=False)
@@ -157,9 +152,7 @@ def _needed(
         roots |= more
 
 
-def _slots(
-    node: Node, updates: dict[Variable, Tensor], needed: set[Tensor], first_input: int
-) -> list[Slot]:
+def _slots(node: Node, updates: Updates, needed: set[Tensor], first_input: int) -> list[Slot]:
     changing = [i for i, t in enumerate(updates) if t in needed and _origin(updates[t]) is not t]
     return [Slot(node, f"state{n}", first_input + i, i) for n, i in enumerate(changing, 1)]
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from surgery.core.graph import Tensor
 from surgery.core.graph.conventions import state_pairs_by_name
-from surgery.core.graph.ops import RECURRENT_LAYERS, RESHAPES
+from surgery.core.graph.ops import RESHAPES
 from surgery.core.program import Program
 from surgery.transforms.recurrent.analysis.recurrences import Slot, find_recurrences
 
@@ -26,10 +26,9 @@ def find_state_pairs(program: Program) -> dict[str, str]:
     pairs: dict[Tensor, Tensor] = {}
     for tensor in (tensor for tensor in inputs if tensor in slots):
         free = [t for t in outputs if t not in pairs.values() and can_feed(t, tensor)]
-        matches = [t for t in free if _unpacked_from(t) == {slot.final for slot in slots[tensor]}]
-        matches += [
-            t for t in free if t.shape == tensor.shape and _holds_final_values(t, slots[tensor])
-        ]
+        own = slots[tensor]
+        matches = [t for t in free if _unpacked_from(t) == {slot.final for slot in own}]
+        matches += [t for t in free if t.shape == tensor.shape and _holds_final_values(t, own)]
         if matches:
             pairs[tensor] = matches[0]
     takers = {tensor.name: tensor for tensor in inputs if tensor not in pairs}
@@ -54,15 +53,8 @@ def can_feed(output: Tensor, input: Tensor) -> bool:
 def _holds_final_values(output: Tensor, slots: list[Slot]) -> bool:
     """A layer's h may also be taken from the end of its Y."""
     sources = _unpacked_from(output)
-    return all(
-        slot.final in sources
-        or (
-            slot.node.op in RECURRENT_LAYERS
-            and slot.name == "h"
-            and slot.node.outputs[0] in sources
-        )
-        for slot in slots
-    )
+    missing = [slot for slot in slots if slot.final not in sources]
+    return all(slot.name == "h" and slot.node.outputs[0] in sources for slot in missing)
 
 
 def _unpacked_from(tensor: Tensor) -> set[Tensor]:

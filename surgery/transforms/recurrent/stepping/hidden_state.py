@@ -10,6 +10,7 @@ from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.graph.symbols import own_symbols
 from surgery.core.program import Program, StateWire
 from surgery.rewrite import Builder
+from surgery.transforms.lower.opsets.spelling import set_input
 from surgery.transforms.recurrent.analysis.layers import Layer
 from surgery.transforms.recurrent.analysis.recurrences import Recurrence, Slot, value_sources
 from surgery.transforms.recurrent.analysis.repeated import repeated_value
@@ -43,9 +44,7 @@ def expose(program: Program, slots: Sequence[Slot]) -> None:
         if computed:
             started = started or _started_flag(program)
             state = _choose(slot, started, state, computed, b)
-        while len(slot.node.inputs) <= slot.input:
-            slot.node.inputs.append(Variable(""))
-        slot.node.inputs[slot.input] = state
+        set_input(slot.node, slot.input, state)
 
 
 def _expose(slot: Slot, b: Builder) -> Tensor:

@@ -10,14 +10,8 @@ from surgery.core.program import Program
 from surgery.core.shapes.control_flow import chosen_branch
 from surgery.rewrite import Builder
 from surgery.rewrite.evaluation import evaluate
+from surgery.transforms.recurrent.analysis import lengths
 from surgery.transforms.recurrent.analysis.layers import Layer
-from surgery.transforms.recurrent.analysis.lengths import (
-    MOST_NODES,
-    known_length,
-    least_nodes,
-    length_of,
-    too_long,
-)
 from surgery.transforms.recurrent.unrolling.cells import CellForm, unroll_layer
 from surgery.transforms.recurrent.unrolling.loops import (
     RunBody,
@@ -47,9 +41,9 @@ class Unroller:
     def run(self) -> None:
         total = 0
         for node in self._graph.nodes:
-            total += least_nodes(node, self._program, self._chosen)
-            if total > MOST_NODES and (node.bodies or self._chosen(node)):
-                raise too_long(node)
+            total += lengths.least_nodes(node, self._program, self._chosen)
+            if total > lengths.MOST_NODES and (node.bodies or self._chosen(node)):
+                raise lengths.too_long(node)
         nodes, self._graph.nodes = self._graph.nodes, []
         for node in nodes:
             builder = Builder(self._program, node.name, self._graph)
@@ -77,16 +71,17 @@ class Unroller:
         if node.op not in RECURRENT_LAYERS:
             unroll = unroll_loop if node.op == "Loop" else unroll_scan
             return unroll(node, self._iterator(node, b), b)
-        length = known_length(node, self._program)
+        length = lengths.known_length(node, self._program)
         if length == 0:
             raise SurgeryError(f"{node} is given an empty sequence", "fix a length of 1 or more")
-        if len(self._graph.nodes) + least_nodes(node, self._program, self._chosen) > MOST_NODES:
-            raise too_long(node)
+        added = lengths.least_nodes(node, self._program, self._chosen)
+        if len(self._graph.nodes) + added > lengths.MOST_NODES:
+            raise lengths.too_long(node)
         return unroll_layer(Layer(node), length, self._form, b)
 
     def _iterator(self, loop: Node, b: Builder) -> RunBody:
         """It refuses as soon as the iterations so far show where the rest would lead."""
-        body, length = loop.attrs["body"], length_of(loop, self._program)
+        body, length = loop.attrs["body"], lengths.length_of(loop, self._program)
         sizes: list[int] = []
 
         def iterate(arguments: Sequence[Tensor]) -> list[Tensor]:
@@ -97,8 +92,8 @@ class Unroller:
             expected = sizes[-1]
             if isinstance(length, int) and len(sizes) == 3:
                 expected += (length - 3) * min(sizes[1] - sizes[0], sizes[2] - sizes[1])
-            if max(expected, self._iterations) > MOST_NODES:
-                raise too_long(loop)
+            if max(expected, self._iterations) > lengths.MOST_NODES:
+                raise lengths.too_long(loop)
             return results
 
         return iterate

@@ -63,10 +63,8 @@ class DataFlow:
         first = 1 if node.op == "Loop" else 0  # a Loop's counter comes from nowhere
         fed = body.inputs[first:]
         carried = fed[: len(fed) - node.attrs.get("num_scan_inputs", 0)]
-        links = [
-            *zip(node.inputs[first:], fed, strict=False),
-            *zip(body.outputs, carried, strict=False),
-        ]
+        links = list(zip(node.inputs[first:], fed, strict=False))
+        links += zip(body.outputs, carried, strict=False)
         while True:
             self._follow(body)
             reached = {inner for source, inner in links if source in self.data} - self.data
