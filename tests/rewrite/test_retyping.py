@@ -5,9 +5,8 @@ from surgery.core.base.errors import SurgeryError
 from surgery.core.files.load import from_proto
 from surgery.rewrite.retyping import data_inputs
 from surgery.testing import ops, parse, run_verified
+from surgery.transforms.lower.element_types import ComputeAs, ComputeInFloat
 from surgery.transforms.lower.set_opset import SetOpset
-from surgery.transforms.sentis.element_types import ComputeInFloat
-from surgery.transforms.tflite.element_types import ComputeAs
 
 
 @pytest.mark.parametrize(

@@ -18,12 +18,11 @@ from surgery.transforms.barracuda.layout import elementwise, layers, lookups
 from surgery.transforms.barracuda.layout.importers import BarracudaVersion
 from surgery.transforms.barracuda.layout.scene import LOWERINGS, Scene
 from surgery.transforms.barracuda.layout.views import SAMPLES, Unfit, View
-from surgery.transforms.lower.convolutions import LiftTo2d
 from surgery.transforms.lower.decompose import decomposition_for
 from surgery.transforms.lower.decompositions.table import expand
 from surgery.transforms.lower.fixed_indices import ResizeToGathers
 from surgery.transforms.lower.opsets.fit import standard_ops
-from surgery.transforms.lower.plain_pooling import PlainPooling
+from surgery.transforms.lower.windows import LiftTo2d, PlainPooling
 from surgery.transforms.optimise.fold_constants import FoldConstants
 
 MOST_AXES = 4  # of an input or an output

@@ -16,7 +16,7 @@ from surgery.rewrite import Builder, Declined, NodeRewrite
 from surgery.rewrite.blocks import along, pad, take
 from surgery.rewrite.known import dtype_of, size_of
 from surgery.rewrite.windows import Window, refuse_indices
-from surgery.transforms.lower.plain_pooling import pool_by_gathering
+from surgery.transforms.lower.windows import pool_by_gathering
 
 
 @transform("pad_beforehand")

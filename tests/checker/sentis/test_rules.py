@@ -5,8 +5,8 @@ import pytest
 
 from surgery.core.base.errors import SurgeryError
 from surgery.testing import errors, findings, ops, parse, run_fixed
+from surgery.transforms.lower.element_types import ComputeInFloat, WidenConstants, WrapCasts
 from surgery.transforms.sentis.barriers import BlockFusion, SpreadScalars
-from surgery.transforms.sentis.element_types import ComputeInFloat, WidenConstants, WrapCasts
 from surgery.transforms.sentis.respell import Respell
 from surgery.transforms.sentis.sample_linearly import SampleLinearly
 from tests.checker.sentis.pairs import CASES

@@ -13,12 +13,17 @@ from onnx.backend.test.case.node import collect_testcases
 from onnxruntime.capi import onnxruntime_pybind11_state as ort
 
 from surgery.core.base.errors import SurgeryError
-from surgery.transforms.lower.convolutions import DilateKernels, ExplicitPads, LiftTo2d, SplitGroups
 from surgery.transforms.lower.decompose import Decompose
 from surgery.transforms.lower.fixed_indices import ResizeToGathers, SliceToGather
 from surgery.transforms.lower.flatten_softmax import FlattenSoftmax
-from surgery.transforms.lower.plain_pooling import PlainPooling
 from surgery.transforms.lower.set_opset import NEWEST, SetOpset
+from surgery.transforms.lower.windows import (
+    DilateKernels,
+    ExplicitPads,
+    LiftTo2d,
+    PlainPooling,
+    SplitGroups,
+)
 from tests.support import run_onnx, run_unverified
 
 RESPELLINGS = [

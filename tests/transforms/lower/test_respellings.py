@@ -5,12 +5,17 @@ import pytest
 from surgery.core.base.errors import SurgeryError
 from surgery.core.files.load import from_proto
 from surgery.testing import ops, parse, run_verified
-from surgery.transforms.lower.cast_to_comparison import CastToComparison
-from surgery.transforms.lower.convolutions import DilateKernels, ExplicitPads, LiftTo2d, SplitGroups
+from surgery.transforms.lower.element_types import CastToComparison
 from surgery.transforms.lower.fixed_indices import ResizeToGathers, ScatterToSlices, SliceToGather
 from surgery.transforms.lower.flatten_softmax import FlattenSoftmax
 from surgery.transforms.lower.matmul_to_gemm import MatmulToGemm
-from surgery.transforms.lower.plain_pooling import PlainPooling
+from surgery.transforms.lower.windows import (
+    DilateKernels,
+    ExplicitPads,
+    LiftTo2d,
+    PlainPooling,
+    SplitGroups,
+)
 from surgery.transforms.optimise import storage
 from tests.support import CASES, run_unverified
 

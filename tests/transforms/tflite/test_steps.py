@@ -7,8 +7,8 @@ import pytest
 from surgery.core.base.errors import SurgeryError
 from surgery.core.files.load import from_proto
 from surgery.testing import ops, parse, run_verified
+from surgery.transforms.lower.element_types import ComputeAs, NarrowCut
 from surgery.transforms.tail.split_tail import SplitTail
-from surgery.transforms.tflite.element_types import ComputeAs, NarrowCut
 from surgery.transforms.tflite.gathers import PadByGathering, PlainGathers
 from surgery.transforms.tflite.oversized import MergeAxes, NestConcats
 

@@ -12,8 +12,8 @@ from surgery.checker.rules.barracuda.model.reading import Reading
 from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.ops import LOGIC, RESHAPES
 from surgery.transforms.barracuda.multinomial_to_lookup import MultinomialToLookup
-from surgery.transforms.lower.cast_to_comparison import CastToComparison
 from surgery.transforms.lower.decompose import Decompose
+from surgery.transforms.lower.element_types import CastToComparison
 from surgery.transforms.lower.fixed_indices import ScatterToSlices
 from surgery.transforms.tail.cutting.plan import dynamic_nodes
 

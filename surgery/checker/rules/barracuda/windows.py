@@ -16,10 +16,15 @@ from surgery.rewrite.resampling import Resampling
 from surgery.rewrite.windows import Window
 from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS
 from surgery.transforms.barracuda.windows import PadBeforehand, SquareWindows
-from surgery.transforms.lower.convolutions import DilateKernels, ExplicitPads, LiftTo2d, SplitGroups
 from surgery.transforms.lower.decompose import Decompose
 from surgery.transforms.lower.fixed_indices import ResizeToGathers
-from surgery.transforms.lower.plain_pooling import PlainPooling
+from surgery.transforms.lower.windows import (
+    DilateKernels,
+    ExplicitPads,
+    LiftTo2d,
+    PlainPooling,
+    SplitGroups,
+)
 
 
 @barracuda_rule("barracuda-uneven-window")

@@ -11,8 +11,12 @@ from surgery.checker.removal import move_to_host
 from surgery.core.graph import Constant, Node
 from surgery.core.graph.ops import ARITHMETIC, CASTS
 from surgery.core.program import Program
-from surgery.transforms.lower.cast_to_comparison import CastToComparison
-from surgery.transforms.sentis.element_types import NARROW_TYPES, ComputeInFloat, WrapCasts
+from surgery.transforms.lower.element_types import (
+    NARROW_TYPES,
+    CastToComparison,
+    ComputeInFloat,
+    WrapCasts,
+)
 
 NULL_REFERENCE = "NullReferenceException: Object reference not set to an instance of an object"
 INT32 = np.iinfo(np.int32)

@@ -12,8 +12,7 @@ from surgery.core.program import Program
 from surgery.rewrite import Declined, NodeRewrite
 from surgery.rewrite.known import size_of
 from surgery.rewrite.windows import Window
-from surgery.transforms.lower.convolutions import DilateKernels, ExplicitPads, SplitGroups
-from surgery.transforms.lower.plain_pooling import PlainPooling
+from surgery.transforms.lower.windows import DilateKernels, ExplicitPads, PlainPooling, SplitGroups
 from surgery.transforms.sentis.respell import Respell
 
 SHAPE_ERRORS = ["ValueError: (mul|value|broadcast|failed,) dims (not|must be) equal"]

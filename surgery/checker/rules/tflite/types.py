@@ -12,7 +12,7 @@ from surgery.core.program import Program
 from surgery.rewrite.retyping import data_inputs
 from surgery.transforms.interface.change_dtype import ChangeDtype, TypeName
 from surgery.transforms.interface.set_precision import SetPrecision
-from surgery.transforms.tflite.element_types import ComputeAs, NarrowCut
+from surgery.transforms.lower.element_types import ComputeAs, NarrowCut
 
 PORT_TYPES = ("bool", "float32", "int32")
 ANY_TYPE_OPS = RESHAPES | {"Cast", "Concat", "Slice"}

@@ -9,10 +9,9 @@ from surgery.core.graph.ops import CONVOLUTIONS, RESIZES
 from surgery.core.program import Program
 from surgery.rewrite import Declined
 from surgery.rewrite.resampling import FULL_RESIZE_SINCE, Resampling
-from surgery.transforms.lower.convolutions import DilateKernels, ExplicitPads
 from surgery.transforms.lower.fixed_indices import ResizeToGathers
-from surgery.transforms.lower.plain_pooling import PlainPooling
 from surgery.transforms.lower.set_opset import SetOpset
+from surgery.transforms.lower.windows import DilateKernels, ExplicitPads, PlainPooling
 from surgery.transforms.tflite.gathers import PadByGathering
 
 LINEAR_COORDINATES = ("align_corners", "asymmetric", "half_pixel", "pytorch_half_pixel")

@@ -21,7 +21,7 @@ from surgery.transforms.lower.fixed_indices import SliceToGather
 from surgery.transforms.lower.flatten_softmax import SINGLE_AXIS_SINCE, on_rows, softmax_axes
 from surgery.transforms.lower.opsets.resize import convert_resize
 from surgery.transforms.lower.opsets.spelling import NEGATIVE_AXES_SINCE, REDUCE_OPS, set_input
-from surgery.transforms.lower.plain_pooling import PlainPooling
+from surgery.transforms.lower.windows import PlainPooling
 
 Converter: TypeAlias = Callable[[Node, Builder, int], Results | None]
 
