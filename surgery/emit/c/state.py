@@ -47,9 +47,8 @@ class CState:
             field, next_field, macro = self._spell(state)
             values = printer.numbers(state.initial_values(self.batch).ravel().tolist())
             if state.initial.ndim:
-                reset.append(
-                    f"static const {c_type(state.input.dtype)} first_{field}[] = {{{values}}};"
-                )
+                kind = c_type(state.input.dtype)
+                reset.append(f"static const {kind} first_{field}[] = {{{values}}};")
                 reset.append(f"memcpy(state->{field}, first_{field}, sizeof state->{field});")
             else:
                 value = printer.number(state.initial.item())

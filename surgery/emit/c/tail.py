@@ -60,10 +60,9 @@ class CTail:
     ) -> None:
         assert program.tail
         self.lowered, self.names = lowered, names
-        self.inputs = {lowered.inputs[tensor.name]: tensor for tensor in program.tail.graph.inputs}
-        self.outputs = {
-            lowered.outputs[tensor.name]: tensor for tensor in program.tail.graph.outputs
-        }
+        graph = program.tail.graph
+        self.inputs = {lowered.inputs[tensor.name]: tensor for tensor in graph.inputs}
+        self.outputs = {lowered.outputs[tensor.name]: tensor for tensor in graph.outputs}
         largest = _largest_shapes(program, batch)
         bounds = {
             v: input_bound(largest[t.name], v, t.dtype == "bool") for v, t in self.inputs.items()
@@ -86,9 +85,8 @@ class CTail:
         for value, tensor in self.outputs.items():
             field, macro, rank = self._port(value, tensor)
             sizes.append(f"#define {macro} {max(self.capacities.of(value), 1)}")
-            outputs.append(
-                f"{CELL_TYPES[value.kind]} {field}[{macro}];  // {describe_tensor(tensor)}"
-            )
+            array = f"{CELL_TYPES[value.kind]} {field}[{macro}]"
+            outputs.append(f"{array};  // {describe_tensor(tensor)}")
             if rank:
                 outputs.append(f"int32_t {field}_shape[{rank}];")
         return fill(
@@ -132,6 +130,13 @@ class CTail:
         buffers = [self._declare(printer.names[value], value) for value in inputs + written]
         if self.workspace.scratch:
             buffers.append(self._declare("scratch", self.workspace.scratch))
+        shapes, clear = [], []
+        for value, tensor in self.outputs.items():
+            field, _, rank = self._port(value, tensor)
+            if rank:
+                shape = f"outputs->{field}_shape"
+                shapes.append(f"give_shape({shape}, {rank}, {printer.tensor(value)});")
+                clear.append(f"memset({shape}, 0, sizeof {shape});")
         function = fill(
             "tail.c.in",
             name=self.names.prefix,
@@ -139,14 +144,8 @@ class CTail:
             buffers=buffers,
             inputs=[line for value in inputs for line in self._take(printer.names[value], value)],
             body=printer.block(self.lowered.body),
-            shapes=[
-                f"give_shape(outputs->{field}_shape, {rank}, {printer.tensor(value)});"
-                for value, field, rank in self._shaped_outputs()
-            ],
-            clear=[
-                f"memset(outputs->{field}_shape, 0, sizeof outputs->{field}_shape);"
-                for _, field, _ in self._shaped_outputs()
-            ],
+            shapes=shapes,
+            clear=clear,
         )
         # One more than any tensor needs, as an If may leave a rank that its bound does not show.
         rank = max(len(bound.dims) for bound in self.capacities.bounds.values()) + 1
@@ -156,10 +155,6 @@ class CTail:
         field, bound = self.names.field(tensor.name), self.capacities.bounds[value]
         macro = self.names.macro(field, "CAPACITY" if bound.exact_shape is None else "SIZE")
         return field, macro, len(bound.dims)
-
-    def _shaped_outputs(self) -> list[tuple[Value, str, int]]:
-        ports = {value: self._port(value, tensor) for value, tensor in self.outputs.items()}
-        return [(value, field, rank) for value, (field, _, rank) in ports.items() if rank]
 
     def _declare(self, name: str, value: Value) -> str:
         if value in self.workspace.offsets:

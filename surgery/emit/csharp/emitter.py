@@ -56,10 +56,8 @@ def _usage(program: Program, names: CSharpNames) -> list[str]:
     ]
     lines.append("model.Run();")
     for tensor in program.outputs:
-        indices = INDICES.get(tensor.rank, "i")
-        lines.append(
-            f"... = model.{names.field(tensor)}[{indices}];  // {describe_shape(tensor.shape)}"
-        )
+        indices, shape = INDICES.get(tensor.rank, "i"), describe_shape(tensor.shape)
+        lines.append(f"... = model.{names.field(tensor)}[{indices}];  // {shape}")
     if program.state:
         lines.append("model.Reset();  // at the start of a sequence")
     return lines

@@ -12,15 +12,7 @@ from surgery.core.graph.ops import COMPARISONS
 from surgery.core.program import Program
 from surgery.emit.lowering.rules import LOWERING_RULES, Op
 from surgery.emit.lowering.statements import VIEW_KERNELS, Block, Branch, Call, LoweredTail
-from surgery.emit.lowering.values import (
-    LARGEST_INT,
-    MOST_FOLDED_VALUES,
-    Value,
-    call,
-    constant,
-    kind_of,
-    values_among,
-)
+from surgery.emit.lowering.values import LARGEST_INT, Value, kind_of, stored, values_among
 from surgery.transforms.lower.decompose import decomposition_for
 
 HELP = (
@@ -115,14 +107,7 @@ class _Lowering:
         return results
 
     def _read(self, tensor: Tensor) -> Value:
-        if tensor in self._values:
-            return self._values[tensor]
-        value = constant(tensor.value)
-        data = value.data
-        if data is not None and data.size > MOST_FOLDED_VALUES and np.all(data == data.flat[0]):
-            value = call("expand", constant(data.flat[0]), constant(data.shape))
-        value.name, value.shape = tensor.name, tensor.shape
-        return value
+        return self._values.get(tensor) or stored(tensor)
 
     def _compute(self, value: Value, block: Block) -> Value:
         """Append the calls that `value` still needs. Equal constants become one value."""

@@ -10,7 +10,7 @@ from surgery.core.base.errors import SurgeryError
 from surgery.core.graph.ops import CASTS
 from surgery.core.graph.weights import numpy_dtype
 from surgery.emit.lowering.rules import Op, lowers
-from surgery.emit.lowering.values import Value, binary, cast, kind_of, unary, where
+from surgery.emit.lowering.values import Value, binary, kind_of, unary, where
 
 BINARY = {
     "Add": "add",
@@ -100,7 +100,7 @@ def _formula(op: Op) -> Value:
 def _power(op: Op) -> Value:
     base, exponent = op.inputs
     kind = base.kind if base.kind == exponent.kind else "float"
-    return cast(binary("power", cast(base, kind), cast(exponent, kind)), base.kind)
+    return binary("power", base.cast(kind), exponent.cast(kind)).cast(base.kind)
 
 
 @lowers("Clip")
@@ -125,7 +125,7 @@ def _cast(op: Op) -> Value:
     dtype = numpy_dtype(op.attrs["to"]) if op.name == "Cast" else op.node.inputs[1].dtype
     if dtype == np.bool_:
         return x if source == np.bool_ else is_zero(is_zero(x))
-    x = cast(x, kind_of(dtype))
+    x = x.cast(kind_of(dtype))
     if dtype is None or x.kind == "float" or dtype.itemsize >= 4 or source == np.bool_:
         return x
     lowest, span = np.iinfo(dtype).min, 256**dtype.itemsize

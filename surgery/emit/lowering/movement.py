@@ -5,36 +5,17 @@ import itertools
 import numpy as np
 
 from surgery.core.base.errors import SurgeryError
+from surgery.emit.lowering import values
 from surgery.emit.lowering.elementwise import absolute
 from surgery.emit.lowering.reductions import product
 from surgery.emit.lowering.rules import Op, lowers
-from surgery.emit.lowering.values import (
-    LARGEST_INT,
-    Value,
-    binary,
-    call,
-    cast,
-    clip,
-    concat,
-    constant,
-    count_to,
-    entry,
-    kind_of,
-    reshape,
-    scalar,
-    shape_of,
-    size_along,
-    slice_axis,
-    squeeze,
-    unary,
-    where,
-)
+from surgery.emit.lowering.values import Value, binary, call, constant, count_to, scalar
 
 
 @lowers("Shape")
 def _shape(op: Op) -> Value:
-    shape = shape_of(op.inputs[0])
-    return slice_axis(shape, 0, op.attrs.get("start", 0), op.attrs.get("end", LARGEST_INT))
+    shape = op.inputs[0].sizes()
+    return shape.slice_axis(0, op.attrs.get("start", 0), op.attrs.get("end", values.LARGEST_INT))
 
 
 @lowers("Reshape")
@@ -46,15 +27,15 @@ def _reshape(op: Op) -> Value:
 @lowers("Flatten")
 def _flatten(op: Op) -> Value:
     x, axis = op.inputs[0], op.attrs.get("axis", 1)
-    shape = shape_of(x)
-    sides = slice_axis(shape, 0, end=axis), slice_axis(shape, 0, start=axis)
-    return reshape(x, concat(0, *map(product, sides)))
+    shape = x.sizes()
+    sides = shape.slice_axis(0, end=axis), shape.slice_axis(0, start=axis)
+    return x.reshape(values.concat(0, *map(product, sides)))
 
 
 @lowers("Squeeze")
 def _squeeze(op: Op) -> Value:
     x, axes = op.inputs[0], np.ravel(op.setting(1, "axes", [])).tolist()
-    return squeeze(x, axes, like=x) if axes else call("squeeze_all", x)
+    return x.squeeze(axes, like=x) if axes else call("squeeze_all", x)
 
 
 @lowers("Unsqueeze")
@@ -85,7 +66,7 @@ def _constant_of_shape(op: Op) -> Value:
 
 @lowers("Concat")
 def _concat(op: Op) -> Value:
-    return concat(op.attrs["axis"], *op.inputs)
+    return values.concat(op.attrs["axis"], *op.inputs)
 
 
 @lowers("Slice")
@@ -95,7 +76,7 @@ def _slice(op: Op) -> Value:
     steps, axes = op.operand(4), op.setting(3, "axes")
     for index, axis in enumerate(range(_length(starts)) if axes is None else axes):
         step = _entry(steps, index) if steps else 1
-        x = slice_axis(x, axis, _entry(starts, index), _entry(ends, index), step)
+        x = x.slice_axis(axis, _entry(starts, index), _entry(ends, index), step)
     return x
 
 
@@ -103,18 +84,18 @@ def _slice(op: Op) -> Value:
 def _split(op: Op) -> list[Value]:
     x, axis, count = op.inputs[0], op.attrs.get("axis", 0), len(op.node.outputs)
     if given := op.operand(1, "split"):
-        sizes = [entry(given, index) for index in range(count)]
+        sizes = [given.entry(index) for index in range(count)]
     else:
-        sizes = [(size_along(x, axis) + (count - 1)) / count] * count
+        sizes = [(x.size_along(axis) + (count - 1)) / count] * count
     edges = [constant(0), *itertools.accumulate(sizes)]
-    return [slice_axis(x, axis, start, end) for start, end in itertools.pairwise(edges)]
+    return [x.slice_axis(axis, start, end) for start, end in itertools.pairwise(edges)]
 
 
 @lowers("Tile")
 def _tile(op: Op) -> Value:
     x, repeats = op.inputs
     for axis in range(_length(repeats)):
-        times, size = entry(repeats, axis), size_along(op.inputs[0], axis)
+        times, size = repeats.entry(axis), op.inputs[0].size_along(axis)
         if scalar(times) != 1:
             x = call("gather", x, _wrapped(count_to(size * times), size), axis)
     return x
@@ -127,13 +108,13 @@ def _pad(op: Op) -> Value:
     axes = op.setting(3, "axes") or range(x.rank)
     value = op.operand(2, "value") or constant(0, x.kind)
     for index, axis in enumerate(axes):
-        before, after = entry(pads, index), entry(pads, index + len(axes))
+        before, after = pads.entry(index), pads.entry(index + len(axes))
         if scalar(before) == scalar(after) == 0:
             continue
         if mode == "constant":
             x = call("pad", x, axis, scalar(before), scalar(after), value)
         else:
-            size = size_along(op.inputs[0], axis)
+            size = op.inputs[0].size_along(axis)
             start, end = binary("maximum", -before, 0), binary("minimum", size + after, size)
             positions = count_to(size + before + after) - before - start
             x = call("gather", x, BORDERS[mode](positions, end - start) + start, axis)
@@ -142,30 +123,30 @@ def _pad(op: Op) -> Value:
 
 @lowers("Range")
 def _range(op: Op) -> Value:
-    start, limit, step = (x if x.shape == () else reshape(x, []) for x in op.inputs)
+    start, limit, step = (x if x.shape == () else x.reshape([]) for x in op.inputs)
     if start.kind == "float":
-        count = cast(unary("round_up", (limit - start) / step), "int")
+        count = values.unary("round_up", (limit - start) / step).cast("int")
     else:
-        count = (limit - start + (step - clip(step, -1, 1))) / step
-    return cast(count_to(count), start.kind) * step + start
+        count = (limit - start + (step - step.clip(-1, 1))) / step
+    return count_to(count).cast(start.kind) * step + start
 
 
 @lowers("Trilu")
 def _triangle(op: Op) -> Value:
     x, offset = op.inputs[0], op.operand(1) or constant(0)
     side = "greater_or_equal" if op.attrs.get("upper", 1) else "less_or_equal"
-    return where(binary(side, _diagonals(x), offset), x, 0)
+    return values.where(binary(side, _diagonals(x), offset), x, 0)
 
 
 @lowers("EyeLike")
 def _eye(op: Op) -> Value:
     ones = binary("equal", _diagonals(op.inputs[0]), op.attrs.get("k", 0))
-    return cast(ones, kind_of(op.node.outputs[0].dtype))
+    return ones.cast(values.kind_of(op.node.outputs[0].dtype))
 
 
 def _diagonals(x: Value) -> Value:
     """Column less row, for each entry of the last two axes."""
-    return count_to(size_along(x, -1)) - call("unsqueeze", count_to(size_along(x, -2)), 1)
+    return count_to(x.size_along(-1)) - call("unsqueeze", count_to(x.size_along(-2)), 1)
 
 
 def _wrapped(positions: Value, size: Value) -> Value:
@@ -178,7 +159,7 @@ def _reflected(positions: Value, size: Value) -> Value:
 
 
 BORDERS = {
-    "edge": lambda positions, size: clip(positions, 0, size - 1),
+    "edge": lambda positions, size: positions.clip(0, size - 1),
     "reflect": _reflected,
     "wrap": _wrapped,
 }
@@ -191,4 +172,4 @@ def _length(sizes: Value) -> int:
 
 
 def _entry(sizes: Value, index: int) -> Value:
-    return sizes if sizes.shape == (1,) else entry(sizes, index)
+    return sizes if sizes.shape == (1,) else sizes.entry(index)

@@ -9,20 +9,7 @@ import numpy as np
 from surgery.core.base.errors import SurgeryError
 from surgery.emit.lowering.elementwise import absolute
 from surgery.emit.lowering.rules import Op, lowers
-from surgery.emit.lowering.values import (
-    Function,
-    Value,
-    binary,
-    call,
-    cast,
-    constant,
-    flip,
-    reshape,
-    shape_of,
-    size_along,
-    squeeze,
-    unary,
-)
+from surgery.emit.lowering.values import Function, Value, binary, call, constant, unary
 
 INITIAL = {"add": 0, "multiply": 1, "maximum": -math.inf, "minimum": math.inf}
 
@@ -39,8 +26,8 @@ def product(sizes: Value) -> Value:
 
 
 def _mean(x: Value, axes: list[int]) -> Value:
-    count = math.prod((size_along(x, axis) for axis in axes[1:]), start=size_along(x, axes[0]))
-    return reduce("add", x, axes) / cast(binary("maximum", count, 1), x.kind)
+    count = math.prod((x.size_along(axis) for axis in axes[1:]), start=x.size_along(axes[0]))
+    return reduce("add", x, axes) / binary("maximum", count, 1).cast(x.kind)
 
 
 def _log_sum_exp(x: Value, axes: list[int]) -> Value:
@@ -49,7 +36,7 @@ def _log_sum_exp(x: Value, axes: list[int]) -> Value:
 
 
 def _length(x: Value, axes: list[int]) -> Value:
-    return cast(unary("square_root", cast(reduce("add", x * x, axes), "float")), x.kind)
+    return unary("square_root", reduce("add", x * x, axes).cast("float")).cast(x.kind)
 
 
 REDUCTION_FORMULAS: dict[str, Callable[[Value, list[int]], Value]] = {
@@ -72,11 +59,11 @@ def _reduce(op: Op) -> Value:
     axes = np.ravel(op.setting(1, "axes", [])).tolist()
     keep = op.attrs.get("keepdims", 1)
     if axes:
-        result = reduction(x, axes) if keep else squeeze(reduction(x, axes), axes, like=x)
+        result = reduction(x, axes) if keep else reduction(x, axes).squeeze(axes, like=x)
     elif op.attrs.get("noop_with_empty_axes"):
         result = call("squeeze", reduction(call("unsqueeze", x, 0), [0]), 0)
     else:
-        result = reshape(reduction(reshape(x, [-1]), [0]), [1] * x.rank if keep else [])
+        result = reduction(x.reshape([-1]), [0]).reshape([1] * x.rank if keep else [])
     if op.node.inputs[0].dtype == np.bool_:  # an empty axis leaves the largest or smallest integer
         return binary("greater", result, 0)
     return result
@@ -97,16 +84,16 @@ def _softmax(op: Op) -> Value:
 @lowers("CumSum")
 def _cumulative_sum(op: Op) -> Value:
     x, axis = op.inputs[0], int(np.ravel(op.setting(1, "axis"))[0])
-    x = flip(x, axis) if op.attrs.get("reverse") else x
+    x = x.flip(axis) if op.attrs.get("reverse") else x
     if op.attrs.get("exclusive"):
         x = call("pad", x, axis, 1, -1, constant(0, x.kind))
     x = call("accumulate", Function("add", x.kind), x, axis)
-    return flip(x, axis) if op.attrs.get("reverse") else x
+    return x.flip(axis) if op.attrs.get("reverse") else x
 
 
 @lowers("Size")
 def _size(op: Op) -> Value:
-    return reshape(product(shape_of(op.inputs[0])), [])
+    return product(op.inputs[0].sizes()).reshape([])
 
 
 @lowers("MatMul")

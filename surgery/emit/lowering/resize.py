@@ -7,19 +7,7 @@ from surgery.core.base.errors import SurgeryError
 from surgery.core.graph.ops import RESIZES
 from surgery.emit.lowering.elementwise import absolute
 from surgery.emit.lowering.rules import Op, lowers
-from surgery.emit.lowering.values import (
-    Value,
-    binary,
-    call,
-    cast,
-    clip,
-    count_to,
-    entry,
-    reshape,
-    size_along,
-    unary,
-    where,
-)
+from surgery.emit.lowering.values import Value, binary, call, count_to, unary, where
 from surgery.rewrite.resampling import FULL_RESIZE_SINCE, Resampling
 
 DEFAULTS = {"antialias": 0, "exclude_outside": 0, "keep_aspect_ratio_policy": "stretch"}
@@ -45,31 +33,31 @@ def _resize(op: Op) -> Value:
     sizes = op.operand(3) if resampling.sizes else None
     scales = op.operand(1 if op.opset < FULL_RESIZE_SINCE else 2, "scales")
     for index, axis in enumerate(resampling.named_axes):
-        before = cast(size_along(source, axis), "float")
+        before = source.size_along(axis).cast("float")
         if sizes:
             if shape and source.shape and shape[axis] == source.shape[axis]:
                 continue
-            after = cast(entry(sizes, index), "float")
+            after = sizes.entry(index).cast("float")
             factor = after / before
         else:
             assert scales
-            factor = entry(scales, index)
+            factor = scales.entry(index)
             if factor.data == 1:
                 continue
             after = unary("round_down", before * factor)
-        positions = cast(count_to(cast(after, "int")), "float")
+        positions = count_to(after.cast("int")).cast("float")
         at = resampling.sources(HOST_MATH, positions, before, after, factor)
         if resampling.mode == "nearest":
             x = _take(x, axis, resampling.nearest(HOST_MATH, at, factor), before)
             continue
-        x, along_axis = cast(x, "float"), [-1] + [1] * (source.rank - 1 - axis)
+        x, along_axis = x.cast("float"), [-1] + [1] * (source.rank - 1 - axis)
         first, *others = (
-            _take(x, axis, entries, before) * reshape(weights, along_axis)
+            _take(x, axis, entries, before) * weights.reshape(along_axis)
             for entries, weights in resampling.neighbours(HOST_MATH, at)
         )
         x = sum(others, first)
-    return cast(x, source.kind)
+    return x.cast(source.kind)
 
 
 def _take(x: Value, axis: int, entries: Value, size: Value) -> Value:
-    return call("gather", x, cast(clip(entries, 0, size - 1), "int"), axis)
+    return call("gather", x, entries.clip(0, size - 1).cast("int"), axis)

@@ -3,22 +3,9 @@
 import math
 
 from surgery.core.base.errors import SurgeryError
+from surgery.emit.lowering import values
 from surgery.emit.lowering.rules import Op, lowers
-from surgery.emit.lowering.values import (
-    Function,
-    Value,
-    binary,
-    call,
-    cast,
-    count_to,
-    entry,
-    flip,
-    reshape,
-    scalar,
-    size_along,
-    unary,
-    where,
-)
+from surgery.emit.lowering.values import Function, Value, binary, call, count_to, scalar
 
 SCATTER_FUNCTIONS = {
     "none": "replace",
@@ -60,20 +47,20 @@ def _nonzero(op: Op) -> Value:
 @lowers("Compress")
 def _compress(op: Op) -> Value:
     x, condition = op.inputs
-    x = x if "axis" in op.attrs else reshape(x, [-1])
+    x = x if "axis" in op.attrs else x.reshape([-1])
     positions = call("squeeze", call("nonzero", condition), 0)
     return call("gather", x, positions, op.attrs.get("axis", 0))
 
 
 @lowers("OneHot")
 def _one_hot(op: Op) -> Value:
-    indices, depth, values = op.inputs
-    indices, depth = cast(indices, "int"), reshape(cast(depth, "int"), [])
-    axis, off, on = op.attrs.get("axis", -1), entry(values, 0), entry(values, 1)
+    indices, depth, levels = op.inputs
+    indices, depth = indices.cast("int"), depth.cast("int").reshape([])
+    axis, off, on = op.attrs.get("axis", -1), levels.entry(0), levels.entry(1)
     later_axes = -axis - 1 if axis < 0 else op.inputs[0].rank - axis
-    classes = reshape(count_to(depth), [-1] + [1] * later_axes)
-    indices = where(binary("less", indices, 0), indices + depth, indices)
-    return where(binary("equal", call("unsqueeze", indices, axis), classes), on, off)
+    classes = count_to(depth).reshape([-1] + [1] * later_axes)
+    indices = values.where(binary("less", indices, 0), indices + depth, indices)
+    return values.where(binary("equal", call("unsqueeze", indices, axis), classes), on, off)
 
 
 @lowers("TopK")
@@ -90,7 +77,7 @@ def _arg_best(op: Op) -> Value:
     x, axis = op.inputs[0], op.attrs.get("axis", 0)
     keys = _sort_keys(x, op.name == "ArgMax")
     if op.attrs.get("select_last_index"):
-        best = size_along(x, axis) - 1 - call("top_k", flip(keys, axis), axis, 1, kind="int")
+        best = x.size_along(axis) - 1 - call("top_k", keys.flip(axis), axis, 1, kind="int")
     else:
         best = call("top_k", keys, axis, 1, kind="int")
     return best if op.attrs.get("keepdims", 1) else call("squeeze", best, axis)
@@ -105,5 +92,5 @@ def _non_max_suppression(op: Op) -> Value:
 
 
 def _sort_keys(x: Value, largest: bool) -> Value:
-    keys = x if x.kind == "float" else unary("to_sort_key", x)
+    keys = x if x.kind == "float" else values.unary("to_sort_key", x)
     return keys if largest else -keys

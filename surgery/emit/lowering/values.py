@@ -4,14 +4,14 @@ Every value holds either floats or integers; booleans are the integers 0 and 1. 
 arguments are all constant is evaluated at once.
 """
 
-import contextlib
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from surgery.core.base.errors import SurgeryError
-from surgery.core.graph import Array, DType, Shape, is_float
+from surgery.core.graph import Array, DType, Shape, Tensor, is_float
 from surgery.emit.kernels import numpy_kernels
 
 Kind: TypeAlias = Literal["float", "int"]
@@ -60,6 +60,51 @@ class Value:
     def __neg__(self) -> "Value":
         return self * -1
 
+    def clip(self, low: ValueOrNumber, high: ValueOrNumber) -> "Value":
+        return binary("minimum", binary("maximum", self, low), high)
+
+    def cast(self, kind: Kind) -> "Value":
+        return self if self.kind == kind else unary(f"to_{kind}", self, kind)
+
+    def sizes(self) -> "Value":
+        if self.shape is not None and all(isinstance(size, int) for size in self.shape):
+            return constant(self.shape, "int")
+        return call("shape_of", self, kind="int")
+
+    def size_along(self, axis: int) -> "Value":
+        if self.shape and isinstance(self.shape[axis], int):
+            return constant(self.shape[axis])
+        return self.sizes().entry(axis)
+
+    def entry(self, index: int) -> "Value":
+        return call("gather", self, constant(index), 0)
+
+    def reshape(self, shape: "Value | list[int]") -> "Value":
+        sizes = shape if isinstance(shape, Value) else constant(shape, "int")
+        return call("reshape", self, sizes, False)
+
+    def squeeze(self, axes: list[int], like: "Value") -> "Value":
+        """Several axes go from last to first, which needs the rank that `like` has."""
+        if len(axes) > 1:
+            axes = sorted({axis % like.rank for axis in axes}, reverse=True)
+        x = self
+        for axis in axes:
+            x = call("squeeze", x, axis)
+        return x
+
+    def slice_axis(
+        self,
+        axis: int,
+        start: ValueOrNumber = 0,
+        end: ValueOrNumber = LARGEST_INT,
+        step: ValueOrNumber = 1,
+    ) -> "Value":
+        bounds = (scalar(start), scalar(end), scalar(step))
+        return self if bounds == (0, LARGEST_INT, 1) else call("slice_axis", self, axis, *bounds)
+
+    def flip(self, axis: int) -> "Value":
+        return self.slice_axis(axis, -1, -LARGEST_INT, -1)
+
 
 @dataclass(frozen=True)
 class Scalar:
@@ -96,15 +141,22 @@ def constant(contents: Any, kind: Kind | None = None) -> Value:
     return Value(kind, shape=data.shape, data=data)
 
 
+def stored(tensor: Tensor) -> Value:
+    """A large constant of one repeated number is expanded at run time."""
+    value = constant(tensor.value)
+    data = value.data
+    if data is not None and data.size > MOST_FOLDED_VALUES and np.all(data == data.flat[0]):
+        value = call("expand", constant(data.flat[0]), constant(data.shape))
+    value.name, value.shape = tensor.name, tensor.shape
+    return value
+
+
 def call(kernel: str, *arguments: Argument, kind: Kind | None = None) -> Value:
     """The result has the kind of the first tensor among the arguments, unless `kind` is given."""
     kind = kind or next(a.kind for a in arguments if isinstance(a, Value))
     if all(value.data is not None for value in values_among(arguments)):
         # A failure is left for run time: it may lie in a branch that is never taken.
-        with (
-            np.errstate(all="ignore"),
-            contextlib.suppress(ArithmeticError, IndexError, ValueError),
-        ):
+        with np.errstate(all="ignore"), suppress(ArithmeticError, IndexError, ValueError):
             result = evaluate(kernel, [a.data if isinstance(a, Value) else a for a in arguments])
             if np.size(result) <= MOST_FOLDED_VALUES:
                 return constant(result, kind)
@@ -136,66 +188,13 @@ def binary(name: str, first: ValueOrNumber, second: ValueOrNumber) -> Value:
     a, b = _alike(first, second)
     if b.data is not None and b.data.ndim == 0 and b.data == NEUTRAL.get(name):
         return a
-    return call(
-        "binary", Function(name, a.kind), a, b, kind="int" if name in COMPARING_FUNCTIONS else None
-    )
+    kind: Kind = "int" if name in COMPARING_FUNCTIONS else a.kind
+    return call("binary", Function(name, a.kind), a, b, kind=kind)
 
 
 def where(condition: Value, first: ValueOrNumber, second: ValueOrNumber) -> Value:
     a, b = _alike(first, second)
     return call("where", condition, a, b, kind=a.kind)
-
-
-def clip(x: Value, low: ValueOrNumber, high: ValueOrNumber) -> Value:
-    return binary("minimum", binary("maximum", x, low), high)
-
-
-def cast(x: Value, kind: Kind) -> Value:
-    return x if x.kind == kind else unary(f"to_{kind}", x, kind)
-
-
-def shape_of(x: Value) -> Value:
-    if x.shape is not None and all(isinstance(size, int) for size in x.shape):
-        return constant(x.shape, "int")
-    return call("shape_of", x, kind="int")
-
-
-def size_along(x: Value, axis: int) -> Value:
-    if x.shape and isinstance(x.shape[axis], int):
-        return constant(x.shape[axis])
-    return entry(shape_of(x), axis)
-
-
-def entry(x: Value, index: int) -> Value:
-    return call("gather", x, constant(index), 0)
-
-
-def reshape(x: Value, shape: Value | list[int]) -> Value:
-    return call("reshape", x, shape if isinstance(shape, Value) else constant(shape, "int"), False)
-
-
-def squeeze(x: Value, axes: list[int], like: Value) -> Value:
-    """Several axes go from last to first, which needs the rank that `like` has."""
-    if len(axes) > 1:
-        axes = sorted({axis % like.rank for axis in axes}, reverse=True)
-    for axis in axes:
-        x = call("squeeze", x, axis)
-    return x
-
-
-def slice_axis(
-    x: Value,
-    axis: int,
-    start: ValueOrNumber = 0,
-    end: ValueOrNumber = LARGEST_INT,
-    step: ValueOrNumber = 1,
-) -> Value:
-    bounds = (scalar(start), scalar(end), scalar(step))
-    return x if bounds == (0, LARGEST_INT, 1) else call("slice_axis", x, axis, *bounds)
-
-
-def flip(x: Value, axis: int) -> Value:
-    return slice_axis(x, axis, -1, -LARGEST_INT, -1)
 
 
 def concat(axis: int, *parts: Value) -> Value:

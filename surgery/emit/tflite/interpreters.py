@@ -1,10 +1,9 @@
 """The real interpreters. Both run in the TFLite process, as they can crash on what they refuse."""
 
-import contextlib
 import functools
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias
@@ -122,16 +121,11 @@ def _micro_runtime() -> Any:
 
 
 def _logged(log: Path, function: Callable[..., Any], *args: Any) -> Any:
-    with log.open("wb") as file, _standard_error_to(file.fileno()):
-        return function(*args)
-
-
-@contextlib.contextmanager
-def _standard_error_to(descriptor: int) -> Iterator[None]:
     saved = os.dup(STANDARD_ERROR)
-    os.dup2(descriptor, STANDARD_ERROR)
     try:
-        yield
+        with log.open("wb") as file:
+            os.dup2(file.fileno(), STANDARD_ERROR)
+            return function(*args)
     finally:
         os.dup2(saved, STANDARD_ERROR)
         os.close(saved)

@@ -69,6 +69,7 @@ class _Wrapper:
             "fill_noise = noise;",
             "noise_context = context;",
         ]
+        reset = f"{self.name}_reset(&state);" if self.program.state else "// There is no state."
         return self._fill(
             "tflm.cc.in",
             model_bytes=len(data),
@@ -78,9 +79,7 @@ class _Wrapper:
             ops=[f"resolver->Add{_method_name(op)}();" for op in ops],
             feed=list(self._feed()),
             collect=[*self._collect(), *self._run_tail()],
-            reset=[
-                f"{self.name}_reset(&state);" if self.program.state else "// There is no state."
-            ],
+            reset=[reset],
             state_access=self._state_access(" {\n    return &state;\n}"),
             bytes=[",".join(map(str, row)) + "," for row in rows],
         )
