@@ -16,6 +16,7 @@ from surgery.core.base.errors import SurgeryError
 def main(arguments: list[str] | None = None) -> None:
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}")
+    app.registered_commands.sort(key=lambda command: getattr(command.callback, "__name__", ""))
     # Python's default walks a large graph's objects again and again while they are being made.
     gc.set_threshold(100_000, 50, 100)
     # Being told to stop then cleans up as Ctrl-C does.

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Context, Option
 
 from surgery.core.base.plugins import blaming_plugins, load_plugin
 
 
-def _apply_config(context: typer.Context, path: Path | None) -> None:
+def _apply_config(context: Context, path: Path | None) -> None:
     from surgery.cli.config import defaults_for
 
     if not context.resilient_parsing and not context.params.get("no_config"):
@@ -20,20 +20,19 @@ def _apply_config(context: typer.Context, path: Path | None) -> None:
 
 def _common(
     plugin: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE.py", help="Load your own steps, rules and targets."),
+        list[Path] | None, Option(metavar="FILE.py", help="Load your own steps, rules and targets.")
     ] = None,
     no_config: Annotated[
-        bool, typer.Option("--no-config", is_eager=True, help="Ignore configured defaults.")
+        bool, Option("--no-config", is_eager=True, help="Ignore configured defaults.")
     ] = False,
     config: Annotated[
         Path | None,
-        typer.Option(
+        Option(
             metavar="FILE.toml", is_eager=True, callback=_apply_config, help="Read defaults here."
         ),
     ] = None,
-    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only problems.")] = False,
-    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Print every detail.")] = False,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Print only problems.")] = False,
+    verbose: Annotated[bool, Option("--verbose", "-v", help="Print every detail.")] = False,
 ) -> None:
     from surgery.core.base.isolation import LOGS_SHOWN
     from surgery.report.terminal import set_verbosity

@@ -17,7 +17,8 @@ def find_models(arguments: Iterable[Path], out: Path | None = None) -> list[Path
     models: dict[Path, Path] = {}
     for argument in arguments:
         for path in _matches(argument, out):
-            for model in _models_below(path, out) or [path]:
+            below = [model for model in _walk(path) if not _is_earlier_result(model, path, out)]
+            for model in below or [path]:
                 models.setdefault(model.parent.resolve() / model.name, model)
     return list(models.values())
 
@@ -46,13 +47,8 @@ def _matches(argument: Path, out: Path | None) -> list[Path]:
     root = Path(re.split(r"[*?[]", str(argument))[0] + "_").parent
     if matches := [path for path in found if not _is_earlier_result(path, root, out)]:
         return matches
-    raise SurgeryError(
-        "this pattern matches no file", "check it, and the working folder", str(argument)
-    )
-
-
-def _models_below(path: Path, out: Path | None) -> list[Path]:
-    return [model for model in _walk(path) if not _is_earlier_result(model, path, out)]
+    help = "check it, and the working folder"
+    raise SurgeryError("this pattern matches no file", help, str(argument))
 
 
 def _walk(path: Path) -> Iterator[Path]:

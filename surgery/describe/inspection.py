@@ -10,9 +10,7 @@ from surgery.core.contract.steps import Transform
 from surgery.core.graph import Tensor, upstream
 from surgery.core.graph.conventions import is_policy_constant
 from surgery.core.program import Program
-from surgery.describe.policy_overview import PolicyOverview, describe_policy
-from surgery.describe.recurrent_overview import LayerOverview, describe_layers
-from surgery.describe.tail_overview import TailOverview, describe_tail
+from surgery.describe import overviews
 from surgery.readers.source import Source
 from surgery.transforms.recurrent.analysis.state_pairs import find_state_pairs
 
@@ -32,10 +30,10 @@ class Inspection:
     producer: str
     summary: Summary
     output_costs: tuple[OutputCost, ...]
-    recurrent: tuple[LayerOverview, ...]
+    recurrent: tuple[overviews.LayerOverview, ...]
     state: dict[str, str]  # each input that is fed from an output, with that output
-    tail: TailOverview | None
-    policy: PolicyOverview | None
+    tail: overviews.TailOverview | None
+    policy: overviews.PolicyOverview | None
 
 
 def inspect_model(path: Path, opening: Sequence[Transform] = ()) -> Inspection:
@@ -47,10 +45,10 @@ def inspect_model(path: Path, opening: Sequence[Transform] = ()) -> Inspection:
         f"{program.header.producer_name} {program.header.producer_version}".strip(),
         summarise(program),
         tuple(_output_cost(program, output) for output in program.outputs),
-        describe_layers(program),
+        overviews.describe_layers(program),
         find_state_pairs(program),
-        describe_tail(program),
-        describe_policy(program),
+        overviews.describe_tail(program),
+        overviews.describe_policy(program),
     )
 
 

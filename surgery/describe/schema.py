@@ -52,12 +52,8 @@ def recipe_schema() -> Schema:
             **_one_or_many({"anyOf": [_choice(EMITTERS.all()), with_options]}),
         },
     }
-    return {
-        "$schema": DIALECT,
-        "title": "onnx-surgery recipe",
-        **_closed_mapping(properties),
-        "definitions": {"steps": _one_or_many({"$ref": "#/definitions/step"}), "step": _step()},
-    }
+    definitions = {"steps": _one_or_many({"$ref": "#/definitions/step"}), "step": _step()}
+    return _document("recipe", properties, definitions)
 
 
 def target_schema() -> Schema:
@@ -73,12 +69,13 @@ def target_schema() -> Schema:
         **{key: _value_schema(hint) for key, hint in hints.items()},
         "rules": _one_or_many({"$ref": "#/definitions/rule"}),
     }
-    return {
-        "$schema": DIALECT,
-        "title": "onnx-surgery target",
-        **_closed_mapping(properties),
-        "definitions": {"rule": {"anyOf": [{"enum": list(rules)}, _closed_mapping(rules)]}},
-    }
+    definitions = {"rule": {"anyOf": [{"enum": list(rules)}, _closed_mapping(rules)]}}
+    return _document("target", properties, definitions)
+
+
+def _document(kind: str, properties: Mapping[str, Schema], definitions: Schema) -> Schema:
+    heading = {"$schema": DIALECT, "title": f"onnx-surgery {kind}"}
+    return {**heading, **_closed_mapping(properties), "definitions": definitions}
 
 
 def _value_schema(hint: Any) -> Schema:
@@ -132,13 +129,8 @@ def _step() -> Schema:
         "anyOf": [recipe, with_params | {"required": ["recipe"]}],
     }
     named = {"include": include} | {name: _options(help) for name, help in helps.items()}
-    return {
-        "anyOf": [
-            {"enum": bare},
-            {"type": "string", "pattern": f"^({dashed})$"},
-            _closed_mapping(named) | {"minProperties": 1, "maxProperties": 1},
-        ]
-    }
+    with_options = _closed_mapping(named) | {"minProperties": 1, "maxProperties": 1}
+    return {"anyOf": [{"enum": bare}, {"type": "string", "pattern": f"^({dashed})$"}, with_options]}
 
 
 def _options(help: StepHelp) -> Schema:

@@ -1,9 +1,11 @@
 """What `diff` prints."""
 
+from collections.abc import Iterator
+
 from rich.text import Text
 
 from surgery.describe.difference import Entry, ModelDifference
-from surgery.report.terminal import is_verbose, say, show_table, table
+from surgery.report.terminal import Row, is_verbose, say, show_table
 from surgery.verification.distance import Distances
 
 MARKS = {"removed": Text("-", "red"), "added": Text("+", "green"), "changed": Text("~", "yellow")}
@@ -15,22 +17,21 @@ def show_difference(difference: ModelDifference) -> None:
     for title, entries in difference.sections.items():
         if entries:
             say((title, "bold"))
-            _show_entries(entries, brief=title in ("nodes", "weights") and not is_verbose())
+            brief = title in ("nodes", "weights") and not is_verbose()
+            show_table(_entry_rows(entries, brief=brief), ("", "", ""))
     if not any(difference.sections.values()):
         say("no difference in the interface, ops, nodes or weights")
     _show_values(difference.values)
 
 
-def _show_entries(entries: list[Entry], *, brief: bool) -> None:
-    grid = table("", "", "")
+def _entry_rows(entries: list[Entry], *, brief: bool) -> Iterator[Row]:
     for change, mark in MARKS.items():
         rows = [entry for entry in entries if entry.change == change]
         shown = rows[:MOST_ROWS] if brief else rows
         for entry in shown:
-            grid.add_row(mark, entry.name, entry.detail)
+            yield mark, entry.name, entry.detail
         if rest := len(rows) - len(shown):
-            grid.add_row(mark, Text(f"and {rest:,} more; --verbose lists them", "dim"), "")
-    show_table(grid)
+            yield mark, Text(f"and {rest:,} more; --verbose lists them", "dim"), ""
 
 
 def _show_values(values: Distances) -> None:
@@ -38,8 +39,8 @@ def _show_values(values: Distances) -> None:
         say(("values", "bold"), f" were not compared: {values.reason}")
         return
     say(("values", "bold"), f", in {values.runs} runs")
-    grid = table("", "")
+    rows: list[Row] = []
     for name, distance in values.outputs.items():
         close = f"within tolerance: {distance.error:.1e}" if distance.error else "equal"
-        grid.add_row(name, Text(distance.problem, "red") if distance.problem else close)
-    show_table(grid)
+        rows.append((name, Text(distance.problem, "red") if distance.problem else close))
+    show_table(rows)

@@ -1,10 +1,9 @@
 """What `apply` and `verify` print."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from rich.table import Table
 from rich.text import Text
 
 from surgery.core.base.errors import listing
@@ -13,7 +12,7 @@ from surgery.pipeline.journal import Effect, Journal
 from surgery.pipeline.result import Run
 from surgery.pipeline.runner import Outcome, Result
 from surgery.report.findings import show_findings
-from surgery.report.terminal import is_verbose, say, show_table, size, table
+from surgery.report.terminal import Row, is_verbose, say, show_table, size
 from surgery.verification.verdict import Verdict
 
 VERDICT_STYLES = {"verified": "bold green", "not verified": "bold yellow", "differs": "bold red"}
@@ -22,7 +21,7 @@ VERDICT_STYLES = {"verified": "bold green", "not verified": "bold yellow", "diff
 def show_outcome(outcome: Outcome) -> None:
     for result in outcome.results:
         say((str(result.model), "bold"))
-        show_table(_before_and_after(result))
+        show_table(_before_and_after(result), ("", "before", "after"))
         for note in result.notes:
             say(("  note: ", "cyan"), note)
         show_verdict(result.verdict, indent="  ")
@@ -51,10 +50,7 @@ def show_verdict(verdict: Verdict, indent: str = "") -> None:
 def show_journals(source: Path, journals: Sequence[Journal]) -> None:
     for journal in journals:
         say((str(source), "bold"), journal.part and f", part {journal.part}")
-        grid = table("step", "nodes", "weights", "effect")
-        for effect in journal.effects:
-            grid.add_row(*effect_cells(effect))
-        show_table(grid)
+        show_table(map(effect_cells, journal.effects), ("step", "nodes", "weights", "effect"))
 
 
 def effect_cells(effect: Effect) -> tuple[str, ...]:
@@ -79,26 +75,22 @@ def explain_verdict(verdict: Verdict) -> str:
     return f"the largest error in {runs} is {worst.error:.1e}, in {name} ({allowed})"
 
 
-def _before_and_after(result: Result) -> Table:
+def _before_and_after(result: Result) -> Iterator[Row]:
     before, after = result.before, result.after
-    grid = table("", "before", "after")
-    grid.add_row("nodes", f"{before.cost.nodes:,}", f"{after.cost.nodes:,}")
-    grid.add_row("weights", size(before.cost.weight_bytes), size(after.cost.weight_bytes))
+    yield "nodes", f"{before.cost.nodes:,}", f"{after.cost.nodes:,}"
+    yield "weights", size(before.cost.weight_bytes), size(after.cost.weight_bytes)
     gone = [op for op in before.ops if op not in after.ops]
     new = [op for op in after.ops if op not in before.ops]
-    grid.add_row("op types", str(len(before.ops)), str(len(after.ops)))
+    yield "op types", str(len(before.ops)), str(len(after.ops))
     if gone:
-        grid.add_row("ops gone", listing(gone), "")
+        yield "ops gone", listing(gone), ""
     if new:
-        grid.add_row("ops new", "", listing(new))
-    grid.add_row("inputs", _ports(before.inputs, after.inputs), _ports(after.inputs, before.inputs))
-    grid.add_row(
-        "outputs", _ports(before.outputs, after.outputs), _ports(after.outputs, before.outputs)
-    )
+        yield "ops new", "", listing(new)
+    yield "inputs", _ports(before.inputs, after.inputs), _ports(after.inputs, before.inputs)
+    yield "outputs", _ports(before.outputs, after.outputs), _ports(after.outputs, before.outputs)
     if tail := result.tail:
-        grid.add_row("tail inputs", "", _ports(tail.inputs, before.inputs))
-        grid.add_row("tail outputs", "", _ports(tail.outputs, before.outputs))
-    return grid
+        yield "tail inputs", "", _ports(tail.inputs, before.inputs)
+        yield "tail outputs", "", _ports(tail.outputs, before.outputs)
 
 
 def _ports(ports: Sequence[Port], others: Sequence[Port]) -> Text:

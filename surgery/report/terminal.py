@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from typing import Any
@@ -18,6 +18,8 @@ from rich.text import Text
 
 from surgery.core.base.errors import SurgeryError
 from surgery.core.base.plugins import PluginError
+
+Row = tuple[str | Text, ...]
 
 PIPE_WIDTH = 200
 # A name from a model could move the cursor, reverse the text, or give GitHub Actions a command.
@@ -59,14 +61,12 @@ def say(*parts: str | tuple[str, str], stderr: bool = False) -> None:
     _show(Text.assemble(*parts, no_wrap=True, overflow="ignore"), console(stderr=stderr))
 
 
-def table(*headings: str, right: tuple[str, ...] = ()) -> Table:
+def show_table(rows: Iterable[Row], headings: tuple[str, ...] = ("", "")) -> None:
     grid = Table(box=None, header_style="dim", padding=(0, 0, 0, 2), show_header=any(headings))
     for heading in headings:
-        grid.add_column(heading, justify="right" if heading in right else "left", overflow="fold")
-    return grid
-
-
-def show_table(grid: Table) -> None:
+        grid.add_column(heading, overflow="fold")
+    for row in rows:
+        grid.add_row(*row)
     _show(grid, console())
 
 

@@ -1,1 +1,1 @@
-"""One module per command. Importing a module adds its command."""
+"""The commands, by purpose. Importing a module adds its commands."""

@@ -110,18 +110,12 @@ def _figure(
     if on_host:
         count += f", and {on_host:,} on the host"
     data = json.dumps(picture(outline, marks, findings), separators=(",", ":"))
-    return _tag(
-        "figure",
-        _tag(
-            "figcaption",
-            _tag("span", _tag("b", title), count),
-            _tag("input", type="search", placeholder="Find a node or op"),
-            *(_tag("button", text, name=text) for text in ("-", "+", "fit", "reset")),
-        ),
-        _tag("div", _tag("svg"), class_="canvas"),
-        _tag("pre", class_="details"),
-        _tag("script", data.replace("<", "\\u003c"), type="application/json"),
-    )
+    search = _tag("input", type="search", placeholder="Find a node or op")
+    buttons = (_tag("button", text, name=text) for text in ("-", "+", "fit", "reset"))
+    caption = _tag("figcaption", _tag("span", _tag("b", title), count), search, *buttons)
+    canvas = _tag("div", _tag("svg"), class_="canvas")
+    script = _tag("script", data.replace("<", "\\u003c"), type="application/json")
+    return _tag("figure", caption, canvas, _tag("pre", class_="details"), script)
 
 
 def _findings(title: str, findings: Sequence[Diagnostic]) -> Iterator[Element]:

@@ -1,0 +1,115 @@
+"""Commands that write a changed model."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from surgery.cli import options
+from surgery.cli.app import app
+from surgery.cli.options import Texts
+from surgery.core.base.errors import SurgeryError
+
+
+@app.command()
+def apply(
+    recipe: Annotated[str, Argument(help="A YAML file, or a built-in recipe's name.")],
+    models: options.Models,
+    out: Annotated[Path | None, options.OUT] = None,
+    params: Annotated[Texts, Option("--set", metavar="NAME=VALUE", help="Set a parameter.")] = None,
+    inputs: options.Inputs = None,
+    emit: options.Emit = None,
+    no_verify: options.NoVerify = False,
+    require_verified: options.RequireVerified = False,
+    tolerance: options.ToleranceOption = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show what each step would change; write nothing.")
+    ] = False,
+    report: options.Report = None,
+    jobs: options.Jobs = 1,
+    as_json: options.Json = False,
+) -> None:
+    """Run a recipe on models, and verify the results."""
+    from surgery import api
+    from surgery.checker import load_target
+    from surgery.cli.editing import dry_run_models, edit_models
+    from surgery.cli.find_models import find_models, place_results
+    from surgery.cli.sweep import Sweep
+    from surgery.recipe import load_recipe
+
+    loaded = load_recipe(recipe, options.assignments("--set", params))
+    if loaded.target:
+        load_target(loaded.target)  # so that a mistake in it is reported once, not for each model
+    sweep = Sweep(find_models(models, out), jobs, report, as_json)
+    if dry_run:
+        dry_run_models(sweep, loaded)
+    elif out is None:
+        raise SurgeryError("there is nowhere to write the result", "add -o OUT, or --dry-run")
+    else:
+        edit = partial(
+            api.apply,
+            loaded,
+            inputs=inputs or (),
+            emit=emit or (),
+            verify=not no_verify,
+            require_verified=require_verified,
+            tolerance=tolerance,
+        )
+        outs = place_results(sweep.models, out, loaded.parts, emitting=bool(emit or loaded.emit))
+        edit_models(sweep, edit, outs)
+    sweep.finish()
+
+
+@app.command()
+def fix(
+    models: options.Models,
+    target: options.TargetOption,
+    out: Annotated[Path, options.OUT],
+    keep: Annotated[Texts, Option(metavar="NAME", help="Keep only these outputs.")] = None,
+    shape: Annotated[
+        Texts, Option(metavar="NAME=1,3,416,416", help="Fix an input's shape.")
+    ] = None,
+    dim: Annotated[Texts, Option(metavar="NAME=N", help="Fix a named dimension.")] = None,
+    pin: Annotated[Texts, Option(metavar="NAME=VALUE", help="Make an input a constant.")] = None,
+    allow_inexact: Annotated[
+        bool, Option("--allow-inexact", help="Also apply fixes that change values.")
+    ] = False,
+    inputs: options.Inputs = None,
+    emit: options.Emit = None,
+    no_verify: options.NoVerify = False,
+    require_verified: options.RequireVerified = False,
+    tolerance: options.ToleranceOption = None,
+    tf_input: options.TfInputs = None,
+    tf_output: options.TfOutputs = None,
+    tf_signature: options.TfSignature = None,
+    report: options.Report = None,
+    jobs: options.Jobs = 1,
+    as_json: options.Json = False,
+) -> None:
+    """Plan a recipe from the findings, run it, verify it and check again."""
+    from surgery import api
+    from surgery.checker import load_target
+    from surgery.cli.editing import edit_models
+    from surgery.cli.find_models import find_models, place_results
+    from surgery.cli.sweep import Sweep
+
+    load_target(target)  # so that a mistake in it is reported once, not for each model
+    edit = partial(
+        api.fix,
+        target=target,
+        keep=keep or (),
+        shapes=options.assignments("--shape", shape),
+        dims=options.assignments("--dim", dim),
+        pins=options.assignments("--pin", pin),
+        tensorflow={"inputs": tf_input, "outputs": tf_output, "signature": tf_signature},
+        allow_inexact=allow_inexact,
+        inputs=inputs or (),
+        emit=emit or (),
+        verify=not no_verify,
+        require_verified=require_verified,
+        tolerance=tolerance,
+    )
+    sweep = Sweep(find_models(models, out), jobs, report, as_json)
+    edit_models(sweep, edit, place_results(sweep.models, out, emitting=bool(emit)))
+    sweep.finish()

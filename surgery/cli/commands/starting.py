@@ -1,0 +1,115 @@
+"""Commands for getting started: what there is, a first recipe, and the optional tools."""
+
+import json
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from surgery.cli import options
+from surgery.cli.app import app
+from surgery.core.base.errors import SurgeryError, suggest
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def explain(
+    words: Annotated[
+        list[str], Argument(metavar="NAME-OR-ERROR-TEXT", help='"-" reads the text from a pipe.')
+    ],
+    as_json: options.Json = False,
+) -> None:
+    """Explain a rule, step, target or recipe, or an error pasted from Unity's console."""
+    from surgery.describe import explaining
+    from surgery.report.terminal import say, show_json
+
+    text = explaining.explain(sys.stdin.read() if words == ["-"] else " ".join(words))
+    if as_json:
+        show_json({"explanation": text})
+    else:
+        say(text)
+
+
+@app.command("list")
+def list_kind(
+    kind: Annotated[str | None, Argument(help="Such as steps or recipes.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the steps, the built-in recipes and the like."""
+    from surgery.describe.catalogue import KINDS
+    from surgery.report.terminal import say, show_json, show_table
+
+    kinds = [name for name in KINDS if kind in (None, name, name.removesuffix("s"))]
+    if kind and not kinds:
+        raise SurgeryError(f'"{kind}" cannot be listed', suggest(kind, KINDS, "kinds"))
+    if as_json:
+        show_json(KINDS[kinds[0]]() if kind else {name: KINDS[name]() for name in kinds})
+        return
+    for name in kinds:
+        say((name, "bold"))
+        show_table(KINDS[name]().items())
+
+
+@app.command()
+def init(
+    model: Annotated[Path, Argument(help="The model to write a recipe for.")],
+    out: Annotated[
+        Path, Option("--out", "-o", metavar="FILE.yaml", help="Where to write; - prints.")
+    ] = Path("recipe.yaml"),
+    force: Annotated[bool, Option("--force", help="Replace an existing recipe.")] = False,
+) -> None:
+    """Write a commented starter recipe for a model."""
+    from surgery.describe.starter import starter_recipe
+    from surgery.pipeline.staging import write_text
+    from surgery.report.terminal import is_quiet, say
+
+    text = starter_recipe(model)
+    if out == Path("-"):
+        say(text.rstrip())
+        return
+    if out.exists() and not force:
+        raise SurgeryError("this file exists", "choose another with -o, or add --force", str(out))
+    write_text(out, text, suffixes=(".yaml", ".yml"))
+    if not is_quiet():
+        say(f"wrote {out}; see what it does with: surgery apply {out} {model} --dry-run")
+
+
+class SchemaKind(StrEnum):
+    recipe = "recipe"
+    target = "target"
+
+
+@app.command()
+def schema(
+    kind: Annotated[SchemaKind, Argument(help="The kind of file.")] = SchemaKind.recipe,
+    out: Annotated[
+        Path | None, Option("--out", "-o", metavar="FILE.json", help="Write it here.")
+    ] = None,
+) -> None:
+    """Print a JSON Schema by which an editor completes and checks recipes or targets."""
+    from surgery.describe.schema import recipe_schema, target_schema
+    from surgery.pipeline.staging import write_text
+
+    described = recipe_schema() if kind is SchemaKind.recipe else target_schema()
+    text = json.dumps(described, indent=2) + "\n"
+    if out:
+        write_text(out, text, suffixes=(".json",))
+    else:
+        print(text, end="")
+
+
+class Tools(StrEnum):
+    TFLITE = "tflite"
+
+
+@app.command()
+def setup(tools: Annotated[Tools, Argument(help="What to set up.")]) -> None:
+    """Install the converter and the interpreters that `--emit tflite` needs."""
+    from surgery.emit.tflite.tools import FOLDER, set_up
+    from surgery.report.terminal import progress, say
+
+    with progress() as update:
+        update(f"installing the {tools} tools")
+        installed = set_up()
+    say(f"the {tools} tools are " + (f"now in {FOLDER}" if installed else "already there"))
