@@ -1,14 +1,15 @@
 """The ways to be rid of a node that an importer cannot run."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from surgery.checker.findings import Finding, Fix, Phase
-from surgery.checker.reach import reach_of
 from surgery.checker.remedies import GIVE_SIZES, first_of, fold, resave, settle_shapes
+from surgery.checker.rule import once_per_check
 from surgery.checker.target import Target
 from surgery.core.base.errors import listing
-from surgery.core.graph import Node, Tensor, upstream
+from surgery.core.graph import Node, Tensor, downstream, upstream
 from surgery.core.graph.ops import SIZE_READERS
 from surgery.core.graph.randomness import holds_random
 from surgery.core.program import Program
@@ -21,7 +22,36 @@ from surgery.transforms.lower.opsets.fit import standard_ops
 from surgery.transforms.recurrent.analysis.layers import is_recurrent
 from surgery.transforms.recurrent.analysis.lengths import length_of
 from surgery.transforms.recurrent.unroll_recurrent import UnrollRecurrent
+from surgery.transforms.tail.cutting.plan import dynamic_nodes, trained_layers
 from surgery.transforms.tail.split_tail import SplitTail
+
+
+class Reach:
+    """What lies before and behind each node, worked out once a check and not once a finding."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    @cached_property
+    def behind_dynamic(self) -> set[Node]:
+        return downstream(self._program.graph, dynamic_nodes(self._program))
+
+    @cached_property
+    def before_layers(self) -> set[Node]:
+        """The trained layers, and every node that one of them depends on."""
+        return upstream(t for node in trained_layers(self._program) for t in node.outputs)[0]
+
+    @cached_property
+    def fed(self) -> set[Tensor]:
+        """The tensors that depend on the inputs' values, and not only on their sizes."""
+        found: set[Tensor] = set(self._program.graph.inputs)
+        for node in self._program.nodes():
+            if node.op not in SIZE_READERS and not found.isdisjoint(node.reads()):
+                found.update(node.outputs)
+        return found
+
+
+reach_of = once_per_check(Reach)
 
 
 def must_go(node: Node, message: str, program: Program, target: Target) -> Finding:

@@ -88,9 +88,8 @@ def _convert(files: SavedFiles, digest: str, signature: str, *ports: Any) -> Con
         _refuse_unknown_ranks(graph)
         raise
     _refuse_leftovers(model)
-    return ConvertedGraph(
-        model.SerializeToString(deterministic=True), session_of(graph), inputs | outputs
-    )
+    serialised = model.SerializeToString(deterministic=True)
+    return ConvertedGraph(serialised, session_of(graph), inputs | outputs)
 
 
 def _refuse_unknown_ranks(graph: Any) -> None:

@@ -77,12 +77,9 @@ def _make_placeholders(graph: Any, inputs: Collection[str], ranks: Mapping[str, 
         node, shape = nodes[tensor.op.name], tensor.shape
         if shape.rank is None and rank is not None:
             shape = shape.with_rank(rank)
-        _become(
-            node,
-            "Placeholder",
-            dtype=tf.compat.v1.AttrValue(type=tensor.dtype.base_dtype.as_datatype_enum),
-            shape=tf.compat.v1.AttrValue(shape=shape.as_proto()),
-        )
+        dtype = tf.compat.v1.AttrValue(type=tensor.dtype.base_dtype.as_datatype_enum)
+        dims = tf.compat.v1.AttrValue(shape=shape.as_proto())
+        _become(node, "Placeholder", dtype=dtype, shape=dims)
         node.ClearField("input")
 
 

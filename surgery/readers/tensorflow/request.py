@@ -36,12 +36,8 @@ class Request:
                 case FixShapes():
                     request.ranks |= {bare(name): len(dims) for name, dims in step.shapes.items()}
                 case PinInputs():
-                    ranks = {bare(name): _rank(value) for name, value in step.values.items()}
+                    ranks = {bare(n): np.array(v, object).ndim for n, v in step.values.items()}
                     request.ranks = ranks | request.ranks
                 case _:
                     break
         return request
-
-
-def _rank(value: object) -> int:
-    return np.array(value, object).ndim

@@ -11,6 +11,7 @@ from surgery.transforms.barracuda.operands import AlignConstants
 from surgery.transforms.interface.select_outputs import DropUnusedInputs
 
 SKIPPED_PERMS = ([0, 2, 3, 1], [0, 3, 1, 2], [0, 2, 1], [1, 0, 2])
+MISSING_KEY = r"The given key .*was not present in the dictionary"
 
 
 @barracuda_rule(
@@ -57,9 +58,7 @@ def unsupported_transpose(reading: Reading) -> Iterator[Finding]:
             yield Finding(node, f"has the permutation {perm}, which Barracuda lacks")
 
 
-@barracuda_rule(
-    "barracuda-unlinked-branch", errors=[r"The given key .*was not present in the dictionary"]
-)
+@barracuda_rule("barracuda-unlinked-branch", errors=[MISSING_KEY])
 def unlinked_branch(reading: Reading) -> Iterator[Finding]:
     """In a model with an NHWC section, 3.0 fails on a part that no path links to a Conv."""
     for tensor in reading.graph.inputs:
@@ -71,9 +70,7 @@ def unlinked_branch(reading: Reading) -> Iterator[Finding]:
             yield Finding(tensor, message, drop if unused else None, importer_error=error)
 
 
-@barracuda_rule(
-    "barracuda-free-input", errors=[r"The given key .*was not present in the dictionary"]
-)
+@barracuda_rule("barracuda-free-input", errors=[MISSING_KEY])
 def free_input(reading: Reading) -> Iterator[Finding]:
     """From 1.3 on, the importer fails where a Reshape reads an input with a free size.
 

@@ -7,18 +7,8 @@ from surgery.core.graph import Tensor, show_shape
 from surgery.core.program import Program
 from surgery.transforms.interface.pin_inputs import PinInputs
 from surgery.transforms.policy.free_batch import EXPORT_FREE, FreeBatch
-from surgery.transforms.policy.shared.contract import (
-    ACTIONS,
-    COUNTERS,
-    INTEGER_INPUTS,
-    MASKS,
-    MEMORY_HALVES,
-    MEMORY_IN,
-    MEMORY_OUT,
-    OTHER_INPUTS,
-    TWINS,
-    Policy,
-)
+from surgery.transforms.policy.shared import contract
+from surgery.transforms.policy.shared.contract import Policy
 
 TRIAL_BATCH = 7
 
@@ -35,14 +25,14 @@ def policy_input(
     policy = Policy.view(program)
     if policy.is_foreign:
         return
-    known = {*policy.observations, *OTHER_INPUTS}
+    known = {*policy.observations, *contract.OTHER_INPUTS}
     if policy.version == 2:
-        known |= {MEMORY_IN + half for half in MEMORY_HALVES}
+        known |= {contract.MEMORY_IN + half for half in contract.MEMORY_HALVES}
     for name, tensor in policy.inputs.items():
         if name not in known:
             help = "pin it with --pin NAME=VALUE, or, if it is state, pack it into recurrent_in"
             yield Finding(tensor, "is not an input that ML-Agents feeds", help=help)
-        elif floats_only and name in INTEGER_INPUTS:
+        elif floats_only and name in contract.INTEGER_INPUTS:
             message = "needs integers, and this package feeds every input as floats"
             help = "stay on package 1.x, or train the policy again with a PyTorch trainer"
             yield Finding(tensor, message, _pin_counter(name, tensor), help=help)
@@ -56,7 +46,7 @@ def policy_input(
 
 def _pin_counter(name: str, tensor: Tensor) -> Fix | None:
     """C# always feeds a `sequence_length` of 1."""
-    if name != "sequence_length" and (name not in COUNTERS or tensor.consumers):
+    if name != "sequence_length" and (name not in contract.COUNTERS or tensor.consumers):
         return None
     pin = PinInputs({tensor.name: 1})
     return Fix(pin, safety="interface", phase=Phase.PIN, effect=f"{name} is no longer an input")
@@ -72,8 +62,8 @@ def policy_missing_input(program: Program, target: Target) -> Iterator[Finding]:
     policy, help = Policy.view(program), "start again from the export, and set keep_inputs: true"
     if policy.is_foreign:
         return
-    if policy.discrete and MASKS not in policy.inputs:
-        yield Finding(MASKS, "is missing, so no discrete action can be masked", help=help)
+    if policy.discrete and contract.MASKS not in policy.inputs:
+        yield Finding(contract.MASKS, "is missing, so no discrete action can be masked", help=help)
     places = {int(n.removeprefix("obs_")) for n in policy.observations if n.startswith("obs_")}
     if policy.version == 3:
         for place in sorted(set(range(len(places) or 1)) - places):
@@ -89,7 +79,7 @@ def policy_batch(program: Program, target: Target) -> Iterator[Finding]:
     policy = Policy.view(program)
     if policy.is_foreign:
         return
-    fed = [t for name, t in policy.inputs.items() if name not in COUNTERS]
+    fed = [t for name, t in policy.inputs.items() if name not in contract.COUNTERS]
     fixed = [tensor for tensor in fed if tensor.shape and isinstance(tensor.shape[0], int)]
     for tensor in fixed:
         fix = Fix(FreeBatch(), safety="interface", phase=Phase.PIN, effect="the batch is free")
@@ -103,15 +93,15 @@ def _built_in_batch(trial: Program) -> Iterator[Finding]:
     """Works out the shapes for several agents."""
     policy, known = Policy.view(trial), set(trial.inference.conflicts)
     for name, tensor in policy.inputs.items():
-        if tensor.shape and name not in COUNTERS:
+        if tensor.shape and name not in contract.COUNTERS:
             tensor.shape = (TRIAL_BATCH, *tensor.shape[1:])
     trial.inference.run(trial.graph)
     if broken := [node for node in trial.inference.conflicts if node not in known]:
         yield Finding(broken[0], "cannot run for several agents", help=EXPORT_FREE)
         return
     # Package 1.x takes version 2's memory from the LSTM itself, whatever its shape in the file.
-    memories = [MEMORY_OUT] if policy.version == 3 else []
-    for name in (*ACTIONS, *TWINS.values(), *memories):
+    memories = [contract.MEMORY_OUT] if policy.version == 3 else []
+    for name in (*contract.ACTIONS, *contract.TWINS.values(), *memories):
         output = policy.outputs.get(name)
         rows = output.shape[0] if output and output.shape else None
         if output and isinstance(rows, int) and rows != TRIAL_BATCH:

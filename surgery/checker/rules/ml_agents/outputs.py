@@ -9,14 +9,8 @@ from surgery.transforms.interface.change_dtype import ChangeDtype
 from surgery.transforms.interface.rename import Rename
 from surgery.transforms.interface.select_outputs import DropOutputs
 from surgery.transforms.policy.lean_policy import LeanPolicy
-from surgery.transforms.policy.shared.contract import (
-    CONTINUOUS,
-    DISCRETE,
-    OLD_ACTION,
-    SIZE_CONSTANTS,
-    TWINS,
-    Policy,
-)
+from surgery.transforms.policy.shared import contract
+from surgery.transforms.policy.shared.contract import Policy
 
 START_AGAIN = "start again from the trainer's export, and use the recipe policy-inference"
 BAD_CAST = "InvalidCastException"
@@ -34,18 +28,19 @@ def policy_action(
     policy = Policy.view(program)
     if policy.is_foreign:
         return
-    if not policy.has_new_actions and OLD_ACTION not in policy.outputs:
+    if not policy.has_new_actions and contract.OLD_ACTION not in policy.outputs:
         yield Finding(None, "the policy has no action output", help=START_AGAIN)
-    elif needs_old_name and OLD_ACTION not in policy.outputs:
-        yield Finding(OLD_ACTION, "is missing, and packages before 1.7 need it", severity="warning")
+    elif needs_old_name and contract.OLD_ACTION not in policy.outputs:
+        message = "is missing, and packages before 1.7 need it"
+        yield Finding(contract.OLD_ACTION, message, severity="warning")
     if not policy.has_new_actions:
         return
-    for name, twin in TWINS.items():
+    for name, twin in contract.TWINS.items():
         if name not in policy.outputs and twin in policy.outputs:
             rename = Rename(outputs={policy.outputs[twin].name: name})
             fix = Fix(rename, safety="interface", phase=Phase.PIN, effect=f"{twin} is now {name}")
             yield Finding(name, f"is missing, and only {twin} is there", fix)
-        elif name not in policy.outputs and any(policy.numbers(SIZE_CONSTANTS[name])):
+        elif name not in policy.outputs and any(policy.numbers(contract.SIZE_CONSTANTS[name])):
             yield Finding(name, "is missing, so those actions stay zero", help=START_AGAIN)
 
 
@@ -61,15 +56,15 @@ def policy_action_type(
     policy = Policy.view(program)
     if policy.version != 3:
         return
-    for kind in TWINS:
-        needs_floats = kind == CONTINUOUS
-        for output in filter(None, map(policy.outputs.get, (kind, TWINS[kind]))):
+    for kind in contract.TWINS:
+        needs_floats = kind == contract.CONTINUOUS
+        for output in filter(None, map(policy.outputs.get, (kind, contract.TWINS[kind]))):
             if output.rank not in (None, 2):
                 message = f"has rank {output.rank}, and ML-Agents reads [batch, n]"
                 yield Finding(output, message, help=START_AGAIN)
             elif typed_outputs and output.dtype and is_float(output.dtype) != needs_floats:
-                branches = len(policy.numbers(SIZE_CONSTANTS[DISCRETE]))
-                indices = kind == DISCRETE and output.shape and output.shape[1] == branches
+                branches = len(policy.numbers(contract.SIZE_CONSTANTS[contract.DISCRETE]))
+                indices = kind == contract.DISCRETE and output.shape and output.shape[1] == branches
                 cast = ChangeDtype(outputs={output.name: "int64"})
                 fix = Fix(cast, safety="interface", effect=f"{output.name} is int64")
                 message = f"is {output.dtype}, which the package cannot read"
@@ -81,7 +76,7 @@ def policy_output_name(program: Program, target: Target) -> Iterator[Finding]:
     """Package 3 takes any output whose name contains an action's name for that action."""
     policy = Policy.view(program)
     for name, output in policy.outputs.items():
-        for kind in TWINS:
+        for kind in contract.TWINS:
             if kind in name and not policy.reads(name) and kind not in policy.outputs:
                 drop = DropOutputs((output.name,), keep_inputs=True)
                 fix = Fix(drop, safety="interface", effect=f"{name} is gone")
@@ -103,7 +98,7 @@ def policy_unread_output(program: Program, target: Target) -> Iterator[Finding]:
 def policy_without_twin(program: Program, target: Target) -> Iterator[Finding]:
     """Without its `deterministic_*` output, a policy gives no actions if that option is ticked."""
     policy = Policy.view(program)
-    for name, twin in TWINS.items():
+    for name, twin in contract.TWINS.items():
         if policy.version == 3 and name in policy.outputs and twin not in policy.outputs:
             effect = f"{twin} is added"
             fix = Fix(LeanPolicy("both"), safety="interface", effect=effect, optional=True)

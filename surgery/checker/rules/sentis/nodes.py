@@ -100,13 +100,11 @@ def missing_output(program: Program, target: Target) -> Iterator[Finding]:
         for index in range(1, len(node.outputs)):
             if is_used(node, index, program):
                 name = node.outputs[index].name
-                yield Finding(
-                    node,
-                    f'never gives its output "{name}"',
-                    remove_node(node, program, target),
-                    importer_error=f"The given key '{name}' was not present in the dictionary.",
-                    help=f'export the model without "{name}", or leave it out with --keep NAME',
-                )
+                message = f'never gives its output "{name}"'
+                fix = remove_node(node, program, target)
+                error = f"The given key '{name}' was not present in the dictionary."
+                help = f'export the model without "{name}", or leave it out with --keep NAME'
+                yield Finding(node, message, fix, importer_error=error, help=help)
 
 
 @rule("sentis-ignored-attribute", errors=["is not supported for Scatter"])

@@ -1,13 +1,14 @@
-"""Limits of the interpreters' kernels."""
+"""Limits of the interpreters' kernels, and the RAM that they take needlessly."""
 
 from collections.abc import Iterator
 
 from surgery.checker import Finding, Fix, Target, rule
-from surgery.checker.remedies import MERGE_AXES, first_of
+from surgery.checker.remedies import MERGE_AXES, first_of, fold
 from surgery.checker.removal import avoid, move_to_host
-from surgery.core.graph import Node, is_float
+from surgery.core.graph import Constant, Node, is_float
 from surgery.core.graph.ops import COMPARISONS
 from surgery.core.program import Program
+from surgery.transforms.lower.matmul_to_gemm import MatmulToGemm
 from surgery.transforms.lower.set_opset import SetOpset
 from surgery.transforms.tflite.gathers import GATHER_ND_SINCE, PlainGathers
 from surgery.transforms.tflite.oversized import MergeAxes, NestConcats
@@ -73,3 +74,21 @@ def wrapped_index(program: Program, target: Target) -> Iterator[Finding]:
             yield Finding(node, "has computed indices", fix, importer_error=NO_SELECT)
         elif indices.min(initial=0) < 0:
             yield Finding(node, "has negative indices", plain, importer_error=NO_SELECT)
+
+
+@rule("matmul-in-ram", severity="warning")
+def matmul_in_ram(program: Program, target: Target) -> Iterator[Finding]:
+    """MatMul copies its weights into the arena, where Gemm reads them from flash."""
+    for node in program.nodes("MatMul"):
+        weights = node.inputs[1]
+        if isinstance(weights, Constant) and MatmulToGemm().can_rewrite(program, node):
+            message = f"needs {weights.nbytes:,} bytes of RAM for a copy of its weights"
+            yield Finding(node, message, MatmulToGemm((node.name,)))
+
+
+@rule("weights-in-ram", severity="warning")
+def weights_in_ram(program: Program, target: Target) -> Iterator[Finding]:
+    """A node computes from constants alone, at every call and into RAM."""
+    for node in program.graph.nodes:
+        if node.inputs and all(isinstance(tensor, Constant) for tensor in node.reads()):
+            yield Finding(node, "computes the same at every call", fold())

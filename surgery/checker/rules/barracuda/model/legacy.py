@@ -3,17 +3,9 @@
 import math
 
 from surgery.checker.rules.barracuda.model.memory import Memory, Misread, lined_up
-from surgery.checker.rules.barracuda.model.placement import (
-    SLOTS,
-    C,
-    H,
-    N,
-    Placement,
-    W,
-    channels_last,
-    onnx_order,
-)
+from surgery.checker.rules.barracuda.model.placement import Placement
 from surgery.checker.rules.barracuda.model.reading import REDUCERS, reduced_axes, shape_of
+from surgery.checker.rules.barracuda.model.slots import SLOTS, C, H, N, W, channels_last, onnx_order
 from surgery.checker.rules.barracuda.model.tracking import shape_as_parsed
 from surgery.core.graph import Node, Tensor
 from surgery.transforms.lower.flatten_softmax import softmax_axes

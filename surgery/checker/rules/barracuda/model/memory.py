@@ -3,18 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from surgery.checker.rules.barracuda.model.placement import (
-    SLOTS,
-    Axes,
-    C,
-    N,
-    Placement,
-    SlotOrder,
-    channels_last,
-    joined,
-    onnx_order,
-)
+from surgery.checker.rules.barracuda.model.placement import Axes, Placement, SlotOrder, joined
 from surgery.checker.rules.barracuda.model.reading import REDUCERS, Reading, reduced_axes, shape_of
+from surgery.checker.rules.barracuda.model.slots import SLOTS, C, N, channels_last, onnx_order
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.ops import CONVOLUTIONS, RESIZES
 from surgery.transforms.barracuda.operands import BROADCASTING_OPS

@@ -3,16 +3,9 @@
 from dataclasses import replace
 
 from surgery.checker.rules.barracuda.model.memory import Memory, Misread
-from surgery.checker.rules.barracuda.model.placement import (
-    C,
-    H,
-    N,
-    Placement,
-    W,
-    channels_last,
-    onnx_order,
-)
+from surgery.checker.rules.barracuda.model.placement import Placement
 from surgery.checker.rules.barracuda.model.reading import REDUCERS, shape_of
+from surgery.checker.rules.barracuda.model.slots import C, H, N, W, channels_last, onnx_order
 from surgery.core.graph import Node, Tensor
 
 # These are rewritten for the rank of their input, and leave their result as it should be.

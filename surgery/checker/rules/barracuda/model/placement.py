@@ -5,20 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-SLOTS = N, T, D, H, W, C = range(6)
+from surgery.checker.rules.barracuda.model.slots import SLOTS, N
 
 StridedRun: TypeAlias = tuple[int, int]  # a count of elements, and their stride in ONNX's order
 Axes: TypeAlias = list[int | None]  # the ONNX axis on each of the six dimensions
 SlotOrder: TypeAlias = Callable[[int], list[int]]  # for a rank, the dimension of each axis
-
-
-def channels_last(rank: int) -> list[int]:
-    """Axis 1 is taken for the channels."""
-    return [N, C, *range(C - rank + 2, C)][:rank]
-
-
-def onnx_order(rank: int) -> list[int]:
-    return [N, *range(C - rank + 2, C + 1)][:rank]
 
 
 @dataclass(frozen=True)
