@@ -167,7 +167,9 @@ def test_a_conversion_may_name_a_port_by_its_adapted_tensor():
 
 
 def test_a_conversion_of_no_port_is_refused():
-    with pytest.raises(plugin.SurgeryError, match=r'(?s)"score", which is no output.*"scores"'):
+    with pytest.raises(
+        plugin.SurgeryError, match=r'(?s)"score", which is no input or output.*"scores"'
+    ):
         run_verified(RELU, Negate("score"))
 
 
@@ -188,3 +190,8 @@ def test_an_option_called_target_is_the_steps_own():
 def test_an_unknown_name_suggests_a_plugin(call):
     with pytest.raises(plugin.SurgeryError, match=r"--plugin FILE\.py"):
         call()
+
+
+def test_an_input_needs_both_conversions():
+    with pytest.raises(plugin.SurgeryError, match="to_new, to_old"):
+        plugin.Converted(inputs={"x": np.negative})

@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from surgery.checker import RULES, Target, builtin_targets, load_target
 from surgery.checker.rule import Rule
 from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.emitters import EMITTERS
 from surgery.core.contract.steps import TRANSFORMS
 from surgery.recipe import builtin_recipes
 
@@ -27,6 +28,8 @@ def explain(text: str) -> str:
         return _describe_rule(rules[dashed])
     if dashed in recipes:
         return recipes[dashed].read_text("utf-8").rstrip()
+    if emitter := EMITTERS.all().get(name):
+        return f"{name} (emitter)\n\n{inspect.getdoc(emitter)}"
     if name in builtin_targets() or re.fullmatch(r".*\.ya?ml", name, re.IGNORECASE):
         return _describe_target(load_target(name))
     if causes := _rules_behind(name):

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
+import numpy as np
+
 from surgery.core.graph import DType, Node, Shape, Tensor, Variable
 from surgery.core.program import Program
 from surgery.rewrite.builder import Builder
@@ -11,11 +13,15 @@ Adapter: TypeAlias = Callable[[Builder, Tensor], Tensor]
 
 
 def adapt_input(
-    program: Program, old: Variable, dtype: DType | None, shape: Shape | None, to_old: Adapter
+    program: Program,
+    old: Variable,
+    dtype: DType | type | None,
+    shape: Shape | None,
+    to_old: Adapter,
 ) -> None:
     """Replace an input by one of another type; `to_old` computes the old one from it."""
     half = program.half_with(old)
-    new = Variable(old.name, dtype, shape)
+    new = Variable(old.name, None if dtype is None else np.dtype(dtype), shape)
     new.declared, old.declared = old.declared, None
     half.graph.inputs[half.graph.inputs.index(old)] = new
     old.name = half.tensor_names.fresh(f"{old.name}/converted")

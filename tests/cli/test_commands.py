@@ -104,3 +104,7 @@ def test_help_loads_no_heavy_library():
     run = subprocess.run(command, capture_output=True, text=True, check=True, cwd=ROOT)
     assert "apply" in run.stdout
     assert not {"numpy", "onnx"} & {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
+
+
+def test_an_emitter_is_explained_with_its_options(surgery):
+    assert "detections: The most boxes" in surgery("explain", "c").out

@@ -18,6 +18,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from surgery.core.base.errors import SurgeryError
 from surgery.core.graph import Array, Shape
 
 Trace: TypeAlias = list[dict[str, Array]]
@@ -127,6 +128,10 @@ class Converted(Change):
 
     inputs: Mapping[str, tuple[Conversion, Conversion]] = field(default_factory=dict)  # to new, old
     outputs: Mapping[str, Conversion] = field(default_factory=dict)  # to new
+
+    def __post_init__(self) -> None:
+        if any(map(callable, self.inputs.values())):
+            raise SurgeryError("Converted needs two functions an input", "give (to_new, to_old)")
 
     def adapt(self, before: Oracle) -> Oracle:
         to_old = {name: backward for name, (_, backward) in self.inputs.items()}

@@ -1,20 +1,20 @@
 """What a transform is, and how one is run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar, dataclass_transform
 
 from surgery.core.base.errors import SurgeryError, located, suggest
 from surgery.core.base.plugins import blaming_plugins
 from surgery.core.base.registry import Registry
-from surgery.core.contract.changes import Change, Converted
+from surgery.core.contract.changes import Chain, Change, Converted, Renamed
 from surgery.core.program import Port, Program
 
 T = TypeVar("T")
 
 
 class Transform(Protocol):
-    def apply(self, program: Program) -> Change | None:
+    def apply(self, program: Program) -> Change | Sequence[Change] | None:
         """Edit the program. None promises the same outer interface and the same values."""
 
 
@@ -52,39 +52,47 @@ class Step:
 
     def run(self, program: Program) -> Change | None:
         """Apply the transform, tidy up after it, and hold it to the change that it declares."""
-        before = _promised_interface(program)
+        before, ports = _promised_interface(program), _port_names(program)
         program.as_saved, program.adapted_ports = None, {}
         with blaming_plugins(self.transform):
             with located(self.where, self.name):
                 change = (self.guarded or self.transform.apply)(program)
-                if isinstance(change, Converted):
-                    change = _by_port_names(change, program)
+                if isinstance(change, Converted | list | tuple):
+                    change = _checked(change, ports, program)
                 program.tidy()
             if not isinstance(change, Change | None):
-                raise TypeError(f"the step {self.name} must return a Change or None")
+                raise TypeError(f"the step {self.name} must return changes or None")
             if change is None and not _same_interface(before, _promised_interface(program)):
                 message = f"the step {self.name} changed the interface without declaring it"
                 raise RuntimeError(message)
         return change
 
 
-def _by_port_names(change: Converted, program: Program) -> Converted:
-    """A step may read a tensor's name after `adapt_input` or `adapt_output` has changed it."""
+def _port_names(program: Program) -> set[str]:
+    return {t.name for half in program.halves for t in (*half.graph.inputs, *half.graph.outputs)}
 
-    def resolve(name: str, kind: str, ports: list[str]) -> str:
-        port = program.adapted_ports.get(name, name)
-        if port not in ports:
-            message = f'its Converted names "{name}", which is no {kind} of the model'
-            raise SurgeryError(message, suggest(name, ports, f"{kind}s"))
-        return port
 
-    inputs = [tensor.name for half in program.halves for tensor in half.graph.inputs]
-    outputs = [tensor.name for half in program.halves for tensor in half.graph.outputs]
-    return replace(
-        change,
-        inputs={resolve(name, "input", inputs): pair for name, pair in change.inputs.items()},
-        outputs={resolve(name, "output", outputs): to for name, to in change.outputs.items()},
-    )
+def _checked(declared: Change | Sequence[Change], ports: set[str], program: Program) -> Change:
+    """Follow the names of the inputs and outputs through what a step declares."""
+
+    def port(name: str) -> str:
+        """A step may read a tensor's name after `adapt_input` or `adapt_output` has changed it."""
+        if (found := program.adapted_ports.get(name, name)) not in ports:
+            message = f'its Converted names "{name}", which is no input or output'
+            raise SurgeryError(message, suggest(name, sorted(ports), "names"))
+        return found
+
+    changes = []
+    for change in [declared] if isinstance(declared, Change) else declared:
+        if isinstance(change, Renamed):
+            change = Renamed({program.adapted_ports.get(k, k): v for k, v in change.names.items()})
+            ports = {change.names.get(name, name) for name in ports}
+        elif isinstance(change, Converted):
+            inputs = {port(name): pair for name, pair in change.inputs.items()}
+            outputs = {port(name): to_new for name, to_new in change.outputs.items()}
+            change = replace(change, inputs=inputs, outputs=outputs)
+        changes.append(change)
+    return Chain(changes)
 
 
 def _promised_interface(program: Program) -> list[Port]:
