@@ -6,12 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
-from surgery.core.graph.ops import CASTS, REARRANGEMENTS
+from surgery.core.graph.ops import CASTS, PICKS
 from surgery.core.program import Program
 
 LARGEST_READ = 1 << 20  # elements of a constant
-PICKING_OPS = {"GatherElements", "GatherND", "MaxPool", "ReduceMax", "ReduceMin"}
-BOUND_KEEPING_OPS = REARRANGEMENTS | CASTS | PICKING_OPS
 
 
 class Bounds(NamedTuple):
@@ -66,7 +64,7 @@ class Ranges:
         op = node.op
         if op in FIXED_BOUNDS:
             return FIXED_BOUNDS[op]
-        if op in BOUND_KEEPING_OPS:
+        if op in PICKS | CASTS:
             return self.of(node.inputs[0])
         if op in ("ArgMax", "ArgMin") and (shape := node.inputs[0].shape):
             size = shape[node.attrs.get("axis", 0) % len(shape)]

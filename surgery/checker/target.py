@@ -147,14 +147,18 @@ def _load(chain: tuple[Path, ...]) -> Target:
 
 
 def _implied_by_importer(fields: Mapping[str, Item]) -> dict[str, Item]:
-    """A copy of a built-in file of release 0.1.0 has its `importer`, and none of these keys."""
+    """Copies of release 0.1.0's files lack these keys, and are known by two others."""
     if "importer" not in fields or not IMPORTER_KEYS.keys().isdisjoint(fields):
         return {}
     for path in _own_targets().values():
         own = read_document(path).as_mapping()
-        if "importer" in own and own["importer"].value == fields["importer"].value:
+        if all(_text(own, key) == _text(fields, key) for key in ("importer", "extends")):
             return {key: item for key, item in own.items() if key in IMPORTER_KEYS}
     return {}
+
+
+def _text(fields: Mapping[str, Item], key: str) -> object:
+    return fields[key].value if key in fields else None
 
 
 def plain_target(target: Target) -> dict[str, Any]:

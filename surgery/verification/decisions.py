@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from surgery.core.graph import Graph, Node, Tensor, Variable, is_float, upstream
-from surgery.core.graph.ops import COMPARISONS, REARRANGEMENTS, SIZE_READERS
+from surgery.core.graph.ops import COMPARISONS, PICKS, SIZE_READERS
 from surgery.core.graph.randomness import copy_name, holds_random
 from surgery.core.graph.traversal import sort_nodes
 from surgery.core.program import Program
@@ -19,8 +19,6 @@ DECIDING_OPS = (COMPARISONS - {"Equal"}) | {
     *("Ceil", "Floor", "Round", "Sign"),
     *("ArgMax", "ArgMin", "Hardmax", "Multinomial", "NonMaxSuppression", "TopK"),
 }
-# Each entry of the result is an entry of the first input, with no rounding.
-PICKING_OPS = REARRANGEMENTS | {"GlobalMaxPool", "MaxPool", "ReduceMax", "ReduceMin"}
 LONGEST_SHAPE = 8
 
 
@@ -71,7 +69,7 @@ def _decided_on(node: Node) -> list[Tensor]:
 
 
 def _is_picked_from(tensor: Tensor, source: Tensor) -> bool:
-    while tensor is not source and tensor.producer and tensor.producer.op in PICKING_OPS:
+    while tensor is not source and tensor.producer and tensor.producer.op in PICKS | {"TopK"}:
         tensor = tensor.producer.inputs[0]
     return tensor is source
 

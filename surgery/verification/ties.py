@@ -20,7 +20,7 @@ from surgery.core.program import Program
 from surgery.verification.comparison import compare
 from surgery.verification.decisions import Decisions, decide_on_inputs
 from surgery.verification.executor import Executor
-from surgery.verification.tolerance import Tolerance
+from surgery.verification.tolerance import HALF_PRECISION, Tolerance
 
 TIE_NOTE = (
     "rounding flipped a threshold or a tie; the tensors before it agree within tolerance, "
@@ -30,6 +30,7 @@ TIE_NOTE = (
 SECOND_RUN = "deciding on another runtime's numbers"
 # Masks move what is ruled out by 1e4 or more. That must not set the scale for the other entries.
 MASKED = 5e3
+WHOLE_STEP = 1  # of a Cast or a Floor, which large values could hide within their tolerance
 
 
 class Runtime(Protocol):
@@ -124,6 +125,8 @@ class _NoTie(Exception):
 
 def _is_rounding(own: Array, other: Array, tolerance: Tolerance) -> bool:
     if is_float(own.dtype) and own.shape == other.shape:
-        masked = (np.abs(own) >= MASKED) & np.isclose(other, own, rtol=tolerance.relative)
+        masked = (np.abs(own) >= MASKED) & np.isclose(other, own, rtol=1e-6)
         own, other = own[~masked], other[~masked]
+        if tolerance.relative < HALF_PRECISION and (np.abs(own - other) > WHOLE_STEP / 4).any():
+            return False
     return not compare(own, other, tolerance).problem

@@ -132,3 +132,10 @@ def test_a_target_survives_a_manifest(name):
     target = load_target(name)
     stored = plain_document(json.loads(json.dumps(plain_target(target))), "manifest")
     assert read_plain_target(target.name, stored) == replace(target, ancestors=())
+
+
+def test_an_importer_that_is_only_a_label_changes_nothing(tmp_path):
+    (tmp_path / "mine.yaml").write_text(
+        "extends: barracuda-1.0\nimporter: com.unity.barracuda 3.0.0"
+    )
+    assert load_target(tmp_path / "mine.yaml").barracuda_version == "1.0"

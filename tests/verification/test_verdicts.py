@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
+from surgery import verify
 from surgery.core.contract.changes import Altered
 from surgery.core.contract.steps import TRANSFORMS, transform
 from surgery.core.graph import Constant
@@ -142,3 +143,10 @@ def test_changes_compose_in_any_order():
     ]
     for order in list(itertools.permutations(steps))[::17]:
         run_verified(SAMPLES / "rover.onnx", *order)
+
+
+@pytest.mark.parametrize("shape", ["16", "4,4"])
+def test_whole_steps_are_no_tie_however_large_the_values(shape):
+    text = f"g (float[{shape}] x) => (int32[{shape}] y) {{ s = Add(x, k) y = Cast<to = 6>(s) }}"
+    one, other = (parse(text, k=np.float32(k)) for k in (32768, 32771))
+    assert verify(one, other).status == "differs"

@@ -14,6 +14,7 @@ CASTS = _ops("Cast CastLike")
 RESHAPES = _ops("Flatten Identity Reshape Squeeze Unsqueeze")
 # Each entry of the result is an entry of the first input.
 REARRANGEMENTS = RESHAPES | _ops("Expand Gather Slice Split Tile Transpose")
+PICKS = REARRANGEMENTS | _ops("GatherElements GatherND GlobalMaxPool MaxPool ReduceMax ReduceMin")
 # The result's size depends on the inputs' values.
 FILTERS = _ops("Compress NonMaxSuppression NonZero")
 
