@@ -10,9 +10,6 @@ from surgery.rewrite.blocks import as_type, variant
 from surgery.rewrite.builder import Builder
 from surgery.rewrite.node_rewrite import Declined
 
-# float64 has no entry: nothing is wider, and exporters write "no limit" as the largest int64.
-LARGEST_EXACT = {"float32": 2**24, "int32": 2**31 - 1}
-
 
 def data_inputs(node: Node) -> list[int]:
     """The positions of the values that a node works on, and not of its sizes, axes or indices."""
@@ -39,7 +36,12 @@ def compute_in(
 
 
 def _converted(b: Builder, x: Tensor, dtype: DType) -> Tensor:
-    limit = LARGEST_EXACT.get(dtype.name, np.inf)
-    if x.value is not None and np.any(np.abs(x.value.astype(np.float64)) > limit):
+    new = as_type(b, x, dtype)
+    # Nothing is wider than float64, and exporters write "no limit" as the largest int64.
+    if x.value is None or new.value is None or is_float(x.dtype) or dtype == np.float64:
+        return new
+    with np.errstate(invalid="ignore"):
+        restored = new.value.astype(x.value.dtype)
+    if np.any(restored != x.value) or np.any((new.value < 0) != (x.value < 0)):
         raise Declined(f'"{x.name}" holds numbers that are too large for {dtype}')
-    return as_type(b, x, dtype)
+    return new

@@ -38,3 +38,25 @@ def test_no_limit_stays_no_limit_in_an_opset_whose_max_takes_floats_alone():
     text = "g (int64[2] x) => (int64[2] y) { y = Max(x, low) }"
     model = parse(text, low=np.int64([np.iinfo(np.int64).min, 3]))
     run_verified(model, SetOpset(11), inputs={"x": np.array([2**40 + 1, -5])})
+
+
+@pytest.mark.parametrize(
+    ("kind", "number", "dtype", "survives"),
+    [
+        ("int32", 2**25, "float32", True),
+        ("int32", -(2**31), "float32", True),
+        ("int64", -(2**31), "int32", True),
+        ("int32", 2**31 - 1, "float32", False),
+        ("int64", 2**60 + 1, "float32", False),
+        ("int64", 2**31, "int32", False),
+        ("uint32", 2**31, "int32", False),
+    ],
+)
+def test_only_constants_that_would_change_are_refused(kind, number, dtype, survives):
+    text = f"g ({kind}[2] x) => ({kind}[2] y) {{ y = Min(x, c) }}"
+    model, step = parse(text, c=np.array(number, kind)), ComputeAs(("y",), dtype)
+    if survives:
+        assert ops(run_verified(model, step)) == ["Cast", "Min", "Cast"]
+    else:
+        with pytest.raises(SurgeryError, match="too large"):
+            run_verified(model, step)

@@ -28,6 +28,10 @@ ELEMENTWISE = (ARITHMETIC | COMPARISONS | LOGIC) | _ops(
     RandomUniformLike Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign
     Sqrt Sum Swish Tan Tanh ThresholdedRelu Where"""
 )
+REDUCE_OPS = _ops(
+    """ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd
+    ReduceSum ReduceSumSquare"""
+)
 SOFTMAXES = _ops("Hardmax LogSoftmax Softmax")
 
 PRODUCTS = _ops("Gemm MatMul")

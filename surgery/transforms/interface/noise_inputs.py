@@ -13,8 +13,9 @@ from surgery.core.graph.ops import DRAWS, LOOPS, NORMAL_DRAWS
 from surgery.core.graph.randomness import draw_key, is_random
 from surgery.core.graph.symbols import own_symbols
 from surgery.core.program import Port, Program
-from surgery.rewrite import Builder, rewrite_nodes
-from surgery.rewrite.blocks import scale, shift
+from surgery.rewrite import Builder, NodeRewrite, rewrite_nodes
+from surgery.rewrite.blocks import scale, shift, take
+from surgery.rewrite.known import dtype_of, size_of
 
 DRAWING_OPS = (*sorted(DRAWS), "Dropout")
 # Up to here a running sum is a matrix product, which every importer has. CumSum came in opset 11.
@@ -152,3 +153,22 @@ def look_up_class(logits: Tensor, noise: Tensor, b: Builder) -> Tensor:
         cumulative, noise = b.unsqueeze(cumulative, [1]), b.unsqueeze(noise, [2])
     passed = b.cast(b.op("Less", cumulative, noise), np.float32)
     return b.reduce("ReduceSum", passed, [1 if single else 2], keepdims=single)
+
+
+@transform("multinomial_to_lookup")
+class MultinomialToLookup(NodeRewrite):
+    """Sample a class by looking a uniform draw up in the cumulative probabilities.
+
+    Options:
+        nodes: The nodes to rewrite. By default, all.
+    """
+
+    ops = ("Multinomial",)  # Barracuda 1.0's ignores its logits
+
+    def rewrite(self, node: Node, b: Builder) -> Tensor:
+        logits = b.cast(node.inputs[0], np.float32)
+        size_of(logits, 1)
+        like = take(b, logits, 1, [0] * node.attrs.get("sample_size", 1))
+        draw = b.node("RandomUniformLike", like, seed=node.attrs.get("seed"))
+        draw.name = node.name
+        return b.cast(look_up_class(logits, draw.outputs[0], b), dtype_of(node.outputs[0]))

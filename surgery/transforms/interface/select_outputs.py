@@ -3,9 +3,9 @@
 from collections.abc import Collection
 
 from surgery.core.base.errors import SurgeryError, listing
-from surgery.core.contract.changes import Change, Dropped
+from surgery.core.contract.changes import Change, Derived, Dropped, Formula
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Tensor, upstream
+from surgery.core.graph import Node, Tensor, Variable, upstream
 from surgery.core.graph.conventions import is_policy_constant
 from surgery.core.graph.names import find
 from surgery.core.program import Program
@@ -85,9 +85,8 @@ def drop_outputs(program: Program, dropped: Collection[Tensor], *, keep_inputs: 
     read_by_tail = {tensor.name for tensor in program.tail.graph.inputs} if program.tail else set()
     program.internal_outputs |= read_by_tail.intersection(names)
     for half in program.halves:
-        half.graph.outputs = [
-            t for t in half.graph.outputs if t not in dropped or t.name in program.internal_outputs
-        ]
+        unwanted = {t for t in dropped if t.name not in program.internal_outputs}
+        half.graph.outputs = [t for t in half.graph.outputs if t not in unwanted]
     if keep_inputs:
         return Dropped(names)
     program.trim_interface()
@@ -114,6 +113,23 @@ def _state_needed_by(kept: set[str], program: Program) -> set[str]:
 
 def _forget_constants(program: Program, names: set[str]) -> None:
     """ML-Agents' constants outlive clean-up for as long as the graph lists them."""
-    program.graph.constants = [
-        c for c in program.graph.constants if not (c.name in names and is_policy_constant(c.name))
-    ]
+    unwanted = set(filter(is_policy_constant, names))
+    program.graph.constants = [c for c in program.graph.constants if c.name not in unwanted]
+
+
+@transform("copy_echoed_inputs")
+class CopyEchoedInputs:
+    """Where an input is listed as an output too, give that output the name NAME_out.
+
+    A tail, which no importer reads, stays as it is.
+    """
+
+    def apply(self, program: Program) -> Change:
+        graph, formulas = program.graph, {}
+        for index, tensor in enumerate(graph.outputs):
+            if tensor in graph.inputs:
+                copy = Variable(program.tensor_names.fresh(f"{tensor.name}_out"))
+                graph.outputs[index] = copy
+                graph.nodes.append(Node("Identity", "", {}, [tensor], [copy]))
+                formulas[copy.name] = Formula((tensor.name,), lambda value: value)
+        return Derived(formulas)

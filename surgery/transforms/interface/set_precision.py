@@ -42,10 +42,9 @@ class SetPrecision:
         program.tidy()
         change: Change | None = None
         if not self.keep_interface:
-            change = ChangeDtype(
-                {t.name: self.dtype for t in program.inputs if t.dtype == old},
-                {t.name: self.dtype for t in program.outputs if t.dtype == old},
-            ).apply(program)
+            inputs = {t.name: self.dtype for t in program.inputs if t.dtype == old}
+            outputs = {t.name: self.dtype for t in program.outputs if t.dtype == old}
+            change = ChangeDtype(inputs, outputs).apply(program)
             program.tidy()
         _Converter(program, old, new).convert(program.graph)
         if program.tail and any(t.dtype == old for t in program.tail.graph.all_tensors()):

@@ -56,7 +56,7 @@ class CastToComparison(NodeRewrite):
 class ComputeInFloat(NodeRewrite):
     """Run ops such as MatMul on floats, and cast their results back to integers.
 
-    That is exact while every value stays within 16,777,216 of zero. A larger constant is refused.
+    That is exact within 16,777,216 of zero. A constant that float32 would round is refused.
 
     Options:
         nodes: The nodes to rewrite. By default, all that have integer data.

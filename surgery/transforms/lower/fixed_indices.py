@@ -12,18 +12,8 @@ from surgery.core.contract.steps import transform
 from surgery.core.graph import Array, Node, Tensor, is_float
 from surgery.core.graph.ops import RESIZES
 from surgery.core.shapes.values import slice_bounds
-from surgery.rewrite import Builder, Declined, NodeRewrite
+from surgery.rewrite import Builder, Declined, NodeRewrite, known
 from surgery.rewrite.blocks import along, chain, reshape_to, take
-from surgery.rewrite.known import (
-    derived_value,
-    dtype_of,
-    from_front,
-    rank_of,
-    setting,
-    shape_of,
-    size_of,
-    sizes_of,
-)
 from surgery.rewrite.resampling import Resampling
 
 REDUCTION_TO_OP = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
@@ -49,11 +39,12 @@ def gather_resized(node: Node, b: Builder, opset: int) -> Tensor:
     for axis, scaling in resampling.axes().items():
         indices, weights = resampling.taps(scaling)
         parts = []
-        for index, weight in zip(indices, weights.astype(dtype_of(x)), strict=True):
+        for index, weight in zip(indices, weights.astype(known.dtype_of(x)), strict=True):
             if weight.any():
                 part = take(b, x, axis, index)
-                whole = np.all(weight == 1)
-                parts.append(part if whole else b.op("Mul", part, along(weight, axis, rank_of(x))))
+                if np.any(weight != 1):
+                    part = b.op("Mul", part, along(weight, axis, known.rank_of(x)))
+                parts.append(part)
         x = chain(b, "Add", parts)
     return x
 
@@ -65,16 +56,18 @@ class SliceToGather(NodeRewrite):
     ops = ("Slice",)
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
-        steps = setting(node, 4, "steps", [])
+        steps = known.setting(node, 4, "steps", [])
         if set(steps) <= {1}:
             return None
-        x, starts, ends = node.inputs[0], setting(node, 1, "starts"), setting(node, 2, "ends")
-        axes = [from_front(axis, x) for axis in setting(node, 3, "axes", range(len(starts)))]
+        x = node.inputs[0]
+        starts, ends = known.setting(node, 1, "starts"), known.setting(node, 2, "ends")
+        given_axes = known.setting(node, 3, "axes", range(len(starts)))
+        axes = [known.from_front(axis, x) for axis in given_axes]
         for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-            if step == 1 and isinstance(shape_of(x)[axis], str):
+            if step == 1 and isinstance(known.shape_of(x)[axis], str):
                 x = b.slice(x, axis, start, end)
             else:
-                x = take(b, x, axis, slice_bounds(start, end, step, size_of(x, axis)))
+                x = take(b, x, axis, slice_bounds(start, end, step, known.size_of(x, axis)))
         return x
 
 
@@ -92,9 +85,9 @@ class ScatterToSlices(NodeRewrite):
 
     def rewrite(self, node: Node, b: Builder) -> Tensor:
         x, updates = node.inputs[0], node.inputs[2]
-        indices = derived_value(node.inputs[1], b.program)
+        indices = known.derived_value(node.inputs[1], b.program)
         depth = indices.shape[-1]
-        sizes, rest = sizes_of(x, 0, depth), shape_of(x)[depth:]
+        sizes, rest = known.sizes_of(x, 0, depth), known.shape_of(x)[depth:]
         points = indices.reshape(-1, depth) % sizes
         if not len(points):
             return x
@@ -108,7 +101,7 @@ class ScatterToSlices(NodeRewrite):
             return _overwrite(b, x, reshape_to(b, updates, (*block, *rest)), picks, combiner)
         rows = reshape_to(b, x, (math.prod(sizes), *rest))
         new = reshape_to(b, updates, (len(flat), *rest))
-        return reshape_to(b, _overwrite(b, rows, new, [flat], combiner), shape_of(x))
+        return reshape_to(b, _overwrite(b, rows, new, [flat], combiner), known.shape_of(x))
 
 
 def _overwrite(
@@ -117,7 +110,7 @@ def _overwrite(
     """`x` with `new` at every combination of `picks`, which holds the indices for each axis."""
     if axis == len(picks):
         return b.op(combiner, x, new) if combiner else new
-    pick, size = picks[axis], size_of(x, axis)
+    pick, size = picks[axis], known.size_of(x, axis)
     middle = _overwrite(b, take(b, x, axis, pick), new, picks, combiner, axis + 1)
     if np.all(np.diff(pick) == 1):
         pieces = [take(b, x, axis, range(pick[0]))] if pick[0] > 0 else []

@@ -21,24 +21,24 @@ from surgery.core.graph.weights import LARGE_BYTES, Skeleton
 from surgery.core.program import Program
 from surgery.rewrite.biases import absorb_biases
 from surgery.transforms.optimise.fold_constants import FoldConstants
-from surgery.transforms.optimise.passes import fusable, onnxsim_passes
-from surgery.transforms.optimise.passes.fusions import fuse_unsqueezes, merge_duplicates
+from surgery.transforms.optimise.passes import fusable, fusions, onnxsim_passes
 
 MOST_FUSING_ROUNDS = 4
-INITIAL_STATES = (5, 6)  # among the inputs of a recurrent layer
 # What fusions turn nodes into, and the arithmetic that they leave on weights for us to fold.
 FUSED_OPS = frozenset({"Concat", "Gemm", "Identity", "Reshape", "Slice", "Squeeze", "Transpose"})
 OWN_STAGES: dict[str, Callable[[Program], object]] = {
     "folding": FoldConstants().apply,
-    "merging duplicates": merge_duplicates,
+    "dropping zero states": fusions.drop_zero_states,
+    "merging constants": fusions.merge_constants,
+    "merging duplicates": fusions.merge_duplicates,
     "fusing Gemms": lambda program: absorb_biases(program, PRODUCTS),
-    "fusing Unsqueezes": fuse_unsqueezes,
+    "fusing Unsqueezes": fusions.fuse_unsqueezes,
 }
 
 
 @transform("simplify")
 class Simplify:
-    """Fold constants, then fuse neighbouring nodes, such as Conv with BatchNormalization.
+    """Fold and merge constants, then fuse neighbouring nodes, such as Conv and BatchNormalization.
 
     onnxsim does most of the fusing. It is not allowed to add an unusual op, merge random draws, or
     make weights that float16 cannot hold. If it fails, the model stays as it was, with a note. In a
@@ -57,7 +57,8 @@ class Simplify:
 
     def stages(self) -> dict[str, Callable[[Program], object]]:
         """The work in parts, any of which a target's guard may take back."""
-        return {**OWN_STAGES, "fusing with onnxsim": self._fuse_in_rounds}
+        fusing = {**OWN_STAGES, "fusing with onnxsim": self._fuse_in_rounds}
+        return {**fusing, "separating constants": _separate_repeated_constants}
 
     def _fuse_in_rounds(self, program: Program) -> None:
         """Each round folds what the fusions leave on the weights, which may allow further ones."""
@@ -73,7 +74,6 @@ class Simplify:
                 break
             if _wiring(program) == before:
                 break
-        _separate_repeated_constants(program)
 
 
 def _wiring(program: Program) -> set[tuple[str, ...]]:
@@ -127,7 +127,7 @@ def _insert_barriers(model: ModelProto, program: Program) -> None:
     for graph in list(graph_protos(model.graph)):
         for position, node in reversed(list(enumerate(graph.node))):
             for index, name in enumerate(node.input):
-                is_state = node.op_type in RECURRENT_LAYERS and index in INITIAL_STATES
+                is_state = node.op_type in RECURRENT_LAYERS and index in fusions.INITIAL_STATES
                 is_bias = node.op_type == "Add" and node.input[0] in convolved and name in fed
                 if name and (is_state or is_bias):
                     node.input[index] = alias = program.tensor_names.fresh(name)
@@ -157,7 +157,7 @@ def _reattach(fused: ModelProto, old: Graph, hidden: dict[Constant, None]) -> Gr
 
 
 def _separate_repeated_constants(program: Program) -> None:
-    """Folding shares equal results, and Barracuda 1.0 refuses a Concat that names one twice."""
+    """Equal constants are shared, and Barracuda 1.0 refuses a Concat that names one twice."""
     for node in program.nodes("Concat"):
         for index, tensor in enumerate(node.inputs):
             repeated = isinstance(tensor, Constant) and tensor in node.inputs[:index]

@@ -3,9 +3,9 @@ import pytest
 from surgery.core.base.errors import SurgeryError
 from surgery.testing import ops, parse, run_verified
 from surgery.transforms.barracuda.gemms import GemmToConv, PlainGemm, SplitGemm
-from surgery.transforms.barracuda.multinomial_to_lookup import MultinomialToLookup
 from surgery.transforms.barracuda.operands import AlignConstants, KeepLayersApart
 from surgery.transforms.barracuda.windows import PadBeforehand, SquareWindows
+from surgery.transforms.interface.noise_inputs import MultinomialToLookup
 from surgery.transforms.interface.reshape_ports import ReshapePorts
 from surgery.transforms.optimise.storage import SetProducer
 from surgery.transforms.tail.split_tail import SplitTail

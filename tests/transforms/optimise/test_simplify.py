@@ -1,12 +1,14 @@
 import os
 
 import numpy as np
+import onnx
 import pytest
 
 from surgery.core.contract.steps import Step
-from surgery.core.files.load import from_proto
+from surgery.core.files.load import from_proto, load
+from surgery.core.graph.weights import StoredValues
 from surgery.testing import ops, parse, run_verified
-from surgery.transforms.optimise.passes import onnxsim_passes
+from surgery.transforms.optimise.passes import fusions, onnxsim_passes
 from surgery.transforms.optimise.simplify import Simplify
 from tests.support import names
 
@@ -62,11 +64,12 @@ def test_fusions_that_add_ops_or_change_values_are_left(body):
     assert ops(run_verified(model, Simplify())) == ops(model)
 
 
-def test_equal_constants_stay_apart_in_a_concat():
+@pytest.mark.parametrize("size", [1, 8192])
+def test_equal_constants_stay_apart_in_a_concat(size):
     model = parse(
-        "g (float[1] x) => (float[3] y) { y = Concat<axis = 0>(x, a, b) }",
-        a=np.float32([1]),
-        b=np.float32([1]),
+        "g (float[1] x) => (float[n] y) { y = Concat<axis = 0>(x, a, b) }",
+        a=np.ones(size, np.float32),
+        b=np.ones(size, np.float32),
     )
     assert len(set(run_verified(model, Simplify()).graph.node[0].input)) == 3
 
@@ -93,3 +96,69 @@ def test_common_fusions_do_not_start_onnxsim(monkeypatch):
         one=[1],
     )
     assert ops(run_verified(model, Simplify())) == ["Gemm", "Tanh", "Add", "Unsqueeze"]
+
+
+def test_shared_weights_stay_shared_through_a_fusion():
+    model = parse(
+        """g (float[1,32,4,4] p, float[1,32,4,4] q) => (float[1,32,2,2] y) {
+            a = Conv(p, w) m = BatchNormalization(a, b, b, b, b)
+            c = Conv(q, w) n = BatchNormalization(c, b, b, b, b)
+            y = Sub(m, n)
+        }""",
+        w=(32, 32, 3, 3),
+        b=np.ones(32, np.float32),
+    )
+    result = run_verified(model, Simplify())
+    assert ops(result) == ["Conv", "Conv", "Sub"]
+    assert len(result.graph.initializer) == 2
+
+
+def chain_of_products(u, v, w):
+    text = f"""g (float[1,{len(u)}] x) => (float[1,{len(u)}] y) {{
+        a = MatMul(x, u) b = MatMul(a, v) y = MatMul(b, w)
+    }}"""
+    return parse(text, u=u, v=v, w=w)
+
+
+@pytest.mark.parametrize("size", [4, 128])
+def test_equal_constants_merge_without_onnxsim(monkeypatch, size):
+    monkeypatch.delattr(onnxsim_passes, "fuse")
+    same, nearly = np.eye(size, dtype=np.float32), np.eye(size, dtype=np.float32)
+    nearly[0, 0] = 2
+    result = run_verified(chain_of_products(same, nearly, same), Simplify())
+    assert names(result.graph.initializer) == ["u", "v"]
+
+
+def test_weights_that_differ_are_not_read_whole(monkeypatch, tmp_path):
+    weights = np.random.default_rng(0).random((3, 512, 512), np.float32)
+    onnx.save(chain_of_products(*weights), tmp_path / "m.onnx")
+    program = load(tmp_path / "m.onnx")
+    monkeypatch.setattr(StoredValues, "load", None)
+    fusions.merge_constants(program)
+    assert [node.inputs[1].name for node in program.nodes()] == ["u", "v", "w"]
+
+
+def test_outputs_and_policy_constants_do_not_merge():
+    text = """g (float[1] x) => (float[1] y, float[1] k) {
+        a = Add(x, c) b = Pow(k, a) y = Div(memory_size, b)
+    }"""
+    two = np.float32([2])
+    result = run_verified(parse(text, c=two, k=two, memory_size=two), Simplify())
+    assert set(names(result.graph.initializer)) == {"c", "k", "memory_size"}
+
+
+@pytest.mark.parametrize(
+    ("direction", "fill", "kept"),
+    [("bidirectional", 0, False), ("bidirectional", 1, True), ("forward", 0, True)],
+)
+def test_a_zero_state_goes_unless_barracuda_needs_it(direction, fill, kept):
+    count = 2 if direction == "bidirectional" else 1
+    model = parse(
+        f"""g (float[3,1,4] x) => (float[3,{count},1,2] y) {{
+            y = LSTM<hidden_size = 2, direction = "{direction}">(x, w, r, , , state, state)
+        }}""",
+        w=(count, 8, 4),
+        r=(count, 8, 2),
+        state=np.full((count, 1, 2), fill, np.float32),
+    )
+    assert any(run_verified(model, Simplify()).graph.node[0].input[5:]) == kept

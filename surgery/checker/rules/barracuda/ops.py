@@ -11,7 +11,7 @@ from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import Reading
 from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.ops import LOGIC, RESHAPES
-from surgery.transforms.barracuda.multinomial_to_lookup import MultinomialToLookup
+from surgery.transforms.interface.noise_inputs import MultinomialToLookup
 from surgery.transforms.lower.decompose import Decompose
 from surgery.transforms.lower.element_types import CastToComparison
 from surgery.transforms.lower.fixed_indices import ScatterToSlices

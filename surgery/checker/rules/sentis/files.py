@@ -10,9 +10,9 @@ from surgery.core.graph import Constant
 from surgery.core.graph.names import bare
 from surgery.core.graph.weights import LARGE_BYTES, numpy_dtype
 from surgery.core.program import Program
+from surgery.transforms.interface.select_outputs import CopyEchoedInputs
 from surgery.transforms.lower.element_types import STORED_AS, WidenConstants
 from surgery.transforms.optimise.storage import EmbedWeights
-from surgery.transforms.sentis.copy_echoed_inputs import CopyEchoedInputs
 
 ASSUMED_OPSET = 15
 # The opset from which the importer looks for an op's settings in its inputs.

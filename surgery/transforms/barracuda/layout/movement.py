@@ -137,10 +137,8 @@ def join(parts: Sequence[Lowered], axis: int, scene: Scene) -> Lowered:
     flat = all(sheet.tensor.rank == 2 for sheet in sheets) and nhwc[3] == -1
     tensors = [sheet.tensor if flat else scene.canvas.as_map(sheet) for sheet in sheets]
     along = nhwc.index(-1)
-    joined = main.sheet.with_tensor(
-        scene.canvas.b.concat(tensors, ONNX_AXIS[along]),
-        [sum(sheet.nhwc[along] for sheet in sheets) if size == -1 else size for size in nhwc],
-    )
+    sizes = [sum(sheet.nhwc[along] for sheet in sheets) if size == -1 else size for size in nhwc]
+    joined = main.sheet.with_tensor(scene.canvas.b.concat(tensors, ONNX_AXIS[along]), sizes)
     shape = [-1 if a == axis else main.places.shape[a] for a in order]
     return View(joined, joined.places().reshape(shape).transpose(np.argsort(order)))
 

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from surgery.core.graph import Node, is_float
-from surgery.core.graph.ops import RECURRENT_LAYERS, RESIZES, SOFTMAXES
+from surgery.core.graph.ops import RECURRENT_LAYERS, REDUCE_OPS, RESIZES, SOFTMAXES
 from surgery.core.graph.randomness import is_random
 from surgery.rewrite import Builder, Declined, Results
 from surgery.rewrite.blocks import as_type, length, variant
@@ -20,7 +20,7 @@ from surgery.transforms.lower.decompositions.movement import split_sizes
 from surgery.transforms.lower.fixed_indices import SliceToGather
 from surgery.transforms.lower.flatten_softmax import SINGLE_AXIS_SINCE, on_rows, softmax_axes
 from surgery.transforms.lower.opsets.resize import convert_resize
-from surgery.transforms.lower.opsets.spelling import NEGATIVE_AXES_SINCE, REDUCE_OPS, set_input
+from surgery.transforms.lower.opsets.spelling import NEGATIVE_AXES_SINCE, set_input
 from surgery.transforms.lower.windows import PlainPooling
 
 Converter: TypeAlias = Callable[[Node, Builder, int], Results | None]

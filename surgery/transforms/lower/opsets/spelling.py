@@ -6,15 +6,12 @@ import numpy as np
 from onnx import helper
 
 from surgery.core.graph import Node, Tensor, Variable
+from surgery.core.graph.ops import REDUCE_OPS
 from surgery.core.graph.protos import find_schema
 from surgery.rewrite import Builder, Declined
 from surgery.rewrite.known import dtype_of, from_front, setting
 
 NEGATIVE_AXES_SINCE = 11
-REDUCE_OPS = (
-    *("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMean"),
-    *("ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare"),
-)
 # The attributes that became inputs, in the order of those inputs. None is the data's own type.
 MOVED: dict[str, dict[str, type | None]] = {
     **{op: {"axes": np.int64} for op in (*REDUCE_OPS, "Squeeze", "Unsqueeze")},

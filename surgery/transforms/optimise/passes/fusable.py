@@ -18,11 +18,10 @@ from typing import TypeAlias
 import numpy as np
 
 from surgery.core.graph import Array, Constant, Node, Tensor
-from surgery.core.graph.ops import CONVOLUTIONS, RESHAPES
+from surgery.core.graph.ops import CONVOLUTIONS, REDUCE_OPS, RESHAPES
 from surgery.core.graph.randomness import is_random
 from surgery.core.graph.weights import LARGE_BYTES
 from surgery.core.program import Program
-from surgery.transforms.lower.opsets.spelling import REDUCE_OPS
 from surgery.transforms.recurrent.analysis.repeated import without_ones
 
 Test: TypeAlias = Callable[[Node], object]

@@ -42,10 +42,8 @@ class Greedy(Change):
                 return usual
             sources = list(dict.fromkeys(names.values()))
             greedy = before(self._without_chance(feeds, before), sources)
-            return [
-                values | {new: chanceless[old] for new, old in names.items()}
-                for values, chanceless in zip(usual, greedy, strict=True)
-            ]
+            renamed = ({new: call[old] for new, old in names.items()} for call in greedy)
+            return [values | chanceless for values, chanceless in zip(usual, renamed, strict=True)]
 
         return oracle
 

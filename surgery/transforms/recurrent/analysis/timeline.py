@@ -40,11 +40,8 @@ class Timeline:
         self._program = program
         self._recurrences = {recurrence.node: recurrence for recurrence in recurrences}
         live = value_sources(program.graph.outputs)
-        self.nodes = [
-            node
-            for node in program.graph.nodes
-            if node.op not in SIZE_READERS and live.intersection(node.outputs)
-        ]
+        live_nodes = (node for node in program.graph.nodes if live.intersection(node.outputs))
+        self.nodes = [node for node in live_nodes if node.op not in SIZE_READERS]
         seeds = [axis for r in recurrences for axis in (*r.sequences, *r.results)]
         self.length = seeds[0].size
         self._groups = {n: list(self._links(n)) for n in self.nodes if n not in self._recurrences}

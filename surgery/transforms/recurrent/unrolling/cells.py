@@ -13,13 +13,8 @@ import numpy as np
 from surgery.core.graph import Tensor, Variable
 from surgery.rewrite import Builder
 from surgery.rewrite.blocks import clip
-from surgery.transforms.recurrent.analysis.layers import (
-    FIRST_STATE_INPUT,
-    GATE_COUNTS,
-    LENGTHS_INPUT,
-    PEEPHOLES_INPUT,
-    Layer,
-)
+from surgery.transforms.recurrent.analysis import layers
+from surgery.transforms.recurrent.analysis.layers import Layer
 from surgery.transforms.recurrent.analysis.repeated import repeated_value
 from surgery.transforms.recurrent.unrolling.activations import Activation, read_activations
 from surgery.transforms.recurrent.unrolling.stacking import pick, stack
@@ -43,7 +38,7 @@ class Cell:
         self._form = form
         self._b = b
         self._activations = read_activations(layer.node, direction)
-        self._gates = GATE_COUNTS[layer.node.op]
+        self._gates = layers.GATE_COUNTS[layer.node.op]
         zeros = np.zeros((direction + 1, 2 * self._gates * self._size))
         dtype = layer.node.inputs[INPUT_WEIGHTS].dtype
         self._biases = layer.node.input(BIASES) or b.constant(zeros, dtype, "biases")
@@ -64,7 +59,7 @@ class Cell:
 
         def gate(index: int, memory: Tensor) -> Tensor:
             total = sums[index]
-            if peepholes := self._node.input(PEEPHOLES_INPUT):
+            if peepholes := self._node.input(layers.PEEPHOLES_INPUT):
                 weights = self._cut(peepholes, range(index, index + 1))
                 total = b.op("Add", total, b.op("Mul", memory, weights))
             return self._activate(gating, total)
@@ -147,7 +142,7 @@ def unroll_layer(layer: Layer, length: int, form: CellForm, b: Builder) -> list[
 def _initial_state(layer: Layer, direction: int, b: Builder) -> list[Tensor]:
     """A state that is the same for every row is one row, so the batch need not be measured."""
     state = []
-    for index, name in enumerate(layer.state_names, FIRST_STATE_INPUT):
+    for index, name in enumerate(layer.state_names, layers.FIRST_STATE_INPUT):
         given = layer.node.input(index)
         if given is None:
             zeros = np.zeros((1, layer.hidden_size), layer.node.inputs[1].dtype)
@@ -161,7 +156,7 @@ def _initial_state(layer: Layer, direction: int, b: Builder) -> list[Tensor]:
 
 def _masks(layer: Layer, length: int, b: Builder) -> list[Tensor]:
     """Per step, a column with 1 for each row that has not ended. Empty if no row ends early."""
-    lengths = layer.node.input(LENGTHS_INPUT)
+    lengths = layer.node.input(layers.LENGTHS_INPUT)
     known = repeated_value(lengths) if lengths else None
     if lengths is None or (known is not None and all(known >= length)):
         return []

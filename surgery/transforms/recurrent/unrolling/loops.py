@@ -56,10 +56,8 @@ def unroll_scan(node: Node, run_body: RunBody, b: Builder) -> list[Tensor]:
     batch, length, *_ = node.inputs[-1].shape or ("?", "?")
     if node.input(0) or isinstance(batch, str) or isinstance(length, str):
         raise unknown_length(node, b.program, node.input(0))
-    rows = [
-        _scan(node, [pick(x, 0, row, b) for x in node.inputs[1:]], length, run_body, b)
-        for row in range(batch)
-    ]
+    inputs_by_row = ([pick(x, 0, row, b) for x in node.inputs[1:]] for row in range(batch))
+    rows = [_scan(node, inputs, length, run_body, b) for inputs in inputs_by_row]
     return [stack(parts, 0, b) for parts in zip(*rows, strict=True)]
 
 

@@ -12,13 +12,8 @@ from surgery.rewrite import Builder
 from surgery.rewrite.evaluation import evaluate
 from surgery.transforms.recurrent.analysis import lengths
 from surgery.transforms.recurrent.analysis.layers import Layer
+from surgery.transforms.recurrent.unrolling import loops
 from surgery.transforms.recurrent.unrolling.cells import CellForm, unroll_layer
-from surgery.transforms.recurrent.unrolling.loops import (
-    RunBody,
-    as_single_rows,
-    unroll_loop,
-    unroll_scan,
-)
 from surgery.transforms.recurrent.unrolling.sequences import READING_OPS, Sequences
 
 SETTING_BYTES = 64
@@ -69,7 +64,7 @@ class Unroller:
         if not self._chosen(node):
             return None
         if node.op not in RECURRENT_LAYERS:
-            unroll = unroll_loop if node.op == "Loop" else unroll_scan
+            unroll = loops.unroll_loop if node.op == "Loop" else loops.unroll_scan
             return unroll(node, self._iterator(node, b), b)
         length = lengths.known_length(node, self._program)
         if length == 0:
@@ -79,14 +74,14 @@ class Unroller:
             raise lengths.too_long(node)
         return unroll_layer(Layer(node), length, self._form, b)
 
-    def _iterator(self, loop: Node, b: Builder) -> RunBody:
+    def _iterator(self, loop: Node, b: Builder) -> loops.RunBody:
         """It refuses as soon as the iterations so far show where the rest would lead."""
         body, length = loop.attrs["body"], lengths.length_of(loop, self._program)
         sizes: list[int] = []
 
         def iterate(arguments: Sequence[Tensor]) -> list[Tensor]:
             if not sizes:
-                arguments = as_single_rows(body, arguments, b)
+                arguments = loops.as_single_rows(body, arguments, b)
             results = self._run_body(body, arguments)
             sizes.append(len(self._graph.nodes))
             expected = sizes[-1]
