@@ -11,9 +11,12 @@ from onnx import ModelProto
 from surgery.checker import Diagnostic, check_file, load_target
 from surgery.core.base.errors import SurgeryError as SurgeryError
 from surgery.core.base.plugins import load_plugin as load_plugin
+from surgery.core.config.document import plain_document
 from surgery.core.contract.manifest import SUFFIX
+from surgery.core.contract.ranges import read_ranges
 from surgery.core.contract.steps import Transform
 from surgery.core.files.save import to_proto
+from surgery.core.values.bounds import Bounds
 from surgery.pipeline.fixing import fix_model
 from surgery.pipeline.history import Progress, no_progress
 from surgery.pipeline.replay import verify_manifest, verify_model
@@ -42,6 +45,7 @@ def apply(
     verify: bool = True,
     require_verified: bool = False,
     tolerance: float | None = None,
+    ranges: Mapping[str, Any] | None = None,
     progress: Progress = no_progress,
     _journal: bool = False,
 ) -> Run:
@@ -61,6 +65,7 @@ def apply(
             tolerance,
             _names(emit),
             progress,
+            _ranges(ranges),
             _journal,
         )
         outcome = apply_recipe(recipe, files.model(model), files.output(out), settings)
@@ -98,6 +103,7 @@ def fix(
     verify: bool = True,
     require_verified: bool = False,
     tolerance: float | None = None,
+    ranges: Mapping[str, Any] | None = None,
     progress: Progress = no_progress,
     _journal: bool = False,
 ) -> Run:
@@ -113,6 +119,7 @@ def fix(
             tolerance,
             _names(emit),
             progress,
+            _ranges(ranges),
             _journal,
         )
         source, folder = files.model(model), files.output(out)
@@ -127,12 +134,13 @@ def verify(
     *,
     inputs: Samples = (),
     tolerance: float | None = None,
+    ranges: Mapping[str, Any] | None = None,
     progress: Progress = no_progress,
 ) -> Verdict:
     """Compare a result with its original: a manifest's path, a run, or a model in memory."""
     with temporary_files() as files:
         source, samples = files.model(original), files.samples(inputs)
-        settings = Settings(samples, tolerance=tolerance, progress=progress)
+        settings = Settings(samples, tolerance=tolerance, progress=progress, ranges=_ranges(ranges))
         if isinstance(result, Run):
             restored = result.on_disk(files.folder)
             manifests = [path for path in restored if path.name.endswith(SUFFIX)]
@@ -145,3 +153,7 @@ def verify(
 def _names(given: Sequence[str]) -> Sequence[str]:
     """One name counts as a list of one, as it does in a recipe."""
     return [given] if isinstance(given, str) else given
+
+
+def _ranges(given: Mapping[str, Any] | None) -> dict[str, Bounds]:
+    return read_ranges(plain_document(dict(given or {}), "--range"))

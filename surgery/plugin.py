@@ -10,11 +10,13 @@ from surgery.core.contract.emitters import Emission, emitter
 from surgery.core.contract.steps import Transform, transform
 from surgery.core.graph import Constant, Node, Tensor
 from surgery.core.program import Program
+from surgery.core.values.conditions import Assumption
 from surgery.recipe import recipe_of
 from surgery.rewrite import Builder, Declined, NodeRewrite, adapt_input, adapt_output, rewrite_nodes
 
 __all__ = [
     "Altered",
+    "Assumption",
     "Builder",
     "Change",
     "Constant",

@@ -36,7 +36,10 @@ def parse(text: str, opset: int = 13, **weights: Any) -> ModelProto:
 def run_verified(
     model: ModelProto | Path, *transforms: Transform, inputs: Mapping[str, Any] | None = None
 ) -> ModelProto:
-    """Apply the transforms as a recipe would, and insist on a valid and verified result."""
+    """Apply the transforms as a recipe would, and insist on a valid result that agrees.
+
+    It may be `conditional`; `surgery.apply` gives the verdict itself.
+    """
     with tempfile.TemporaryDirectory(prefix="surgery-") as name:
         source, samples = _as_files(model, inputs, Path(name))
         recipe = Recipe(tuple(map(Step, transforms)))
@@ -87,7 +90,7 @@ def _as_files(
 
 def _verified(outcome: Outcome) -> ModelProto:
     (result,) = outcome.results
-    if result.verdict.status != "verified":
+    if result.verdict.status not in ("verified", "conditional"):
         raise AssertionError(f"{result.verdict.status}: {result.verdict.reason}")
     onnx.checker.check_model(result.model)
     return onnx.load(result.model)

@@ -25,6 +25,9 @@ ToleranceOption = Annotated[
     float | None,
     Option(min=0, help="The error allowed, as a share of each output's largest value."),
 ]
+Ranges = Annotated[
+    Texts, Option("--range", metavar="NAME=LO:HI", help="The values that an input can hold.")
+]
 TargetOption = Annotated[
     str, Option("--target", "-t", help="A built-in target, or the path of a target file.")
 ]

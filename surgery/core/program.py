@@ -32,6 +32,8 @@ from surgery.core.graph.to_proto import Exporter
 from surgery.core.graph.traversal import remove_dead_nodes, sort_nodes
 from surgery.core.graph.weights import FileRange, Skeleton
 from surgery.core.shapes.inference import Inference
+from surgery.core.values.bounds import ANYTHING, Bounds, Intervals
+from surgery.core.values.conditions import Assumption, Condition
 
 
 class Port(NamedTuple):
@@ -82,12 +84,15 @@ class Program:
     as_saved: ModelProto | None = None  # the file less its large tensors, until a step runs
     saved_outside: list[tuple[str, FileRange]] = field(default_factory=list)  # likewise
     notes: list[str] = field(default_factory=list)  # lines that steps have for the user
+    ranges: dict[str, Bounds] = field(default_factory=dict)  # what inputs are said to hold
+    conditions: list[Condition] = field(default_factory=list)  # declared by the running step
     # An adapted port's old tensor gets an inner name. By that name, the port's, during a step.
     adapted_ports: dict[str, str] = field(default_factory=dict)
     source_files: set[Path] = field(default_factory=set)  # still read from, so never overwritten
 
     def __post_init__(self) -> None:
         self.inference = Inference(self.opsets, index_functions(self.header.functions))
+        self._intervals: Intervals | None = None
         refuse_runaway_calls(self.graph, self.inference.functions)
         saved = {tensor: tensor.name for tensor in self.graph.all_tensors()}
         self._refresh()
@@ -127,6 +132,7 @@ class Program:
         twin = Program.from_skeleton(self.to_skeleton())
         twin.external_data, twin.as_saved = self.external_data, self.as_saved
         twin.state, twin.notes = list(self.state), list(self.notes)
+        twin.ranges, twin.conditions = dict(self.ranges), list(self.conditions)
         twin.tail = self.tail and self.tail.copy()
         twin.internal_outputs, twin.source_files = set(self.internal_outputs), self.source_files
         return twin
@@ -175,6 +181,20 @@ class Program:
         """The model's nodes at any depth; with `ops`, only those standard ops."""
         return (n for n in self.graph.walk() if not ops or (n.op in ops and not n.domain))
 
+    def bounds_of(self, tensor: Tensor) -> Bounds:
+        self._intervals = self._intervals or Intervals(self.ranges)
+        return self._intervals.of(tensor)
+
+    def assume(self, node: str, tensor: Tensor, assumption: Assumption) -> None:
+        """Declare that what stands for `node` is exact only while `assumption` holds of `tensor`.
+
+        Nothing is declared where the graph or the inputs' ranges make it certain.
+        """
+        if not assumption.is_certain(tensor, self.bounds_of(tensor)):
+            _, reached = upstream([tensor])
+            inputs = tuple(fed.name for fed in self.graph.inputs if fed in reached)
+            self.conditions.append(Condition(node, tensor.name, inputs, assumption))
+
     def inline_functions(self) -> None:
         if not self.header.functions:
             return
@@ -201,6 +221,7 @@ class Program:
             _declare(output, refine=True)
         if self.tail:
             produced = {tensor.name: tensor for tensor in self.graph.outputs}
+            self.tail.ranges = self.ranges | dict.fromkeys(produced, ANYTHING)
             for tensor in self.tail.graph.inputs:
                 if (source := produced.get(tensor.name)) and source.shape is not None:
                     tensor.dtype = source.dtype
@@ -228,6 +249,7 @@ class Program:
         sort_nodes(self.graph)
         self.tensor_names, self.node_names = names.make_names_unique(self.graph)
         self.inference.run(self.graph)
+        self._intervals = None
 
     def _trim_cut(self, tail: "Program") -> None:
         _, needed = upstream(tail.graph.outputs)

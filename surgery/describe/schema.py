@@ -47,6 +47,11 @@ def recipe_schema() -> Schema:
             "propertyNames": {"pattern": f"^{PART_NAME.pattern}$"},
             "additionalProperties": steps,
         },
+        "ranges": {
+            "description": "The lowest and the highest value of each input.",
+            "type": ["object", "null"],
+            "additionalProperties": {"type": ["array", "string"]},
+        },
         "emit": {
             "description": "Further files to write.",
             **_one_or_many({"anyOf": [_choice(EMITTERS.all()), with_options]}),

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from surgery.checker import Diagnostic, Fix, Target, builtin_targets
 from surgery.core.contract.manifest import Manifest
+from surgery.core.contract.ranges import plain_ranges
 from surgery.core.contract.steps import Step, Transform
 from surgery.pipeline.planner import Plan, Repair, plan
 from surgery.pipeline.runner import Outcome, Settings, apply_recipe, result_paths
@@ -16,7 +17,7 @@ from surgery.readers.source import Source
 from surgery.recipe import Recipe
 from surgery.recipe.writer import Passage, recipe_text
 from surgery.transforms.recurrent.wire_state import WireState
-from surgery.verification.samples import read_sample
+from surgery.verification.samples import read_samples
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,13 @@ def fix_model(
         target,
         first,
         inherited=state,
+        ranges=settings.ranges,
         allow_inexact=allow_inexact,
         progress=settings.progress,
     )
     recipe = Recipe(planned.steps, target=target.name)
     folder = result_paths(recipe, source, out)[""].parent
-    text = _recipe_text(planned, source, _as_seen_from(folder, target), settings.emit)
+    text = _recipe_text(planned, source, _as_seen_from(folder, target), settings)
     outcome = apply_recipe(recipe, source, out, settings, recipe_text=text)
     (result,) = outcome.results
     # The planner knows which fixes were refused, and why.
@@ -87,8 +89,8 @@ def _sample_shapes(source: Source, samples: Sequence[Path]) -> dict[str, tuple[i
     if not samples:
         return {}
     original = source.load()
-    arrays = (read_sample(path, original) for path in reversed(samples))
-    return {name: value.shape for sample in arrays for name, value in sample.items()}
+    examples = [trace[0] for trace in read_samples(original, samples).values()]
+    return {name: value.shape for example in reversed(examples) for name, value in example.items()}
 
 
 def _as_seen_from(folder: Path, target: Target) -> str:
@@ -100,15 +102,19 @@ def _as_seen_from(folder: Path, target: Target) -> str:
     return path.as_posix()
 
 
-def _recipe_text(planned: Plan, source: Path, target: str, emit: Sequence[str]) -> str:
+def _recipe_text(planned: Plan, source: Path, target: str, settings: Settings) -> str:
     passages = [_passage(repair, applied=True) for repair in planned.repairs]
     passages += [_passage(repair, applied=False) for repair in planned.offered]
     unfixed = [d for d in planned.remaining if d.severity == "error" and not d.fix]
     if unfixed:
         passages.append(Passage([f"No fix was found for {line}" for line in _summary(unfixed)]))
     heading = [f"Planned by `surgery fix` for {source.name}. Run it again with `surgery apply`."]
-    fields = {"target": target} | ({"emit": list(emit)} if emit else {})
-    return recipe_text(heading, fields, passages)
+    fields = {
+        "target": target,
+        "emit": list(settings.emit),
+        "ranges": plain_ranges(settings.ranges),
+    }
+    return recipe_text(heading, {key: value for key, value in fields.items() if value}, passages)
 
 
 def _passage(repair: Repair, *, applied: bool) -> Passage:
@@ -116,6 +122,7 @@ def _passage(repair: Repair, *, applied: bool) -> Passage:
     comments = _summary(repair.findings) or ["Asked for on the command line."]
     if fix.effect:
         comments.append(f"{'Inexact' if fix.safety == 'inexact' else 'For callers'}: {fix.effect}")
+    comments += [f"Conditional: {sentence}" for sentence in repair.conditions]
     if not applied:
         comments.append("Optional:" if fix.optional else "Left out without --allow-inexact:")
     return Passage(comments, [Step(step) for step in fix.steps], commented_out=not applied)

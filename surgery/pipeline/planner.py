@@ -6,7 +6,7 @@ back, and at the end so are those that cured nothing and prepared for nothing.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -16,6 +16,8 @@ from surgery.checker.merging import merge_fixes
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.steps import Step, Transform
 from surgery.core.program import Program
+from surgery.core.values.bounds import Bounds
+from surgery.core.values.conditions import Condition, sentences
 from surgery.emit.lowering import lower
 from surgery.pipeline.history import History, Progress, no_progress
 from surgery.readers.source import Source
@@ -32,6 +34,7 @@ class Repair:
 
     fix: Fix
     findings: tuple[Diagnostic, ...] = ()
+    conditions: tuple[str, ...] = ()
 
 
 @dataclass
@@ -60,12 +63,13 @@ def plan(
     first: Sequence[Transform] = (),
     *,
     inherited: Sequence[Repair] = (),
+    ranges: Mapping[str, Bounds] | None = None,
     allow_inexact: bool = False,
     progress: Progress = no_progress,
 ) -> Plan:
     """`first` are the user's own choices, such as the outputs to keep. `inherited` precede them."""
     chosen = [Repair(Fix(step, safety="interface")) for step in first]
-    planner = _Planner(source, target, [*inherited, *chosen], allow_inexact)
+    planner = _Planner(source, target, ranges or {}, [*inherited, *chosen], allow_inexact)
     findings = planner.findings()
     for _ in range(MOST_ROUNDS):
         candidates = planner.candidates(findings) or planner.second_chances(findings)
@@ -80,10 +84,17 @@ def plan(
 
 class _Planner:
     def __init__(
-        self, source: Source, target: Target, given: list[Repair], allow_inexact: bool
+        self,
+        source: Source,
+        target: Target,
+        ranges: Mapping[str, Bounds],
+        given: list[Repair],
+        allow_inexact: bool,
     ) -> None:
         self._source, self._target, self._allow_inexact = source, target, allow_inexact
+        self._ranges = ranges
         self._plan = Plan(given)
+        self._conditional: set[tuple[str, ...]] = set()  # tried only after the other fixes
         self._tries: Counter[tuple[str, ...]] = Counter()
         self._failed_at: dict[tuple[str, ...], int] = {}  # the plan's length at the time
         self._refusals: dict[tuple[str, ...], SurgeryError] = {}
@@ -95,8 +106,8 @@ class _Planner:
 
     def candidates(self, findings: Sequence[Diagnostic]) -> list[_Candidate]:
         """Each finding's best fix that has not failed, the earliest phase first."""
-        best = (next(self._usable(finding), None) for finding in findings)
-        return sorted(filter(None, best), key=lambda candidate: candidate.fix.phase)
+        best = [usable[0] for usable in map(self._usable, findings) if usable]
+        return sorted(best, key=lambda candidate: candidate.fix.phase)
 
     def second_chances(self, findings: Sequence[Diagnostic]) -> list[_Candidate]:
         """A fix that failed may work on the graph as later fixes have left it."""
@@ -107,7 +118,7 @@ class _Planner:
     def attempt(self, candidates: list[_Candidate]) -> bool:
         """Apply the first fix, merged with its like. Tell whether that changed the model."""
         fix, group = _merge_with_first(candidates)
-        before = _fingerprint(self._history.program)
+        before, known = _fingerprint(self._history.program), len(self._history.all_conditions)
         try:
             self._history.run([Step(step) for step in fix.steps])
             if fix.phase is Phase.SPLIT:
@@ -118,8 +129,13 @@ class _Planner:
                 return self.attempt(group[: len(group) // 2])
             self._refusals |= {candidate.key: refusal for candidate in group}
         else:
+            declared = self._history.all_conditions[known:]
+            if declared and self._put_off(group, declared):
+                self._history = self._replay()
+                return False
             if _fingerprint(self._history.program) != before:
-                self._plan.repairs.append(Repair(fix, tuple(c.finding for c in group)))
+                findings = tuple(candidate.finding for candidate in group)
+                self._plan.repairs.append(Repair(fix, findings, sentences(declared)))
                 self._tries.update({candidate.key for candidate in group})
                 return True
             self._history = self._replay()  # even an idle step may use up fresh names
@@ -153,11 +169,23 @@ class _Planner:
             waiting = [candidate for candidate in waiting if candidate not in group]
         return self._plan
 
-    def _usable(self, finding: Diagnostic) -> Iterator[_Candidate]:
-        for candidate in _alternatives(finding):
-            spent = candidate.key in self._failed_at or self._tries[candidate.key] >= MOST_TRIES
-            if not spent and not self._needs_consent(candidate.fix):
-                yield candidate
+    def _usable(self, finding: Diagnostic) -> list[_Candidate]:
+        usable = [
+            candidate
+            for candidate in _alternatives(finding)
+            if candidate.key not in self._failed_at
+            and self._tries[candidate.key] < MOST_TRIES
+            and not self._needs_consent(candidate.fix)
+        ]
+        return sorted(usable, key=lambda candidate: candidate.key in self._conditional)
+
+    def _put_off(self, group: Sequence[_Candidate], declared: Sequence[Condition]) -> bool:
+        """Send a fix that is not exact behind its alternatives. Tell whether there are any."""
+        nodes = {condition.node for condition in declared}
+        blamed = [candidate for candidate in group if candidate.finding.node in nodes] or group
+        self._conditional.update(candidate.key for candidate in blamed)
+        best = (self._usable(candidate.finding)[0] for candidate in blamed)
+        return any(candidate.key not in self._conditional for candidate in best)
 
     def _needs_consent(self, fix: Fix) -> bool:
         return fix.optional or (fix.safety == "inexact" and not self._allow_inexact)
@@ -174,7 +202,7 @@ class _Planner:
 
     def _replay(self) -> History:
         """Starting from the file each time makes the plan give the bytes that its recipe will."""
-        history = History.start(self._source, self._target)
+        history = History.start(self._source, self._target, self._ranges)
         history.run(self._plan.steps)
         return history
 

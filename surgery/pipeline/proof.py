@@ -2,16 +2,23 @@
 
 import contextlib
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from surgery.core.base.errors import NativeError, SurgeryError
 from surgery.core.contract.bundle import Bundle, write_bundle
-from surgery.core.contract.changes import Altered, Chain, Change, Exposed
+from surgery.core.contract.changes import Altered, Chain, Change, Exposed, Oracle
 from surgery.core.contract.steps import Step
+from surgery.core.values.conditions import Condition, sentences
 from surgery.pipeline.history import History
-from surgery.verification.equivalence import LabelledSamples, check_equivalence
+from surgery.verification.cases import Case
+from surgery.verification.equivalence import Equivalence
 from surgery.verification.executor import Executor
+from surgery.verification.samples import LabelledSamples
 from surgery.verification.verdict import Verdict, worst_of
 
 
@@ -24,16 +31,20 @@ class Proof:
     tolerance: float | None = None
 
     def check(self, result: Bundle) -> Verdict:
-        return self.history.source.qualify(self._check(result, len(self.history.steps)))
+        verdict = self.history.source.qualify(self._check(result, len(self.history.steps)))
+        conditions = sentences(self.history.all_conditions)
+        if conditions and verdict.status == "verified":
+            verdict = replace(verdict, status="conditional", reason="; ".join(conditions))
+        return replace(verdict, conditions=conditions)
 
     def blame(self) -> str:
         """The first step after which the model differs, or nothing if a replay is sound."""
         source = self.history.source
         if source.bridge and self._check(Bundle(source.onnx), 0).status == "differs":
             return "the conversion to ONNX"
-        with tempfile.TemporaryDirectory(prefix="surgery-") as folder:
+        with _Stages(self.history) as stages:
             for count, step in enumerate(self.history.steps, 1):
-                if self._check(self._written(count, Path(folder)), count).status == "differs":
+                if self._check(stages.bundle(count), count).status == "differs":
                     place = f" ({step.where})" if step.where else ""
                     return f"step {count}, {step.name}{place}"
         return ""
@@ -44,45 +55,98 @@ class Proof:
         A step that alters values, or cuts at a tensor that an earlier step made, divides the
         recipe into stretches. Each is compared with the model that it started from.
         """
-        source, verdicts, samples = self.history.source, [], self.samples
-        with contextlib.ExitStack() as stack:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="surgery-")))
-            reference = stack.enter_context(Executor(Bundle(source.onnx), strict=False))
-            stretch: list[Change | None] = [source.bridge] if source.bridge else []
-            for index, change in enumerate(self.history.changes[:count]):
+        history, verdicts, samples, start = self.history, [], self.samples, 0
+        with _Stages(history) as stages:
+            for index, change in enumerate(history.changes[:count]):
                 altered = [c for c in Chain([change]).flat() if isinstance(c, Altered)]
-                if not altered and not _needs_new_reference(change, reference):
-                    stretch.append(change)
+                if not altered and not _needs_new_reference(change, stages.executor(start)):
                     continue
-                if stretch:
-                    so_far = self._written(index, folder)
-                    verdicts.append(self._compare(reference, Chain(stretch), so_far, samples))
-                verdicts += [_altered(self.history.steps[index], each) for each in altered]
-                if altered:  # the next stretch starts behind this step
-                    passed, stretch, start = [*stretch, change], [], index + 1
-                else:
-                    passed, stretch, start = stretch, [change], index
-                samples = _carry(samples, Chain(passed), reference)
-                restart = self._written(start, folder)
-                reference = stack.enter_context(Executor(restart, strict=False))
-            verdicts.append(self._compare(reference, Chain(stretch), result, samples))
+                if index > start or (start == 0 and history.source.bridge):
+                    verdicts.append(
+                        self._compare(stages, start, index, stages.bundle(index), samples)
+                    )
+                verdicts += [_altered(history.steps[index], each) for each in altered]
+                restart = index + 1 if altered else index
+                samples = _carry(samples, self._changes(start, restart), stages.executor(start))
+                start = restart
+            verdicts.append(self._compare(stages, start, count, result, samples))
         worst = worst_of(reversed(verdicts))
         return replace(verdicts[-1], status=worst.status, reason=worst.reason)
 
+    def _changes(self, start: int, end: int) -> Chain:
+        bridge = self.history.source.bridge if start == 0 else None
+        return Chain([bridge, *self.history.changes[start:end]])
+
     def _compare(
-        self, reference: Executor, changes: Chain, result: Bundle, samples: LabelledSamples
+        self, stages: "_Stages", start: int, end: int, result: Bundle, samples: LabelledSamples
     ) -> Verdict:
+        """`result` is what the steps from `start` up to `end` made."""
         try:
             executor = Executor(result, strict=True)
         except SurgeryError as error:
             return Verdict("differs", f"the result cannot be read: {error.message}")
+        executor.program.ranges = dict(self.history.ranges_after[end])
+        broken = partial(self._broken_condition, stages, start, end)
+        reference, changes = stages.executor(start), self._changes(start, end)
         with executor:
-            return check_equivalence(reference, changes, executor, samples, self.tolerance)
+            return Equivalence(reference, changes, executor, self.tolerance, broken).verdict(
+                samples
+            )
 
-    def _written(self, count: int, folder: Path) -> Bundle:
-        """The model after the first `count` steps."""
-        path = Path(tempfile.mkdtemp(dir=folder), "prefix.onnx")
-        return write_bundle(self.history.replayed(count), path)
+    def _broken_condition(self, stages: "_Stages", start: int, end: int, case: Case) -> str:
+        """A condition's tensor is read from the model as its step left it, or else as it found it.
+
+        One inside a subgraph cannot be read, and is taken to be what fails at an edge.
+        """
+        for index in range(start, end):
+            unread = list(self.history.conditions[index])
+            for count in (index + 1, index):
+                if not unread:
+                    break
+                model = stages.executor(count)
+                readable = [each for each in unread if model.has_tensor(each.tensor)]
+                unread = [each for each in unread if not model.has_tensor(each.tensor)]
+                oracle = Chain(self.history.changes[count:end]).adapt(model)
+                if broken := _first_broken(readable, oracle, case):
+                    return broken.sentence()
+            if unread and case.kind == "edge":
+                return unread[0].sentence()
+        return ""
+
+
+class _Stages(contextlib.ExitStack):
+    """The model after any number of a history's steps, replayed and written on demand."""
+
+    def __init__(self, history: History) -> None:
+        super().__init__()
+        self._history = history
+        self._executors: dict[int, Executor] = {}
+
+    def bundle(self, count: int) -> Bundle:
+        folder = self.enter_context(tempfile.TemporaryDirectory(prefix="surgery-"))
+        return write_bundle(self._history.replayed(count), Path(folder, "prefix.onnx"))
+
+    def executor(self, count: int) -> Executor:
+        if count not in self._executors:
+            bundle = self.bundle(count) if count else Bundle(self._history.source.onnx)
+            self._executors[count] = self.enter_context(Executor(bundle, strict=False))
+        return self._executors[count]
+
+
+def _first_broken(conditions: Sequence[Condition], oracle: Oracle, case: Case) -> Condition | None:
+    if not conditions:
+        return None
+    try:
+        calls = oracle(case.feeds, list(dict.fromkeys(each.tensor for each in conditions)))
+    except NativeError:  # breaking one condition may keep the next one's tensor from being computed
+        singles = (_first_broken([each], oracle, case) for each in conditions if conditions[1:])
+        return next(filter(None, singles), None)
+    for condition in conditions:
+        values = (call[condition.tensor] for call in calls if condition.tensor in call)
+        with np.errstate(all="ignore"):
+            if not all(condition.assumption.holds(value) for value in values):
+                return condition
+    return None
 
 
 def _altered(step: Step, change: Altered) -> Verdict:
@@ -99,5 +163,7 @@ def _carry(samples: LabelledSamples, changes: Chain, reference: Executor) -> Lab
     carried = {}
     for label, sample in samples.items():
         with contextlib.suppress(NativeError):
-            carried[label] = changes.carry(sample, reference)
+            pieces = changes.carry_all(sample, reference)
+            for number, piece in enumerate(pieces, 1):
+                carried[f"{label}, part {number}" if len(pieces) > 1 else label] = piece
     return carried

@@ -9,18 +9,20 @@ from surgery.core.base.errors import SurgeryError, located
 from surgery.core.config.document import plain_document
 from surgery.core.contract.bundle import Bundle
 from surgery.core.contract.manifest import Manifest
+from surgery.core.contract.ranges import read_ranges
 from surgery.pipeline.history import History
 from surgery.pipeline.proof import Proof
-from surgery.pipeline.runner import Settings, read_samples
+from surgery.pipeline.runner import Settings
 from surgery.readers.source import Source
 from surgery.recipe import read_steps
+from surgery.verification.samples import read_samples
 from surgery.verification.verdict import Verdict
 
 
 def verify_model(source: Path, result: Path, settings: Settings) -> Verdict:
     """A bare model has no record of its changes, so it is taken to have none."""
     original = Source.open(source)
-    history = History(original, original.load())
+    history = History(original, original.load(), ranges=settings.ranges)
     samples = read_samples(history.program, settings.samples)
     return Proof(history, samples, settings.tolerance).check(Bundle(result))
 
@@ -34,7 +36,8 @@ def verify_manifest(source: Path, path: Path, settings: Settings) -> Verdict:
             raise SurgeryError("no such file", "keep the result beside its manifest", str(file))
     steps = read_steps(plain_document(manifest.steps, str(path)))
     original = Source.open(source, (step.transform for step in steps))
-    history = History(original, original.load(), _target_of(manifest, path))
+    ranges = read_ranges(plain_document(manifest.ranges, str(path))) | dict(settings.ranges)
+    history = History(original, original.load(), _target_of(manifest, path), ranges=ranges)
     samples = read_samples(history.program, settings.samples)
     history.run(steps)
     tolerance = manifest.tolerance if settings.tolerance is None else settings.tolerance

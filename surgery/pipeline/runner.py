@@ -1,6 +1,6 @@
 """Runs a recipe on a model: apply, write, verify, publish."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,17 +11,20 @@ from surgery.checker.target import is_built_in, plain_target
 from surgery.core.analysis.summary import Summary, summarise
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.bundle import Bundle, write_bundle
-from surgery.core.contract.changes import Chain, Trace
+from surgery.core.contract.changes import Chain
 from surgery.core.contract.emitters import EMITTERS, Emission, Mismatch, read_requests
 from surgery.core.contract.manifest import RECIPE_SUFFIX, SUFFIX, Manifest
+from surgery.core.contract.ranges import plain_ranges
 from surgery.core.program import Program
+from surgery.core.values.bounds import Bounds
+from surgery.core.values.conditions import sentences
 from surgery.pipeline.history import History, Progress, no_progress
 from surgery.pipeline.journal import Journal
 from surgery.pipeline.proof import Proof
 from surgery.pipeline.staging import publish, refuse_overwriting, staging_folder
 from surgery.readers.source import Source
 from surgery.recipe import Recipe, plain_step
-from surgery.verification.samples import read_sample, require_complete
+from surgery.verification.samples import LabelledSamples, read_samples, require_complete
 from surgery.verification.verdict import Verdict
 
 
@@ -33,6 +36,7 @@ class Settings:
     tolerance: float | None = None
     emit: Sequence[str] = ()
     progress: Progress = no_progress
+    ranges: Mapping[str, Bounds] = field(default_factory=dict)  # beside the recipe's
     journal: bool = False  # record what each step does
 
     def accepts(self, verdict: Verdict) -> bool:
@@ -78,6 +82,7 @@ def apply_recipe(
     settings = replace(settings, emit=tuple(dict.fromkeys((*recipe.emit, *settings.emit))))
     read_requests(settings.emit)  # so that a mistake in them is reported before any work
     settings.progress(f"loading {source.name}")
+    recipe = replace(recipe, ranges={**recipe.ranges, **settings.ranges})
     start = _start(recipe, source, journal=settings.journal)
     paths = result_paths(recipe, source, out)
     sources = {*start.program.source_files, *settings.samples}
@@ -101,7 +106,9 @@ def dry_run(recipe: Recipe, source: Path) -> list[Journal]:
 
 def _start(recipe: Recipe, source: Path, *, journal: bool) -> History:
     target = load_target(recipe.target) if recipe.target else None
-    return History.start(Source.open(source, recipe.opening), target, journal=journal)
+    return History.start(
+        Source.open(source, recipe.opening), target, recipe.ranges, journal=journal
+    )
 
 
 @dataclass(frozen=True)
@@ -109,7 +116,7 @@ class _Writer:
     """Writes each part's files into the staging folder."""
 
     before: Summary
-    samples: dict[str, Trace]
+    samples: LabelledSamples
     settings: Settings
     recipe_text: str
 
@@ -146,6 +153,8 @@ class _Writer:
             target_file=plain_target(target) if target and not is_built_in(target.name) else None,
             verdict=verdict.status,
             reason=verdict.reason,
+            conditions=list(verdict.conditions),
+            ranges=plain_ranges(history.ranges),
             tolerance=self.settings.tolerance,
             comparison={name: asdict(error) for name, error in verdict.outputs.items()},
         )
@@ -162,7 +171,8 @@ class _Writer:
 
     def _verify(self, history: History, bundle: Bundle) -> Verdict:
         if not self.settings.verify:
-            return Verdict("not verified", "verification was turned off with --no-verify")
+            reason = "verification was turned off with --no-verify"
+            return Verdict("not verified", reason, conditions=sentences(history.all_conditions))
         self.settings.progress(f"verifying {bundle.model.name}")
         proof = Proof(history, self.samples, self.settings.tolerance)
         verdict = proof.check(bundle)
@@ -181,6 +191,7 @@ class _Writer:
             bundle,
             read_requests(self.settings.emit),
             verdict.cases,
+            verdict.edge_cases,
             self.settings.tolerance,
             target.csharp_engine,
             target.tflite_interpreter,
@@ -215,7 +226,3 @@ def _left_behind(source: Path, result: Program) -> Iterator[str]:
     if earlier and earlier.tail:
         original = earlier.source.get("file")
         yield f"{earlier.tail} is not part of this result; start from {original} to keep the tail"
-
-
-def read_samples(original: Program, paths: Sequence[Path]) -> dict[str, Trace]:
-    return {str(path): [read_sample(path, original)] for path in paths}

@@ -19,12 +19,14 @@ from surgery.core.config.document import (
 )
 from surgery.core.config.options import check_version, read_dataclass, read_value
 from surgery.core.contract.emitters import read_requests
+from surgery.core.contract.ranges import read_ranges
 from surgery.core.contract.steps import TRANSFORMS, Step, Transform
+from surgery.core.values.bounds import Bounds
 from surgery.recipe.builtins import builtin_recipes
 from surgery.recipe.params import Substitution, read_overrides, refuse_unknown
 
 VERSION = 1
-RECIPE_KEYS = ["version", "description", "target", "params", "steps", "parts", "emit"]
+RECIPE_KEYS = ["version", "description", "target", "params", "steps", "parts", "emit", "ranges"]
 PART_NAME = re.compile(r"\w[\w-]{0,63}")
 MOST_STEPS = 1000
 MOST_INCLUDES = 64
@@ -37,6 +39,7 @@ class Recipe:
     target: str | None = None
     emit: tuple[str, ...] = ()
     description: str = ""
+    ranges: Mapping[str, Bounds] = field(default_factory=dict)  # of the original's inputs
 
     @property
     def opening(self) -> list[Transform]:
@@ -101,21 +104,23 @@ class _RecipeFile:
 
     def read(self) -> Recipe:
         substitution = Substitution(self.params)
-        target, steps, parts, emit = (
+        target, steps, parts, emit, ranges = (
             substitution.apply(self.fields[key]).within_limits()
-            for key in ("target", "steps", "parts", "emit")
+            for key in ("target", "steps", "parts", "emit", "ranges")
         )
-        filled = sum(item.extent[0] for item in (target, steps, parts, emit))
+        filled = sum(item.extent[0] for item in (target, steps, parts, emit, ranges))
         typed = self.chain[-1].stat().st_size // CHARACTERS_PER_VALUE  # comments take time too
         self.tally.admit(self.document, values=max(filled, typed, self.document.extent[0]))
         shared, branches = self._steps(steps), self._parts(parts)
         kinds = [kind for recipe in self.included for kind in recipe.emit]
+        inherited = {k: v for recipe in self.included for k, v in recipe.ranges.items()}
         return Recipe(
             shared,
             branches,
             self._target(target),
             tuple(dict.fromkeys([*kinds, *map(_read_emitter, emit.as_list())])),
             read_value(str | None, self.fields["description"]) or "",
+            inherited | read_ranges(ranges),
         )
 
     def _steps(self, item: Item) -> tuple[Step, ...]:

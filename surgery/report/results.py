@@ -15,7 +15,12 @@ from surgery.report.findings import show_findings
 from surgery.report.terminal import Row, is_verbose, say, show_table, size
 from surgery.verification.verdict import Verdict
 
-VERDICT_STYLES = {"verified": "bold green", "not verified": "bold yellow", "differs": "bold red"}
+VERDICT_STYLES = {
+    "verified": "bold green",
+    "conditional": "bold yellow",
+    "not verified": "bold yellow",
+    "differs": "bold red",
+}
 
 
 def show_outcome(outcome: Outcome) -> None:
@@ -40,11 +45,13 @@ def show_verdict(verdict: Verdict, indent: str = "") -> None:
     for note in verdict.notes:
         say(indent, ("note: ", "cyan"), note)
     say(indent, (verdict.status, VERDICT_STYLES[verdict.status]), ": ", explain_verdict(verdict))
+    for condition in verdict.conditions:
+        say(indent, "  - ", condition)
     if verdict.first_bad_step:
         say(indent, f"the first bad step is {verdict.first_bad_step}")
     if is_verbose():
         for name, output in verdict.outputs.items():
-            say(indent, f"  {name}: error {output.error:.1e}, tolerance {output.tolerance:g}")
+            say(indent, f"  {name}: error {output.error:.1e}, tolerance {output.tolerance:.2g}")
 
 
 def show_journals(source: Path, journals: Sequence[Journal]) -> None:
@@ -65,13 +72,15 @@ def run_as_json(source: Path, run: Run) -> dict[str, Any]:
 
 
 def explain_verdict(verdict: Verdict) -> str:
+    if verdict.status == "conditional":
+        return "equal to the original, except as follows; --range can rule such inputs out"
     if verdict.reason:
         return verdict.reason
-    runs = f"{sum(map(len, verdict.cases))} runs"
+    runs = f"{sum(map(len, [*verdict.cases, *verdict.edge_cases]))} runs"
     name, worst = max(verdict.outputs.items(), key=lambda entry: entry[1].error)
     if not worst.error:
         return f"equal to the original in {runs}"
-    allowed = f"tolerance {worst.tolerance:g}"
+    allowed = f"tolerance {worst.tolerance:.2g}"
     return f"the largest error in {runs} is {worst.error:.1e}, in {name} ({allowed})"
 
 

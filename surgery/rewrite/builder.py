@@ -1,6 +1,7 @@
 """New nodes, spelt as the program's opset wants, with their shapes known at once."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ from surgery.core.graph import (
 from surgery.core.graph.protos import find_schema
 from surgery.core.graph.weights import onnx_dtype
 from surgery.core.program import Program
+from surgery.core.values.conditions import Assumption
 
 Operand: TypeAlias = Tensor | Array | float | Sequence[int] | None
 Rewrite: TypeAlias = Callable[[Node, "Builder"], Tensor | Sequence[Tensor | None] | None]
@@ -88,6 +90,10 @@ class Builder:
             return self.op("Slice", x, starts=[start], ends=[end], axes=[axis])
         return self.op("Slice", x, [start], [end], [axis])
 
+    def assume(self, tensor: Tensor, assumption: Assumption) -> None:
+        """Declare that these nodes are exact only while `assumption` holds of `tensor`."""
+        self.program.assume(self.prefix, tensor, assumption)
+
     def has_attribute(self, op: str, attribute: str) -> bool:
         """Whether this opset spells the setting as an attribute, and not as an input."""
         schema = find_schema(op, "", self.program.opset)
@@ -105,6 +111,9 @@ class Builder:
         """Make `old`, which has no producer, hold the value of `new`."""
         if new.producer in self._made and not shared:
             take_over(old, new)
+            for index, condition in enumerate(self.program.conditions):
+                if condition.tensor == new.name:
+                    self.program.conditions[index] = replace(condition, tensor=old.name)
             self.program.inference.assign(old, new, new.shape)
             self.program.inference.share_value(new, old)
         else:

@@ -91,7 +91,7 @@ def find_nodes(program: Program, names: Sequence[str]) -> dict[Node, str]:
 def trial_builder(program: Program) -> Iterator[Builder]:
     """A builder whose nodes leave no trace in the program, not even in its pools of names."""
     stage = copy.copy(program)
-    stage.tensor_names, stage.node_names = Names(), Names()
+    stage.tensor_names, stage.node_names, stage.conditions = Names(), Names(), []
     builder = Builder(stage, "trial", Graph())
     try:
         yield builder
@@ -101,11 +101,12 @@ def trial_builder(program: Program) -> Iterator[Builder]:
 
 @contextmanager
 def undone_if_declined(builder: Builder) -> Iterator[None]:
-    start = len(builder.graph.nodes)
+    start, declared = len(builder.graph.nodes), len(builder.program.conditions)
     try:
         yield
     except Declined:
         _discard_from(builder, start)
+        del builder.program.conditions[declared:]
         raise
 
 

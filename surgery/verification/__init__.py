@@ -1,6 +1,6 @@
 """Compares written files with the untouched original, in onnxruntime.
 
-`equivalence` gives the verdict. It finds inputs that the original accepts (`cases`), runs both
-sides as a host would (`executor`), compares their answers (`ties`), and asks whether those could
-have shown a fault at all (`evidence`). Emitters and readers compare other runtimes with `ties` too.
+`equivalence` gives the verdict. `cases` finds the inputs: the user's `samples`, ordinary values
+from `sampling`, `edges` and `sizes` that look for trouble, and `coverage` of each branch.
+`executor` runs the files. `agreement` compares their answers, and tells a fault from rounding.
 """

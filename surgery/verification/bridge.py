@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -14,10 +14,10 @@ from surgery.core.files.load import load
 from surgery.core.graph import Array, downstream
 from surgery.core.graph.randomness import holds_random
 from surgery.core.program import Program
+from surgery.verification.agreement import FILE_ONLY, SECOND_RUN, Comparison, Runtime
 from surgery.verification.executor import Executor
 from surgery.verification.sampling import complete_feeds
-from surgery.verification.ties import SECOND_RUN, Comparison, Runtime
-from surgery.verification.tolerance import tolerance_of
+from surgery.verification.tolerance import Tolerances
 
 
 class Judge(Runtime, Protocol):
@@ -50,7 +50,7 @@ class Bridge(Change):
             answers, asked = before(feeds, wanted), [name for name in wanted if name in judged]
             for call, answer in zip(feeds, answers, strict=True):
                 is_cut = SECOND_RUN not in call and not inner.isdisjoint(call)
-                if is_cut or not asked:
+                if is_cut or FILE_ONLY in call or not asked:
                     continue
                 given = complete_feeds(self._program, call)
                 own = {name: given[name] for name in inputs}
@@ -68,7 +68,7 @@ class Bridge(Change):
         The judge cannot be made to decide otherwise. So the file answers for it, but only where
         a decision has flipped, and only if the two agree.
         """
-        tolerance = partial(tolerance_of, programs=[self._program], relative=None)
+        tolerance = Tolerances([self._program], None)
         with Executor(Bundle(self.onnx), strict=False) as file:
             (ours,) = file([feeds], list(theirs))
             agreement = Comparison(file, self.judge, tolerance).of([feeds], [ours], [theirs])

@@ -1,141 +1,226 @@
 """Finds inputs that the original accepts, and records its answers."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from surgery.core.base.errors import NativeError, SurgeryError
+from surgery.core.base.errors import NativeCrash, NativeError, SurgeryError
 from surgery.core.base.limits import MOST_MADE_UP_VALUES
-from surgery.core.contract.changes import Calls, Chain, Renamed, Trace
-from surgery.core.graph import Variable, show_shape
-from surgery.verification import sampling
-from surgery.verification.budget import can_make_up
-from surgery.verification.draws import make_pool
+from surgery.core.contract.changes import Calls, Chain, Pinned, Trace
+from surgery.core.graph import Variable
+from surgery.verification.agreement import FILE_ONLY
+from surgery.verification.budget import EdgeBudget, can_make_up
+from surgery.verification.edges import ZEROS, Pattern, patterns
 from surgery.verification.executor import Executor
-from surgery.verification.roles import SIGNAL, Role, role_of
-from surgery.verification.sampling import Flavour, Sizes, make_value, shape_at
+from surgery.verification.feeds import FeedMaker
+from surgery.verification.related_sizes import RelatedSizes
+from surgery.verification.roles import role_of
+from surgery.verification.sampling import Flavour, make_value
+from surgery.verification.sizes import Sizes, bind_sizes, edge_sizes, fits, size_choices
+from surgery.verification.thresholds import size_thresholds, value_thresholds
 
-CALLS_WITH_STATE = 5  # one call cannot tell h from c
+CaseKind: TypeAlias = Literal["sample", "ordinary", "edge"]
+
 CALLS_WHEN_CHEAP = 4
 CHEAP_INPUT_VALUES = 10_000
+LEAST_EDGE_VALUES, LEAST_EDGE_SIZES = 5, 2  # cases that even the largest model gets
+MOST_LONE_ZEROS = 8
 
 
 @dataclass(frozen=True)
 class Case:
     label: str
+    kind: CaseKind
     feeds: Trace
     expected: Trace
+
+    @property
+    def is_forced(self) -> bool:
+        """Whether it tells the models which branch to take, as no host can."""
+        return FILE_ONLY in self.feeds[0]
+
+    def call_by_call(self) -> list["Case"]:
+        calls = zip(self.feeds, self.expected, strict=True)
+        return [Case(self.label, self.kind, [feeds], [answers]) for feeds, answers in calls]
 
 
 class CaseFinder:
     def __init__(self, original: Executor, changes: Chain, result: Executor) -> None:
         self.cases: list[Case] = []
         self.skipped: list[str] = []  # what the original itself failed on, and why
+        self.lost_samples: list[str] = []  # those that the changes made useless, and why
         self.oracle = changes.adapt(original)
-        program = result.program
-        exposed = [wire for wire in program.state if wire.exposed]
-        self.wanted = [t.name for t in program.outputs] + [wire.output for wire in exposed]
+        exposed = [wire.output for wire in result.program.state if wire.exposed]
+        self.wanted = [tensor.name for tensor in result.program.outputs] + exposed
+        self.maker = FeedMaker(original.program, changes, result.program)
         self._original, self._changes, self._result = original, changes, result
-        self._inputs = program.inputs
-        self._seedable = [t for t in program.graph.inputs if t.name in {w.input for w in exposed}]
-        self._roles = {tensor: self._role(tensor) for tensor in self._inputs}
-        self._schedule = changes.schedule(Calls())
-        self._known_sizes: list[Sizes] = []
-        self._count = 0
+        self._known_sizes: list[Sizes] = []  # of the samples
+        self._usual_sizes: Sizes | None = None  # the first made-up ones that worked
+
+    @property
+    def first_failure(self) -> str:
+        return [*self.lost_samples, *self.skipped][0]
+
+    def add(self, label: str, kind: CaseKind, feeds: Trace) -> None:
+        self.cases.append(Case(label, kind, feeds, self.oracle(feeds, self.wanted)))
 
     def add_sample(self, label: str, sample: Trace) -> None:
         """`sample` is for the original. Inputs that only the result has are made up."""
         try:
-            carried = self._changes.carry(sample, self._original)
-            sizes = sampling.bind_sizes(
-                self._result.program.graph.inputs + self._inputs, carried[0]
-            )
-            made_up = self._make(sizes, "normal", len(carried))
-            self._add(label, [call | given for call, given in zip(made_up, carried, strict=True)])
-            self._known_sizes.append(sizes)
+            pieces = self._changes.carry_all(sample, self._original)
+            for number, piece in enumerate(pieces, 1):
+                name = f"{label}, part {number}" if len(pieces) > 1 else label
+                self._add_carried(name, "sample", piece)
         except NativeError as error:
-            self.skipped.append(f"{label} ({error.message})")
+            self._require_sound(label, sample)
+            self.lost_samples.append(f"{label} ({error.message})")
 
     def add_made_up(self, index: int, flavour: Flavour) -> None:
         failures: list[str] = []
-        for sizes in sampling.size_choices(self._inputs + self._seedable, index, self._known_sizes):
-            label = f"made-up inputs{self._describe(sizes)}"
-            if not can_make_up(self._shapes(sizes)):
-                if self.cases or self.skipped or failures:
+        for sizes in self._ordinary_sizes(index, failures):
+            label = f"made-up inputs{self.maker.describe(sizes)}"
+            is_cheap = sum(map(math.prod, self.maker.shapes(sizes))) <= CHEAP_INPUT_VALUES
+            calls = self.maker.calls_in_a_row or (CALLS_WHEN_CHEAP if is_cheap else 1)
+            try:
+                feeds = self.maker.ordinary(sizes, flavour, calls, seeded=index % 2 == 1)
+                self.add(label, "ordinary", feeds)
+            except NativeError as error:
+                failures.append(f"{label} ({error.message})")
+                continue
+            if self._usual_sizes is None:
+                self._usual_sizes = sizes
+            return
+        self.skipped += failures[:1]
+
+    def add_made_up_for_original(self) -> None:
+        """For a result whose inputs are inner tensors, which made-up values may not suit."""
+        inputs, rng = self._original.program.inputs, np.random.default_rng(0)
+        sizes = next(size_choices(inputs, 0, []))
+        try:
+            feeds = {t.name: make_value(t, role_of(t), sizes, "unit", rng) for t in inputs}
+            carried = self._changes.carry([feeds], self._original)
+            if all(fits(t, np.shape(carried[0].get(t.name, ()))) for t in self.maker.inputs):
+                self._add_carried("made-up inputs of the original", "ordinary", carried)
+        except NativeError:
+            return
+
+    def add_edges(self) -> None:
+        """An edge that the original refuses is no input of its, so it is passed over in silence."""
+        usual = self._usual_sizes
+        if usual is None and not self._known_sizes:
+            return
+        usual = self._known_sizes[0] if usual is None else usual
+        self._add_edge_values(usual)
+        if usual:
+            self._add_edge_sizes(usual)
+
+    def _add_edge_values(self, sizes: Sizes) -> None:
+        budget, maker = EdgeBudget(self._result.program, LEAST_EDGE_VALUES), self.maker
+        for pattern, filled in self._edge_patterns():
+            if not budget.admits(maker.shapes(sizes), maker.calls_in_a_row or 1):
+                return
+            # One whole number that is out of place must not keep the others from being tried.
+            uncounted = [tensor for tensor in filled if tensor not in maker.counted]
+            for attempt in dict.fromkeys((tuple(filled), tuple(uncounted))):
+                if attempt and self._try_edge(pattern.label, sizes, pattern, attempt):
+                    break
+
+    def _edge_patterns(self) -> Iterator[tuple[Pattern, Sequence[Variable]]]:
+        old, new = (value_thresholds(side.program) for side in (self._original, self._result))
+        changed = [value for value in (*new, *old) if (value in old) != (value in new)]
+        numeric = [t for t in self.maker.inputs if t.dtype is not None and t.dtype.kind != "O"]
+        groups = {"all": numeric, "real": self.maker.real, "counted": self.maker.counted}
+        chosen = [
+            (pattern, [tensor for tensor in groups[pattern.inputs] if tensor in numeric])
+            for pattern in patterns(changed, [value for value in old if value in new])
+        ]
+        if len(numeric) > 1:
+            lone = numeric[:MOST_LONE_ZEROS]
+            chosen += [(ZEROS._replace(label=f"zeros in {t.name}"), [t]) for t in lone]
+        chosen = [(pattern, filled) for pattern, filled in chosen if filled]
+        yield from chosen
+        yield from ((pattern, filled) for pattern, filled in chosen if pattern.is_random)
+
+    def _add_edge_sizes(self, usual: Sizes) -> None:
+        budget, maker = EdgeBudget(self._result.program, LEAST_EDGE_SIZES), self.maker
+        limits = {
+            n for side in (self._original, self._result) for n in size_thresholds(side.program)
+        }
+        tried = [usual]
+        for sizes in edge_sizes(usual, sorted(limits)):
+            if sizes in tried or not budget.admits(maker.shapes(sizes), maker.calls_in_a_row or 1):
+                continue
+            tried.append(sizes)
+            if not self._try_edge("made-up inputs", sizes):
+                agreeing = self._related.made_to_agree(sizes)
+                if agreeing not in tried and can_make_up(maker.shapes(agreeing)):
+                    tried.append(agreeing)
+                    self._try_edge("made-up inputs", agreeing)
+
+    def _try_edge(
+        self, label: str, sizes: Sizes, pattern: Pattern = ZEROS, filled: Sequence[Variable] = ()
+    ) -> bool:
+        try:
+            feeds = self.maker.edge(sizes, pattern, filled)
+            self.add(f"{label}{self.maker.describe(sizes)}", "edge", feeds)
+        except NativeError:
+            return False
+        return True
+
+    def _ordinary_sizes(self, index: int, failures: list[str]) -> Iterator[Sizes]:
+        """The usual ones; and while those fail, others at which the graph's shapes fit."""
+        tried: list[Sizes] = []
+        for choice in size_choices(self.maker.sized, index, self._known_sizes):
+            if not can_make_up(self.maker.shapes(choice)):
+                if self.cases or self.skipped or self.lost_samples or failures:
                     continue
                 raise SurgeryError(
                     f"the inputs hold more than the limit of {MOST_MADE_UP_VALUES:,} values "
                     "that verification makes up",
                     "fix smaller shapes, pass a sample with --inputs, or use --no-verify",
                 )
-            try:
-                seed_state = index % 2 == 1
-                self._add(label, self._make(sizes, flavour, self._calls(sizes), seed_state))
-                break
-            except NativeError as error:
-                failures.append(f"{label} ({error.message})")
-        self.skipped += failures[:1]
+            if not tried or choice in self._known_sizes:
+                tried.append(choice)
+                yield choice
+            sizes = self._related.made_to_agree(choice)
+            if sizes not in tried and self._related.are_worth_trying(sizes):
+                tried.append(sizes)
+                yield sizes
 
-    def add_made_up_for_original(self) -> None:
-        """For a result whose inputs are inner tensors, which made-up values may not suit."""
-        inputs, rng = self._original.program.inputs, np.random.default_rng(0)
-        sizes = next(sampling.size_choices(inputs, 0, []))
+    @cached_property
+    def _related(self) -> RelatedSizes:
+        """By the original's graph if it takes the same inputs, since the result's may be wrong."""
+        ranks = {tensor.name: tensor.rank for tensor in self._original.program.graph.inputs}
+        free = [tensor for tensor in self.maker.sized if tensor.static_shape is None]
+        same = all(ranks.get(tensor.name) == tensor.rank for tensor in free)
+        is_streamed = bool(self._changes.schedule(Calls()).length)
+        side = self._original if same and not is_streamed else self._result
+        return RelatedSizes(side.program, self.maker.sized)
+
+    def _add_carried(self, label: str, kind: CaseKind, carried: Trace) -> None:
+        sizes = bind_sizes(self._result.program.graph.inputs + self.maker.inputs, carried[0])
+        made_up = self.maker.ordinary(sizes, "normal", len(carried))
+        self.add(label, kind, [call | given for call, given in zip(made_up, carried, strict=True)])
+        if sizes not in self._known_sizes:
+            self._known_sizes.append(sizes)
+
+    def _require_sound(self, label: str, sample: Trace) -> None:
+        """A sample that the original refuses is a mistake, unless the original never runs."""
+        pins = [change.values for change in self._changes.flat() if isinstance(change, Pinned)]
+        pinned = {name: value for values in pins for name, value in values.items()}
         try:
-            feeds = {t.name: make_value(t, role_of(t), sizes, "unit", rng) for t in inputs}
-            carried = self._changes.carry([feeds], self._original)
-            if all(sampling.fits(t, np.shape(carried[0].get(t.name, ()))) for t in self._inputs):
-                self.add_sample("made-up inputs of the original", [feeds])
+            self._original.files[0].load()
         except NativeError:
             return
-
-    def _add(self, label: str, feeds: Trace) -> None:
-        self.cases.append(Case(label, feeds, self.oracle(feeds, self.wanted)))
-
-    def _make(self, sizes: Sizes, flavour: Flavour, calls: int, seed_state: bool = False) -> Trace:
-        trace = [dict(self._one_call(sizes, flavour)) for _ in range(calls)]
-        if flavour == "gaps" and self._result.program.state and calls > 2:
-            # A step of zeros is how a sequence marks padding.
-            signals = [tensor.name for tensor, role in self._roles.items() if role == SIGNAL]
-            trace[calls // 2] |= {name: np.zeros_like(trace[0][name]) for name in signals}
-        constant = {name: value for name, value in trace[0].items() if name in self._schedule.held}
-        trace = [call | constant for call in trace]
-        rng = np.random.default_rng(self._count)
-        initial = {wire.input: wire.initial for wire in self._result.program.state}
-        for tensor in self._seedable:
-            value, start = make_value(tensor, SIGNAL, sizes, "unit", rng), initial[tensor.name]
-            usual = np.full_like(value, 0 if start is None else start)
-            trace[0][tensor.name] = value if seed_state else usual
-        return trace
-
-    def _one_call(self, sizes: Sizes, flavour: Flavour) -> Iterator[tuple[str, np.ndarray]]:
-        self._count += 1
-        rng = np.random.default_rng(self._count)
-        for tensor, role in self._roles.items():
-            yield tensor.name, make_value(tensor, role, sizes, flavour, rng)
-        for file in self._result.files:
-            for key, normal in file.draws.items():
-                yield key, make_pool(key, normal, self._count)
-
-    def _calls(self, sizes: Sizes) -> int:
-        if self._result.program.state or self._schedule.length:
-            return self._schedule.length or CALLS_WITH_STATE
-        values = sum(np.prod(shape) for shape in self._shapes(sizes))
-        return CALLS_WHEN_CHEAP if values <= CHEAP_INPUT_VALUES else 1
-
-    def _shapes(self, sizes: Sizes) -> list[tuple[int, ...]]:
-        return [shape_at(tensor, sizes) for tensor in self._inputs]
-
-    def _describe(self, sizes: Sizes) -> str:
-        shapes = zip(self._inputs, self._shapes(sizes), strict=True)
-        free = [f"{t.name} {show_shape(shape)}" for t, shape in shapes if t.static_shape is None]
-        return f" at {', '.join(free)}" if free else ""
-
-    def _role(self, tensor: Variable) -> Role:
-        """The original shows an input's meaning best; steps may have disguised it since."""
-        name = tensor.name
-        for change in reversed(self._changes.flat()):
-            if isinstance(change, Renamed):
-                name = next((old for old, new in change.names.items() if new == name), name)
-        twins = [t for t in self._original.program.inputs if t.name == name]
-        return next((role for role in map(role_of, (*twins, tensor)) if role != SIGNAL), SIGNAL)
+        try:
+            outputs = [tensor.name for tensor in self._original.program.outputs]
+            self._original([pinned | call for call in sample], outputs)
+        except NativeCrash:
+            return
+        except NativeError as error:
+            message = f"the original fails on this sample: {error.message}"
+            raise SurgeryError(message, "correct the sample, or leave it out", label) from None

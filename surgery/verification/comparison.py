@@ -1,7 +1,13 @@
-"""Compares two models' values for one output."""
+"""Compares two models' values for one output.
 
+Each value may be off by a share of its *scale*: its own size, or the size of the bulk of the output
+where that is larger, as a sum that comes out near zero is as uncertain as its terms.
+"""
+
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,61 +15,132 @@ from surgery.core.graph import Array, is_float, show_shape
 from surgery.verification.tolerance import Tolerance
 
 FEW_VALUES = 8
+SHARE_OF_USUAL = 0.05
+OUTLIER_RATIO = 100  # masks move what they rule out by 100 or more
+MOST_SORTED = 20_000
+NOISE_FACTOR = 4
+MEANINGLESS_SHARE = 0.25  # of the output's range; a comparison that allows more shows nothing
+
+# How far rounding alone moves each of the original's values. Infinity if it changes the shape.
+Noise: TypeAlias = Array | float
 
 
 @dataclass(frozen=True)
 class Difference:
-    error: float = 0.0  # the largest, as a share of the output's largest value
+    error: float = 0.0  # the largest, as a share of that value's scale
     problem: str = ""  # empty if it is within the tolerance
+    allowed: float = 0.0  # the largest share that had to be allowed for noise, if any
+    unstable: float = 0.0  # the share of the values that agree only as noise drowns them
 
 
-def largest(value: Array) -> float:
-    magnitudes = np.abs(value.astype(np.float64))
-    return float(magnitudes.max(initial=0, where=np.isfinite(magnitudes)))
+class Expectation(NamedTuple):
+    """What is known of an output apart from the values at hand."""
+
+    usual_size: float = 0.0
+    is_ordinary: bool = True  # the inputs are made up, and like those that `usual_size` came from
+    is_extreme: bool = False  # they are such that an infinity is more likely overflow than meant
+
+    def floor(self, count: int) -> float:
+        """A few values can all be near zero by chance, and at an edge so can many."""
+        by_chance = self.is_ordinary and count < FEW_VALUES
+        return self.usual_size if by_chance else self.usual_size * SHARE_OF_USUAL
 
 
 def usual_size(values: Sequence[Array]) -> float:
-    """A floor for the scale of an output so small that all its values can be near 0 by chance."""
-    few = [largest(v) for v in values if _is_real(v) and 0 < v.size < FEW_VALUES]
-    return float(np.median(few)) if few else 0.0
+    sizes = [_bulk_and_top(v.astype(np.float64))[0] for v in values if _is_real(v) and v.size]
+    return float(np.median(sizes)) if sizes else 0.0
 
 
-def compare(expected: Array, actual: Array, tolerance: Tolerance, floor: float = 0.0) -> Difference:
+def compare(
+    expected: Array,
+    actual: Array,
+    tolerance: Tolerance,
+    expectation: Expectation = Expectation(),  # noqa: B008
+    noise: Noise = 0.0,
+) -> Difference:
+    if isinstance(noise, float) and noise == math.inf:
+        return Difference(unstable=1.0)
     if not isinstance(expected, np.ndarray) or not isinstance(actual, np.ndarray):
-        return _compare_containers(expected, actual, tolerance)
+        return _compare_containers(expected, actual, tolerance, expectation)
     if expected.shape != actual.shape:
         shapes = show_shape(actual.shape), show_shape(expected.shape)
-        return Difference(np.inf, "has the shape {} where the original has {}".format(*shapes))
+        return Difference(np.inf, "has the shape {} where {} is expected".format(*shapes))
     if expected.dtype != actual.dtype:
-        return Difference(np.inf, f"is {actual.dtype} where the original is {expected.dtype}")
-    if not _is_real(expected) and not tolerance.step:
-        count = np.count_nonzero(expected != actual)
-        problem = f"differs in {count} of {expected.size} values"
-        return Difference(np.inf, problem) if count else Difference()
-    want, have = expected.astype(np.float64), actual.astype(np.float64)
-    with np.errstate(invalid="ignore"):
-        # Where the original gives NaN it computes nothing that could be kept.
-        gaps = np.where((want == have) | np.isnan(want), 0, np.abs(want - have))
-    gap = float(np.nan_to_num(gaps, nan=np.inf, posinf=np.inf).max(initial=0))
-    scale = max(largest(want), floor if want.size < FEW_VALUES else 0)
-    allowed = max(tolerance.relative * scale, tolerance.step * (1 + tolerance.relative))
-    problem = f"is off by {gap:.3g}, where {allowed:.3g} is allowed" if gap > allowed else ""
-    if scale:
-        return Difference(gap / scale, problem)
-    return Difference(np.inf if gap else 0.0, problem)
+        return Difference(np.inf, f"is {actual.dtype} where {expected.dtype} is expected")
+    unequal = np.asarray(expected != actual)
+    if not unequal.any():
+        return Difference()
+    if _is_real(expected) or (tolerance.in_steps and expected.dtype in (np.int8, np.uint8)):
+        want, have = (np.atleast_1d(side.astype(np.float64)) for side in (expected, actual))
+        with np.errstate(all="ignore"):
+            return _compare_numbers(want, have, tolerance, expectation, noise)
+    if count := np.count_nonzero(unequal & (np.asarray(noise) == 0)):
+        return Difference(np.inf, f"differs in {count} of {expected.size} values")
+    return Difference(unstable=float(unequal.mean()))
 
 
 def worst(differences: Iterable[Difference]) -> Difference:
     return max(differences, key=lambda d: (bool(d.problem), d.error), default=Difference())
 
 
-def _compare_containers(expected: object, actual: object, tolerance: Tolerance) -> Difference:
+def _compare_numbers(
+    want: Array, have: Array, tolerance: Tolerance, expectation: Expectation, noise: Noise
+) -> Difference:
+    # Where the original gives NaN, or overflows, it computes nothing that could be kept.
+    unasked = ~np.isfinite(want) if expectation.is_extreme else np.isnan(want)
+    gaps = np.where((want == have) | unasked, 0, np.abs(want - have))
+    gaps[np.isnan(gaps)] = np.inf
+    bulk, top = _bulk_and_top(want)
+    least = max(top if tolerance.of_largest else bulk, expectation.floor(want.size))
+    scales = np.maximum(np.where(np.isfinite(want), np.abs(want), 0), least)
+    spread = np.broadcast_to(noise, want.shape)
+    if tolerance.in_steps:  # one flipped step sets off others, anywhere in the output
+        spread = np.maximum(spread, spread.max(initial=0, where=np.isfinite(spread)))
+    plain = tolerance.relative * scales
+    allowed = plain + NOISE_FACTOR * spread
+    errors = np.where(gaps > 0, gaps / scales, 0)
+    if (failing := gaps > allowed).any():
+        at = np.unravel_index(np.where(failing, errors, -1).argmax(), want.shape)
+        values = f"it has {have[at]:.7g} for {want[at]:.7g}"
+        problem = f"is off by {gaps[at]:.3g}, where {allowed[at]:.3g} is allowed: {values}"
+        return Difference(float(errors[at]), problem)
+    noisy = gaps > plain
+    drowned = noisy & (allowed > MEANINGLESS_SHARE * np.maximum(scales, top))
+    return Difference(
+        float(errors.max(initial=0, where=~drowned)),
+        allowed=float((allowed / scales).max(initial=0, where=noisy & ~drowned)),
+        unstable=float(drowned.mean()),
+    )
+
+
+def _bulk_and_top(values: Array) -> tuple[float, float]:
+    """The size of most values, and of the largest. Both leave out what stands far above the rest.
+
+    Values up to 1, such as probabilities, share one scale.
+    """
+    sizes = np.abs(values.ravel())
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    if not sizes.size:
+        return 0.0, 0.0
+    stride = sizes.size // MOST_SORTED + 1
+    sizes = np.unique(np.append(sizes[::stride], sizes.max()))
+    is_leap = (sizes[1:] >= OUTLIER_RATIO) & (sizes[1:] >= OUTLIER_RATIO * sizes[:-1])
+    if is_leap.any():
+        sizes = sizes[: is_leap.argmax() + 1]
+    top, lower_quartile = float(sizes[-1]), float(sizes[sizes.size // 4])
+    return min(top, max(lower_quartile, 1.0)), top
+
+
+def _compare_containers(
+    expected: object, actual: object, tolerance: Tolerance, expectation: Expectation
+) -> Difference:
     """Sequences and maps, which onnxruntime gives as lists and dicts."""
     if isinstance(expected, dict) and isinstance(actual, dict) and expected.keys() == actual.keys():
         want, have = (np.array([side[key] for key in expected]) for side in (expected, actual))
-        return compare(want, have, tolerance)
+        return compare(want, have, tolerance, expectation)
     if isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
-        return worst(compare(a, b, tolerance) for a, b in zip(expected, actual, strict=True))
+        pairs = zip(expected, actual, strict=True)
+        return worst(compare(want, have, tolerance, expectation) for want, have in pairs)
     same = expected is None and actual is None
     return Difference() if same else Difference(np.inf, "holds other items than the original")
 

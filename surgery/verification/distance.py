@@ -10,11 +10,11 @@ from surgery.core.contract.changes import Chain
 from surgery.core.graph import Array, Tensor, upstream
 from surgery.core.program import Program
 from surgery.verification.cases import CaseFinder
-from surgery.verification.comparison import compare, usual_size, worst
+from surgery.verification.comparison import Expectation, compare, usual_size, worst
 from surgery.verification.executor import Executor
-from surgery.verification.samples import read_sample
+from surgery.verification.samples import read_samples
 from surgery.verification.sampling import FLAVOURS
-from surgery.verification.tolerance import Tolerance, tolerance_of
+from surgery.verification.tolerance import Tolerance, Tolerances
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def measure_distances(
     first: Path, second: Path, samples: Sequence[Path], relative: float | None
 ) -> Distances:
     with Executor(Bundle(first), strict=False) as a, Executor(Bundle(second), strict=False) as b:
-        given = {str(path): [read_sample(path, a.program)] for path in samples}
+        given = read_samples(a.program, samples)
         theirs = {tensor.name for tensor in b.program.outputs}
         shared = [tensor.name for tensor in a.program.outputs if tensor.name in theirs]
         if not shared:
@@ -50,18 +50,19 @@ def measure_distances(
         for index, flavour in enumerate(FLAVOURS):
             finder.add_made_up(index, flavour)
         if not finder.cases:
-            return Distances(reason=f"{loose.bundle.model.name} fails on {finder.skipped[0]}")
+            return Distances(reason=f"{loose.bundle.model.name} fails on {finder.first_failure}")
         try:
             actual = [call for case in finder.cases for call in tight(case.feeds, shared)]
         except NativeError as error:
             return Distances(reason=f"{tight.bundle.model.name} fails ({error.message})")
         expected = [call for case in finder.cases for call in case.expected]
         firsts, seconds = (expected, actual) if loose is a else (actual, expected)
+        tolerances = Tolerances((a.program, b.program), relative)
         outputs = {
             name: _distance(
                 [call[name] for call in firsts],
                 [call[name] for call in seconds],
-                tolerance_of(name, (a.program, b.program), relative),
+                tolerances(name),
             )
             for name in shared
         }
@@ -69,8 +70,8 @@ def measure_distances(
 
 
 def _distance(firsts: list[Array], seconds: list[Array], tolerance: Tolerance) -> Distance:
-    floor = usual_size(firsts)
-    found = worst(compare(a, b, tolerance, floor) for a, b in zip(firsts, seconds, strict=True))
+    known = Expectation(usual_size(firsts))
+    found = worst(compare(a, b, tolerance, known) for a, b in zip(firsts, seconds, strict=True))
     return Distance(found.error, not found.problem, found.problem)
 
 

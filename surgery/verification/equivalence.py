@@ -1,102 +1,179 @@
 """Decides whether a result on disk computes what an original on disk does."""
 
-import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
+import numpy as np
+
 from surgery.core.base.errors import NativeError
-from surgery.core.contract.changes import Chain, Converted, Trace
-from surgery.core.graph import Array
+from surgery.core.contract.changes import Chain, Converted
+from surgery.core.graph import Array, is_float
 from surgery.core.program import Program
-from surgery.verification.cases import CaseFinder
-from surgery.verification.comparison import usual_size
+from surgery.verification.agreement import TIE_NOTE, Agreement, Comparison
+from surgery.verification.cases import Case, CaseFinder
+from surgery.verification.comparison import Expectation, usual_size
+from surgery.verification.coverage import cover_branches
 from surgery.verification.evidence import missing_evidence
 from surgery.verification.executor import Executor
+from surgery.verification.samples import LabelledSamples
 from surgery.verification.sampling import DETECTOR_FLAVOURS, FLAVOURS
-from surgery.verification.ties import TIE_NOTE, Comparison
-from surgery.verification.tolerance import Tolerance, tolerance_of
+from surgery.verification.tolerance import Tolerances
 from surgery.verification.verdict import OutputError, Verdict
 
-LabelledSamples: TypeAlias = Mapping[str, Trace]  # by file name
+# The declared condition that a case's inputs break, as a sentence; or an empty string.
+BrokenCondition: TypeAlias = Callable[[Case], str]
 
 ASK_FOR_INPUTS = "pass real inputs with --inputs SAMPLE.npz"
 ONE_CALL_ONLY = (
     "the original takes no more steps than one call does, so only the first call was compared "
     "and not the state that it hands on; export it with a longer or a free length"
 )
-# A user's sample is judged by its own values, down to where only rounding is left.
-SAMPLE_FLOOR = 0.05
+NOISE_NOTE = "nothing was asked of some values, which the original's own rounding decides"
+MOST_UNSTABLE = 0.5  # of an output's values, in a comparison that counts as evidence
 
 
-def check_equivalence(
-    original: Executor,
-    changes: Chain,
-    result: Executor,
-    samples: LabelledSamples,
-    relative: float | None,
-) -> Verdict:
-    finder = _find_cases(original, changes, result, samples)
-    original.close()  # two large models need not be in memory at once
-    if not finder.cases:
-        reason = f"the original does not run on {finder.skipped[0]}"
-        return Verdict("not verified", reason if samples else f"{reason}; {ASK_FOR_INPUTS}")
+@dataclass(frozen=True)
+class Equivalence:
+    """`changes` lead from the interface of `original` to that of `result`."""
 
-    @functools.cache
-    def tolerance(name: str) -> Tolerance:
-        return tolerance_of(name, (original.program, result.program), relative)
+    original: Executor
+    changes: Chain
+    result: Executor
+    relative: float | None = None  # the user's own tolerance
+    broken_condition: BrokenCondition = lambda _: ""
 
-    usual = {name: usual_size(values) for name, values in _answers(finder).items()}
-    errors = dict.fromkeys(finder.wanted, 0.0)
-    notes = [f"skipped, as the original fails on it: {label}" for label in finder.skipped]
-    for case in finder.cases:
-        try:
-            actual = result(case.feeds, finder.wanted)
-        except NativeError as error:
-            return Verdict("differs", f"the result fails on {case.label}: {error.message}")
-        share = SAMPLE_FLOOR if case.label in samples else 1
-        floors = {name: size * share for name, size in usual.items()}
-        comparison = Comparison(original, result, tolerance, floors, changes)
-        agreement = comparison.of(case.feeds, case.expected, actual)
-        if agreement.problem:
+    def verdict(self, samples: LabelledSamples) -> Verdict:
+        finder = self._find_cases(samples)
+        if not finder.cases:
+            reason = f"the original does not run on {finder.first_failure}"
+            return Verdict("not verified", reason if samples else f"{reason}; {ASK_FOR_INPUTS}")
+        missed = cover_branches(finder, self.original, self.changes, self.result)
+        self.original.close()  # two large models need not be in memory at once
+        tolerances = Tolerances((self.original.program, self.result.program), self.relative)
+        compared: list[tuple[Case, Agreement]] = []
+        excused = ""  # the first problem on ordinary inputs that a condition explains
+        for case, agreement in self._agreements(finder, tolerances):
+            if not agreement.problem:
+                compared.append((case, agreement))
+                continue
             call = f", call {agreement.call + 1}" if agreement.call else ""
-            return Verdict("differs", f"{agreement.problem} (on {case.label}{call})")
-        if agreement.flipped:
-            notes.append(TIE_NOTE)
-        errors |= {name: max(errors[name], error) for name, error in agreement.errors.items()}
-    lacking = _lacking_evidence(finder, result.program)
-    return Verdict(
-        "not verified" if lacking else "verified",
-        lacking,
-        {name: OutputError(error, tolerance(name).relative) for name, error in errors.items()},
-        [case.feeds for case in finder.cases],
-        tuple(dict.fromkeys(notes)),
-    )
+            problem = f"{agreement.problem} (on {case.label}{call})"
+            condition = self.broken_condition(case)
+            if not condition:
+                return Verdict("differs", problem)
+            if case.kind == "sample":
+                return Verdict("differs", f"{problem}; {condition}")
+            if case.kind == "ordinary":
+                excused = excused or f"{problem}; {condition}"
+        if excused and all(case.kind == "edge" for case, _ in compared):
+            return Verdict("differs", excused)
+        lacking = _lacking_evidence(finder, compared, self.result.program)
+        if missed and not lacking:
+            lacking = f"nothing could run {missed[0]}; {ASK_FOR_INPUTS} that take it"
+        return Verdict(
+            "not verified" if lacking else "verified",
+            lacking,
+            _errors(finder.wanted, compared, tolerances),
+            [case.feeds for case, _ in compared if case.kind != "edge"],
+            _notes(finder, compared),
+            edge_cases=[
+                case.feeds for case, _ in compared if case.kind == "edge" and not case.is_forced
+            ],
+        )
+
+    def _find_cases(self, samples: LabelledSamples) -> CaseFinder:
+        finder = CaseFinder(self.original, self.changes, self.result)
+        for label, sample in samples.items():
+            finder.add_sample(label, sample)
+        for index, flavour in enumerate(FLAVOURS):
+            finder.add_made_up(index, flavour)
+        # What suits the original reaches the range of a converted input, such as raw pixels.
+        converts = any(isinstance(c, Converted) and c.inputs for c in self.changes.flat())
+        if not finder.cases or (converts and not self.result.program.ranges):
+            finder.add_made_up_for_original()
+        for flavour in DETECTOR_FLAVOURS:
+            answers = _answers(finder.cases, finder.wanted)
+            if finder.cases and missing_evidence(self.result.program, answers):
+                finder.add_made_up(0, flavour)
+        finder.add_edges()
+        return finder
+
+    def _agreements(
+        self, finder: CaseFinder, tolerances: Tolerances
+    ) -> Iterator[tuple[Case, Agreement]]:
+        usual = _answers([case for case in finder.cases if case.kind != "edge"], finder.wanted)
+        sizes = {name: usual_size(values) for name, values in usual.items()}
+        comparisons = {
+            kind: Comparison(
+                self.original,
+                self.result,
+                tolerances,
+                {
+                    n: Expectation(size, kind == "ordinary", kind == "edge")
+                    for n, size in sizes.items()
+                },
+                self.changes,
+            )
+            for kind in ("sample", "ordinary", "edge")
+        }
+        for whole in finder.cases:
+            for case in [whole] if finder.maker.calls_in_a_row else whole.call_by_call():
+                try:
+                    actual = self.result(case.feeds, finder.wanted)
+                except NativeError as error:
+                    if case.kind != "edge" or _is_finite(case):
+                        yield case, Agreement([], f"the result fails: {error.message}")
+                else:
+                    yield case, comparisons[case.kind].of(case.feeds, case.expected, actual)
 
 
-def _find_cases(
-    original: Executor, changes: Chain, result: Executor, samples: LabelledSamples
-) -> CaseFinder:
-    finder = CaseFinder(original, changes, result)
-    for label, sample in samples.items():
-        finder.add_sample(label, sample)
-    for index, flavour in enumerate(FLAVOURS):
-        finder.add_made_up(index, flavour)
-    # What suits the original reaches the range of a converted input, such as raw pixels.
-    if not finder.cases or any(isinstance(c, Converted) and c.inputs for c in changes.flat()):
-        finder.add_made_up_for_original()
-    for flavour in DETECTOR_FLAVOURS:
-        if finder.cases and missing_evidence(result.program, _answers(finder)):
-            finder.add_made_up(0, flavour)
-    return finder
+def _answers(cases: Sequence[Case], wanted: Sequence[str]) -> dict[str, list[Array]]:
+    calls = [call for case in cases for call in case.expected]
+    return {name: [call[name] for call in calls if name in call] for name in wanted}
 
 
-def _answers(finder: CaseFinder) -> dict[str, list[Array]]:
-    calls = [call for case in finder.cases for call in case.expected]
-    return {name: [call[name] for call in calls if name in call] for name in finder.wanted}
+def _is_finite(case: Case) -> bool:
+    arrays = (v for call in case.expected for v in call.values() if isinstance(v, np.ndarray))
+    return all(np.isfinite(value).all() for value in arrays if is_float(value.dtype))
 
 
-def _lacking_evidence(finder: CaseFinder, result: Program) -> str:
-    if missing := missing_evidence(result, _answers(finder)):
+def _lacking_evidence(
+    finder: CaseFinder, compared: Sequence[tuple[Case, Agreement]], result: Program
+) -> str:
+    cases = [case for case, _ in compared]
+    if finder.lost_samples:
+        return f"after the steps' changes, the original fails on {finder.lost_samples[0]}"
+    if missing := missing_evidence(result, _answers(cases, finder.wanted)):
         return f"{missing}; {ASK_FOR_INPUTS}"
-    later_answers = [call for case in finder.cases for call in case.expected[1:]]
+    calls = [call for case, found in compared if case.kind != "edge" for call in found.differences]
+    for name in finder.wanted:
+        if min((call[name].unstable for call in calls if name in call), default=0) > MOST_UNSTABLE:
+            return f'rounding alone decides most of the original\'s "{name}"; {ASK_FOR_INPUTS}'
+    later_answers = [call for case in cases for call in case.expected[1:]]
     return ONE_CALL_ONLY if result.state and not any(later_answers) else ""
+
+
+def _errors(
+    wanted: Sequence[str], compared: Sequence[tuple[Case, Agreement]], tolerances: Tolerances
+) -> dict[str, OutputError]:
+    errors = {name: OutputError(0.0, tolerances(name).relative) for name in wanted}
+    for call in (call for _, agreement in compared for call in agreement.differences):
+        for name, found in call.items():
+            if found.error > errors[name].error:
+                errors[name] = OutputError(
+                    found.error, max(found.allowed, tolerances(name).relative)
+                )
+    return errors
+
+
+def _notes(finder: CaseFinder, compared: Sequence[tuple[Case, Agreement]]) -> tuple[str, ...]:
+    notes = [f"skipped, as the original fails on it: {label}" for label in finder.skipped]
+    usual = [agreement for case, agreement in compared if case.kind != "edge"]
+    if any(agreement.flipped for agreement in usual):
+        notes.append(TIE_NOTE)
+    if any(
+        found.unstable for each in usual for call in each.differences for found in call.values()
+    ):
+        notes.append(NOISE_NOTE)
+    return tuple(dict.fromkeys(notes))

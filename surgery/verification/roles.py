@@ -1,16 +1,31 @@
-"""What an input means, judged by its name and by what reads it."""
+"""What an input can hold, and what it usually holds.
 
+The first comes from the nodes that read it, and from nothing else. For the second its name is a
+hint too, which makes ordinary inputs more lifelike and never keeps an edge from being tried.
+"""
+
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from surgery.core.graph import Node, Tensor, Variable, is_float
-from surgery.core.graph.ops import REARRANGEMENTS
+from surgery.core.graph.ops import COMPARISONS, REARRANGEMENTS, SIZE_READERS
+from surgery.core.values.bounds import Bounds
 
 # The readers of these ops' results show what their input means.
 PASS_ALONG = (REARRANGEMENTS - {"Gather"}) | {"Cast", "Concat"}
 NMS_THRESHOLDS = (3, 4)  # positions among the inputs of NonMaxSuppression
+# The first operand that sets how much an op allocates, or how long it runs.
+FIRST_SIZING_OPERAND = {
+    **dict.fromkeys(("BlackmanWindow", "ConstantOfShape", "HammingWindow", "HannWindow"), 0),
+    **dict.fromkeys(("MelWeightMatrix", "Range"), 0),
+    **dict.fromkeys(("DFT", "Expand", "OneHot", "Pad", "Resize", "Tile", "Upsample"), 1),
+}
+# What these give stays small, however large their operands are.
+TAMING_OPS = (SIZE_READERS | COMPARISONS) | {"ArgMax", "ArgMin", "Sigmoid", "Softmax", "Tanh"}
+SMALL_COUNTS = Bounds(0, 8)
 
 
 @dataclass(frozen=True)
@@ -26,10 +41,9 @@ SIGNAL = Role("signal")
 
 def role_of(tensor: Variable) -> Role:
     name, uses = tensor.name.lower(), list(_uses(tensor))
-    whole = not is_float(tensor.dtype) or any(not is_float(t.dtype) for t, _, _ in uses)
     if "mask" in name or tensor.dtype == bool:
         return Role("mask")
-    if whole:
+    if is_counted(tensor):
         return _whole_number_role(tensor, uses)
     if "uniform" in name:
         return Role("uniform")
@@ -38,6 +52,51 @@ def role_of(tensor: Variable) -> Role:
     if any(node.op == "NonMaxSuppression" and index in NMS_THRESHOLDS for _, node, index in uses):
         return Role("fraction")
     return SIGNAL
+
+
+def limits_of(tensor: Variable) -> Bounds:
+    """What the input's readers allow. Past that the original fails, or takes all memory."""
+    uses = list(_uses(tensor))
+    allowed = [bounds for _, node, index in uses if (bounds := _allowed(node, index))]
+    if not allowed and _sets_a_size(tensor):
+        allowed = [SMALL_COUNTS]
+    low = max((bounds.low for bounds in allowed), default=-math.inf)
+    high = min((bounds.high for bounds in allowed), default=math.inf)
+    return Bounds(low, high, whole=not is_float(tensor.dtype))
+
+
+def is_counted(tensor: Variable) -> bool:
+    """Whether it is read as whole numbers, as a float that is cast to them is."""
+    return not is_float(tensor.dtype) or any(not is_float(t.dtype) for t, _, _ in _uses(tensor))
+
+
+def _allowed(node: Node, index: int) -> Bounds | None:
+    role = _demand(node, index)
+    match node.op, index:
+        case ("Gather" | "GatherElements", 1) if role:
+            return Bounds(-role.high - 1, role.high)
+        case ("LSTM" | "GRU" | "RNN", 4) if role:
+            return Bounds(0, role.high)
+        case "NonMaxSuppression", 3:
+            return Bounds(0, 1)
+    return None
+
+
+def _sets_a_size(tensor: Tensor) -> bool:
+    seen, stack = {tensor}, [tensor]
+    while stack:
+        current = stack.pop()
+        for node in current.consumers:
+            index = max(i for i, operand in enumerate(node.inputs) if operand is current)
+            is_fill = node.op in ("OneHot", "Pad") and index == 2
+            if index >= FIRST_SIZING_OPERAND.get(node.op, math.inf) and not is_fill:
+                return True
+            if node.op == "Loop" and (index < 2 or node.input(0) is None):
+                return True
+            if node.op not in TAMING_OPS:
+                stack += [output for output in node.outputs if output not in seen]
+                seen.update(node.outputs)
+    return False
 
 
 def _whole_number_role(tensor: Variable, uses: list[tuple[Tensor, Node, int]]) -> Role:

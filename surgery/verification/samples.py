@@ -4,6 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,25 +13,72 @@ from surgery.core.contract.changes import Chain, Dropped, Pinned, Renamed, Trace
 from surgery.core.graph import Array, Variable, is_float, show_shape
 from surgery.core.graph.names import match_name
 from surgery.core.program import Port, Program
-from surgery.verification.sampling import fits
+from surgery.core.values.bounds import Bounds
+from surgery.verification.sizes import fits
+
+LabelledSamples: TypeAlias = Mapping[str, Trace]  # by file name
 
 HOW_TO_SAVE = 'save it with numpy.savez("sample.npz", **{"input name": array})'
 
 
-def read_sample(path: Path, original: Program) -> dict[str, Array]:
+def read_samples(original: Program, paths: Iterable[Path]) -> dict[str, Trace]:
+    """One entry for each example, as a file may hold more of them than the model's batch."""
+    samples = {}
+    for path in paths:
+        with located(path):
+            examples = _examples(_by_input(_read_arrays(path), original), original)
+        for number, example in enumerate(examples, 1):
+            samples[f"{path}, example {number}" if len(examples) > 1 else str(path)] = [example]
+    return samples
+
+
+def _by_input(arrays: Mapping[str, Array], original: Program) -> dict[Variable, Array]:
     inputs = {tensor.name: tensor for tensor in original.graph.inputs}
     sample = {}
-    with located(path):
-        for key, value in _read_arrays(path).items():
-            name = match_name(key, inputs)
-            if name is None:
-                raise SurgeryError(
-                    f'the model has no input "{key}"', suggest(key, inputs, "inputs")
-                )
-            sample[name] = _conform(value, inputs[name])
-        if not sample and inputs:
-            raise SurgeryError("the sample is empty", f"it should hold {listing(inputs)}")
+    for key, value in arrays.items():
+        name = match_name(key, inputs)
+        if name is None:
+            raise SurgeryError(f'the model has no input "{key}"', suggest(key, inputs, "inputs"))
+        sample[inputs[name]] = value
+    if not sample and inputs:
+        raise SurgeryError("the sample is empty", f"it should hold {listing(inputs)}")
     return sample
+
+
+def _examples(sample: Mapping[Variable, Array], original: Program) -> list[dict[str, Array]]:
+    """An input that has only one example's rows serves them all."""
+    counts = {tensor: _example_count(value, tensor) for tensor, value in sample.items()}
+    count = max(counts.values(), default=1)
+    examples: list[dict[str, Array]] = [{} for _ in range(count)]
+    for tensor, value in sample.items():
+        if counts[tensor] not in (1, count):
+            message = f'"{tensor.name}" holds {counts[tensor]} examples, and another input {count}'
+            raise SurgeryError(message, "give each input the same number")
+        has_free_rows = tensor.shape and isinstance(tensor.shape[0], str)
+        is_split = counts[tensor] > 1 or (
+            count > 1 and has_free_rows and value.shape[:1] == (count,)
+        )
+        parts = np.split(value, count) if is_split else [value] * count
+        for example, part in zip(examples, parts, strict=True):
+            example[tensor.name] = _conform(part, tensor)
+            _require_within(example[tensor.name], tensor.name, original.ranges)
+    return examples
+
+
+def _example_count(value: Array, tensor: Variable) -> int:
+    if not tensor.shape or value.ndim != tensor.rank or not isinstance(tensor.shape[0], int):
+        return 1
+    count, rest = divmod(len(value), tensor.shape[0] or 1)
+    rows_fit = fits(tensor, (tensor.shape[0], *value.shape[1:]))
+    return count if count and not rest and rows_fit and tensor.shape[0] else 1
+
+
+def _require_within(value: Array, name: str, ranges: Mapping[str, Bounds]) -> None:
+    if (bounds := ranges.get(name)) and (
+        stray := value[(value < bounds.low) | (value > bounds.high)]
+    ).size:
+        message = f'"{name}" holds {stray[0]:g}, outside its range {bounds.low:g}:{bounds.high:g}'
+        raise SurgeryError(message, "correct the range or the sample")
 
 
 def _read_arrays(path: Path) -> dict[str, Array]:

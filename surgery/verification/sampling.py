@@ -1,82 +1,26 @@
-"""Made-up inputs: sizes for the free dimensions, and values that suit each input's role."""
+"""Ordinary made-up values, which suit each input's role."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
+import ml_dtypes
 import numpy as np
 
 from surgery.core.base.errors import NativeError
-from surgery.core.graph import Array, Tensor, Variable
-from surgery.core.graph.conventions import BATCH_NAME, TIME_NAME
+from surgery.core.graph import Array, DType, Variable, is_float
 from surgery.core.program import Program
+from surgery.core.values.bounds import Bounds
 from surgery.verification.budget import can_make_up
 from surgery.verification.roles import Role, role_of
+from surgery.verification.sizes import Sizes, bind_sizes, shape_at
 
 Flavour: TypeAlias = Literal["normal", "unit", "gaps", "blocks", "pixels"]
-Sizes: TypeAlias = dict[str, int]
 
 FLAVOURS: tuple[Flavour, ...] = ("normal", "unit", "gaps")
 # Tried only when the usual ones leave a detector with nothing to report.
 DETECTOR_FLAVOURS: tuple[Flavour, ...] = ("blocks", "pixels")
 FRACTIONS = {"normal": 0.5, "unit": 0.3, "gaps": 0.05, "blocks": 1e-3, "pixels": 1e-6}
-BATCHES = (1, 3, 2)
-LENGTHS = ((5, 8, 4), (32, 48, 64), (256, 320, 288), (576, 512, 576), (16000, 4096, 8000))
-IMAGE_SIDES = ((64, 96, 128), (224, 256, 192), (416, 640, 320))
-
-
-def bind_sizes(inputs: Iterable[Variable], feeds: Mapping[str, Array]) -> Sizes:
-    """The sizes that `feeds` show. Other batch dimensions follow the first batch among them."""
-    inputs = list(inputs)
-    sizes: Sizes = {}
-    for tensor in (tensor for tensor in inputs if tensor.name in feeds):
-        dims = zip(tensor.shape or (), np.shape(feeds[tensor.name]), strict=False)
-        sizes |= {dim: size for dim, size in dims if isinstance(dim, str)}
-    batches = batch_symbols(inputs)
-    batch = next((sizes[dim] for dim in batches if dim in sizes), None)
-    return sizes if batch is None else dict.fromkeys(batches, batch) | sizes
-
-
-def shape_at(tensor: Tensor, sizes: Sizes) -> tuple[int, ...]:
-    return tuple(sizes.get(dim, 1) if isinstance(dim, str) else dim for dim in tensor.shape or ())
-
-
-def fits(tensor: Tensor, shape: Sequence[int]) -> bool:
-    dims = zip(tensor.shape or (), shape, strict=False)
-    return tensor.rank in (None, len(shape)) and all(isinstance(d, str) or d == n for d, n in dims)
-
-
-def batch_symbols(inputs: Sequence[Variable]) -> list[str]:
-    """Dimensions that are probably the batch. A wrong guess costs only a skipped size."""
-    symbols = []
-    for tensor in inputs:
-        shape = tensor.shape or ()
-        free = [dim for dim in shape if isinstance(dim, str)]
-        named = [dim for dim in free if BATCH_NAME.fullmatch(dim)]
-        # Recurrent state is laid out as [layers, batch, width].
-        leading = shape[:2] if len(shape) == 3 and tensor is not inputs[0] else shape[:1]
-        unnamed = [
-            d for d in free if d in leading and (d.startswith("?") or not TIME_NAME.fullmatch(d))
-        ]
-        symbols += named or unnamed[:1]
-    return symbols
-
-
-def size_choices(inputs: Sequence[Variable], index: int, known: Sequence[Sizes]) -> Iterator[Sizes]:
-    """Sizes to try for the case at `index`, until the original accepts one."""
-    batch = dict.fromkeys(batch_symbols(inputs), BATCHES[index % 3])
-    ranks = {d: t.rank for t in inputs for d in t.shape or () if isinstance(d, str)}
-    choices = []
-    for rung, lengths in enumerate(LENGTHS):
-        side = IMAGE_SIDES[min(rung, len(IMAGE_SIDES) - 1)][index % 3]
-        by_rank = {4: side, 5: side // 4}  # images and volumes
-        choices.append({d: by_rank.get(rank or 0, lengths[index % 3]) for d, rank in ranks.items()})
-    choices = [sizes | batch for sizes in (*choices, *known)]
-    choices += [
-        *known,
-        dict.fromkeys(ranks, BATCHES[index % 3]),
-        choices[0] | dict.fromkeys(batch, 1),
-    ]
-    yield from {tuple(sorted(sizes.items())): sizes for sizes in choices}.values()
 
 
 def make_value(
@@ -104,6 +48,31 @@ def make_value(
         case "signal":
             value = _signal(shape, flavour, rng)
     return np.asarray(value).astype(tensor.dtype, copy=False)
+
+
+def kept_within(value: Array, bounds: Bounds, rng: np.random.Generator) -> Array:
+    """What lies outside a range is drawn again, from the range or from near its one end."""
+    outside = (value < bounds.low) | (value > bounds.high)
+    if not outside.any():
+        return value
+    low = bounds.low if math.isfinite(bounds.low) else bounds.high - 2
+    high = bounds.high if math.isfinite(bounds.high) else low + 2
+    drawn = fitted(np.asarray(rng.uniform(low, high, value.shape)), value.dtype, bounds)
+    return np.asarray(np.where(outside, drawn, value))
+
+
+def fitted(value: Array, dtype: DType, bounds: Bounds) -> Array:
+    """The nearest values that the type and the bounds allow."""
+    if dtype.kind == "b":
+        return np.asarray(np.clip(value, bounds.low, bounds.high) > 0)
+    if is_float(dtype):
+        most = float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
+        near = np.clip(np.rint(value) if bounds.whole else value, -most, most)
+        return np.asarray(np.clip(near, bounds.low, bounds.high)).astype(dtype)
+    limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
+    low, high = int(max(bounds.low, limits.min)), int(min(bounds.high, limits.max, 2**63 - 1))
+    whole = np.rint(value).astype(np.int64) if is_float(value.dtype) else value
+    return np.asarray(np.clip(whole, low, high)).astype(dtype)
 
 
 def complete_feeds(program: Program, feeds: Mapping[str, Array]) -> dict[str, Array]:

@@ -1,66 +1,67 @@
-"""How far an output may be from the original's."""
+"""How far each output may be from the original's."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
-from surgery.core.graph import Tensor, is_float, upstream
+from surgery.core.graph import Node, Tensor, is_float
+from surgery.core.graph.ops import SIZE_READERS
 from surgery.core.program import Program
 
 FULL_PRECISION = 1e-4
 HALF_PRECISION = 1e-2
-DYNAMIC_QUANTISATION = 1 / 255
 
 
 @dataclass(frozen=True)
 class Tolerance:
-    """Integers and booleans must be equal whatever this says, except for a quantisation step."""
-
-    relative: float = FULL_PRECISION  # of the output's largest value
-    step: float = 0.0  # one quantisation step, in the output's own units
-
-
-def tolerance_of(name: str, programs: Iterable[Program], relative: float | None) -> Tolerance:
-    """The looser of what the two models' arithmetic allows, unless the user set `relative`."""
-    found = [Tolerance()]
-    for program in programs:
-        by_name = {t.name: t for half in program.halves[::-1] for t in half.graph.all_tensors()}
-        if name in by_name:
-            sources = [by_name[name]]
-            if program.tail:
-                sources += [by_name[t.name] for t in upstream(sources)[1]]
-            found.append(_allowed(sources))
-    allowed = max(tolerance.relative for tolerance in found)
-    return Tolerance(allowed if relative is None else relative, max(t.step for t in found))
+    relative: float = FULL_PRECISION
+    of_largest: bool = False  # a share of the output's largest value, and not of each value's own
+    in_halves: bool = False  # the output is computed through floats of 16 bits or fewer
+    in_steps: bool = False  # it is computed through values that are rounded to whole steps
 
 
-def _allowed(sources: list[Tensor]) -> Tolerance:
-    nodes, tensors = upstream(sources)
-    inner = (t for node in nodes for body in node.bodies for t in body.all_tensors())
-    computed = [tensor for tensor in (*tensors, *inner) if tensor.producer]
-    relative = FULL_PRECISION
-    if any(node.op == "DynamicQuantizeLinear" for node in nodes):
-        relative = DYNAMIC_QUANTISATION
-    if any(t.dtype is not None and is_float(t.dtype) and t.dtype.itemsize < 4 for t in computed):
-        relative = HALF_PRECISION
-    return Tolerance(relative, _quantisation_step(sources[0], tensors))
+class Tolerances:
+    """For each tensor, the looser of what the programs' arithmetic allows, or else `relative`."""
+
+    def __init__(self, programs: Iterable[Program], relative: float | None) -> None:
+        self._relative = relative
+        self._in_halves: set[str] = set()
+        self._in_steps: set[str] = set()
+        for program in programs:
+            halves, steps = _behind_coarse_arithmetic(program)
+            self._in_halves |= halves
+            self._in_steps |= steps
+
+    def __call__(self, name: str) -> Tolerance:
+        in_halves, in_steps = name in self._in_halves, name in self._in_steps
+        if self._relative is not None:
+            return Tolerance(self._relative, True, in_halves, in_steps)
+        return Tolerance(
+            HALF_PRECISION if in_halves else FULL_PRECISION, False, in_halves, in_steps
+        )
 
 
-def _quantisation_step(output: Tensor, tensors: set[Tensor]) -> float:
-    """The step of the last quantised activations; quantised weights alone round nothing."""
-    maker = output.producer
-    if maker and (maker.op == "QuantizeLinear" or maker.op.startswith("QLinear")):
-        return 1.0
-    rounded = {
-        tensor: tensor.producer.inputs[1].value
-        for tensor in tensors
-        if tensor.producer
-        and tensor.producer.op == "DequantizeLinear"
-        and tensor.producer.inputs[0].producer
-    }
-    if not rounded or not is_float(output.dtype):
-        return 0.0
-    _, last = upstream([output], stop=rounded)
-    scales = (scale for tensor, scale in rounded.items() if tensor in last and scale is not None)
-    return max((float(np.max(scale)) for scale in scales), default=0.0)
+def is_half(tensor: Tensor) -> bool:
+    return tensor.dtype is not None and is_float(tensor.dtype) and tensor.dtype.itemsize < 4
+
+
+def quantises(node: Node) -> bool:
+    return node.op.startswith(("QuantizeLinear", "QLinear", "QGemm", "DynamicQuantize"))
+
+
+def _behind_coarse_arithmetic(program: Program) -> tuple[set[str], set[str]]:
+    """By name, which leads on into the tail. Weights that are only stored coarsely are exact."""
+    halves: set[str] = set()
+    steps: set[str] = set()
+    fed = {tensor.name for half in program.halves for tensor in half.graph.inputs}
+    for node in (node for half in program.halves for node in half.graph.nodes):
+        if node.op in SIZE_READERS:
+            continue
+        read, results = {t.name for t in node.reads()}, {t.name for t in node.outputs if t.name}
+        whole = [node, *(inner for body in node.bodies for inner in body.walk())]
+        if not read.isdisjoint(halves) or any(is_half(t) for n in whole for t in n.outputs):
+            halves |= results
+        if not read.isdisjoint(fed):
+            fed |= results
+            if not read.isdisjoint(steps) or any(quantises(n) or n.op == "Round" for n in whole):
+                steps |= results
+    return halves, steps

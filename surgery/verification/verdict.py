@@ -9,7 +9,7 @@ from surgery.core.contract.changes import Trace
 
 @dataclass(frozen=True)
 class OutputError:
-    """Both figures are shares of the output's largest value."""
+    """The largest error, and what was allowed there. Both are shares of the value's scale."""
 
     error: float
     tolerance: float
@@ -17,14 +17,16 @@ class OutputError:
 
 @dataclass(frozen=True)
 class Verdict:
-    status: Literal["verified", "not verified", "differs"]
+    status: Literal["verified", "conditional", "not verified", "differs"]
     reason: str = ""
     outputs: dict[str, OutputError] = field(default_factory=dict)
     cases: list[Trace] = field(default_factory=list, repr=False)
     notes: tuple[str, ...] = ()
     first_bad_step: str = ""
+    conditions: tuple[str, ...] = ()  # a sentence for each kind of input that the result gets wrong
+    edge_cases: list[Trace] = field(default_factory=list, repr=False)
 
 
 def worst_of(verdicts: Iterable[Verdict]) -> Verdict:
-    order = ("differs", "not verified", "verified")
+    order = ("differs", "not verified", "conditional", "verified")
     return min(verdicts, key=lambda verdict: order.index(verdict.status))

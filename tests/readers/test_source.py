@@ -10,7 +10,7 @@ import pytest
 import surgery
 from surgery.readers.source import READERS, ConvertedSource, Source, reader
 from surgery.testing import ops, parse
-from surgery.verification.ties import TIE_NOTE
+from surgery.verification.agreement import TIE_NOTE
 from tests.support import ROOT, SAMPLES
 
 MARK = b"TOY "

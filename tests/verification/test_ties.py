@@ -20,9 +20,9 @@ from surgery.emit.tflite.conversion import convert
 from surgery.emit.tflite.interpreters import LiteRt
 from surgery.emit.tflite.reference import Reference
 from surgery.testing import parse
+from surgery.verification.agreement import TIE_NOTE
 from surgery.verification.equivalence import check_equivalence
 from surgery.verification.executor import Executor
-from surgery.verification.ties import TIE_NOTE
 
 ONES = np.ones((1, 4), np.float32)
 ROUNDING, FAULT = 1e-6, 1e-2

@@ -23,6 +23,7 @@ def apply(
     no_verify: options.NoVerify = False,
     require_verified: options.RequireVerified = False,
     tolerance: options.ToleranceOption = None,
+    ranges: options.Ranges = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Show what each step would change; write nothing.")
     ] = False,
@@ -55,6 +56,7 @@ def apply(
             verify=not no_verify,
             require_verified=require_verified,
             tolerance=tolerance,
+            ranges=options.assignments("--range", ranges),
         )
         outs = place_results(sweep.models, out, loaded.parts, emitting=bool(emit or loaded.emit))
         edit_models(sweep, edit, outs)
@@ -80,6 +82,7 @@ def fix(
     no_verify: options.NoVerify = False,
     require_verified: options.RequireVerified = False,
     tolerance: options.ToleranceOption = None,
+    ranges: options.Ranges = None,
     tf_input: options.TfInputs = None,
     tf_output: options.TfOutputs = None,
     tf_signature: options.TfSignature = None,
@@ -109,6 +112,7 @@ def fix(
         verify=not no_verify,
         require_verified=require_verified,
         tolerance=tolerance,
+        ranges=options.assignments("--range", ranges),
     )
     sweep = Sweep(find_models(models, out), jobs, report, as_json)
     edit_models(sweep, edit, place_results(sweep.models, out, emitting=bool(emit)))

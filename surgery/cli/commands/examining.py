@@ -106,6 +106,7 @@ def verify(
     manifest: Annotated[Path, Argument(help="The result's NAME.manifest.json.")],
     inputs: options.Inputs = None,
     require_verified: options.RequireVerified = False,
+    ranges: options.Ranges = None,
     tolerance: options.ToleranceOption = None,
     as_json: options.Json = False,
 ) -> None:
@@ -117,7 +118,12 @@ def verify(
 
     with progress() as update:
         verdict = api.verify(
-            original, manifest, inputs=inputs or (), tolerance=tolerance, progress=update
+            original,
+            manifest,
+            inputs=inputs or (),
+            tolerance=tolerance,
+            ranges=options.assignments("--range", ranges),
+            progress=update,
         )
     passed = Settings(require_verified=require_verified).accepts(verdict)
     if as_json:

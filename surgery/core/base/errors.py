@@ -34,7 +34,11 @@ class NativeError(SurgeryError):
     """A native library refused its input, crashed or hung."""
 
 
-class NativeHang(NativeError):
+class NativeCrash(NativeError):
+    """A native library died, which says nothing of whether its input was sound."""
+
+
+class NativeHang(NativeCrash):
     """A native library gave no answer in time, so trying again would cost as much."""
 
 

@@ -15,7 +15,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from surgery.core.base.errors import NativeError, NativeHang
+from surgery.core.base.errors import NativeCrash, NativeError, NativeHang
 
 R = TypeVar("R")
 
@@ -60,7 +60,7 @@ class Worker:
             self.stop()
             if hung:
                 raise NativeHang(f"{self.library} gave no answer in {timeout:.0f} s") from None
-            raise NativeError(f"{self.library} crashed ({_ending(status)})") from None
+            raise NativeCrash(f"{self.library} crashed ({_ending(status)})") from None
         except BaseException:
             self.stop()
             raise

@@ -12,6 +12,7 @@ So dropping, exposing and cutting need no adapting, and a tie can be checked on 
 An oracle may leave out a value that it cannot know at some call.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
@@ -44,6 +45,10 @@ class Change:
     def carry(self, feeds: Trace, before: Oracle) -> Trace:
         """Samples for the old interface, turned into samples for the new one."""
         return feeds
+
+    def divide(self, feeds: Trace) -> list[Trace]:
+        """Samples of which `carry` loses nothing."""
+        return [feeds]
 
     def schedule(self, calls: Calls) -> Calls:
         """What the old interface demanded of a run of calls, for the new one."""
@@ -112,6 +117,27 @@ class Narrowed(Change):
 
     def carry(self, feeds: Trace, before: Oracle) -> Trace:
         return [{name: self._fit(name, value) for name, value in call.items()} for call in feeds]
+
+    def divide(self, feeds: Trace) -> list[Trace]:
+        """As many as it takes for each row to come first in one, along the first axis cropped."""
+        cropped: dict[str, tuple[int, int]] = {}
+        count = 1
+        for name, value in feeds[0].items():
+            for axis, (have, want) in enumerate(
+                zip(value.shape, self.shapes.get(name, ()), strict=False)
+            ):
+                if isinstance(want, int) and have > want > 0:
+                    cropped[name], count = (axis, want), max(count, math.ceil(have / want))
+                    break
+
+        def rows(name: str, value: Array, piece: int) -> Array:
+            axis, want = cropped[name]
+            return value.take(np.arange(want) + piece * want, axis, mode="wrap")
+
+        return [
+            [call | {n: rows(n, call[n], piece) for n in cropped if n in call} for call in feeds]
+            for piece in range(count)
+        ]
 
     def _fit(self, name: str, value: Array) -> Array:
         for axis, (have, want) in enumerate(
@@ -211,6 +237,14 @@ class Chain(Change):
         for change in self.flat():
             feeds, before = change.carry(feeds, before), change.adapt(before)
         return feeds
+
+    def carry_all(self, feeds: Trace, before: Oracle) -> list[Trace]:
+        """The whole of a sample, in as many pieces as the new interface needs for it."""
+        pieces = [feeds]
+        for change in self.flat():
+            pieces = [change.carry(part, before) for each in pieces for part in change.divide(each)]
+            before = change.adapt(before)
+        return pieces
 
     def schedule(self, calls: Calls) -> Calls:
         for change in self.flat():

@@ -1,6 +1,6 @@
 """Emitters write further files beside a result, such as host code."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -34,6 +34,7 @@ class Emission:
     bundle: Bundle
     requests: Mapping[str, object]  # every emitter of this run, with its options
     cases: list[Trace]  # the inputs that the result was verified on; none with `--no-verify`
+    edge_cases: Sequence[Trace] = ()  # likewise, those that look for trouble
     tolerance: float | None = None  # the user's own, if any
     csharp_engine: CSharpEngine | None = None  # as the target says
     tflite_interpreter: TfliteInterpreter | None = None  # likewise

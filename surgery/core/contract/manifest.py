@@ -38,6 +38,8 @@ class Manifest:
     files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each, but for models
     verdict: str = "not verified"
     reason: str = ""
+    conditions: list[str] = field(default_factory=list)
+    ranges: dict[str, Any] = field(default_factory=dict)  # by the original's names
     tolerance: float | None = None  # the user's own, if any
     comparison: dict[str, Any] = field(default_factory=dict)
 

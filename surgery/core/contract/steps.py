@@ -8,6 +8,7 @@ from surgery.core.base.errors import SurgeryError, located, suggest
 from surgery.core.base.plugins import blaming_plugins
 from surgery.core.base.registry import Registry
 from surgery.core.contract.changes import Chain, Change, Converted, Renamed
+from surgery.core.contract.ranges import carry_ranges
 from surgery.core.program import Port, Program
 
 T = TypeVar("T")
@@ -54,11 +55,15 @@ class Step:
         """Apply the transform, tidy up after it, and hold it to the change that it declares."""
         before, ports = _promised_interface(program), _port_names(program)
         program.as_saved, program.adapted_ports = None, {}
+        ranges, inputs = dict(program.ranges), _every_input(program)
         with blaming_plugins(self.transform):
             with located(self.where, self.name):
                 change = (self.guarded or self.transform.apply)(program)
                 if isinstance(change, Converted | list | tuple):
                     change = _checked(change, ports, program)
+                if ranges and isinstance(change, Change):
+                    added = {k: v for k, v in program.ranges.items() if v is not ranges.get(k)}
+                    program.ranges = carry_ranges(ranges, inputs, change) | added
                 program.tidy()
             if not isinstance(change, Change | None):
                 raise TypeError(f"the step {self.name} must return changes or None")
@@ -93,6 +98,10 @@ def _checked(declared: Change | Sequence[Change], ports: set[str], program: Prog
             change = replace(change, inputs=inputs, outputs=outputs)
         changes.append(change)
     return Chain(changes)
+
+
+def _every_input(program: Program) -> list[Port]:
+    return [Port.of(tensor) for tensor in dict.fromkeys([*program.graph.inputs, *program.inputs])]
 
 
 def _promised_interface(program: Program) -> list[Port]:

@@ -1,6 +1,5 @@
 """Runs the lowered tail, as the Python that we print, against the tail's ONNX file."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -14,9 +13,9 @@ from surgery.core.program import Program
 from surgery.emit.lowering import lower
 from surgery.emit.lowering.statements import LoweredTail
 from surgery.emit.python.tail import tail_source
+from surgery.verification.agreement import Comparison
 from surgery.verification.executor import Executor
-from surgery.verification.ties import Comparison
-from surgery.verification.tolerance import tolerance_of
+from surgery.verification.tolerance import Tolerances
 
 MOST_CASES = 3
 HELP = "leave out --emit and run the tail's ONNX file"
@@ -31,10 +30,10 @@ def lower_and_check(emission: Emission) -> tuple[LoweredTail | None, dict[str, A
     calls = _tail_inputs(emission, list(lowered.inputs))
     if calls:
         outputs = list(lowered.outputs)
-        tolerance = functools.partial(tolerance_of, programs=[program], relative=emission.tolerance)
+        tolerance = Tolerances([program], emission.tolerance)
         with Executor(Bundle(path), strict=False) as reference:
             generated = _GeneratedTail(reference.program, lowered)
-            comparison = Comparison(reference, generated, functools.cache(tolerance))
+            comparison = Comparison(reference, generated, tolerance)
             agreement = comparison.of(calls, reference(calls, outputs), generated(calls, outputs))
         if agreement.problem:
             raise Mismatch(f"in the generated tail, {agreement.problem}", HELP)

@@ -9,13 +9,13 @@ from surgery.core.contract.changes import Trace
 from surgery.core.contract.emitters import Emission
 from surgery.core.graph import Array, is_float
 from surgery.emit.shared.state import state_of
+from surgery.verification.agreement import Agreement, Comparison, Runtime
 from surgery.verification.cases import CHEAP_INPUT_VALUES
-from surgery.verification.comparison import compare, usual_size
+from surgery.verification.comparison import Expectation, compare, usual_size
 from surgery.verification.executor import Executor
 from surgery.verification.roles import role_of
 from surgery.verification.sampling import FLAVOURS, make_value
-from surgery.verification.ties import Agreement, Comparison, Runtime
-from surgery.verification.tolerance import Tolerance, tolerance_of
+from surgery.verification.tolerance import Tolerance, Tolerances
 
 FEWEST_CALLS = 2  # one cannot show hidden state
 # What counts as a match in any real importer. Other kernels add up in another order.
@@ -31,19 +31,18 @@ class Reference:
         self.program = self.file.program
         self.largest_error = 0.0  # of the last comparison
         self._emission = emission
-        own = emission.tolerance
-        allowed = [tolerance_of(name, [self.program], None) for name in self.file.outputs]
-        relative = max(ACROSS_RUNTIMES, *(tolerance.relative for tolerance in allowed))
-        step = max(tolerance.step for tolerance in allowed)
-        self._tolerance = Tolerance(relative if own is None else own, step)
+        own, usual = emission.tolerance, Tolerances([self.program], None)
+        loosest = max(ACROSS_RUNTIMES, *(usual(name).relative for name in self.file.outputs))
+        self._relative = loosest if own is None else own
+        self._tolerances = Tolerances([self.program], self._relative)
         self.feeds = self._choose_calls()
 
     def compare(self, runtime: Runtime, wanted: Sequence[str]) -> Agreement:
         actual, expected = runtime(self.feeds, wanted), self.executor(self.feeds, wanted)
-        floors = {name: usual_size([call[name] for call in expected]) for name in wanted}
-        comparison = Comparison(self.executor, runtime, lambda _: self._tolerance, floors)
+        known = {n: Expectation(usual_size([call[n] for call in expected])) for n in wanted}
+        comparison = Comparison(self.executor, runtime, self._tolerances, known)
         agreement = comparison.of(self.feeds, expected, actual)
-        self.largest_error = max(agreement.errors.values(), default=0.0)
+        self.largest_error = agreement.largest_error
         return agreement
 
     def as_in_onnx(self, name: str, value: Array) -> Array:
@@ -80,7 +79,7 @@ class Reference:
         nudged = {k: np.nextafter(v, v + 1) for k, v in feeds.items() if is_float(v.dtype)}
         names = self.file.outputs
         one, other = (self.file.run(call, names) for call in (feeds, feeds | nudged))
-        margin = Tolerance(self._tolerance.relative / 4, self._tolerance.step)
+        margin = Tolerance(self._relative / 4, of_largest=True)
         return not any(compare(one[name], other[name], margin).problem for name in names)
 
     def _with_state(self, case: Trace) -> Trace:

@@ -14,8 +14,8 @@ from surgery.emit.tflite.conversion import Unconvertible, convert
 from surgery.emit.tflite.flatbuffer import trim
 from surgery.emit.tflite.interpreters import Interpreter
 from surgery.emit.tflite.reference import Reference
+from surgery.verification.agreement import TIE_NOTE
 from surgery.verification.decisions import Decisions
-from surgery.verification.ties import TIE_NOTE
 
 UNFUSED_NOTE = "onnx2tf's fusions broke this model, so it was converted node by node"
 

@@ -65,7 +65,7 @@ def _section(chapter: Chapter) -> Iterator[Element]:
         badge = _tag("b", verdict.status, class_=f"badge {verdict.status.replace(' ', '-')}")
         blame = verdict.first_bad_step and f". The first bad step is {verdict.first_bad_step}"
         yield _tag("p", badge, " ", explain_verdict(verdict), blame)
-        yield from (_tag("p", note) for note in verdict.notes)
+        yield from (_tag("p", note) for note in (*verdict.conditions, *verdict.notes))
     if chapter.before:
         keys = (_tag("span", text, class_=f"key {mark}") for mark, text in LEGEND.items())
         yield _tag("p", *keys, "Click a group to open it, and a node for details.", class_="legend")
@@ -77,10 +77,10 @@ def _section(chapter: Chapter) -> Iterator[Element]:
     effects = list(map(effect_cells, chapter.effects))
     yield from _table("Steps", ("Step", "Nodes", "Weights", "Effect"), effects)
     errors = [
-        (name, f"{output.error:.1e}" if output.error else "0", f"{output.tolerance:g}")
+        (name, f"{output.error:.1e}" if output.error else "0", f"{output.tolerance:.2g}")
         for name, output in (verdict.outputs if verdict else {}).items()
     ]
-    headings = ("Output", "Largest error, as a share of its largest value", "Tolerance")
+    headings = ("Output", "Largest error, as a share of the value's scale", "Tolerance")
     yield from _table("Error per output", headings, errors)
 
 

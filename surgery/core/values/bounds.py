@@ -1,26 +1,37 @@
-"""Bounds on the values that a tensor can hold, by interval arithmetic."""
+"""Bounds on the values that a tensor can hold, by interval arithmetic.
+
+An input that nobody has given a range holds any finite number. Sums and products of finite float32
+numbers are taken to stay finite: no real model works near 3e38.
+"""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.ops import CASTS, PICKS
-from surgery.core.program import Program
 
 LARGEST_READ = 1 << 20  # elements of a constant
+# These can make NaN or an infinity of finite operands.
+SINGULAR_OPS = {
+    *("Acos", "Acosh", "Asin", "Atanh", "Cosh", "Div", "Exp", "Log", "Mod", "Pow", "Reciprocal"),
+    *("ReduceLogSum", "ReduceProd", "Sinh", "Sqrt", "Tan"),
+}
 
 
 class Bounds(NamedTuple):
     low: float = -math.inf
     high: float = math.inf
     whole: bool = False  # no value has a fraction
+    finite: bool = True  # no value is NaN or infinite, even where there is no bound
 
     def within(self, low: float, high: float) -> bool:
-        return low <= self.low and self.high <= high
+        return self.finite and low <= self.low and self.high <= high
 
 
+ANYTHING = Bounds(finite=False)
 FIXED_BOUNDS = {
     "HardSigmoid": Bounds(0, 1),
     "Hardmax": Bounds(0, 1, whole=True),
@@ -30,35 +41,59 @@ FIXED_BOUNDS = {
 } | dict.fromkeys(("Cos", "Erf", "Sin", "Softsign", "Tanh"), Bounds(-1, 1))
 
 
-class Ranges:
-    """With `modest`, what nothing bounds is taken to be small, as a mask or a feature is.
+class Intervals:
+    """Works out each tensor's bounds when it is first asked. `given` are those of inputs, by name.
 
-    What is out of range even then is a sure fault; what is in range without it is surely safe.
+    With `modest`, what nothing bounds is taken to be small, as a mask or a feature is. What is out
+    of range even then is a sure fault; what is in range without it is surely safe.
     """
 
-    def __init__(self, program: Program, *, modest: bool = False) -> None:
-        self._modest = modest
-        self._computed: dict[Tensor, Bounds | None] = {}
-        for node in program.graph.nodes:
-            if node.outputs and not node.domain:
-                self._computed[node.outputs[0]] = self._of_result(node)
+    def __init__(self, given: Mapping[str, Bounds], *, modest: bool = False) -> None:
+        self._given, self._modest = given, modest
+        self._known: dict[Tensor, Bounds] = {}
 
     def of(self, tensor: Tensor) -> Bounds:
+        stack = [tensor]
+        while tensor not in self._known:
+            node = stack[-1].producer
+            missing = [t for t in node.inputs if t.name and t not in self._known] if node else []
+            if missing:
+                stack += missing
+            elif (ready := stack.pop()) not in self._known:
+                self._known[ready] = self._work_out(ready)
+        return self._known[tensor]
+
+    def _work_out(self, tensor: Tensor) -> Bounds:
         dtype = tensor.dtype or np.dtype(np.float32)
         if dtype.kind == "b":
             return Bounds(0, 1, whole=True)
-        if dtype.kind in "iuf" and 0 < (tensor.size or 0) <= LARGEST_READ:
-            values = tensor.value
-            if values is not None:
-                whole = bool((values == np.trunc(values)).all())
-                return Bounds(float(values.min()), float(values.max()), whole)
+        is_read = dtype.kind in "iuf" and 0 < (tensor.size or 0) <= LARGEST_READ
+        if is_read and (values := tensor.value) is not None:
+            whole, finite = (
+                bool((values == np.trunc(values)).all()),
+                bool(np.isfinite(values).all()),
+            )
+            return Bounds(float(values.min()), float(values.max()), whole, finite)
+        node = tensor.producer
+        if node is None:
+            found, finite = self._given.get(tensor.name), True
+        else:
+            is_known_op = not node.domain and tensor is node.outputs[0]
+            found = self._of_result(node) if is_known_op else None
+            finite = self._stays_finite(node)
         if dtype.kind not in "iu":
-            return self._computed.get(tensor) or (Bounds(-3, 3) if self._modest else Bounds())
+            found = found or (Bounds(-3, 3) if self._modest else Bounds())
+            return found._replace(finite=found.finite and finite)
         limits = np.iinfo(dtype)
-        bounds = self._computed.get(tensor) or (Bounds(0, 1) if self._modest else Bounds())
-        if bounds.within(limits.min, limits.max):
-            return Bounds(math.trunc(bounds.low), math.trunc(bounds.high), whole=True)
+        found = found or (Bounds(0, 1) if self._modest else Bounds())
+        if found.within(limits.min, limits.max):
+            return Bounds(math.trunc(found.low), math.trunc(found.high), whole=True)
         return Bounds(limits.min, limits.max, whole=True)
+
+    def _stays_finite(self, node: Node) -> bool:
+        if node.op in SINGULAR_OPS or node.domain or node.bodies:
+            return False
+        return all(self.of(tensor).finite for tensor in node.inputs if tensor.name)
 
     def _of_result(self, node: Node) -> Bounds | None:
         op = node.op

@@ -1,0 +1,1 @@
+"""What tensors can hold, and what a rewrite assumes of them."""

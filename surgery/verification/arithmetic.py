@@ -1,0 +1,98 @@
+"""Edits that change how a model rounds, and nothing else."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from surgery.core.graph import Node, Tensor, Variable, is_float
+from surgery.core.graph.ops import ARITHMETIC, CASTS, REARRANGEMENTS, SIZE_READERS
+from surgery.core.graph.weights import is_native
+from surgery.core.program import Program
+from surgery.rewrite import Builder
+from surgery.verification.tolerance import quantises
+
+# Some ten of float32's last bits, and one of float16's.
+FULL_JITTER, HALF_JITTER = 1e-6, 1e-3
+STEP_JITTER = 1e-4  # of a quantiser's scale: what the tolerance allows before it
+
+# Each result is an operand's entry, a whole number or a constant, so nothing is rounded.
+UNROUNDED_OPS = (REARRANGEMENTS | CASTS) | {
+    *("Abs", "Ceil", "Clip", "Compress", "Concat", "ConstantOfShape", "DepthToSpace", "Dropout"),
+    *("Floor", "GatherElements", "GatherND", "GlobalMaxPool", "Hardmax", "Max", "MaxPool", "Min"),
+    *("Neg", "OneHot", "Pad", "ReduceMax", "ReduceMin", "Relu", "ReverseSequence", "Round"),
+    *("ScatterElements", "ScatterND", "Sign", "SpaceToDepth", "ThresholdedRelu", "TopK", "Trilu"),
+    "Where",
+}
+# These are exact for whole operands, in whatever order they are computed.
+COUNTING_OPS = {"CumSum", "Mod", "Pow", "ReduceSum", "Sum"}
+
+
+def has_halves(program: Program) -> bool:
+    return any(_rounds_to_half(node, t) for node in program.nodes() for t in node.outputs)
+
+
+def compute_in_real_halves(program: Program) -> None:
+    """onnxruntime computes float16 nodes in float32, and rounds only where a run of them ends.
+
+    It takes one Identity into such a run, but not two.
+    """
+    for graph in list(program.graph.graphs()):
+        for node in list(graph.nodes):
+            builder = Builder(program, node.name, graph)
+            for output in [t for t in node.outputs if _rounds_to_half(node, t)]:
+                _pass_through(builder, output, lambda b, x: b.op("Identity", b.op("Identity", x)))
+
+
+def add_jitter(program: Program, share: float) -> None:
+    """Move what each node rounds by up to `share` of itself, differently at every run.
+
+    That is how far another order of the same arithmetic could move it. Constants, sizes and whole
+    results stay, since those are exact in any order.
+    """
+    fed: set[Tensor] = {tensor for graph in program.graph.graphs() for tensor in graph.inputs}
+    for graph in list(program.graph.graphs()):
+        for node in list(graph.nodes):
+            if node.op in SIZE_READERS or fed.isdisjoint(node.reads()):
+                continue
+            fed.update(node.outputs)
+            if node.bodies or node.op in UNROUNDED_OPS:
+                continue
+            builder = Builder(program, node.name, graph)
+            results = [tensor for tensor in node.outputs if _is_number(tensor)]
+            for index, tensor in enumerate(list(node.inputs)):
+                if not _is_number(tensor):
+                    continue
+                if quantises(node):
+                    node.inputs[index] = _jittered(builder, tensor, max(share, STEP_JITTER), True)
+                elif tensor in fed and results and node.op not in ARITHMETIC:
+                    node.inputs[index] = _jittered(
+                        builder, tensor, share, node.op not in COUNTING_OPS
+                    )
+            for output in results:
+                _pass_through(builder, output, lambda b, x: _jittered(b, x, share, False))
+
+
+def _jittered(b: Builder, x: Tensor, share: float, whole_too: bool) -> Tensor:
+    wide = b.cast(x, np.float32)
+    seed = float(len(b.graph.nodes))
+    change = b.op("RandomUniformLike", wide, low=-share, high=share, seed=seed)
+    if not whole_too:
+        has_fraction = b.op("Greater", wide, b.op("Floor", wide))
+        change = b.op("Mul", change, b.cast(has_fraction, np.float32))
+    return b.op("Mul", x, b.cast(b.op("Add", change, 1), x.dtype or np.float32))
+
+
+def _pass_through(b: Builder, output: Variable, edit: Callable[[Builder, Tensor], Tensor]) -> None:
+    """Put nodes between a tensor's producer and the tensor."""
+    inner = Variable(b.program.tensor_names.fresh(output.name), output.dtype, output.shape)
+    outputs = output.inputs[0].outputs
+    outputs[outputs.index(output)] = inner
+    b.define(output, edit(b, inner))
+
+
+def _rounds_to_half(node: Node, output: Tensor) -> bool:
+    return output.dtype == np.float16 and (node.op in CASTS or node.op not in UNROUNDED_OPS)
+
+
+def _is_number(tensor: Tensor) -> bool:
+    return bool(tensor.name) and is_float(tensor.dtype) and is_native(tensor.dtype)

@@ -1,0 +1,110 @@
+"""Values that look for trouble. The likeliest to find it come first, as large models get few."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from surgery.core.graph import Array
+from surgery.core.values.bounds import Bounds
+
+# The values for a shape, given what the input can hold. They are then fitted to that.
+Fill: TypeAlias = Callable[[tuple[int, ...], np.random.Generator, Bounds], Array]
+
+LARGEST_WHOLE = 2**62
+# Past each of these some arithmetic wraps or rounds: 8 and 16 bits, float32's 24, and 32.
+WHOLE_LIMITS = (12, 400, 50_000, 2**25, 2**31 - 1)
+ORDINARY_LIMIT = 1000  # the patterns below reach a smaller threshold wherever it is
+
+
+class Pattern(NamedTuple):
+    label: str
+    fill: Fill
+    inputs: Literal["all", "real", "counted"] = "all"  # the others get ordinary values
+    is_random: bool = True
+
+
+def patterns(new_thresholds: Sequence[float], thresholds: Sequence[float]) -> Iterator[Pattern]:
+    """`new_thresholds` are those that only one of the two models has."""
+    yield ZEROS
+    yield Pattern("small whole numbers", _drawn_from([-2, -1, 0, 0, 1, 1, 2]))
+    yield Pattern("values of every size", _of_every_size, "real")
+    yield Pattern("whole numbers from the whole range", _whole_range, "counted")
+    yield Pattern("pixel values", _drawn_from(range(256)), "real")
+    yield Pattern("values in the thousands", _scaled(3000), "real")
+    if new_thresholds:
+        yield Pattern("values around the thresholds", _around(new_thresholds))
+    yield _filled(1)
+    yield Pattern("values in the tens", _scaled(25), "real")
+    yield Pattern("zeros and ones", _drawn_from([0, 1]))
+    yield Pattern("tiny values", _scaled(1e-6), "real")
+    yield Pattern("halves", _drawn_from(np.arange(-3.5, 4, 0.5)), "real")
+    yield Pattern("rows of zeros", _with_empty_rows)
+    yield Pattern("the ends of the range", _ends)
+    yield from (_filled(-1), _filled(0.3, "real"))
+    for limit in WHOLE_LIMITS:
+        yield Pattern(f"whole numbers up to {limit:,}", _whole(0, limit), "counted")
+        yield Pattern(f"whole numbers within ±{limit:,}", _whole(-limit, limit), "counted")
+    for threshold in (*new_thresholds, *thresholds):
+        yield from (_filled(value) for value in _sides(threshold))
+        yield Pattern(f"values around {threshold:g}", _around([threshold]))
+        if abs(threshold) > ORDINARY_LIMIT:
+            yield Pattern(
+                f"values beyond ±{abs(threshold):g}", _scaled(10 * abs(threshold)), "real"
+            )
+
+
+def _filled(value: float, inputs: Literal["all", "real"] = "all") -> Pattern:
+    label = f"inputs that are all {value:.7g}"
+    return Pattern(label, lambda shape, *_: np.full(shape, float(value)), inputs, is_random=False)
+
+
+ZEROS = _filled(0)
+
+
+def _drawn_from(values: Sequence[float] | Array) -> Fill:
+    choices = np.array(values, np.float64)
+    return lambda shape, rng, _: np.asarray(choices[rng.integers(len(choices), size=shape)])
+
+
+def _scaled(scale: float) -> Fill:
+    return lambda shape, rng, _: np.asarray(rng.standard_normal(shape, np.float32) * scale)
+
+
+def _of_every_size(shape: tuple[int, ...], rng: np.random.Generator, _: Bounds) -> Array:
+    exponents = rng.integers(-12, 12, shape, np.int8)
+    return np.asarray(np.ldexp(rng.standard_normal(shape, np.float32), exponents))
+
+
+def _with_empty_rows(shape: tuple[int, ...], rng: np.random.Generator, _: Bounds) -> Array:
+    kept = rng.integers(2, size=(*shape[:-1], 1) if shape else ())
+    return np.asarray(rng.standard_normal(shape, np.float32) * kept)
+
+
+def _whole(low: int, high: int) -> Fill:
+    def fill(shape: tuple[int, ...], rng: np.random.Generator, limits: Bounds) -> Array:
+        least, most = math.ceil(max(low, limits.low)), math.floor(min(high, limits.high))
+        return np.asarray(rng.integers(min(least, most), most, shape, endpoint=True))
+
+    return fill
+
+
+_whole_range = _whole(-LARGEST_WHOLE, LARGEST_WHOLE)
+
+
+def _ends(shape: tuple[int, ...], rng: np.random.Generator, limits: Bounds) -> Array:
+    ends = [end for end in (limits.low, limits.high) if abs(end) < 2**53]
+    return _drawn_from(ends or [-1, 1])(shape, rng, limits)
+
+
+def _sides(threshold: float) -> list[float]:
+    """Far enough for a clipped value to show, and for a whole number to be another."""
+    step = abs(threshold) / 8
+    if threshold == round(threshold):
+        step = max(step, 1)
+    return [threshold - step, threshold, threshold + step]
+
+
+def _around(thresholds: Sequence[float]) -> Fill:
+    return _drawn_from([0, *(value for threshold in thresholds for value in _sides(threshold))])
