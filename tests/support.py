@@ -11,6 +11,7 @@ from surgery.core.files.save import to_proto
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "sample_models"
 CASES = ROOT / "tests" / "cases"
+FAULTS = ROOT / "tests" / "faults"
 
 
 def run_onnx(model, feeds):

@@ -9,6 +9,7 @@ from surgery.checker.target import Target
 from surgery.core.base.errors import listing
 from surgery.core.graph import Dim, Shape, Variable, is_named, show_shape
 from surgery.core.graph.conventions import BATCH_NAME, TIME_NAME
+from surgery.core.graph.symbols import public_name
 from surgery.core.program import Program
 from surgery.transforms.interface.fix_shapes import FixShapes
 from surgery.transforms.optimise.fold_constants import FoldConstants
@@ -40,7 +41,8 @@ def is_batch(dim: Dim, axis: int) -> bool:
         return False
     if not is_named(dim):
         return axis == 0
-    return bool(BATCH_NAME.fullmatch(dim)) or (axis == 0 and not TIME_NAME.fullmatch(dim))
+    name = str(public_name(dim))
+    return bool(BATCH_NAME.fullmatch(name)) or (axis == 0 and not TIME_NAME.fullmatch(name))
 
 
 def settle_shapes(
@@ -56,7 +58,7 @@ def settle_shapes(
         sample = target.sample_shapes.get(tensor.name)
         shape = _settled(tensor, sample, keep_batch or target.free_batch)
         if shape is not None and shape != tensor.shape:
-            shapes[tensor.name] = shape
+            shapes[tensor.name] = tuple(map(public_name, shape))
     if not shapes:
         return None
     effect = listing(f"{name} must be {show_shape(shape)}" for name, shape in shapes.items())

@@ -27,7 +27,7 @@ from surgery.core.graph.conventions import is_policy_constant
 from surgery.core.graph.from_proto import EXPORT_AGAIN, Importer, default_domain
 from surgery.core.graph.functions import index_functions, inline_calls, refuse_runaway_calls
 from surgery.core.graph.protos import make_type, read_type, rename_tensors, restate_type, type_of
-from surgery.core.graph.symbols import own_symbols
+from surgery.core.graph.symbols import own_symbols, public_name, separate_wildcards
 from surgery.core.graph.to_proto import Exporter
 from surgery.core.graph.traversal import remove_dead_nodes, sort_nodes
 from surgery.core.graph.weights import FileRange, Skeleton
@@ -48,7 +48,9 @@ class Port(NamedTuple):
         return cls(tensor.name, tensor.dtype, tensor.shape)
 
     def as_json(self) -> dict[str, Any]:
-        dims = self.shape and [d if isinstance(d, int) or is_named(d) else None for d in self.shape]
+        dims = self.shape and [
+            public_name(d) if isinstance(d, int) or is_named(d) else None for d in self.shape
+        ]
         return {"name": self.name, "dtype": self.dtype and self.dtype.name, "shape": dims}
 
     def __str__(self) -> str:
@@ -114,7 +116,9 @@ class Program:
         header = ModelProto(**{k: fields[k] for k in fields if k not in ("graph", "opset_import")})
         # Before IR 4 every initializer has to be listed as an input.
         header.ir_version = max(model.ir_version, 4)
-        return cls(Importer(skeleton).graph(model.graph, {}), opsets, header, as_saved=model)
+        graph = Importer(skeleton).graph(model.graph, {})
+        separate_wildcards(graph.inputs)
+        return cls(graph, opsets, header, as_saved=model)
 
     def to_skeleton(self, as_inputs: Collection[Constant] = ()) -> Skeleton:
         """The model without its tail. Constants in `as_inputs` show only their type."""

@@ -10,6 +10,7 @@ from surgery.core.contract.steps import Step, Transform
 from surgery.core.graph import is_named
 from surgery.core.graph.conventions import is_policy_constant, state_pairs_by_name
 from surgery.core.graph.ops import RECURRENT_LAYERS
+from surgery.core.graph.symbols import public_name
 from surgery.core.program import Port, Program
 from surgery.readers.source import Source
 from surgery.recipe.writer import Passage, recipe_text
@@ -55,7 +56,7 @@ def _suggestions(program: Program) -> Iterator[Passage]:
         yield _choice(comment, PinInputs(values=dict.fromkeys(counters, 1)))
     if any(tensor.static_shape is None for tensor in program.inputs):
         yield _passage("Run one sample at a time.", FixShapes(batch=1))
-    free = [d for t in program.inputs for d in t.shape or () if isinstance(d, str) and is_named(d)]
+    free = [str(public_name(d)) for t in program.inputs for d in t.shape or () if is_named(d)]
     if free:
         comment = "These sizes are still free. Put in the ones that you use."
         yield _choice(comment, FixShapes(dims=dict.fromkeys(free, EXAMPLE_SIZE)))

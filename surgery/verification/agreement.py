@@ -21,7 +21,7 @@ from surgery.core.base.errors import NativeError
 from surgery.core.contract.changes import Change, Trace
 from surgery.core.graph import Array
 from surgery.verification.arithmetic import FULL_JITTER, HALF_JITTER
-from surgery.verification.comparison import Difference, Expectation, Noise, compare
+from surgery.verification.comparison import NO_EXPECTATION, Difference, Expectation, Noise, compare
 from surgery.verification.decisions import Decisions
 from surgery.verification.executor import Executor, Variant
 from surgery.verification.tolerance import Tolerance
@@ -98,7 +98,7 @@ class Comparison:
         for call, (want, have) in enumerate(zip(expected, actual, strict=True)):
             found = {}
             for name, value in want.items():
-                known = self.expectations.get(name, Expectation())
+                known = self.expectations.get(name, NO_EXPECTATION)
                 spread = noise[call].get(name, 0.0) if noise else 0.0
                 found[name] = compare(value, have[name], self.tolerance(name), known, spread)
                 if found[name].problem:

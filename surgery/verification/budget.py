@@ -37,7 +37,9 @@ class EdgeBudget:
     def __init__(self, program: Program, least_runs: int) -> None:
         nodes = [node for half in program.halves for node in half.nodes()]
         computed = sum(_static_count(tensor) for node in nodes for tensor in node.outputs)
-        self._fixed_work = WORK_OF_A_CALL + WORK_OF_A_NODE * len(nodes)
+        self._fixed_work = WORK_OF_A_CALL + WORK_OF_A_NODE * (
+            len(nodes) + 10 * len(program.outputs)
+        )
         self._work = cost_of(program.graph.nodes, ()).multiply_adds + WORK_OF_A_VALUE * computed
         self._static_counts = [_static_count(tensor) for tensor in program.inputs]
         self._left, self._free_runs = EDGE_WORK, least_runs

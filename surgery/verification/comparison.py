@@ -7,6 +7,7 @@ where that is larger, as a sum that comes out near zero is as uncertain as its t
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -33,29 +34,40 @@ class Difference:
     unstable: float = 0.0  # the share of the values that agree only as noise drowns them
 
 
+class UsualSize:
+    """The size of an output over several runs. It is worked out only if values ever differ."""
+
+    def __init__(self, values: Sequence[Array] = ()) -> None:
+        self._values = values
+
+    @cached_property
+    def size(self) -> float:
+        real = [value for value in self._values if _is_real(value) and value.size]
+        sizes = [_bulk_and_top(value.astype(np.float64))[0] for value in real]
+        return float(np.median(sizes)) if sizes else 0.0
+
+
 class Expectation(NamedTuple):
     """What is known of an output apart from the values at hand."""
 
-    usual_size: float = 0.0
-    is_ordinary: bool = True  # the inputs are made up, and like those that `usual_size` came from
+    usual: UsualSize = UsualSize()
+    is_ordinary: bool = True  # the inputs are made up, and like those of the usual runs
     is_extreme: bool = False  # they are such that an infinity is more likely overflow than meant
 
     def floor(self, count: int) -> float:
         """A few values can all be near zero by chance, and at an edge so can many."""
         by_chance = self.is_ordinary and count < FEW_VALUES
-        return self.usual_size if by_chance else self.usual_size * SHARE_OF_USUAL
+        return self.usual.size if by_chance else self.usual.size * SHARE_OF_USUAL
 
 
-def usual_size(values: Sequence[Array]) -> float:
-    sizes = [_bulk_and_top(v.astype(np.float64))[0] for v in values if _is_real(v) and v.size]
-    return float(np.median(sizes)) if sizes else 0.0
+NO_EXPECTATION = Expectation()
 
 
 def compare(
     expected: Array,
     actual: Array,
     tolerance: Tolerance,
-    expectation: Expectation = Expectation(),  # noqa: B008
+    expectation: Expectation = NO_EXPECTATION,
     noise: Noise = 0.0,
 ) -> Difference:
     if isinstance(noise, float) and noise == math.inf:

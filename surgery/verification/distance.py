@@ -10,7 +10,7 @@ from surgery.core.contract.changes import Chain
 from surgery.core.graph import Array, Tensor, upstream
 from surgery.core.program import Program
 from surgery.verification.cases import CaseFinder
-from surgery.verification.comparison import Expectation, compare, usual_size, worst
+from surgery.verification.comparison import Expectation, UsualSize, compare, worst
 from surgery.verification.executor import Executor
 from surgery.verification.samples import read_samples
 from surgery.verification.sampling import FLAVOURS
@@ -70,7 +70,7 @@ def measure_distances(
 
 
 def _distance(firsts: list[Array], seconds: list[Array], tolerance: Tolerance) -> Distance:
-    known = Expectation(usual_size(firsts))
+    known = Expectation(UsualSize(firsts))
     found = worst(compare(a, b, tolerance, known) for a, b in zip(firsts, seconds, strict=True))
     return Distance(found.error, not found.problem, found.problem)
 

@@ -12,7 +12,7 @@ from surgery.core.graph import Array, is_float
 from surgery.core.program import Program
 from surgery.verification.agreement import TIE_NOTE, Agreement, Comparison
 from surgery.verification.cases import Case, CaseFinder
-from surgery.verification.comparison import Expectation, usual_size
+from surgery.verification.comparison import Expectation, UsualSize
 from surgery.verification.coverage import cover_branches
 from surgery.verification.evidence import missing_evidence
 from surgery.verification.executor import Executor
@@ -103,7 +103,7 @@ class Equivalence:
         self, finder: CaseFinder, tolerances: Tolerances
     ) -> Iterator[tuple[Case, Agreement]]:
         usual = _answers([case for case in finder.cases if case.kind != "edge"], finder.wanted)
-        sizes = {name: usual_size(values) for name, values in usual.items()}
+        sizes = {name: UsualSize(values) for name, values in usual.items()}
         comparisons = {
             kind: Comparison(
                 self.original,

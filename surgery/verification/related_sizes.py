@@ -54,15 +54,19 @@ class RelatedSizes:
 
     @cached_property
     def _relations(self) -> list[Relation]:
-        found: list[Relation] = []
-        for scale in SCALES if len(self._dims) > 1 else ():
-            odd = itertools.chain(MARKS, itertools.count(MARKS[-1] + 2, 2))
-            marks = {dim: scale * mark for dim, mark in zip(self._dims, odd, strict=False)}
-            relations, fits = self._solve(marks)
-            if fits:
-                return relations
-            found = max(found, relations, key=len)
-        return found
+        """A size that only has to be large enough shows no conflict in one of the two orders."""
+        if len(self._dims) < 2:
+            return []
+        attempts = []
+        for scale in SCALES:
+            for dims in (self._dims, self._dims[::-1]):
+                odd = itertools.chain(MARKS, itertools.count(MARKS[-1] + 2, 2))
+                attempts.append(
+                    self._solve({d: scale * n for d, n in zip(dims, odd, strict=False)})
+                )
+            if solved := [relations for relations, fits in attempts if fits]:
+                return max(solved, key=len)
+        return max((relations for relations, _ in attempts), key=len)
 
     def _solve(self, marks: Sizes) -> tuple[list[Relation], bool]:
         """Relations that each move the first conflict on, and whether none is left."""
@@ -90,7 +94,8 @@ class RelatedSizes:
         self._inferences += 1
         inference = self._copy.inference
         inference.run(self._copy.graph)
-        return next((node for node in self._copy.graph.nodes if node in inference.conflicts), None)
+        nodes = self._copy.graph.nodes
+        return next((n for n in nodes if n in inference.conflicts or _needed_by_gather(n)), None)
 
 
 def _apply(relations: Sequence[Relation], sizes: Sizes) -> Sizes:
@@ -107,6 +112,7 @@ def _explanations(conflict: Node, free: Sizes) -> Iterator[Relation]:
     for tensor in conflict.inputs[1:]:  # such as a Reshape's target
         if tensor.rank == 1 and tensor.dtype == "int64" and (tensor.size or 99) <= 8:
             met.update([] if tensor.value is None else tensor.value.tolist())
+    met.add(_needed_by_gather(conflict))
     suspects = [dim for dim in reversed(free) if free[dim] in met]
     for count, offset in ((2, 0), (1, 1), (1, 0)):
         for dim in suspects:
@@ -114,3 +120,12 @@ def _explanations(conflict: Node, free: Sizes) -> Iterator[Relation]:
             for terms in itertools.combinations(others, count):
                 if sum(free[term] for term in terms) + offset in met:
                     yield Relation(dim, terms, offset)
+
+
+def _needed_by_gather(node: Node) -> int:
+    """The length that a Gather's known indices ask of an axis that is too short, or else 0."""
+    if node.op != "Gather" or not (shape := node.inputs[0].static_shape) or not node.inputs[1].size:
+        return 0
+    indices = node.inputs[1].value
+    needed = 0 if indices is None else int(indices.max()) + 1
+    return needed if needed > shape[node.attrs.get("axis", 0)] else 0

@@ -13,6 +13,7 @@ from surgery.core.contract.state import Streamed, TimeAxis
 from surgery.core.files.load import from_proto
 from surgery.core.graph import Constant
 from surgery.core.graph.nodes import redirect
+from surgery.core.values.bounds import Bounds
 from surgery.emit.lowering import lower
 from surgery.emit.shared import tail_check
 from surgery.emit.tflite import translation
@@ -21,7 +22,7 @@ from surgery.emit.tflite.interpreters import LiteRt
 from surgery.emit.tflite.reference import Reference
 from surgery.testing import parse
 from surgery.verification.agreement import TIE_NOTE
-from surgery.verification.equivalence import check_equivalence
+from surgery.verification.equivalence import Equivalence
 from surgery.verification.executor import Executor
 
 ONES = np.ones((1, 4), np.float32)
@@ -104,7 +105,10 @@ def verdict_of(original, result, folder, changes=(), calls=1):
     bundles = write_bundle(original, folder / "a.onnx"), write_bundle(result, folder / "b.onnx")
     sample = {"ones": [{"x": ONES.repeat(calls, axis=0)}]}
     with Executor(bundles[0], strict=False) as a, Executor(bundles[1], strict=True) as b:
-        return check_equivalence(a, Chain(changes), b, sample, None)
+        b.program.ranges = {
+            "x": Bounds(0.5, 2)
+        }  # near 0, what these tests add would be no rounding
+        return Equivalence(a, Chain(changes), b).verdict(sample)
 
 
 def by_verification(program, constants, folder, monkeypatch):

@@ -115,13 +115,13 @@ def test_a_flipped_threshold_passes_only_within_rounding(surgery, recipe, sabota
 
 def test_no_detections_prove_nothing(surgery, recipe):
     text = "g (float[9] x) => (int64[1,?] y) { hit = Greater(x, k) y = NonZero(hit) }"
-    arguments = "apply", recipe("simplify"), saved(parse(text, k=np.float32(1e6))), "-o", "out"
+    arguments = "apply", recipe("simplify"), saved(parse(text, k=np.float32(1e12))), "-o", "out"
     assert surgery(*arguments, "--require-verified").status == 1
     assert not Path("out").exists()
     assert surgery(*arguments).status == 0
     manifest = json.loads(Path("out/model.manifest.json").read_text())
     assert (manifest["verdict"], "--inputs" in manifest["reason"]) == ("not verified", True)
-    np.savez("busy.npz", x=np.full(9, 1e7))
+    np.savez("busy.npz", x=np.full(9, 1e13))
     assert surgery(*arguments, "--require-verified", "--inputs", "busy.npz").status == 0
 
 

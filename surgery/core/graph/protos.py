@@ -19,7 +19,7 @@ from onnx import (
 )
 
 from surgery.core.graph.nodes import Dim, Shape, Tensor
-from surgery.core.graph.symbols import PLACEHOLDERS, is_named
+from surgery.core.graph.symbols import PLACEHOLDERS, is_named, public_name
 from surgery.core.graph.weights import DType, numpy_dtype, onnx_dtype
 
 
@@ -55,7 +55,7 @@ def make_type(dtype: DType | None, shape: Shape | None, *, all_symbols: bool = F
         return TypeProto()
     if shape is None or all_symbols:
         return helper.make_tensor_type_proto(onnx_dtype(dtype), shape)
-    dims = [dim if isinstance(dim, int) or is_named(dim) else None for dim in shape]
+    dims = [public_name(dim) if isinstance(dim, int) or is_named(dim) else None for dim in shape]
     return helper.make_tensor_type_proto(onnx_dtype(dtype), dims)
 
 

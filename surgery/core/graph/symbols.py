@@ -2,19 +2,40 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeAlias
 
-from surgery.core.graph.nodes import Dim, Shape
+from surgery.core.graph.nodes import Dim, Shape, Tensor
 
 # What exporters write for "any size", without meaning that two such sizes are equal.
 PLACEHOLDERS = frozenset({"", "?", "-1", "None"})
+
+SEPARATOR = "\x1f"  # between a public name and what tells apart the axes that share it
 
 Product: TypeAlias = tuple[int, Counter[str]]
 
 
 def is_named(dim: Dim) -> bool:
     return isinstance(dim, str) and not dim.startswith("?")
+
+
+def public_name(dim: Dim) -> Dim:
+    return dim.partition(SEPARATOR)[0] if isinstance(dim, str) else dim
+
+
+def separate_wildcards(inputs: Sequence[Tensor]) -> None:
+    """A name that one input gives to two axes, as in [1, 3, dynamic, dynamic], promises nothing.
+
+    Runtimes do not hold those axes to one size, so each gets its own symbol, which keeps the name.
+    """
+    counts = (Counter(filter(is_named, tensor.shape or ())) for tensor in inputs)
+    wildcards = {dim for count in counts for dim, times in count.items() if times > 1}
+    for index, tensor in enumerate(inputs):
+        if tensor.shape and not wildcards.isdisjoint(tensor.shape):
+            tensor.shape = tuple(
+                f"{dim}{SEPARATOR}{index}.{axis}" if dim in wildcards else dim
+                for axis, dim in enumerate(tensor.shape)
+            )
 
 
 def own_symbols(shape: Shape, owner: str) -> Shape:
@@ -28,7 +49,8 @@ def own_symbols(shape: Shape, owner: str) -> Shape:
 def show_shape(shape: Shape | None) -> str:
     if shape is None:
         return "[unknown rank]"
-    return f"[{', '.join(str(d) if isinstance(d, int) or is_named(d) else '?' for d in shape)}]"
+    dims = (public_name(dim) if isinstance(dim, int) or is_named(dim) else "?" for dim in shape)
+    return f"[{', '.join(map(str, dims))}]"
 
 
 class Symbols:

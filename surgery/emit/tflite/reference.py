@@ -11,7 +11,7 @@ from surgery.core.graph import Array, is_float
 from surgery.emit.shared.state import state_of
 from surgery.verification.agreement import Agreement, Comparison, Runtime
 from surgery.verification.cases import CHEAP_INPUT_VALUES
-from surgery.verification.comparison import Expectation, compare, usual_size
+from surgery.verification.comparison import Expectation, UsualSize, compare
 from surgery.verification.executor import Executor
 from surgery.verification.roles import role_of
 from surgery.verification.sampling import FLAVOURS, make_value
@@ -39,7 +39,7 @@ class Reference:
 
     def compare(self, runtime: Runtime, wanted: Sequence[str]) -> Agreement:
         actual, expected = runtime(self.feeds, wanted), self.executor(self.feeds, wanted)
-        known = {n: Expectation(usual_size([call[n] for call in expected])) for n in wanted}
+        known = {n: Expectation(UsualSize([call[n] for call in expected])) for n in wanted}
         comparison = Comparison(self.executor, runtime, self._tolerances, known)
         agreement = comparison.of(self.feeds, expected, actual)
         self.largest_error = agreement.largest_error

@@ -1,5 +1,6 @@
 """Free dimensions become numbers."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import field
 
@@ -10,6 +11,7 @@ from surgery.core.graph import Dim, Shape, Variable, is_named, show_shape
 from surgery.core.graph.conventions import BATCH_NAME, TIME_NAME
 from surgery.core.graph.names import find
 from surgery.core.graph.ops import RECURRENT_LAYERS
+from surgery.core.graph.symbols import public_name
 from surgery.core.program import Port, Program
 from surgery.transforms.interface.rename import every_input
 from surgery.transforms.recurrent.analysis.layers import Layer
@@ -46,6 +48,7 @@ class FixShapes:
         given = {find(name, inputs, "input"): shape for name, shape in self.shapes.items()}
         sizes = self._named_sizes(inputs)
         shapes = {tensor: _merge(tensor, shape, sizes) for tensor, shape in given.items()}
+        sizes = _of_namesakes([t for t in inputs if t not in given], sizes) | sizes
         if self.batch is not None:
             sizes = dict.fromkeys(self._batch_dims(inputs, program), self.batch) | sizes
         for tensor in inputs:
@@ -59,12 +62,14 @@ class FixShapes:
         return Narrowed({tensor.name: shape for tensor, shape in shapes.items()})
 
     def _named_sizes(self, inputs: list[Variable]) -> dict[str, int]:
-        known = [str(dim) for tensor in inputs for dim in tensor.shape or () if is_named(dim)]
+        symbols = [str(dim) for tensor in inputs for dim in tensor.shape or () if is_named(dim)]
+        known = [str(public_name(dim)) for dim in symbols]
         for name in self.dims:
             if name not in known:
                 help = suggest(name, dict.fromkeys(known), "named dimensions")
                 raise SurgeryError(f'no input has a dimension called "{name}"', help)
-        return dict(self.dims)
+        pairs = zip(symbols, known, strict=True)
+        return {symbol: self.dims[name] for symbol, name in pairs if name in self.dims}
 
     def _batch_dims(self, inputs: list[Variable], program: Program) -> list[str]:
         dims: list[str] = []
@@ -77,7 +82,7 @@ class FixShapes:
             may_be_second = len(shape) == 3 and (tensor.name in state or shape[0] in lengths - {1})
             front = shape[:2] if may_be_second else shape[:1]
             free = [dim for dim in front if isinstance(dim, str) and dim not in lengths]
-            if named := [name for name in names if BATCH_NAME.fullmatch(name)]:
+            if named := [name for name in names if BATCH_NAME.fullmatch(str(public_name(name)))]:
                 dims += named
             elif free and not (free[0] in names and TIME_NAME.fullmatch(free[0])):
                 dims.append(free[0])
@@ -95,6 +100,15 @@ def note_free_sizes(program: Program) -> None:
     program.notes = [note for note in program.notes if not note.startswith(STILL_FREE)]
     if free := [Port.of(t) for t in every_input(program) if t.static_shape is None]:
         program.notes.append(f"{STILL_FREE} {listing(free)}")
+
+
+def _of_namesakes(inputs: list[Variable], sizes: Mapping[str, int]) -> dict[str, int]:
+    """Axes that only share a name take its size, where all that were given one agree."""
+    given = defaultdict(set)
+    for symbol, size in sizes.items():
+        given[public_name(symbol)].add(size)
+    free = {dim for tensor in inputs for dim in tensor.shape or () if isinstance(dim, str)}
+    return {dim: min(found) for dim in free if len(found := given[public_name(dim)]) == 1}
 
 
 def _merge(tensor: Variable, given: Shape, sizes: dict[str, int]) -> Shape:
@@ -116,5 +130,5 @@ def _merge(tensor: Variable, given: Shape, sizes: dict[str, int]) -> Shape:
                 raise contradiction
             if isinstance(old, str):
                 sizes[old] = new
-        merged.append(old if new in (-1, "?") or isinstance(old, int) else new)
+        merged.append(old if new in (-1, "?", public_name(old)) or isinstance(old, int) else new)
     return tuple(merged)

@@ -8,9 +8,10 @@ from typing import TypeVar
 from surgery.core.base.errors import SurgeryError, suggest
 from surgery.core.contract.changes import Change, Renamed, Reordered
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Tensor, Variable, is_named
+from surgery.core.graph import Dim, Tensor, Variable, is_named
 from surgery.core.graph.names import find
 from surgery.core.graph.protos import read_type
+from surgery.core.graph.symbols import public_name
 from surgery.core.program import Program
 
 T = TypeVar("T", bound=Tensor)
@@ -72,7 +73,12 @@ def _rename_dims(program: Program, dims: Mapping[str, str]) -> None:
     ports = [t for half in program.halves for t in (*half.graph.inputs, *half.graph.outputs)]
     declared = [tensor.declared for tensor in ports if tensor.declared]
     known = {d for info in declared for d in read_type(info.type)[1] or () if isinstance(d, str)}
-    known |= {d for t in program.graph.inputs for d in t.shape or () if isinstance(d, str)}
+    known |= {
+        str(public_name(d))
+        for t in program.graph.inputs
+        for d in t.shape or ()
+        if isinstance(d, str)
+    }
     for name in dims:
         if name not in known:
             help = suggest(name, sorted(filter(is_named, known)), "dimensions")
@@ -83,7 +89,7 @@ def _rename_dims(program: Program, dims: Mapping[str, str]) -> None:
                 dim.dim_param = dims[dim.dim_param]
     for tensor in (tensor for half in program.halves for tensor in half.graph.inputs):
         if tensor.shape:
-            tensor.shape = tuple(dims.get(d, d) if isinstance(d, str) else d for d in tensor.shape)
+            tensor.shape = tuple(_renamed(dim, dims) for dim in tensor.shape)
 
 
 @transform("reorder")
@@ -112,3 +118,8 @@ class Reorder:
 
 def _ordered(tensors: Sequence[T], first: list[T]) -> list[T]:
     return sorted(tensors, key=lambda t: first.index(t) if t in first else len(first))
+
+
+def _renamed(dim: Dim, names: Mapping[str, str]) -> Dim:
+    old = public_name(dim)
+    return names[old] + str(dim).removeprefix(old) if isinstance(old, str) and old in names else dim
