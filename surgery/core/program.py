@@ -32,8 +32,9 @@ from surgery.core.graph.to_proto import Exporter
 from surgery.core.graph.traversal import remove_dead_nodes, sort_nodes
 from surgery.core.graph.weights import FileRange, Skeleton
 from surgery.core.shapes.inference import Inference
-from surgery.core.values.bounds import ANYTHING, Bounds, Intervals
+from surgery.core.values.bounds import ANYTHING, Bounds
 from surgery.core.values.conditions import Assumption, Condition
+from surgery.core.values.intervals import Intervals
 
 
 class Port(NamedTuple):
@@ -94,7 +95,6 @@ class Program:
 
     def __post_init__(self) -> None:
         self.inference = Inference(self.opsets, index_functions(self.header.functions))
-        self._intervals: Intervals | None = None
         refuse_runaway_calls(self.graph, self.inference.functions)
         saved = {tensor: tensor.name for tensor in self.graph.all_tensors()}
         self._refresh()
@@ -186,7 +186,8 @@ class Program:
         return (n for n in self.graph.walk() if not ops or (n.op in ops and not n.domain))
 
     def bounds_of(self, tensor: Tensor) -> Bounds:
-        self._intervals = self._intervals or Intervals(self.ranges)
+        if self._intervals.given is not self.ranges:
+            self._intervals = Intervals(self.graph, self.ranges)
         return self._intervals.of(tensor)
 
     def assume(self, node: str, tensor: Tensor, assumption: Assumption) -> None:
@@ -253,7 +254,7 @@ class Program:
         sort_nodes(self.graph)
         self.tensor_names, self.node_names = names.make_names_unique(self.graph)
         self.inference.run(self.graph)
-        self._intervals = None
+        self._intervals: Intervals = Intervals(self.graph, self.ranges)
 
     def _trim_cut(self, tail: "Program") -> None:
         _, needed = upstream(tail.graph.outputs)

@@ -26,7 +26,7 @@ FINITE = Assumption(
     lambda _, bounds: bounds.finite,
 )
 NOT_NAN = Assumption(
-    "holds NaN", lambda value: not np.isnan(value).any(), lambda _, bounds: bounds.finite
+    "holds NaN", lambda value: not np.isnan(value).any(), lambda _, bounds: not bounds.may_be_nan
 )
 NOT_EMPTY = Assumption("is empty", lambda value: value.size, lambda tensor, _: bool(tensor.size))
 

@@ -10,7 +10,8 @@ from surgery.checker.removal import move_to_host
 from surgery.core.graph import Constant, Node
 from surgery.core.graph.ops import ARITHMETIC, CASTS
 from surgery.core.program import Program
-from surgery.core.values.bounds import Bounds, Intervals
+from surgery.core.values.bounds import Bounds
+from surgery.core.values.intervals import Intervals
 from surgery.transforms.lower.element_types import (
     NARROW_TYPES,
     CastToComparison,
@@ -105,7 +106,7 @@ def _doubtful_casts(
     """The casts that may go wrong, each with whether it does so even for modest inputs."""
     casts = [n for n in program.nodes(*CASTS) if str(n.outputs[0].dtype) in dtypes]
     if casts:
-        possible, modest = Intervals(program.ranges), Intervals(program.ranges, modest=True)
+        modest = Intervals(program.graph, program.ranges, modest=True)
         for node in casts:
-            if not harmless(node, possible.of(node.inputs[0])):
+            if not harmless(node, program.bounds_of(node.inputs[0])):
                 yield node, not harmless(node, modest.of(node.inputs[0]))
