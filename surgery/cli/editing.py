@@ -10,7 +10,7 @@ from surgery.pipeline.runner import dry_run
 from surgery.recipe import Recipe
 from surgery.report.contents import describe_run
 from surgery.report.findings import show_plan
-from surgery.report.results import run_as_json, show_journals, show_outcome
+from surgery.report.results import run_as_json, show_backups, show_journals, show_outcome
 from surgery.report.terminal import is_verbose, say
 
 
@@ -28,6 +28,7 @@ def edit_models(sweep: Sweep, edit: Callable[..., Run], outs: Sequence[Path]) ->
             if is_verbose():
                 show_journals(model, journals)
             show_outcome(run.outcome)
+        show_backups(run.outcome.backups, stderr=sweep.as_json)
         sweep.records.append(run_as_json(model, run))
         if sweep.report:
             sweep.chapters += describe_run(model, run.recipe, journals, run)

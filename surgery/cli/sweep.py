@@ -17,6 +17,7 @@ from surgery.pipeline.history import Progress, no_progress
 from surgery.pipeline.staging import refuse_overwriting, require_suffix
 from surgery.report.contents import Chapter
 from surgery.report.html.page import SUFFIXES, write_report
+from surgery.report.results import show_backups
 from surgery.report.terminal import is_quiet, progress, say, show_error, show_json
 
 T = TypeVar("T")
@@ -67,7 +68,7 @@ class Sweep:
             if self.as_json:
                 show_json(self.records)
             if self.report:
-                write_report(self.report, self.chapters)
+                show_backups(write_report(self.report, self.chapters), stderr=self.as_json)
                 if not is_quiet():
                     say(f"wrote the report {self.report}", stderr=self.as_json)
         if len(self.models) > 1 and (max(statuses) or not is_quiet()):

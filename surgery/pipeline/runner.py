@@ -1,6 +1,7 @@
 """Runs a recipe on a model: apply, write, verify, publish."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,16 @@ from surgery.checker.findings import has_errors
 from surgery.checker.target import is_built_in, plain_target
 from surgery.core.analysis.summary import Summary, summarise
 from surgery.core.base.errors import SurgeryError
+from surgery.core.base.plugins import loaded_files
 from surgery.core.contract.bundle import Bundle, write_bundle
 from surgery.core.contract.changes import Chain
 from surgery.core.contract.emitters import EMITTERS, Emission, Mismatch, read_requests
-from surgery.core.contract.manifest import RECIPE_SUFFIX, SUFFIX, Manifest
+from surgery.core.contract.manifest import RECIPE_SUFFIX, SUFFIX, Manifest, file_digest
 from surgery.core.contract.ranges import plain_ranges
 from surgery.core.program import Program
 from surgery.core.values.bounds import Bounds
 from surgery.core.values.conditions import sentences
+from surgery.pipeline.backups import Backup
 from surgery.pipeline.history import History, Progress, no_progress
 from surgery.pipeline.journal import Journal
 from surgery.pipeline.proof import Proof
@@ -65,6 +68,7 @@ class Outcome:
 
     results: list[Result]
     files: list[Path] = field(default_factory=list)
+    backups: list[Backup] = field(default_factory=list)  # of the user's files that were in the way
 
     @property
     def succeeded(self) -> bool:
@@ -85,7 +89,9 @@ def apply_recipe(
     recipe = replace(recipe, ranges={**recipe.ranges, **settings.ranges})
     start = _start(recipe, source, journal=settings.journal)
     paths = result_paths(recipe, source, out)
-    sources = {*start.program.source_files, *settings.samples}
+    sources = {*start.program.source_files, *settings.samples, *loaded_files()}
+    if recipe.target and not is_built_in(recipe.target):
+        sources.add(Path(recipe.target))
     refuse_overwriting(paths.values(), sources)
     samples = read_samples(start.program, settings.samples)
     writer = _Writer(summarise(start.program), samples, settings, recipe_text)
@@ -95,7 +101,7 @@ def apply_recipe(
         results = [writer.write(history, staging, paths[part]) for part, history in parts]
         if not all(settings.accepts(result.verdict) for result in results):
             return Outcome(results)
-        return Outcome(results, publish(staging, folder, sources))
+        return Outcome(results, *publish(staging, folder, sources))
 
 
 def dry_run(recipe: Recipe, source: Path) -> list[Journal]:
@@ -122,7 +128,8 @@ class _Writer:
 
     def write(self, history: History, staging: Path, destination: Path) -> Result:
         program = history.program
-        verdict, findings = self._write_files(history, staging / destination.name)
+        with ThreadPoolExecutor(1) as hasher:
+            verdict, findings = self._write_files(history, staging / destination.name, hasher)
         return Result(
             destination,
             self.before,
@@ -134,13 +141,17 @@ class _Writer:
             history.journal,
         )
 
-    def _write_files(self, history: History, path: Path) -> tuple[Verdict, list[Diagnostic]]:
+    def _write_files(
+        self, history: History, path: Path, hasher: ThreadPoolExecutor
+    ) -> tuple[Verdict, list[Diagnostic]]:
         """Stops at the first file that differs."""
         self.settings.progress(f"writing {path.name}")
         changes, target = Chain(history.changes), history.target
         require_complete(self.samples, (port.name for port in self.before.inputs), changes)
         others = set(path.parent.iterdir())
         bundle = write_bundle(history.program, path)
+        # A large model is hashed while it is verified and checked, and its source is hashed.
+        digests = {p: hasher.submit(file_digest, p) for p in set(path.parent.iterdir()) - others}
         verdict = self._verify(history, bundle)
         if verdict.status == "differs":
             return verdict, []
@@ -165,7 +176,10 @@ class _Writer:
             return Verdict("differs", str(mismatch)), findings
         if self.recipe_text:
             path.with_suffix(RECIPE_SUFFIX).write_text(self.recipe_text, "utf-8", newline="\n")
-        manifest.list_files(set(path.parent.iterdir()) - others)
+        for file in sorted(set(path.parent.iterdir()) - others):
+            manifest.files[file.name] = (
+                digests[file].result() if file in digests else file_digest(file)
+            )
         manifest.write(path.with_suffix(SUFFIX))
         return verdict, findings
 

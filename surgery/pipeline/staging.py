@@ -5,11 +5,12 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from surgery.core.base.errors import SurgeryError
-from surgery.core.contract.manifest import SUFFIX, outdated_files
+from surgery.core.contract.manifest import SUFFIX
+from surgery.pipeline.backups import Backup, EarlierResults, back_up, duplicate, has_same_bytes
 
 PREFIX = ".surgery-"
 ABANDONED_STAGING_SECONDS = 6 * 3600
@@ -52,24 +53,27 @@ def refuse_overwriting(paths: Collection[Path], sources: Collection[Path]) -> No
             )
 
 
-def publish(staged: Path, destination: Path, sources: Collection[Path]) -> list[Path]:
+def publish(
+    staged: Path, destination: Path, sources: Collection[Path]
+) -> tuple[list[Path], list[Backup]]:
     """Move the staged files in place of an earlier result, which comes back if that fails.
 
     Manifests leave first and arrive last, so that one always marks a whole result.
     """
     files = sorted(staged.iterdir(), key=lambda path: (path.name.endswith(SUFFIX), path.name))
-    targets = [destination / file.name for file in files]
+    arrivals = {destination / file.name: file for file in files}
     manifests = [file for file in files if file.name.endswith(SUFFIX)]
-    refuse_overwriting(targets, sources)
+    refuse_overwriting(arrivals, sources)
     for file in files:
         _flush(file)
     with _locked(destination):
-        stale = [p for new in manifests for p in outdated_files(destination / new.name, new)]
-        stale = [path for path in stale if path not in targets and path.resolve() not in sources]
-        with _undone_on_failure([*stale, *targets], staged):
+        earlier = EarlierResults(destination, manifests)
+        stale = [path for path in earlier.leftovers(arrivals) if path.resolve() not in sources]
+        theirs = earlier.worth_keeping({**dict.fromkeys(stale), **arrivals})
+        with _backed_up(theirs) as backups, _undone_on_failure([*stale, *arrivals], staged):
             for path in (*(destination / manifest.name for manifest in manifests), *stale):
                 path.unlink(missing_ok=True)
-            return [file.replace(target) for file, target in zip(files, targets, strict=True)]
+            return [file.replace(target) for target, file in arrivals.items()], backups
 
 
 def require_suffix(path: Path, suffixes: tuple[str, ...]) -> None:
@@ -79,13 +83,24 @@ def require_suffix(path: Path, suffixes: tuple[str, ...]) -> None:
         raise SurgeryError(message, "choose another name", str(path))
 
 
-def write_text(path: Path, text: str, suffixes: tuple[str, ...]) -> None:
+def write_text(
+    path: Path,
+    text: str,
+    suffixes: tuple[str, ...],
+    is_ours: Callable[[Path], bool] = lambda _: False,
+) -> list[Backup]:
+    """`is_ours` tells an unedited file from an earlier run, which needs no backup."""
     require_suffix(path, suffixes)
+    refuse_overwriting([path], ())
     with staging_folder(path.parent) as staging:
         staged = staging / path.name
         staged.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        staged.replace(path)
+        _flush(staged)
+        with _locked(path.parent):
+            is_free = not os.path.lexists(path) or has_same_bytes(path, staged) or is_ours(path)
+            with _backed_up([] if is_free else [path]) as backups:
+                staged.replace(path)
+                return backups
 
 
 def _flush(path: Path) -> None:
@@ -95,21 +110,33 @@ def _flush(path: Path) -> None:
 
 
 @contextlib.contextmanager
+def _backed_up(paths: Sequence[Path]) -> Iterator[list[Backup]]:
+    """The files stay in place too. After a failure, a backup goes if its file is as it was."""
+    backups: list[Backup] = []
+    try:
+        backups.extend(map(back_up, paths))
+        yield backups
+    except BaseException:
+        for backup in backups:
+            if has_same_bytes(backup.file, backup.moved_to):
+                with contextlib.suppress(OSError):
+                    backup.moved_to.unlink()
+        raise
+
+
+@contextlib.contextmanager
 def _undone_on_failure(paths: list[Path], staged: Path) -> Iterator[None]:
     folder = Path(tempfile.mkdtemp(dir=staged))
-    backups = {path: folder / f"{i}.old" for i, path in enumerate(paths) if path.exists()}
-    for path, backup in backups.items():
-        try:
-            backup.hardlink_to(path)
-        except OSError:
-            shutil.copy2(path, backup)
+    copies = {path: folder / f"{i}.old" for i, path in enumerate(paths) if os.path.lexists(path)}
+    for path, copy in copies.items():
+        duplicate(path, copy)
     try:
         yield
     except BaseException:
         for path in paths:
             with contextlib.suppress(OSError):
-                if path in backups:
-                    backups[path].replace(path)
+                if path in copies:
+                    copies[path].replace(path)
                 else:
                     path.unlink()
         raise

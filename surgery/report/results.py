@@ -8,6 +8,7 @@ from rich.text import Text
 
 from surgery.core.base.errors import listing
 from surgery.core.program import Port
+from surgery.pipeline.backups import Backup
 from surgery.pipeline.journal import Effect, Journal
 from surgery.pipeline.result import Run
 from surgery.pipeline.runner import Outcome, Result
@@ -39,6 +40,13 @@ def show_outcome(outcome: Outcome) -> None:
         say(("nothing was written", "bold red"))
     if outcome.files and not outcome.succeeded:
         say(("the target's importer will still refuse this model or get it wrong", "bold red"))
+
+
+def show_backups(backups: Sequence[Backup], *, stderr: bool = False) -> None:
+    for backup in backups:
+        why = "as it was in the way and may hold your work"
+        moved = f"moved the earlier {backup.file} to {backup.moved_to.name}, {why}"
+        say(("backup: ", "bold yellow"), moved, stderr=stderr)
 
 
 def show_verdict(verdict: Verdict, indent: str = "") -> None:

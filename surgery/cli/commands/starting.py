@@ -57,11 +57,14 @@ def init(
     out: Annotated[
         Path, Option("--out", "-o", metavar="FILE.yaml", help="Where to write; - prints.")
     ] = Path("recipe.yaml"),
-    force: Annotated[bool, Option("--force", help="Replace an existing recipe.")] = False,
+    force: Annotated[
+        bool, Option("--force", help="Replace an existing recipe, and keep a backup.")
+    ] = False,
 ) -> None:
     """Write a commented starter recipe for a model."""
     from surgery.describe.starter import starter_recipe
     from surgery.pipeline.staging import write_text
+    from surgery.report.results import show_backups
     from surgery.report.terminal import is_quiet, say
 
     text = starter_recipe(model)
@@ -70,7 +73,7 @@ def init(
         return
     if out.exists() and not force:
         raise SurgeryError("this file exists", "choose another with -o, or add --force", str(out))
-    write_text(out, text, suffixes=(".yaml", ".yml"))
+    show_backups(write_text(out, text, suffixes=(".yaml", ".yml")))
     if not is_quiet():
         say(f"wrote {out}; see what it does with: surgery apply {out} {model} --dry-run")
 
@@ -90,11 +93,12 @@ def schema(
     """Print a JSON Schema by which an editor completes and checks recipes or targets."""
     from surgery.describe.schema import recipe_schema, target_schema
     from surgery.pipeline.staging import write_text
+    from surgery.report.results import show_backups
 
     described = recipe_schema() if kind is SchemaKind.recipe else target_schema()
     text = json.dumps(described, indent=2) + "\n"
     if out:
-        write_text(out, text, suffixes=(".json",))
+        show_backups(write_text(out, text, suffixes=(".json",)))
     else:
         print(text, end="")
 

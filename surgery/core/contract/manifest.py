@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -35,7 +34,7 @@ class Manifest:
     target: str | None = None
     target_file: dict[str, Any] | None = None  # the keys of a target that is not built in
     emitted: dict[str, Any] = field(default_factory=dict)  # what each `--emit` has to report
-    files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each, but for models
+    files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each
     verdict: str = "not verified"
     reason: str = ""
     conditions: list[str] = field(default_factory=list)
@@ -69,8 +68,18 @@ class Manifest:
         return Bundle(folder / self.model, tail, wires, frozenset(self.internal_outputs))
 
     def write(self, path: Path) -> None:
-        text = json.dumps({"format": FORMAT, **dataclasses.asdict(self)}, indent=2)
+        data = {"format": FORMAT, **dataclasses.asdict(self)}
+        text = json.dumps({**data, "checksum": _checksum(data)}, indent=2)
         path.write_text(text + "\n", encoding="utf-8", newline="\n")
+
+    @classmethod
+    def is_as_written(cls, path: Path) -> bool:
+        """Whether this is a manifest that nobody has edited. Older ones have no way to show it."""
+        try:
+            data = json.loads(path.read_bytes())
+            return data.pop("checksum") == _checksum(data)
+        except (AttributeError, KeyError, OSError, RecursionError, TypeError, ValueError):
+            return False
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
@@ -108,37 +117,14 @@ class Manifest:
         if not all(isinstance(text, str) for text in texts) or float(self.tolerance or 0) < 0:
             raise TypeError
 
-    def list_files(self, paths: Iterable[Path]) -> None:
-        """Hashing a large model would double a run's cost, and `verify` judges models anyway."""
-        self.files = {
-            p.name: "" if ".onnx" in p.suffixes[-2:] else file_digest(p) for p in sorted(paths)
-        }
-
-
-def outdated_files(old_path: Path, new_path: Path) -> list[Path]:
-    """An earlier result's files that would not fit the new one, unless someone edited them.
-
-    Its recipe always stays, as it may be the one that is running.
-    """
-    try:
-        old, new = Manifest.read(old_path), Manifest.read(new_path)
-    except SurgeryError:
-        return []
-    if (old.source, old.steps) == (new.source, new.steps):
-        return []
-    listed = {old_path.with_name(name): digest for name, digest in old.files.items()}
-    return [
-        path
-        for path, digest in listed.items()
-        if path.is_file()
-        and not path.name.endswith(RECIPE_SUFFIX)
-        and (digest == file_digest(path) if digest else path.name.startswith(Path(old.model).stem))
-    ]
-
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _checksum(data: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(data).encode()).hexdigest()
 
 
 def _describe_wire(wire: StateWire, program: Program) -> dict[str, Any]:

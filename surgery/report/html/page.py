@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element, tostring
 from surgery import __version__
 from surgery.checker import Diagnostic
 from surgery.core.analysis.outline import Outline, match_nodes
+from surgery.pipeline.backups import Backup
 from surgery.pipeline.staging import write_text
 from surgery.report.contents import Chapter
 from surgery.report.html.picture import picture
@@ -18,6 +19,7 @@ from surgery.report.terminal import printable
 
 FOLDER = Path(__file__).parent
 SUFFIXES = (".html", ".htm")
+SEAL = "<!-- onnx-surgery report, SHA-256 "
 SCRIPTS = ("vendor/dagre-3.1.5.min.js", "report.js")
 LEGEND = {
     "removed": "removed",
@@ -29,7 +31,7 @@ LEGEND = {
 MOST_ALIKE_SHOWN = 3
 
 
-def write_report(path: Path, chapters: Sequence[Chapter]) -> None:
+def write_report(path: Path, chapters: Sequence[Chapter]) -> list[Backup]:
     scripts = [(FOLDER / name).read_text("utf-8") for name in SCRIPTS]
     licence = (FOLDER / "vendor/LICENSE").read_text("utf-8")
     scripts[0] = f"/* dagre\n{licence}*/\n{scripts[0]}"
@@ -54,7 +56,22 @@ def write_report(path: Path, chapters: Sequence[Chapter]) -> None:
         *(_tag("script", script) for script in scripts),
     )
     page = tostring(_tag("html", head, body, lang="en"), "unicode", "html")
-    write_text(path, f"<!doctype html>\n{page}\n", SUFFIXES)
+    text = f"<!doctype html>\n{page}\n".encode(errors="backslashreplace").decode()
+    return write_text(path, text + _seal(text), SUFFIXES, _is_unedited_report)
+
+
+def _seal(text: str) -> str:
+    """A report's last line. No manifest lists a report, so it vouches for itself."""
+    return f"{SEAL}{_digest(text)} -->\n"
+
+
+def _is_unedited_report(path: Path) -> bool:
+    try:
+        whole = path.read_text("utf-8")
+    except (OSError, UnicodeError):
+        return False
+    text = whole.rpartition(SEAL)[0]
+    return whole == text + _seal(text)
 
 
 def _section(chapter: Chapter) -> Iterator[Element]:
