@@ -95,6 +95,7 @@ class Program:
 
     def __post_init__(self) -> None:
         self.inference = Inference(self.opsets, index_functions(self.header.functions))
+        self._intervals = Intervals(self.graph, self.ranges)
         refuse_runaway_calls(self.graph, self.inference.functions)
         saved = {tensor: tensor.name for tensor in self.graph.all_tensors()}
         self._refresh()
@@ -190,6 +191,10 @@ class Program:
             self._intervals = Intervals(self.graph, self.ranges)
         return self._intervals.of(tensor)
 
+    def may_be_empty(self, tensor: Tensor) -> bool:
+        """Whether it can be empty while no input is."""
+        return self._intervals.may_be_empty(tensor)
+
     def assume(self, node: str, tensor: Tensor, assumption: Assumption) -> None:
         """Declare that what stands for `node` is exact only while `assumption` holds of `tensor`.
 
@@ -254,7 +259,7 @@ class Program:
         sort_nodes(self.graph)
         self.tensor_names, self.node_names = names.make_names_unique(self.graph)
         self.inference.run(self.graph)
-        self._intervals: Intervals = Intervals(self.graph, self.ranges)
+        self._intervals = Intervals(self.graph, self.ranges)
 
     def _trim_cut(self, tail: "Program") -> None:
         _, needed = upstream(tail.graph.outputs)

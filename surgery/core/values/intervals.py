@@ -50,6 +50,12 @@ class Intervals:
                     self._known[ready] = self._work_out(ready)
         return self._known[tensor]
 
+    def may_be_empty(self, tensor: Tensor) -> bool:
+        if tensor.size is not None or 0 in (tensor.shape or ()):
+            return not tensor.size
+        self.of(tensor)
+        return tensor in self._filtered
+
     def _work_out(self, tensor: Tensor) -> Bounds:
         node, dtype = tensor.producer, tensor.dtype
         if node and (node.op in FILTERS or node.bodies or self._filtered.intersection(node.inputs)):
@@ -87,10 +93,7 @@ class Intervals:
         return found or (None if all(x.finite for x in operands) else ANYTHING)
 
     def _may_reduce_nothing(self, node: Node) -> bool:
-        if not node.op.startswith(("Reduce", "Global")):
-            return False
-        x = node.inputs[0]
-        return 0 in (x.shape or ()) or (x.size is None and x in self._filtered)
+        return node.op.startswith(("Reduce", "Global")) and self.may_be_empty(node.inputs[0])
 
 
 def _is_large_weight(tensor: Tensor) -> bool:
