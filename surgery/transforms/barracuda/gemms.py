@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Array, Node, Tensor
+from surgery.core.graph import Array, Node, Tensor, is_float
 from surgery.rewrite import Builder, Declined, NodeRewrite
 from surgery.rewrite.blocks import scale
 from surgery.rewrite.known import rank_of, sizes_of, value_of
@@ -21,6 +21,8 @@ class PlainGemm(NodeRewrite):
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         x, bias, attrs = node.inputs[0], node.input(2), node.attrs
+        if (x.rank or 0) > 2:
+            raise Declined("its first operand is not a plain matrix")
         weights = _weights(node)
         plain = attrs.get("alpha", 1) == attrs.get("beta", 1) == 1 and not attrs.get("transA")
         if plain and bias and bias.value is not None and bias.shape == weights.shape[1:]:
@@ -88,6 +90,8 @@ def _weights(node: Node) -> Array:
     weights = value_of(node.inputs[1])
     if weights.ndim != 2:
         raise Declined("its weights are not a matrix")
+    if not is_float(weights.dtype):
+        raise Declined("it multiplies integers")
     weights = weights.T if node.attrs.get("transB") else weights
     return np.ascontiguousarray(weights * node.attrs.get("alpha", 1), weights.dtype)
 

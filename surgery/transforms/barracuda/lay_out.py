@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -16,8 +17,9 @@ from surgery.rewrite import Builder, Declined, Results, rewrite_nodes
 # Importing these, and what they import, fills LOWERINGS.
 from surgery.transforms.barracuda.layout import elementwise, layers, lookups
 from surgery.transforms.barracuda.layout.importers import BarracudaVersion
+from surgery.transforms.barracuda.layout.integers import is_integer, may_wrap
 from surgery.transforms.barracuda.layout.scene import LOWERINGS, Scene
-from surgery.transforms.barracuda.layout.views import SAMPLES, Unfit, View
+from surgery.transforms.barracuda.layout.views import SAMPLES, Unfit, View, require_room
 from surgery.transforms.lower.decompose import decomposition_for
 from surgery.transforms.lower.decompositions.table import expand
 from surgery.transforms.lower.fixed_indices import ResizeToGathers
@@ -27,6 +29,7 @@ from surgery.transforms.optimise.fold_constants import FoldConstants
 
 MOST_AXES = 4  # of an input or an output
 LARGEST_FOLDED_BYTES = 16 * 1024 * 1024
+HELD_TYPES = {"bool", "float16", "float32", "float64"}
 FIX_SIZES = "give the inputs fixed sizes with fix_shapes, or move the node out with split_tail"
 
 
@@ -37,6 +40,10 @@ class LayOutForBarracuda:
     Barracuda holds every tensor with its channels last, and guesses what a Reshape, a Transpose or
     an axis means for that order. This step leaves it nothing to guess. The result has opset 9 and
     the same interface. Sizes must be fixed, but for a batch on axis 0 whose samples never mix.
+
+    Integers are held as floats, so arithmetic on them is exact up to 2^24. On 1.0 a Where cannot
+    leave out a NaN, and on no version can a lookup in computed values. Where the graph does not
+    rule these cases out, the verdict is `conditional`.
 
     Options:
         version: The importer to build for: "1.0", "1.3" or "3.0".
@@ -49,18 +56,31 @@ class LayOutForBarracuda:
             if port.rank is None or port.rank > MOST_AXES:
                 message = f"{Port.of(port)} does not have a rank of 4 or less"
                 raise SurgeryError(message, "give it one with fix_shapes or reshape_ports")
+            if not _has_held_type(port):
+                message = f"{Port.of(port)} has a type that Barracuda cannot hold"
+                raise SurgeryError(message, "leave it out with --keep NAME, or use split_tail")
+        given = {tensor.name for tensor in program.graph.all_tensors()}
         self._simplify_ops(program)
         scene = Scene(program, self.version)
+        _refuse_large_tensors(scene)
         _empty(program)
         for tensor, sized in zip(program.graph.inputs, scene.original.graph.inputs, strict=True):
-            scene.values[sized] = _admit(tensor, sized, scene)
-        _lower_nodes(scene, self.version)
+            if sized.size != 0:
+                scene.values[sized] = _admit(tensor, sized, scene)
+        holders = _lower_nodes(scene, self.version)
         outputs = zip(program.graph.outputs, scene.original.graph.outputs, strict=True)
         results = {tensor: _present(tensor, sized, scene) for tensor, sized in outputs}
         uses = Counter(results.values())
         program.graph.outputs = [
             _as_output(tensor, results[tensor], scene, shared=uses[results[tensor]] > 1)
             for tensor in program.graph.outputs
+        ]
+        # A tensor that `_simplify_ops` made has its name neither before this step nor after it.
+        program.conditions = [
+            replace(each, tensor=holders[each.tensor].name)
+            if each.tensor not in given and each.tensor in holders
+            else each
+            for each in (*program.conditions, *scene.original.conditions)
         ]
 
     def obstacles(self, program: Program) -> Iterator[Node]:
@@ -103,7 +123,24 @@ def _ops_for(version: BarracudaVersion) -> frozenset[str]:
 def _is_lowered(node: Node, version: BarracudaVersion) -> bool:
     flat_norm = node.op.endswith("Normalization") and node.inputs[0].rank != 4
     known = not node.domain and node.op in _ops_for(version)
-    return known and not flat_norm and not lookups.is_too_large(node)
+    held = all(_has_held_type(tensor) for tensor in (*node.inputs, *node.outputs))
+    return known and held and not flat_norm and not lookups.is_too_large(node)
+
+
+def _has_held_type(tensor: Tensor) -> bool:
+    if tensor.other_type:
+        return False
+    return tensor.dtype is None or is_integer(tensor) or tensor.dtype.name in HELD_TYPES
+
+
+def _refuse_large_tensors(scene: Scene) -> None:
+    for tensor in scene.original.graph.all_tensors():
+        try:
+            if isinstance(tensor, Variable):
+                require_room(tensor.static_shape or ())
+        except Unfit as reason:
+            help = "export the model with smaller inputs, or give smaller sizes with --shape"
+            raise SurgeryError(f'"{tensor.name}" {reason}', help) from None
 
 
 def _empty(program: Program) -> None:
@@ -124,11 +161,12 @@ def _admit(tensor: Variable, sized: Tensor, scene: Scene) -> View:
     return scene.admit(values, scene.shape(sized), batched=bool(free))
 
 
-def _lower_nodes(scene: Scene, version: BarracudaVersion) -> None:
-    graph = scene.original.graph
+def _lower_nodes(scene: Scene, version: BarracudaVersion) -> dict[str, Tensor]:
+    """By the name of each result, the new tensor that holds its values."""
+    graph, holders = scene.original.graph, {}
     readers = Counter([*graph.outputs, *(tensor for node in graph.nodes for tensor in node.inputs)])
     for node in graph.nodes:
-        if all(output.value is not None for output in node.outputs):
+        if all(output.value is not None or output.size == 0 for output in node.outputs):
             continue
         scene.canvas.b.prefix = node.name
         try:
@@ -137,24 +175,34 @@ def _lower_nodes(scene: Scene, version: BarracudaVersion) -> None:
             _lower(node, scene)
         except Unfit as reason:
             raise SurgeryError(f"{node} {reason}", FIX_SIZES) from None
+        for tensor in node.outputs:
+            if isinstance(value := scene.values.get(tensor), View):
+                holders[tensor.name] = value.sheet.tensor
         readers.subtract(node.inputs)
         for tensor in node.inputs:
             if not readers[tensor]:  # a view is as large as the tensor that it describes
                 scene.values.pop(tensor, None)
+    return holders
 
 
 def _lower(node: Node, scene: Scene) -> None:
     used = [t for t in node.outputs if t.consumers or t in scene.original.graph.outputs]
-    if any(0 in scene.shape(tensor) for tensor in used) and node.op != "Slice":
-        raise Unfit("has an empty result")
+    batched = {tensor: bool(scene.batch.axes(tensor)) for tensor in used}
+    live = [tensor for tensor in node.inputs if isinstance(scene.values.get(tensor), View)]
+    scene.batch.require_related(live, [tensor for tensor in node.inputs if tensor not in live])
+    scene.integers.follow(node)
     results = LOWERINGS[node.op](node, scene)
+    if isinstance(results, View) and may_wrap(node, scene.original):
+        assert node.outputs[0].dtype is not None
+        wrap = partial(elementwise.wrap, scene.canvas.b, node.outputs[0].dtype)
+        results = elementwise.combine([results], wrap, scene)
     results = results if isinstance(results, list) else [results]
     scene.values.update(zip(node.outputs, results, strict=False))
     for tensor in used:
         if tensor not in scene.values:
             raise Unfit(f'has a further output, "{tensor.name}"')
         value = scene.values[tensor]
-        if isinstance(value, View) and value.sheet.batched != bool(scene.batch_axes(tensor)):
+        if isinstance(value, View) and value.sheet.batched != batched[tensor]:
             raise Unfit("drops or adds a free batch")
 
 
@@ -164,7 +212,7 @@ def _present(output: Tensor, sized: Tensor, scene: Scene) -> Tensor:
     b = scene.canvas.b
     b.prefix = output.name
     try:
-        value, axes = scene.value(sized), scene.batch_axes(sized)
+        value, axes = scene.value(sized), scene.batch.axes(sized)
         if not isinstance(value, View) and not axes:
             constant = Constant(output.name, np.array(value))
             constant.declared = output.declared
@@ -172,6 +220,8 @@ def _present(output: Tensor, sized: Tensor, scene: Scene) -> Tensor:
         result = _in_its_shape(scene.view(sized), axes, scene)
     except Unfit as reason:
         raise SurgeryError(f'the output "{output.name}" {reason}', FIX_SIZES) from None
+    if is_integer(sized):
+        scene.integers.require_exact(sized.producer, sized)
     # Barracuda skips a Cast. These make it plain that there is nothing for one to do.
     if output.dtype == np.bool_:
         result = b.op("Greater", result, 0.5)

@@ -14,7 +14,7 @@ from surgery.core.graph.ops import CONVOLUTIONS
 from surgery.core.program import Program
 from surgery.rewrite import Builder, Declined, NodeRewrite
 from surgery.rewrite.blocks import along, pad, take
-from surgery.rewrite.known import dtype_of, size_of
+from surgery.rewrite.known import dtype_of, rank_of, size_of
 from surgery.rewrite.windows import Window, refuse_indices
 from surgery.transforms.lower.windows import pool_by_gathering
 
@@ -85,5 +85,9 @@ class SquareWindows(NodeRewrite):
 def _spaced(b: Builder, x: Tensor, axis: int, step: int) -> Tensor:
     """With `step - 1` zeros between neighbours."""
     places = np.arange((size_of(x, axis) - 1) * step + 1)
+    if not b.program.bounds_of(x).finite:  # a product with 0 would make NaN of an infinity
+        rank = rank_of(x)
+        padded = pad(b, x, [int(side == axis + rank) for side in range(2 * rank)])
+        return take(b, padded, axis, np.where(places % step, size_of(x, axis), places // step))
     kept = (places % step == 0).astype(dtype_of(x))
     return b.op("Mul", take(b, x, axis, places // step), along(kept, axis, x.rank or 0))

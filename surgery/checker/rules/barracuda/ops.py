@@ -11,6 +11,7 @@ from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import Reading
 from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.ops import LOGIC, RESHAPES
+from surgery.transforms.barracuda.layout.integers import may_wrap
 from surgery.transforms.interface.noise_inputs import MultinomialToLookup
 from surgery.transforms.lower.decompose import Decompose
 from surgery.transforms.lower.element_types import CastToComparison
@@ -28,9 +29,15 @@ TRUTH_READERS = LOGIC | {"NonZero", "Where"}
 
 @barracuda_rule("barracuda-float-only")
 def float_only(reading: Reading) -> Iterator[Finding]:
-    """Barracuda holds every value as a float, so Cast does nothing and Div never rounds."""
+    """Barracuda holds every value as a float, so Cast does nothing and Div never rounds.
+
+    Nor does an integer of 8 or 16 bits wrap around.
+    """
     whole = _whole_numbers(reading)
     for node in reading.graph.nodes:
+        if node.outputs and node.outputs[0] not in reading.fixed and may_wrap(node, reading.sized):
+            yield Finding(node, f"may overflow {node.outputs[0].dtype}, and Barracuda never wraps")
+            continue
         if node.op not in ("Cast", "Div") or node.domain:
             continue
         x, result = node.inputs[0], node.outputs[0]

@@ -137,7 +137,7 @@ def slice_range(reading: Reading) -> Iterator[Finding]:
         for axis, start, end, step in zip(axes, starts, ends, steps, strict=False):
             size = shape[axis] if shape else 0
             last = _legacy_end(end, node) if reading.legacy else end
-            if size and _taken(size, start, last, step, reading) != [*range(size)[start:end:step]]:
+            if size and _taken(size, start, last, step, reading) != range(size)[start:end:step]:
                 message = f"takes {start}:{end}:{step} of {size}, and Barracuda takes another range"
                 yield Finding(node, message, SliceToGather((node.name,)) if step != 1 else None)
                 break
@@ -161,7 +161,7 @@ def _legacy_end(end: int, node: Node) -> int:
     return INT32_MIN if end > INT32_MAX - FLOAT32_SLACK else end
 
 
-def _taken(size: int, start: int, end: int, step: int, reading: Reading) -> list[int]:
+def _taken(size: int, start: int, end: int, step: int, reading: Reading) -> range:
     """The indices that Barracuda's Slice takes from an axis."""
     first, last = (size if at >= size else max(at, INT32_MIN) % size for at in (start, end))
     if reading.newest:
@@ -174,7 +174,7 @@ def _taken(size: int, start: int, end: int, step: int, reading: Reading) -> list
         span = size if start == end else last - first
         count = 1 if step >= size else int(span / step)
         count += size if count < 0 else 0
-    return [first + index * step for index in range(count)]
+    return range(first, first + count * step, step)
 
 
 def _is_plain_product(node: Node, reading: Reading) -> bool:

@@ -8,21 +8,23 @@ from typing import TypeAlias
 
 import numpy as np
 
-from surgery.core.graph import Array, Constant, Node, Tensor, is_float
+from surgery.core.graph import Array, Constant, DType, Node, Tensor, is_float
 from surgery.core.graph.ops import COMPARISONS
+from surgery.core.values.conditions import NOT_NAN
 from surgery.rewrite import Builder
 from surgery.rewrite.blocks import indicator
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.canvas import TO_NCHW, Canvas
+from surgery.transforms.barracuda.layout.movement import join, moved
 from surgery.transforms.barracuda.layout.scene import Scene, lowers
 from surgery.transforms.barracuda.layout.views import Lowered, NhwcShape, Sheet, Unfit, View
 
 Computation: TypeAlias = Callable[..., Tensor]
 
-# By the version that brought them.
+# By the version that brought them. Barracuda's own Softplus overflows, so it is decomposed.
 ACTIVATIONS = {
     "1.0": "Abs Ceil Elu Exp Floor LeakyRelu Log Neg Reciprocal Relu Selu Sigmoid Sqrt Tanh",
-    "1.3": "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Sin Sinh Softplus Tan",
+    "1.3": "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Sin Sinh Tan",
     "3.0": "Erf HardSigmoid Sign",
 }
 COMMUTATIVE = {"Add": "Add", "And": "Mul", "Max": "Max", "Min": "Min", "Mul": "Mul"}
@@ -35,6 +37,7 @@ def combine(
     """Bring the operands, one of them a view, into one order, and pass them to `compute`."""
     canvas, arrays = scene.canvas, [views.contents(operand) for operand in operands]
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
+    views.require_room(shape)
     live = [x for x in operands if isinstance(x, View)]
     main = max(live, key=lambda view: (view.sheet.batched, view.places.size))
     nhwc, places = _own_order(main, live, shape) or _order_by_axes(main, live, shape)
@@ -114,7 +117,7 @@ def _combine_inputs(node: Node, scene: Scene, compute: Computation) -> View:
     tensors = node.inputs[:1] if node.op == "Clip" else node.inputs
     operands = [scene.value(tensor) for tensor in tensors]
     if not any(isinstance(x, View) for x in operands):
-        index = max(range(len(tensors)), key=lambda i: len(scene.batch_axes(tensors[i])))
+        index = max(range(len(tensors)), key=lambda i: len(scene.batch.axes(tensors[i])))
         operands[index] = scene.view(tensors[index])
     # 1.0 takes a result's rank from the first operand, so a constant there must have the full one.
     constant_first = node.op in ("Div", "Pow") and not isinstance(operands[0], View)
@@ -162,18 +165,30 @@ def subtract(node: Node, canvas: Canvas, x: Tensor, y: Tensor) -> Tensor:
 @formula("Div", "Pow")
 def divide_or_raise(node: Node, canvas: Canvas, x: Tensor, y: Tensor) -> Tensor:
     result = canvas.b.op(node.op, x, y)
-    exact = node.op == "Pow" or is_float(node.outputs[0].dtype)
+    natural = isinstance(y, Constant) and ((y.value >= 0) & (y.value % 1 == 0)).all()
+    exact = is_float(node.outputs[0].dtype) or (node.op == "Pow" and natural)
     return result if exact else truncate(canvas.b, result)
 
 
-@formula(*COMPARISONS, "Xor")
-def compare(node: Node, canvas: Canvas, x: Tensor, y: Tensor) -> Tensor:
-    b = canvas.b
-    if node.op in ("Equal", "Xor"):  # opset 9 has Equal for integers alone
-        differs = b.op("Add", _less(b, x, y), _less(b, y, x))
-        return differs if node.op == "Xor" else _not(b, differs)
-    holds = _less(b, x, y) if node.op in ("Less", "GreaterOrEqual") else _less(b, y, x)
-    return _not(b, holds) if node.op.endswith("OrEqual") else holds
+@lowers(*COMPARISONS, "Xor")
+def compare(node: Node, scene: Scene) -> View:
+    b = scene.canvas.b
+
+    def compute(x: Tensor, y: Tensor) -> Tensor:
+        if node.op in ("Equal", "Xor"):  # opset 9 has Equal for integers alone
+            ordered = b.op("Add", _less(b, x, y), _less(b, y, x))
+        else:
+            ordered = _less(b, x, y) if node.op in ("Less", "GreaterOrEqual") else _less(b, y, x)
+        if not node.op.endswith("Equal"):
+            return ordered
+        holds = _not(b, ordered)
+        # NaN is neither less nor greater than a number, and yet it is not equal.
+        for tensor, operand in dict(zip(node.inputs, (x, y), strict=True)).items():
+            if scene.may_hold_nan(tensor):
+                holds = b.op("Mul", holds, _is_number(operand, scene.canvas))
+        return holds
+
+    return _combine_inputs(node, scene, compute)
 
 
 @formula("Not")
@@ -181,8 +196,28 @@ def logical_not(node: Node, canvas: Canvas, x: Tensor) -> Tensor:
     return _not(canvas.b, x)
 
 
-@formula("Where")
-def where(node: Node, canvas: Canvas, mask: Tensor, x: Tensor, y: Tensor) -> Tensor:
+@lowers("Where")
+def where(node: Node, scene: Scene) -> Lowered:
+    mask, *branches = map(scene.value, node.inputs)
+    doubtful = list(filter(scene.may_hold_nan, node.inputs[1:]))
+    if doubtful and not isinstance(mask, View):
+        return _moved_by_mask(mask, branches, scene.shape(node.outputs[0]), scene)
+    if scene.canvas.version == "1.0":
+        for tensor in doubtful:
+            scene.original.assume(node.name, tensor, NOT_NAN)
+    return _combine_inputs(node, scene, partial(_select, scene.canvas))
+
+
+def _moved_by_mask(
+    mask: Array, branches: Sequence[Lowered], shape: tuple[int, ...], scene: Scene
+) -> Lowered:
+    """Nothing is computed, so a NaN that the mask leaves out is gone."""
+    whole = [moved(x, lambda a: np.broadcast_to(a, shape)[..., None]) for x in branches]
+    pairs = join(whole, len(shape), scene)
+    return moved(pairs, lambda both: np.where(mask, both[..., 0], both[..., 1]))
+
+
+def _select(canvas: Canvas, mask: Tensor, x: Tensor, y: Tensor) -> Tensor:
     b = canvas.b
     if canvas.version != "1.0" and not isinstance(mask, Constant):
         return b.op("Where", b.op("Greater", mask, 0.5), x, y)
@@ -205,7 +240,8 @@ def cast(node: Node, scene: Scene) -> Lowered:
     if not isinstance(value, View):
         return value.astype(result)
     if result == np.bool_ and source != np.bool_:
-        return combine([value], lambda x: indicator(b, "Greater", b.op("Abs", x), 0), scene)
+        may_be_nan = scene.may_hold_nan(node.inputs[0])
+        return combine([value], lambda x: _is_nonzero(b, x, may_be_nan), scene)
     if is_float(source) and not is_float(result):
         return combine([value], lambda x: truncate(b, x), scene)
     return value
@@ -215,6 +251,29 @@ def truncate(b: Builder, x: Tensor) -> Tensor:
     """Round towards zero."""
     above, below = b.op("Relu", x), b.op("Relu", b.op("Neg", x))
     return b.op("Sub", b.op("Floor", above), b.op("Floor", below))
+
+
+def wrap(b: Builder, dtype: DType, x: Tensor) -> Tensor:
+    """A whole number as this narrow type holds it. Scaling by a power of two never rounds."""
+    limits = np.iinfo(dtype)
+    span = 2**limits.bits
+    rest = b.op("Sub", x, b.op("Mul", b.op("Floor", b.op("Mul", x, 1 / span)), span))
+    if limits.min == 0:
+        return rest
+    return b.op("Sub", rest, b.op("Mul", indicator(b, "Greater", rest, limits.max), span))
+
+
+def _is_number(x: Tensor, canvas: Canvas) -> Tensor:
+    if isinstance(x, Constant):
+        return canvas.constant(~np.isnan(x.value))
+    b = canvas.b
+    return b.op("Max", indicator(b, "Less", x, 1), indicator(b, "Greater", x, 0))
+
+
+def _is_nonzero(b: Builder, x: Tensor, may_be_nan: bool) -> Tensor:
+    size = b.op("Abs", x)
+    nonzero = indicator(b, "Greater", size, 0)
+    return b.op("Max", nonzero, _not(b, indicator(b, "Less", size, 1))) if may_be_nan else nonzero
 
 
 def _live_first(operands: Sequence[Tensor]) -> list[Tensor]:

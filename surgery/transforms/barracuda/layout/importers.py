@@ -25,7 +25,9 @@ def sized_copy(program: Program, batch: int, other: int | None = None) -> Progra
             nominal = batch if size in batches else other
             if isinstance(size, str) and nominal:
                 dim.dim_value = nominal
-    return Program.from_skeleton(skeleton)
+    sized = Program.from_skeleton(skeleton)
+    sized.ranges = dict(program.ranges)
+    return sized
 
 
 def looks_like_transpose(shape: Shape, target: list[int]) -> Literal["NCHW", "NHWC"] | None:

@@ -34,7 +34,7 @@ def draw(node: Node, scene: Scene) -> View:
     """The numbers are drawn as one row per sample, in the order that the original has them."""
     canvas, shape = scene.canvas, scene.shape(node.outputs[0])
     attrs = {name: value for name, value in node.attrs.items() if name not in ("dtype", "shape")}
-    batched = bool(scene.batch_axes(node.outputs[0]))
+    batched = bool(scene.batch.axes(node.outputs[0]))
     if node.op == "Multinomial":
         made = canvas.b.node(node.op, scene.present(scene.view(node.inputs[0])), **attrs)
         drawn = scene.admit(canvas.b.cast(made.outputs[0], np.float32), shape, batched=batched)

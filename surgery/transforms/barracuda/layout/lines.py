@@ -97,6 +97,8 @@ def reduction(node: Node, scene: Scene) -> Lowered:
 def softmax(node: Node, scene: Scene) -> View:
     b, x = scene.canvas.b, scene.view(node.inputs[0])
     axes = softmax_axes(node, scene.original.opset)
+    if not axes or not set(axes) <= set(range(x.places.ndim)):
+        raise Unfit("has an axis that its input lacks")
     lines = Lines.of(x, axes)
     # Barracuda's own LogSoftmax takes the logarithm last, so unlikely classes come out infinite.
     if node.op == "Softmax" and lines.per_sample == 1:
@@ -119,13 +121,14 @@ def softmax(node: Node, scene: Scene) -> View:
 def gemm(node: Node, scene: Scene) -> Lowered:
     b, attrs = scene.canvas.b, node.attrs
     x, y = _factors(node, scene)
-    x = moved(x, np.transpose) if attrs.get("transA") else x
-    y = moved(y, np.transpose) if attrs.get("transB") else y
+    x = moved(x, _turned) if attrs.get("transA") else x
+    y = moved(y, _turned) if attrs.get("transB") else y
     alpha, beta = attrs.get("alpha", 1.0), attrs.get("beta", 1.0)
     bias = scene.value(node.inputs[2]) if node.input(2) else np.zeros(1, np.float32)
     if not isinstance(bias, View):
         bias = beta * bias
-        if isinstance(x, View) and not isinstance(y, View) and math.prod(bias.shape[:-1]) == 1:
+        one_row = math.prod(bias.shape[:-1]) == 1
+        if isinstance(x, View) and not isinstance(y, View) and y.ndim == 2 and one_row:
             return dense(x, alpha * y, bias.ravel(), scene)
     elif beta != 1:
         bias = combine([bias], lambda x: scale(b, x, beta), scene)
@@ -139,6 +142,10 @@ def matmul(node: Node, scene: Scene) -> Lowered:
     x = moved(x, np.atleast_2d)
     y = moved(y, lambda matrix: matrix[:, None] if matrix.ndim == 1 else matrix)
     return moved(_product(x, y, scene), lambda z: z.reshape(scene.shape(node.outputs[0])))
+
+
+def _turned(matrices: Array) -> Array:
+    return matrices.swapaxes(-1, -2)
 
 
 def _factors(node: Node, scene: Scene) -> tuple[Lowered, Lowered]:

@@ -3,12 +3,13 @@
 import numpy as np
 
 from surgery.core.graph import Array, Node, Tensor
+from surgery.core.values.conditions import NOT_NAN
 from surgery.rewrite.blocks import indicator
 from surgery.transforms.barracuda.layout.elementwise import combine, infinity
 from surgery.transforms.barracuda.layout.lines import Lines, dense, reduced
 from surgery.transforms.barracuda.layout.movement import moved
 from surgery.transforms.barracuda.layout.scene import Scene, lowers
-from surgery.transforms.barracuda.layout.views import Lowered, View, count_to
+from surgery.transforms.barracuda.layout.views import Lowered, View, contents, count_to
 
 MOST_COMPARISONS = 2**22
 
@@ -33,7 +34,9 @@ def gather(node: Node, scene: Scene) -> Lowered:
 
     column = combine([indices.at(indices.places[..., None])], from_front, scene)
     table = moved(data, lambda x: np.moveaxis(x, axis, 0).reshape(shape[axis], -1))
-    if isinstance(table, View):
+    # 1.0 picks a constant's rows by a product, which an infinity in any row would spoil.
+    if isinstance(table, View) or (scene.canvas.version == "1.0" and not np.isfinite(table).all()):
+        scene.original.assume(node.name, node.inputs[0], NOT_NAN)
         rows = _computed_rows(column, table, scene)
     else:
         rows = _constant_rows(column, table, scene)
@@ -52,9 +55,9 @@ def _constant_rows(column: View, table: Array, scene: Scene) -> View:
     return lines.result(column.sheet.with_tensor(found, (lines.per_sample, 1, 1, table.shape[1])))
 
 
-def _computed_rows(column: View, table: View, scene: Scene) -> View:
+def _computed_rows(column: View, table: Lowered, scene: Scene) -> View:
     """The largest of the rows, once all but the wanted one are minus infinity."""
-    canvas, chosen = scene.canvas, _one_hot(column, len(table.places), scene)
+    canvas, chosen = scene.canvas, _one_hot(column, len(contents(table)), scene)
 
     def masked(mask: Tensor, x: Tensor) -> Tensor:
         return canvas.b.op("Min", infinity(mask, np.inf, canvas), x)

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from surgery.core.graph import Array, Node
+from surgery.core.graph import Array, Constant, Node
 from surgery.core.graph.ops import RESHAPES
+from surgery.core.shapes.rules import TO_THE_END
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS
 from surgery.transforms.barracuda.layout.scene import Scene, lowers
@@ -22,7 +23,11 @@ def moved(value: Lowered, move: Callable[[Array], Array]) -> Lowered:
 
 @lowers(*RESHAPES, "Dropout")
 def reshape(node: Node, scene: Scene) -> Lowered:
-    return moved(scene.value(node.inputs[0]), lambda x: x.reshape(scene.shape(node.outputs[0])))
+    shape = scene.shape(node.outputs[0])
+    result = moved(scene.value(node.inputs[0]), lambda x: x.reshape(shape))
+    if isinstance(result, View):
+        scene.batch.require_whole_samples(node.outputs[0], result)
+    return result
 
 
 @lowers("Transpose")
@@ -49,12 +54,18 @@ def constant_of_shape(node: Node, scene: Scene) -> Lowered:
 
 @lowers("Slice")
 def strided_slice(node: Node, scene: Scene) -> Lowered:
+    if start_tensor := node.input(1):
+        scene.batch.require_steady(start_tensor)
     starts, ends = _setting(node, 1, "starts"), _setting(node, 2, "ends")
     axes = _setting(node, 3, "axes", range(len(starts)))
     steps = _setting(node, 4, "steps", [1] * len(starts))
     shape = scene.shape(node.inputs[0])
     cuts = [slice(None)] * len(shape)
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        if axis % len(shape) in scene.batch.axes(node.inputs[0]):
+            open_ended = end >= TO_THE_END or not isinstance(node.input(2), Constant | None)
+            if not (open_ended and 0 <= start < step):
+                raise Unfit("takes part of a free batch")
         # Going backwards from before the first element, ONNX starts at it and NumPy takes nothing.
         cuts[axis] = slice(max(start, -shape[axis]), end, step)
     return moved(scene.value(node.inputs[0]), lambda x: x[tuple(cuts)])
@@ -73,12 +84,19 @@ def split(node: Node, scene: Scene) -> list[Lowered]:
 def shuffle_blocks(node: Node, scene: Scene) -> Lowered:
     """Barracuda has both, and they are much smaller than the Gather that would stand for them."""
     x, block = scene.view(node.inputs[0]), node.attrs["blocksize"]
-    if node.attrs.get("mode", "DCR") == "CRD":  # opset 9 has no mode, so the channels are reordered
-        count, _, *size = x.places.shape
-        blocks = x.places.reshape(count, -1, block**2, *size).swapaxes(1, 2)
-        x = x.at(blocks.reshape(x.places.shape))
+    # Opset 9 has no mode, so the channels are reordered on the side that has the blocks in them.
+    is_crd = node.attrs.get("mode", "DCR") == "CRD"
+    if is_crd and node.op == "DepthToSpace":
+        x = _swap_channels(x, -1, block**2)
     result = scene.canvas.b.op(node.op, scene.present(x), blocksize=block)
-    return scene.admit(result, scene.shape(node.outputs[0]), batched=x.sheet.batched)
+    y = scene.admit(result, scene.shape(node.outputs[0]), batched=x.sheet.batched)
+    return _swap_channels(y, block**2, -1) if is_crd and node.op == "SpaceToDepth" else y
+
+
+def _swap_channels(x: View, outer: int, inner: int) -> View:
+    count, _, *size = x.places.shape
+    blocks = x.places.reshape(count, outer, inner, *size).swapaxes(1, 2)
+    return x.at(blocks.reshape(x.places.shape))
 
 
 @lowers("Pad")
@@ -88,6 +106,10 @@ def pad(node: Node, scene: Scene) -> Lowered:
     widths = np.zeros((rank, 2), int)
     axes = _setting(node, 3, "axes", range(rank))
     widths[axes] = np.reshape(_setting(node, 1, "pads"), (2, -1)).T
+    for setting in filter(None, map(node.input, (1, 2))):
+        scene.batch.require_steady(setting)
+    if (np.minimum(widths, 0).sum(axis=1) <= np.negative(contents(value).shape)).any():
+        raise Unfit("crops an axis away, and Barracuda has no empty tensors")
     kept = tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in widths)
     value, widths = moved(value, lambda x: x[kept]), np.maximum(widths, 0)
     if mode != "constant":
@@ -106,7 +128,7 @@ def pad(node: Node, scene: Scene) -> Lowered:
 @lowers("Concat")
 def concat(node: Node, scene: Scene) -> Lowered:
     axis = node.attrs["axis"] % len(scene.shape(node.outputs[0]))
-    return join([scene.value(tensor) for tensor in node.inputs], axis, scene)
+    return join([scene.value(tensor) for tensor in node.inputs if tensor.size], axis, scene)
 
 
 def join(parts: Sequence[Lowered], axis: int, scene: Scene) -> Lowered:
@@ -133,7 +155,7 @@ def join(parts: Sequence[Lowered], axis: int, scene: Scene) -> Lowered:
         if isinstance(part, View):
             sheets.append(scene.canvas.arrange(part.sheet, block))
         else:
-            sheets.append(scene.spread(block, batched=main.sheet.batched))
+            sheets.append(scene.spread(block, like=main.sheet))
     flat = all(sheet.tensor.rank == 2 for sheet in sheets) and nhwc[3] == -1
     tensors = [sheet.tensor if flat else scene.canvas.as_map(sheet) for sheet in sheets]
     along = nhwc.index(-1)

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
 from surgery.core.graph import Array, Node, Tensor
 from surgery.core.program import Program
+from surgery.core.values.conditions import NOT_NAN
 from surgery.transforms.barracuda.layout import views
+from surgery.transforms.barracuda.layout.batch import Batch
 from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS, TO_NCHW, Canvas
 from surgery.transforms.barracuda.layout.importers import BarracudaVersion, sized_copy
+from surgery.transforms.barracuda.layout.integers import Integers
 from surgery.transforms.barracuda.layout.views import SAMPLES, Lowered, Sheet, Unfit, View
 
 Lowering: TypeAlias = Callable[[Node, "Scene"], Lowered | list[Lowered]]
@@ -34,29 +36,27 @@ class Scene:
         self.original = sized_copy(program, SAMPLES)
         self.canvas = Canvas(program, version)
         self.values: dict[Tensor, Lowered] = {}
-        free = any(tensor.static_shape is None for tensor in program.graph.inputs)
-        larger = sized_copy(program, SAMPLES + 1) if free else self.original
-        self._larger = {tensor.name: tensor for tensor in larger.graph.all_tensors()}
+        self.batch = Batch(program, self.original)
+        self.integers = Integers(self.original)
         self._batched_input: Sheet | None = None
+        self._zeros: dict[Sheet, Tensor] = {}
 
     def shape(self, tensor: Tensor) -> tuple[int, ...]:
-        if tensor.static_shape is None or self._larger[tensor.name].static_shape is None:
-            raise Unfit(f'has a tensor whose size is not known, "{tensor.name}"')
+        self.batch.axes(tensor)  # refuses a size that is unknown, or right for this batch alone
+        assert tensor.static_shape is not None
         return tensor.static_shape
 
-    def batch_axes(self, tensor: Tensor) -> list[int]:
-        sizes = zip(self.shape(tensor), self._larger[tensor.name].shape or (), strict=False)
-        return [axis for axis, (small, large) in enumerate(sizes) if small != large]
-
     def value(self, tensor: Tensor) -> Lowered:
+        if tensor.size == 0:
+            raise Unfit(f'needs "{tensor.name}", and Barracuda has no empty tensors')
         if tensor in self.values:
             return self.values[tensor]
-        value, other = tensor.value, self._larger[tensor.name]
-        assert value is not None
-        computed = tensor.producer and other.shape == tensor.shape
-        if computed and not np.array_equal(value, np.asarray(other.value), equal_nan=True):
-            raise Unfit("computes with the size of a free batch")
-        return value
+        self.batch.require_steady(tensor)
+        assert tensor.value is not None
+        return tensor.value
+
+    def may_hold_nan(self, tensor: Tensor) -> bool:
+        return not NOT_NAN.is_certain(tensor, self.original.bounds_of(tensor))
 
     def fixed(self, tensor: Tensor) -> Array:
         value = self.value(tensor)
@@ -69,20 +69,23 @@ class Scene:
         value = self.value(tensor)
         if isinstance(value, View):
             return value
-        axes = self.batch_axes(tensor)
+        axes = self.batch.axes(tensor)
         if not axes:
-            sheet = self.spread(value.reshape(1, 1, 1, -1), batched=False)
+            sheet = self.spread(value.reshape(1, 1, 1, -1), like=None)
             return View(sheet, sheet.places().reshape(value.shape))
+        if len(self.batch.sizes) > 1:
+            raise Unfit("repeats a constant for one of several free sizes")
         batch_first = np.moveaxis(value, axes[0], 0)
-        sheet = self.spread(batch_first.reshape(SAMPLES, 1, 1, -1), batched=True)
+        sheet = self.spread(batch_first.reshape(SAMPLES, 1, 1, -1), like=self._batched_input)
         return View(sheet, np.moveaxis(sheet.places().reshape(batch_first.shape), 0, axes[0]))
 
-    def spread(self, array: Array, *, batched: bool) -> Sheet:
-        """A sheet of constant values, given as [N, H, W, C], that follows a free batch."""
+    def spread(self, array: Array, *, like: Sheet | None) -> Sheet:
+        """A sheet of constant values, given as [N, H, W, C], with the batch of another sheet."""
+        batched = like is not None and like.batched
         array = views.one_sample(array) if batched else array
         tensor: Tensor = self.canvas.constant(array.transpose(TO_NCHW))
-        if batched:
-            tensor = self.canvas.b.op("Add", self._zero_per_sample, tensor)
+        if like and batched:
+            tensor = self.canvas.b.op("Add", self._zero_per_sample(like), tensor)
         return Sheet(tensor, array.shape, batched)
 
     def admit(self, tensor: Tensor, shape: Sequence[int], *, batched: bool) -> View:
@@ -112,13 +115,14 @@ class Scene:
         places = view.places.reshape(_as_nchw(shape)).transpose(ONNX_AXIS)
         return canvas.reshape(canvas.arrange(view.sheet, places).tensor, shape[1:])
 
-    @cached_property
-    def _zero_per_sample(self) -> Tensor:
-        source, b = self._batched_input, self.canvas.b
+    def _zero_per_sample(self, like: Sheet) -> Tensor:
+        source, b = self._batched_input if len(self.batch.sizes) == 1 else like, self.canvas.b
         assert source
-        first = source.places().reshape(SAMPLES, 1, 1, -1)[..., :1]
-        column = self.canvas.as_map(self.canvas.arrange(source, first))
-        return b.cast(b.op("Less", column, column), np.float32)
+        if source not in self._zeros:
+            first = source.places().reshape(SAMPLES, 1, 1, -1)[..., :1]
+            column = self.canvas.as_map(self.canvas.arrange(source, first))
+            self._zeros[source] = b.cast(b.op("Less", column, column), np.float32)
+        return self._zeros[source]
 
 
 def _as_nchw(shape: Sequence[int]) -> tuple[int, ...]:

@@ -11,6 +11,8 @@ from surgery.core.graph import Array, Tensor
 
 # A free batch is followed at this size, which is enough to see that no op mixes its samples.
 SAMPLES = 2
+# A view takes 4 bytes an element, and reordering one takes several times that.
+MOST_ELEMENTS = 2**26
 
 NhwcShape: TypeAlias = tuple[int, ...]  # one sample's rows, height, width and channels
 
@@ -70,6 +72,11 @@ Lowered: TypeAlias = View | Array  # what stands for a tensor of the original; a
 def contents(value: Lowered) -> Array:
     """A view's places, or a constant's values."""
     return value.places if isinstance(value, View) else value
+
+
+def require_room(shape: Sequence[int]) -> None:
+    if (size := math.prod(shape)) > MOST_ELEMENTS:
+        raise Unfit(f"needs a tensor of {size:,} elements, and the limit is {MOST_ELEMENTS:,}")
 
 
 def count_to(size: int) -> Array:

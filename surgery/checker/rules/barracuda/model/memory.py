@@ -32,7 +32,8 @@ class Memory:
         layers = set(reading.nodes())
         for node in reading.graph.nodes:
             shapes = [t.static_shape for t in (*node.inputs, *node.outputs[:1]) if t.name]
-            if node in layers and all(s is not None and len(s) <= len(SLOTS) for s in shapes):
+            placeable = all(s is not None and len(s) <= len(SLOTS) for s in shapes)
+            if node in layers and placeable and 0 not in shape_of(node.outputs[0]):
                 self._visit(node)
         for output in reading.graph.outputs:
             if output in self._placements and not self._is_readable(output, self.as_output(output)):
