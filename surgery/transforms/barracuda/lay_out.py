@@ -13,6 +13,7 @@ from surgery.core.graph import Constant, Node, Tensor, Variable, is_float, take_
 from surgery.core.program import Port, Program
 from surgery.core.shapes.inference import Inference
 from surgery.rewrite import Builder, Declined, Results, rewrite_nodes
+from surgery.rewrite.blocks import clip
 
 # Importing these, and what they import, fills LOWERINGS.
 from surgery.transforms.barracuda.layout import elementwise, layers, lookups
@@ -66,7 +67,7 @@ class LayOutForBarracuda:
         _empty(program)
         for tensor, sized in zip(program.graph.inputs, scene.original.graph.inputs, strict=True):
             if sized.size != 0:
-                scene.values[sized] = _admit(tensor, sized, scene)
+                _admit(tensor, sized, scene)
         holders = _lower_nodes(scene, self.version)
         outputs = zip(program.graph.outputs, scene.original.graph.outputs, strict=True)
         results = {tensor: _present(tensor, sized, scene) for tensor, sized in outputs}
@@ -151,14 +152,13 @@ def _empty(program: Program) -> None:
     program.inference = Inference(program.opsets, {})
 
 
-def _admit(tensor: Variable, sized: Tensor, scene: Scene) -> View:
+def _admit(tensor: Variable, sized: Tensor, scene: Scene) -> None:
     free = [axis for axis, dim in enumerate(tensor.shape or ()) if isinstance(dim, str)]
     if free not in ([], [0]):
         message = f"{Port.of(tensor)} has a free size that is not a batch on axis 0"
         raise SurgeryError(message, "give it a fixed size with fix_shapes")
     scene.canvas.b.prefix = tensor.name
-    values = scene.canvas.b.cast(tensor, np.float32)
-    return scene.admit(values, scene.shape(sized), batched=bool(free))
+    scene.admit_input(sized, scene.canvas.b.cast(tensor, np.float32))
 
 
 def _lower_nodes(scene: Scene, version: BarracudaVersion) -> dict[str, Tensor]:
@@ -189,7 +189,8 @@ def _lower(node: Node, scene: Scene) -> None:
     used = [t for t in node.outputs if t.consumers or t in scene.original.graph.outputs]
     batched = {tensor: bool(scene.batch.axes(tensor)) for tensor in used}
     live = [tensor for tensor in node.inputs if isinstance(scene.values.get(tensor), View)]
-    scene.batch.require_related(live, [tensor for tensor in node.inputs if tensor not in live])
+    if node.op != "Expand":  # which broadcasts one batch to the other
+        scene.batch.require_related(live, [tensor for tensor in node.inputs if tensor not in live])
     scene.integers.follow(node)
     results = LOWERINGS[node.op](node, scene)
     if isinstance(results, View) and may_wrap(node, scene.original):
@@ -212,6 +213,8 @@ def _present(output: Tensor, sized: Tensor, scene: Scene) -> Tensor:
     b = scene.canvas.b
     b.prefix = output.name
     try:
+        if sized.size == 0:
+            raise Unfit("is empty, and Barracuda has no empty tensors")
         value, axes = scene.value(sized), scene.batch.axes(sized)
         if not isinstance(value, View) and not axes:
             constant = Constant(output.name, np.array(value))
@@ -226,6 +229,8 @@ def _present(output: Tensor, sized: Tensor, scene: Scene) -> Tensor:
     if output.dtype == np.bool_:
         result = b.op("Greater", result, 0.5)
     elif output.dtype is not None:
+        if is_integer(output) and output.dtype.itemsize <= 2:
+            result = clip(b, result, np.iinfo(output.dtype).min, np.iinfo(output.dtype).max)
         result = b.cast(result if is_float(output.dtype) else b.op("Floor", result), output.dtype)
     return result
 

@@ -23,6 +23,10 @@ def state(producer):
     return named(graph(signature, "recurrent_out = Tanh(recurrent_in)"), producer)
 
 
+def cast_to_int8(source):
+    return graph(f"({source}[1,4] x) => (int8[1,4] y)", "y = Cast<to=3>(x)")
+
+
 def scaled_by(name):
     return graph(f"(float[1,4] x, float[1] {name}) => (float[1,4] y)", f"y = Mul(x, {name})")
 
@@ -108,6 +112,7 @@ CASES = [
     ("element-order", "3.0", "reshape_like_transpose", "reshape_mix"),
     ("element-order", "3.0", "pool_squeeze_join", "pool_squeeze_join_fix"),
     ("float-only", "3.0", "cast_to_int", "cast_to_int_fix"),
+    ("float-only", "3.0", cast_to_int8("int32"), cast_to_int8("bool")),
     ("free-input", "1.3", reshaped("[1,n,4]"), reshaped("[n,1,4]")),
     ("free-size-read", "3.0", "reshape_from_shape", "reshape_from_shape_fix"),
     ("gather-indices", "3.0", "gather_negative", "conv_strides_uneven_fix_gather"),

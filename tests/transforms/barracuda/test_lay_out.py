@@ -1,9 +1,15 @@
 import numpy as np
+import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 
+from surgery import apply
 from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.steps import Step
+from surgery.core.files.load import from_proto
 from surgery.testing import errors, ops, parse, run_verified
 from surgery.transforms.barracuda.lay_out import LayOutForBarracuda
+from tests.support import run_onnx, run_unverified
 
 
 def ints(*values):
@@ -80,9 +86,89 @@ def test_moves_that_cancel_leave_no_node():
     assert ops(run_verified(on_map("float[n,4,3,5]", body), LayOutForBarracuda())) == ["Relu"]
 
 
+def on_rows(body, result="float[a,b]", inputs="float[n,6] x", opset=13, **weights):
+    return parse(f"g ({inputs}) => ({result} y) {{ {body} }}", opset, **weights)
+
+
+def test_the_mode_of_space_to_depth_orders_the_channels_of_its_result():
+    """onnxruntime does not run this opset yet, so the judge is ONNX's reference."""
+    body = 'y = SpaceToDepth<blocksize=2, mode="CRD">(x)'
+    model = on_rows(body, "float[2,12,2,3]", "float[2,3,4,6] x", onnx.defs.onnx_opset_version())
+    feeds = {"x": np.arange(144, dtype=np.float32).reshape(2, 3, 4, 6)}
+    (expected,) = ReferenceEvaluator(model).run(None, feeds)
+    result = run_unverified(model, LayOutForBarracuda())
+    result.ir_version = 8
+    np.testing.assert_array_equal(run_onnx(result, feeds)["y"], expected)
+
+
+@pytest.mark.parametrize(
+    ("body", "result", "condition"),
+    [
+        ("y = Cast<to=1>(x)", "float[n,6]", ""),
+        ("y = Less(x, k)", "bool[n,6]", ""),
+        ("y = Gather(table, x)", "float[n,6]", ""),
+        ("y = Mul(x, k)", "int64[n,6]", '"x" holds a value outside -16,777 to 16,777'),
+        ("y = Neg(x)", "int64[n,6]", '"y" holds a value outside -16,777,215 to 16,777,215'),
+    ],
+)
+def test_large_integers_are_a_condition_only_where_they_matter(body, result, condition):
+    model = on_rows(body, result, "int64[n,6] x", k=ints(1000), table=(100,))
+    verdict = apply([LayOutForBarracuda()], model).verdict
+    assert verdict.status == ("conditional" if condition else "verified")
+    assert condition in verdict.reason
+    in_range = apply([LayOutForBarracuda()], model, ranges={"x": (0, 99)})
+    assert in_range.verdict.status == "verified"
+
+
+def test_a_condition_on_a_decomposed_node_names_a_tensor_that_can_be_read():
+    model = on_rows("y = Mod(x, k)", "int64[n,6]", "int64[n,6] x, int64[n,6] k")
+    program = from_proto(model)
+    Step(LayOutForBarracuda()).run(program)
+    names = {tensor.name for tensor in program.graph.all_tensors()}
+    assert program.conditions
+    assert {condition.tensor for condition in program.conditions} <= names
+
+
+def test_a_constant_follows_the_batch_that_it_is_joined_to():
+    text = "g (float[n,2] x, float[m,2] z) => (float[n,2] w, float[m,3] y)"
+    model = parse(f"{text} {{ w = Relu(x) y = Pad(z, p) }}", p=ints(0, 1, 0, 0))
+    feeds = {"x": np.ones((4, 2), np.float32), "z": np.ones((3, 2), np.float32)}
+    result = run_verified(model, LayOutForBarracuda())
+    np.testing.assert_array_equal(run_onnx(result, feeds)["y"], [[0, 1, 1]] * 3)
+
+
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
+        (on_rows("y = Slice(x, i, j)", i=ints(-8), j=ints(2**62)), "not grow in step"),
+        (on_rows("y = Slice(x, i, j)", i=ints(0), j=ints(50_000)), "part of a free batch"),
+        (
+            on_rows(
+                "a = Reshape(x, s) b = Softmax(a) y = Reshape(b, t)", s=ints(2, -1), t=ints(-1, 6)
+            ),
+            "spreads the samples",
+        ),
+        (
+            on_rows(
+                "s = Shape(x) e = Equal(s, k) f = Cast<to=1>(e) g = Gather(f, i) y = Add(x, g)",
+                k=ints(5),
+                i=ints(0),
+            ),
+            "computes with the size",
+        ),
+        (
+            on_rows(
+                "s = Shape(z) k = ConstantOfShape(s) y = Add(x, k)",
+                inputs="float[n,6] x, float[m,6] z",
+            ),
+            "unrelated",
+        ),
+        (on_rows("y = Slice(x, i, i, i)", i=ints(1)), "no empty tensors"),
+        (on_rows("y = Pad(x, p)", p=ints(0, -7, 0, 2)), "crops an axis away"),
+        (on_rows("y = Softmax<axis=2>(x)", opset=9), "has an axis that its input lacks"),
+        (on_rows("y = Identity(x)", "string[2]", "string[2] x"), "cannot hold"),
+        (on_rows("e = Cast<to=17>(x) y = Cast<to=1>(e)", opset=19), "has no form"),
+        (on_rows("y = Relu(x)", inputs="float[9000,9000] x"), "81,000,000 elements"),
         (on_map("float[1,4,3,5]", "y = ReduceMax<axes=[0]>(x)"), "across the samples"),
         (on_map("int64[4,k]", "y = NonZero(x)"), "NonZero .* has no form"),
         (parse("g (float[1,t] x) => (float[1,t] y) { y = Relu(x) }"), "not a batch on axis 0"),

@@ -11,6 +11,7 @@ import numpy as np
 from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.ops import ARITHMETIC, COMPARISONS, PICKS, PRODUCTS
 from surgery.core.program import Program
+from surgery.core.values.bounds import absolute
 from surgery.core.values.conditions import within
 
 LARGEST = 2**24 - 1  # the float for any larger number is larger too
@@ -30,7 +31,7 @@ def may_wrap(node: Node, program: Program) -> bool:
     limits = np.iinfo(result.dtype)
     if node.op == "Cast":
         source = program.bounds_of(node.inputs[0])
-        return source.low < limits.min or source.high > limits.max
+        return source.low <= limits.min - 1 or source.high >= limits.max + 1
     bounds = program.bounds_of(result)
     return node.op in OVERFLOWING and (bounds.low, bounds.high) == (limits.min, limits.max)
 
@@ -62,8 +63,7 @@ class Integers:
 
     def peak(self, tensor: Tensor) -> float:
         """The largest magnitude that it can have."""
-        bounds = self._program.bounds_of(tensor)
-        return self._peaks.get(tensor, max(-bounds.low, bounds.high))
+        return self._peaks.get(tensor, self._program.bounds_of(tensor).magnitude)
 
     def require_exact(self, node: Node, tensor: Tensor) -> None:
         if tensor not in self._were_floats:
@@ -88,15 +88,18 @@ class Integers:
         elif node.op in ("Add", "Sub", "Div"):
             for operand in operands:
                 self.limit(node, operand, LARGEST)
-            return self.peak(x) if node.op == "Div" else sum(map(self.peak, operands))
+            if node.op == "Div":
+                return self.peak(x) // max(absolute(self._program.bounds_of(operands[1])).low, 1)
+            return sum(map(self.peak, operands))
         elif node.op == "Mul" or node.op in PRODUCTS:
             return self._limit_product(node)
         elif node.op.startswith("Reduce"):
             count = max((x.size or 1) // (node.outputs[0].size or 1), 1)
-            self.limit(
-                node, x, LARGEST ** (1 / count) if node.op == "ReduceProd" else LARGEST / count
-            )
-            return LARGEST if node.op == "ReduceProd" else self.peak(x) * count
+            if node.op == "ReduceProd":
+                self.limit(node, x, LARGEST ** (1 / count))
+                return LARGEST
+            self.limit(node, x, LARGEST / count)
+            return self.peak(x) * count
         elif node.op == "Pow":
             self._limit_power(node)
             return LARGEST

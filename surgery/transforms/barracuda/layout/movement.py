@@ -11,7 +11,7 @@ from surgery.core.shapes.rules import TO_THE_END
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS
 from surgery.transforms.barracuda.layout.scene import Scene, lowers
-from surgery.transforms.barracuda.layout.views import Lowered, Unfit, View, contents
+from surgery.transforms.barracuda.layout.views import SAMPLES, Lowered, Unfit, View, contents
 
 
 def moved(value: Lowered, move: Callable[[Array], Array]) -> Lowered:
@@ -37,8 +37,16 @@ def transpose(node: Node, scene: Scene) -> Lowered:
 
 @lowers("Expand")
 def expand(node: Node, scene: Scene) -> Lowered:
-    shape = scene.shape(node.outputs[0])
-    return moved(scene.value(node.inputs[0]), lambda x: np.broadcast_to(x, shape))
+    (x, sizes), value = node.inputs, scene.value(node.inputs[0])
+    origins, shape = scene.batch.origins, scene.shape(node.outputs[0])
+    if isinstance(value, View) and origins[x] and not origins[sizes] <= origins[x]:
+        # A batch of 1 is repeated for the other batch, as in a sum with that many zeros.
+        sheet = scene.canvas.arrange(value.sheet, value.sheet.places().reshape(SAMPLES, 1, 1, -1))
+        tensor = scene.canvas.as_map(sheet)
+        for other in scene.inputs_behind(sizes):
+            tensor = scene.canvas.b.op("Add", tensor, scene.zero_per_sample(other))
+        value = View(sheet.with_tensor(tensor), value.places)
+    return moved(value, lambda x: np.broadcast_to(x, shape))
 
 
 @lowers("Tile")
@@ -54,6 +62,11 @@ def constant_of_shape(node: Node, scene: Scene) -> Lowered:
 
 @lowers("Slice")
 def strided_slice(node: Node, scene: Scene) -> Lowered:
+    if node in scene.batch.caps:
+        x = scene.view(node.inputs[0])
+        views.one_sample(x.places, x.sheet.size)  # refuses samples that are out of order
+        kept = scene.canvas.b.slice(x.sheet.tensor, 0, 0, scene.batch.caps[node] * x.sheet.nhwc[0])
+        return View(x.sheet.with_tensor(kept), x.places)
     if start_tensor := node.input(1):
         scene.batch.require_steady(start_tensor)
     starts, ends = _setting(node, 1, "starts"), _setting(node, 2, "ends")

@@ -8,7 +8,6 @@ import numpy as np
 
 from surgery.core.graph import Array, Node, Tensor
 from surgery.core.program import Program
-from surgery.core.values.conditions import NOT_NAN
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.batch import Batch
 from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS, TO_NCHW, Canvas
@@ -38,7 +37,7 @@ class Scene:
         self.values: dict[Tensor, Lowered] = {}
         self.batch = Batch(program, self.original)
         self.integers = Integers(self.original)
-        self._batched_input: Sheet | None = None
+        self._inputs: dict[str, Sheet] = {}  # the first that has each free size
         self._zeros: dict[Sheet, Tensor] = {}
 
     def shape(self, tensor: Tensor) -> tuple[int, ...]:
@@ -56,7 +55,7 @@ class Scene:
         return tensor.value
 
     def may_hold_nan(self, tensor: Tensor) -> bool:
-        return not NOT_NAN.is_certain(tensor, self.original.bounds_of(tensor))
+        return self.original.bounds_of(tensor).may_be_nan
 
     def fixed(self, tensor: Tensor) -> Array:
         value = self.value(tensor)
@@ -73,10 +72,11 @@ class Scene:
         if not axes:
             sheet = self.spread(value.reshape(1, 1, 1, -1), like=None)
             return View(sheet, sheet.places().reshape(value.shape))
-        if len(self.batch.sizes) > 1:
-            raise Unfit("repeats a constant for one of several free sizes")
+        like, *others = self.inputs_behind(tensor)
+        if others:
+            raise Unfit("repeats a constant for several free sizes")
         batch_first = np.moveaxis(value, axes[0], 0)
-        sheet = self.spread(batch_first.reshape(SAMPLES, 1, 1, -1), like=self._batched_input)
+        sheet = self.spread(batch_first.reshape(SAMPLES, 1, 1, -1), like=like)
         return View(sheet, np.moveaxis(sheet.places().reshape(batch_first.shape), 0, axes[0]))
 
     def spread(self, array: Array, *, like: Sheet | None) -> Sheet:
@@ -85,7 +85,7 @@ class Scene:
         array = views.one_sample(array) if batched else array
         tensor: Tensor = self.canvas.constant(array.transpose(TO_NCHW))
         if like and batched:
-            tensor = self.canvas.b.op("Add", self._zero_per_sample(like), tensor)
+            tensor = self.canvas.b.op("Add", self.zero_per_sample(like), tensor)
         return Sheet(tensor, array.shape, batched)
 
     def admit(self, tensor: Tensor, shape: Sequence[int], *, batched: bool) -> View:
@@ -99,9 +99,19 @@ class Scene:
         if len(shape) == 3:
             tensor = self.canvas.reshape(tensor, (channels, height, width))
         sheet = Sheet(tensor, (rows // samples, height, width, channels), batched)
-        if batched and self._batched_input is None:
-            self._batched_input = sheet
         return View(sheet, sheet.places().transpose(TO_NCHW).reshape(shape))
+
+    def admit_input(self, sized: Tensor, values: Tensor) -> None:
+        sizes = self.batch.origins[sized]
+        view = self.values[sized] = self.admit(values, self.shape(sized), batched=bool(sizes))
+        self._inputs = dict.fromkeys(sizes, view.sheet) | self._inputs
+
+    def inputs_behind(self, tensor: Tensor) -> list[Sheet]:
+        """An input for each free size that the tensor follows."""
+        sizes = self.batch.origins[tensor]
+        if not sizes or not sizes <= self._inputs.keys():
+            raise Unfit("takes its size from something other than an input's batch")
+        return [self._inputs[size] for size in sorted(sizes)]
 
     def present(self, view: View) -> Tensor:
         """The reverse of `admit`: a tensor with the view's own shape."""
@@ -115,9 +125,10 @@ class Scene:
         places = view.places.reshape(_as_nchw(shape)).transpose(ONNX_AXIS)
         return canvas.reshape(canvas.arrange(view.sheet, places).tensor, shape[1:])
 
-    def _zero_per_sample(self, like: Sheet) -> Tensor:
-        source, b = self._batched_input if len(self.batch.sizes) == 1 else like, self.canvas.b
-        assert source
+    def zero_per_sample(self, like: Sheet) -> Tensor:
+        """Zeros of the shape [N, 1, 1, 1]. Where there is one free size, they are made once."""
+        source = next(iter(self._inputs.values())) if len(self.batch.sizes) == 1 else like
+        b = self.canvas.b
         if source not in self._zeros:
             first = source.places().reshape(SAMPLES, 1, 1, -1)[..., :1]
             column = self.canvas.as_map(self.canvas.arrange(source, first))
