@@ -92,6 +92,8 @@ class Program:
     # An adapted port's old tensor gets an inner name. By that name, the port's, during a step.
     adapted_ports: dict[str, str] = field(default_factory=dict)
     source_files: set[Path] = field(default_factory=set)  # still read from, so never overwritten
+    _intervals: Intervals = field(init=False)
+    _sources: dict[Tensor, list[Variable]] = field(init=False)  # the inputs behind assumed tensors
 
     def __post_init__(self) -> None:
         self.inference = Inference(self.opsets, index_functions(self.header.functions))
@@ -201,8 +203,10 @@ class Program:
         Nothing is declared where the graph or the inputs' ranges make it certain.
         """
         if not assumption.is_certain(tensor, self.bounds_of(tensor)):
-            _, reached = upstream([tensor])
-            inputs = tuple(fed.name for fed in self.graph.inputs if fed in reached)
+            _, reached = upstream([tensor], stop=self._sources)
+            reached.update(*(self._sources.get(known, ()) for known in list(reached)))
+            self._sources[tensor] = [fed for fed in self.graph.inputs if fed in reached]
+            inputs = tuple(fed.name for fed in self._sources[tensor])
             self.conditions.append(Condition(node, tensor.name, inputs, assumption))
 
     def inline_functions(self) -> None:
@@ -260,6 +264,7 @@ class Program:
         self.tensor_names, self.node_names = names.make_names_unique(self.graph)
         self.inference.run(self.graph)
         self._intervals = Intervals(self.graph, self.ranges)
+        self._sources = {}
 
     def _trim_cut(self, tail: "Program") -> None:
         _, needed = upstream(tail.graph.outputs)

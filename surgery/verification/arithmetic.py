@@ -1,18 +1,20 @@
 """Edits that change how a model rounds, and nothing else."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from surgery.core.graph import Node, Tensor, Variable, is_float
-from surgery.core.graph.ops import ARITHMETIC, CASTS, REARRANGEMENTS, SIZE_READERS
+from surgery.core.graph.ops import ARITHMETIC, CASTS, REARRANGEMENTS, RECURRENT_LAYERS, SIZE_READERS
 from surgery.core.graph.weights import is_native
 from surgery.core.program import Program
 from surgery.rewrite import Builder
 from surgery.verification.tolerance import quantises
 
-# Some ten of float32's last bits, and one of float16's.
-FULL_JITTER, HALF_JITTER = 1e-6, 1e-3
+# Some ten of float32's last bits, and half of float16's.
+FULL_JITTER, HALF_JITTER = 1e-6, 5e-4
+GATE_JITTER = 1e-7
 STEP_JITTER = 1e-4  # of a quantiser's scale: what the tolerance allows before it
 
 # Each result is an operand's entry, a whole number or a constant, so nothing is rounded.
@@ -69,17 +71,36 @@ def add_jitter(program: Program, share: float) -> None:
                         builder, tensor, share, node.op not in COUNTING_OPS
                     )
             for output in results:
-                _pass_through(builder, output, lambda b, x: _jittered(b, x, share, False))
+                _pass_through(builder, output, partial(_jittered_result, node, share))
+
+
+def _jittered_result(node: Node, share: float, b: Builder, result: Tensor) -> Tensor:
+    """Runtimes compute a gate to the last bit of 1, however near it is to 0."""
+    result = _jittered(b, result, share, whole_too=False)
+    if node.op != "Sigmoid" and node.op not in RECURRENT_LAYERS:
+        return result
+    change: Tensor = _random_like(b, result, GATE_JITTER)
+    for state in filter(_is_number, node.inputs[5:7]):  # which a gate multiplies
+        largest = b.op("ReduceMax", b.op("Abs", b.cast(state, np.float32)), keepdims=0)
+        change = b.op("Mul", change, b.op("Add", largest, 1))
+    return b.op("Add", result, b.cast(change, result.dtype or np.float32))
+
+
+def _random_like(b: Builder, x: Tensor, most: float) -> Tensor:
+    seed = float(len(b.graph.nodes))
+    return b.op("RandomUniformLike", b.cast(x, np.float32), low=-most, high=most, seed=seed)
 
 
 def _jittered(b: Builder, x: Tensor, share: float, whole_too: bool) -> Tensor:
-    wide = b.cast(x, np.float32)
-    seed = float(len(b.graph.nodes))
-    change = b.op("RandomUniformLike", wide, low=-share, high=share, seed=seed)
+    change = _random_like(b, x, share)
     if not whole_too:
+        wide = b.cast(x, np.float32)
         has_fraction = b.op("Greater", wide, b.op("Floor", wide))
         change = b.op("Mul", change, b.cast(has_fraction, np.float32))
-    return b.op("Mul", x, b.cast(b.op("Add", change, 1), x.dtype or np.float32))
+    dtype = x.dtype or np.dtype(np.float32)
+    working = np.promote_types(dtype, np.float32)
+    factor = b.cast(b.op("Add", change, 1), working)
+    return b.cast(b.op("Mul", b.cast(x, working), factor), dtype)
 
 
 def _pass_through(b: Builder, output: Variable, edit: Callable[[Builder, Tensor], Tensor]) -> None:

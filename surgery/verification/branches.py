@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surgery.core.graph import Array, Graph, Node, Variable
+from surgery.core.graph.randomness import COPY_MARK
 from surgery.core.graph.traversal import sort_nodes
 from surgery.core.program import Program
 from surgery.core.shapes.control_flow import chosen_branch
@@ -33,8 +34,8 @@ class IfBranch(NamedTuple):
 
 
 def branch_key(node: Node) -> str:
-    """Steps keep a node's name, so two models that have the same If share its key."""
-    return f"branch of {node.name}"
+    """Steps keep a node's name, and mark its copies, so two models share an If's key."""
+    return f"branch of {node.name.partition(COPY_MARK)[0]}"
 
 
 def open_branches(graph: Graph, outer: tuple[IfBranch, ...] = ()) -> Iterator[IfBranch]:
@@ -52,11 +53,12 @@ def open_branches(graph: Graph, outer: tuple[IfBranch, ...] = ()) -> Iterator[If
 
 
 def make_forcible(program: Program) -> None:
+    keys = dict.fromkeys(map(branch_key, program.nodes("If")))
+    pulls = {key: Variable(key, UNFORCED.dtype, ()) for key in keys}
+    program.graph.inputs += pulls.values()
     for graph in list(program.graph.graphs()):
         for node in [node for node in graph.nodes if node.op == "If" and not node.domain]:
-            pull = Variable(branch_key(node), UNFORCED.dtype, ())
-            program.graph.inputs.append(pull)
             b = Builder(program, node.name, graph)
-            pulled = b.op("Add", b.cast(node.inputs[0], np.float32), pull)
+            pulled = b.op("Add", b.cast(node.inputs[0], np.float32), pulls[branch_key(node)])
             node.inputs[0] = b.op("Greater", pulled, 0.5)
     sort_nodes(program.graph)

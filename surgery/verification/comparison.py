@@ -30,7 +30,7 @@ Noise: TypeAlias = Array | float
 class Difference:
     error: float = 0.0  # the largest, as a share of that value's scale
     problem: str = ""  # empty if it is within the tolerance
-    allowed: float = 0.0  # the largest share that had to be allowed for noise, if any
+    allowed: float = 0.0  # the share that was allowed there, if noise made it more than usual
     unstable: float = 0.0  # the share of the values that agree only as noise drowns them
 
 
@@ -118,11 +118,11 @@ def _compare_numbers(
         return Difference(float(errors[at]), problem)
     noisy = gaps > plain
     drowned = noisy & (allowed > MEANINGLESS_SHARE * np.maximum(scales, top))
-    return Difference(
-        float(errors.max(initial=0, where=~drowned)),
-        allowed=float((allowed / scales).max(initial=0, where=noisy & ~drowned)),
-        unstable=float(drowned.mean()),
-    )
+    at = np.unravel_index(np.where(drowned, -1, errors).argmax(), want.shape)
+    if drowned[at]:
+        return Difference(unstable=1.0)
+    needed = float(allowed[at] / scales[at]) if noisy[at] else 0.0
+    return Difference(float(errors[at]), allowed=needed, unstable=float(drowned.mean()))
 
 
 def _bulk_and_top(values: Array) -> tuple[float, float]:

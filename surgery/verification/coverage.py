@@ -11,7 +11,7 @@ from surgery.core.graph import Array, Tensor, upstream
 from surgery.core.graph.ops import SIZE_READERS
 from surgery.core.program import Program
 from surgery.verification.agreement import FILE_ONLY, MARK
-from surgery.verification.branches import IfBranch, open_branches
+from surgery.verification.branches import IfBranch, branch_key, open_branches
 from surgery.verification.cases import Case, CaseFinder
 from surgery.verification.comparison import compare
 from surgery.verification.executor import Executor
@@ -28,9 +28,11 @@ def cover_branches(
     if not old and not new:
         return []
     natural, missed = list(finder.cases), []
-    pinned = _pinned_inputs(original.program, changes)
+    loops = (loop for side in (original, result) for loop in side.program.nodes("Loop"))
+    counters = {loop.attrs["body"].inputs[0] for loop in loops}  # every run takes all their values
+    settled = _pinned_inputs(original.program, changes) | counters
     for key, branch in (new | old).items():
-        sources = _sources(branch.node.inputs[0]) - pinned
+        sources = _sources(branch.node.inputs[0]) - settled
         if key in old and key in new:
             covered = _force(finder, natural, branch, branch.feeds)
         elif not sources:
@@ -53,7 +55,7 @@ def cover_branches(
 
 def _branches(program: Program) -> dict[tuple[object, ...], IfBranch]:
     found = (branch for half in program.halves for branch in open_branches(half.graph))
-    return {(branch.node.name, branch.attribute): branch for branch in found}
+    return {(branch_key(branch.node), branch.attribute): branch for branch in found}
 
 
 def _force(

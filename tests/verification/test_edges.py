@@ -112,7 +112,7 @@ def test_what_rounding_decides_is_not_asked(signature, one, other):
 def test_a_branch_that_cannot_be_run_is_not_verified():
     broken = model(
         REAL,
-        branching("i = Cast<to=7>(s) j = Add(i, ids) m = Mul(j, j) p = Gather(table, m)"),
+        branching("i = Cast<to=7>(s) j = Add(i, ids) m = Mul(j, j) p = Gather(w, m)"),
     )
     verdict = verify(broken, broken)
     assert (verdict.status, "then_branch" in verdict.reason) == ("not verified", True)
@@ -132,7 +132,8 @@ def test_an_output_that_is_all_rounding_proves_nothing():
 
 
 def test_sizes_that_must_agree_are_worked_out():
-    cached = parse("""g (float[1,new] x, float[1,past] cache, float[1,total] mask) => (float[1,?] y) {
+    cached = parse("""g (float[1,new] x, float[1,past] cache, float[1,total] mask)
+            => (float[1,?] y) {
         all = Concat<axis=1>(cache, x)
         y = Mul(all, mask)
     }""")
@@ -253,10 +254,10 @@ def test_a_bad_range_is_refused(ranges, message):
 
 
 def test_a_sample_may_hold_more_examples_than_the_batch():
-    rows = F([[1, 2, 3, 4], [5, 6, 7, 8], [1, 77.5, 1, 1]])
+    rows = F([[1, 2, 3, 4], [5, 6, 7, 8], [1, 77, 1, 1]])
     odd = model(
         REAL,
-        "o = Constant<value_float=6006.25>() q = Mul(x, x) d = Sub(q, o) s = Sign(d) y = Abs(s)",
+        "o = Constant<value_float=5929.0>() q = Mul(x, x) d = Sub(q, o) s = Sign(d) y = Abs(s)",
     )
     even = model(REAL, "s = Mul(x, zero) y = Add(s, one)")
     assert verify(odd, even, inputs={"x": rows[:2]}).status == "verified"

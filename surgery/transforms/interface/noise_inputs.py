@@ -13,6 +13,7 @@ from surgery.core.graph.ops import DRAWS, LOOPS, NORMAL_DRAWS
 from surgery.core.graph.randomness import draw_key, is_random
 from surgery.core.graph.symbols import own_symbols
 from surgery.core.program import Port, Program
+from surgery.core.values.bounds import Bounds
 from surgery.rewrite import Builder, NodeRewrite, rewrite_nodes
 from surgery.rewrite.blocks import scale, shift, take
 from surgery.rewrite.known import dtype_of, size_of
@@ -20,6 +21,7 @@ from surgery.rewrite.known import dtype_of, size_of
 DRAWING_OPS = (*sorted(DRAWS), "Dropout")
 # Up to here a running sum is a matrix product, which every importer has. CumSum came in opset 11.
 MOST_CLASSES_BY_PRODUCT = 256
+UNIFORM = Bounds(0, 1 - 2**-24)
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,8 @@ class NoiseInputs:
             name = half.tensor_names.fresh(name)
         noise = Variable(name, np.dtype(np.float32), own_symbols(shape, name))
         half.graph.inputs.append(noise)
+        if not normal:
+            program.ranges[name] = half.ranges[name] = UNIFORM
         kind = "standard normal noise" if normal else "noise that is uniform in [0, 1)"
         program.notes.append(f"fill the new input {Port.of(noise)} with {kind} at every call")
         return noise

@@ -1,16 +1,30 @@
 """A whole model in float16 or in float32."""
 
+import math
 from typing import Literal
 
 import numpy as np
 
-from surgery.core.base.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.contract.changes import Change
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Array, Constant, DType, Graph, Node, Tensor, Variable, take_over
+from surgery.core.graph import (
+    Array,
+    Constant,
+    DType,
+    Graph,
+    Node,
+    Tensor,
+    Variable,
+    take_over,
+    upstream,
+)
+from surgery.core.graph.ops import SIZE_READERS, SOFTMAXES
 from surgery.core.graph.protos import find_schema
 from surgery.core.graph.weights import onnx_dtype
 from surgery.core.program import Program
+from surgery.core.values.conditions import Assumption, within
+from surgery.core.values.intervals import Intervals
 from surgery.rewrite import Builder
 from surgery.transforms.interface.change_dtype import ChangeDtype
 
@@ -18,6 +32,23 @@ HALF, SINGLE = np.dtype(np.float16), np.dtype(np.float32)
 HALF_MAX = float(np.finfo(HALF).max)
 # Their constants are bounds or fillers, for which the largest float16 serves as well.
 OPS_WITH_BOUNDS = frozenset({"Clip", "Max", "Min", "Pad", "Where"})
+SHRINKING_OPS = SOFTMAXES | {"Clip", "Div", "Log", "Reciprocal", "Sigmoid", "Sqrt", "Tanh"}
+# These turn a difference between values near 0 into a large one.
+MAGNIFIED_OPERAND = {"Div": 1} | dict.fromkeys(
+    ("Log", "LpNormalization", "Pow", "Reciprocal", "Sign", "Sqrt"), 0
+)
+HALF_TINY = float(np.finfo(HALF).tiny)
+FITS_HALF = within(-65504, 65504)
+CLEAR_OF_ZERO = Assumption(
+    f"holds a value within {HALF_TINY:.1e} of 0",
+    lambda value: (np.abs(value) >= HALF_TINY).all(),
+    lambda _, bounds: bounds.low >= HALF_TINY or bounds.high <= -HALF_TINY,
+)
+NOT_ALL_TINY = Assumption(
+    f"holds only values within {HALF_TINY:.1e} of 0",
+    lambda value: (np.abs(value) >= HALF_TINY).any(),
+    CLEAR_OF_ZERO.is_certain,
+)
 FLOAT_BY_DEFAULT = frozenset({"RandomNormal", "RandomUniform"})
 
 
@@ -25,7 +56,9 @@ FLOAT_BY_DEFAULT = frozenset({"RandomNormal", "RandomUniform"})
 class SetPrecision:
     """Store weights and compute in float16, or in float32.
 
-    Operands that an op takes only as float32, such as Resize's scales, stay so.
+    Operands that an op takes only as float32, such as Resize's scales, stay so. So do nodes that
+    overflow float16 even on inputs within ±3, or within their `--range`. Larger inputs can overflow
+    others, so a result in float16 is `conditional` unless ranges rule that out.
 
     Options:
         dtype: The new precision.
@@ -46,7 +79,14 @@ class SetPrecision:
             outputs = {t.name: self.dtype for t in program.outputs if t.dtype == old}
             change = ChangeDtype(inputs, outputs).apply(program)
             program.tidy()
-        _Converter(program, old, new).convert(program.graph)
+        kept: set[Node] = set()
+        if new == HALF:
+            kept = _overflowing(program)
+            _declare_conditions(program, kept)
+        if kept:
+            names = listing(node for node in program.nodes() if node in kept)
+            program.notes.append(f"these overflow float16, and stay in float32: {names}")
+        _Converter(program, old, new, kept).convert(program.graph)
         if program.tail and any(t.dtype == old for t in program.tail.graph.all_tensors()):
             program.notes.append(f"the tail stays in {old}; put this step before split_tail")
         state = [t for t in program.graph.inputs if t.dtype == old and t not in program.inputs]
@@ -55,14 +95,51 @@ class SetPrecision:
         return change
 
 
+def _overflowing(program: Program) -> set[Node]:
+    """The nodes that give or read a computed value beyond float16's range on modest inputs."""
+    modest = Intervals(program.graph, program.ranges, modest=True)
+
+    def is_huge(tensor: Tensor) -> bool:
+        return tensor.dtype == SINGLE and HALF_MAX < modest.of(tensor).magnitude < math.inf
+
+    huge: set[Tensor] = {tensor for tensor in program.graph.inputs if is_huge(tensor)}
+    kept = set()
+    for node in program.nodes():
+        if any(isinstance(tensor, Constant) and is_huge(tensor) for tensor in node.inputs):
+            continue  # the constant is saturated, or refused
+        reads_huge = not huge.isdisjoint(node.inputs)
+        stays_huge = reads_huge and node.op not in SHRINKING_OPS
+        huge.update(t for t in node.outputs if is_huge(t) or (stays_huge and t.dtype == SINGLE))
+        if reads_huge or not huge.isdisjoint(node.outputs):
+            kept.add(node)
+    return kept
+
+
+def _declare_conditions(program: Program, kept: set[Node]) -> None:
+    for node in (node for node in program.nodes() if node not in kept):
+        if node.op in SIZE_READERS:
+            continue
+        tensors = (*node.inputs, *node.outputs)
+        computed = [t for t in tensors if t.dtype == SINGLE and not isinstance(t, Constant)]
+        for tensor in computed:
+            program.assume(node.name, tensor, FITS_HALF)
+        index = MAGNIFIED_OPERAND.get(node.op)
+        if index is not None and node.inputs[index] in computed:
+            program.assume(node.name, node.inputs[index], CLEAR_OF_ZERO)
+    magnified = (n.inputs[MAGNIFIED_OPERAND[n.op]] for n in program.nodes(*MAGNIFIED_OPERAND))
+    _, sources = upstream(magnified)
+    for tensor in (t for t in program.graph.inputs if t in sources and t.dtype == SINGLE):
+        program.assume(tensor.consumers[0].name, tensor, NOT_ALL_TINY)
+
+
 class _Converter:
     """Each tensor of the old type gets a twin of the new one, and casts join the two forms.
 
     Whichever form nothing reads is removed as dead, so inputs and outputs need no special care.
     """
 
-    def __init__(self, program: Program, old: DType, new: DType) -> None:
-        self._program, self._old, self._new = program, old, new
+    def __init__(self, program: Program, old: DType, new: DType, kept: set[Node]) -> None:
+        self._program, self._old, self._new, self._kept = program, old, new, kept
         self._twins: dict[Tensor, Tensor] = {}
 
     def convert(self, graph: Graph) -> None:
@@ -73,7 +150,7 @@ class _Converter:
             for body in node.bodies:
                 self.convert(body)
             graph.nodes.append(node)
-            if node.op == "Cast" and not node.domain:
+            if node.op == "Cast" and not node.domain and node not in self._kept:
                 self._convert_cast(node, graph)
             else:
                 self._convert_node(node, graph)
@@ -94,7 +171,8 @@ class _Converter:
             self._twins |= {old: output for old, twin in self._twins.items() if twin is source}
 
     def _convert_node(self, node: Node, graph: Graph) -> None:
-        if self._old in (tensor.dtype for tensor in (*node.inputs, *node.outputs)):
+        dtypes = [tensor.dtype for tensor in (*node.inputs, *node.outputs)]
+        if self._old in dtypes and node not in self._kept:
             for index, tensor in enumerate(node.inputs):
                 if tensor.dtype == self._old and self._accepts_new(node, index):
                     node.inputs[index] = self._twin(tensor, node)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from surgery.core.graph import Tensor, Variable
+from surgery.core.values.conditions import FINITE
 from surgery.rewrite import Builder
 from surgery.rewrite.blocks import clip
 from surgery.transforms.recurrent.analysis import layers
@@ -119,6 +120,8 @@ def unroll_layer(layer: Layer, length: int, form: CellForm, b: Builder) -> list[
     node, axis = layer.node, layer.time_axis
     frames = [pick(node.inputs[0], axis, time, b) for time in range(length)]
     masks = _masks(layer, length, b)
+    if masks:  # the layer never reads padding, and its cells do
+        b.assume(node.inputs[0], FINITE)
     outputs: list[list[Tensor]] = [[] for _ in frames]
     finals = []
     for direction, backwards in enumerate(layer.backwards):
