@@ -4,6 +4,8 @@ from collections import Counter
 
 import pytest
 
+from tests.robustness.edge_mutants import EDITS, check_edge_mutant
+from tests.robustness.edge_trials import GROUPS, check_edge_trial
 from tests.robustness.mangling import check_damaged_model, check_range_reader
 from tests.robustness.mutants import check_mutant
 from tests.robustness.trials import run_trial
@@ -27,3 +29,15 @@ def test_damaged_models_never_end_in_a_traceback(tmp_path):
 
 def test_verification_catches_edited_results(tmp_path):
     assert Counter(check_mutant(seed, tmp_path) for seed in range(12))["caught"] > 3
+
+
+def test_no_mutant_that_differs_at_an_edge_is_verified():
+    outcomes = {seed: check_edge_mutant(seed) for seed in range(2 * len(EDITS))}
+    assert {seed: outcome for seed, outcome in outcomes.items() if outcome.failed} == {}
+    assert {outcome.group for outcome in outcomes.values()} == set(EDITS)
+
+
+def test_no_verified_result_is_wrong_on_edge_inputs():
+    outcomes = {seed: check_edge_trial(seed) for seed in range(2 * len(GROUPS))}
+    assert {seed: outcome for seed, outcome in outcomes.items() if outcome.failed} == {}
+    assert sum(outcome.result == "verified" for outcome in outcomes.values()) > len(outcomes) / 2
