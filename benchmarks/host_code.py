@@ -18,7 +18,9 @@ import onnx
 import onnxruntime
 from onnx import helper
 
-from tests.emit.hosts import CHost, CSharpHost, assert_same, written
+from surgery.emit.running.compiled import CHost, CSharpHost
+from surgery.emit.running.toolchains import c_toolchains, csharp_toolchains
+from tests.emit.hosts import assert_same, written
 from tests.support import run_onnx
 
 CALLS = 5000
@@ -49,7 +51,8 @@ def measure(source: Path, folder: Path) -> str:
     tail = onnx.load(subject.model.with_suffix(".tail.onnx"))
     baseline = onnxruntime_seconds(tail, feeds) - onnxruntime_seconds(doing_nothing(tail), feeds)
     cells = [source.stem, f"{baseline * 1e6:.1f} µs"]
-    for host in (CHost([subject], ["-O2"]), CSharpHost([subject])):
+    c, csharp = c_toolchains(["-O2"])[0], csharp_toolchains()[0]
+    for host in (CHost([subject], c), CSharpHost([subject], csharp)):
         with closing(host):
             assert_same(host.tail(subject, feeds, CALLS), run_onnx(tail, feeds))
             cells.append(f"{host.seconds * 1e6:.1f} µs ({host.seconds / baseline:.2f}x)")

@@ -156,12 +156,19 @@ class _Writer:
         if verdict.status == "differs":
             return verdict, []
         findings = check_file(path, target, state=bundle.state) if target else []
+        emission = self._emission(history, bundle, verdict)
+        try:
+            emitted = self._emit(emission, findings)
+        except Mismatch as mismatch:
+            return Verdict("differs", str(mismatch)), findings
+        verdict = _with_remarks(verdict, emission)
         manifest = Manifest(
             history.source.describe(),
             path.name,
             steps=[plain_step(step) for step in history.steps],
             target=target.name if target else None,
             target_file=plain_target(target) if target and not is_built_in(target.name) else None,
+            emitted=emitted,
             verdict=verdict.status,
             reason=verdict.reason,
             conditions=list(verdict.conditions),
@@ -170,10 +177,6 @@ class _Writer:
             comparison={name: asdict(error) for name, error in verdict.outputs.items()},
         )
         manifest.describe(history.program, bundle, changes)
-        try:
-            manifest.emitted = self._emit(history, bundle, verdict, findings)
-        except Mismatch as mismatch:
-            return Verdict("differs", str(mismatch)), findings
         if self.recipe_text:
             path.with_suffix(RECIPE_SUFFIX).write_text(self.recipe_text, "utf-8", newline="\n")
         for file in sorted(set(path.parent.iterdir()) - others):
@@ -195,12 +198,9 @@ class _Writer:
         self.settings.progress("finding the first bad step")
         return replace(verdict, first_bad_step=proof.blame())
 
-    def _emit(
-        self, history: History, bundle: Bundle, verdict: Verdict, findings: Sequence[Diagnostic]
-    ) -> dict[str, Any]:
-        """A model in which the target finds errors is written even if an emitter refuses it."""
+    def _emission(self, history: History, bundle: Bundle, verdict: Verdict) -> Emission:
         target = history.target or Target("none")
-        emission = Emission(
+        return Emission(
             history.program,
             bundle,
             read_requests(self.settings.emit),
@@ -210,16 +210,31 @@ class _Writer:
             target.csharp_engine,
             target.tflite_interpreter,
         )
+
+    def _emit(self, emission: Emission, findings: Sequence[Diagnostic]) -> dict[str, Any]:
+        """A model in which the target finds errors is written even if an emitter refuses it."""
         reports = {}
         for kind in emission.requests:
             self.settings.progress(f"emitting {kind}")
+            others = set(emission.model.parent.iterdir())
             try:
                 reports[kind] = dict(EMITTERS.find(kind)(emission) or {})
             except SurgeryError as refusal:
                 if not has_errors(findings):
                     raise
-                history.program.notes.append(f"{kind} was not emitted: {refusal.message}")
+                for path in set(emission.model.parent.iterdir()) - others:
+                    path.unlink()
+                emission.program.notes.append(f"{kind} was not emitted: {refusal.message}")
         return reports
+
+
+def _with_remarks(verdict: Verdict, emission: Emission) -> Verdict:
+    """Adds what the emitters have to say of their files."""
+    conditions = tuple(dict.fromkeys((*verdict.conditions, *emission.conditions)))
+    verdict = replace(verdict, notes=(*verdict.notes, *emission.notes), conditions=conditions)
+    if conditions and verdict.status in ("verified", "conditional"):
+        return replace(verdict, status="conditional", reason="; ".join(conditions))
+    return verdict
 
 
 def result_paths(recipe: Recipe, source: Path, out: Path) -> dict[str, Path]:

@@ -9,7 +9,7 @@ import ast
 import re
 
 import numpy as np
-from onnx import helper, shape_inference
+from onnx import TensorProto, helper, shape_inference
 
 from surgery.testing import parse
 
@@ -49,10 +49,30 @@ def each(ops, arguments):
     return "\n".join(f"{op}{tag} = {op} {arguments}" for op in ops.split())
 
 
+def narrow(dtype):
+    """Arithmetic that overflows in a type of 8 or 16 bits, and what follows from it."""
+    to = getattr(TensorProto, dtype.upper())
+    return f"""
+        {dtype}_a = Cast <to={to}> (_large)
+        {dtype}_b = Cast <to={to}> (j)
+        {each("Add Sub Mul Div", f"({dtype}_a, {dtype}_b)")}
+        {dtype}_square = Mul({dtype}_a, {dtype}_a)
+        {dtype}_twice = Add({dtype}_a, {dtype}_a)
+        {dtype}_half = Div({dtype}_twice, {dtype}_b)
+        {dtype}_size = Abs({dtype}_a)
+    """
+
+
 MAP = "coordinate_transformation_mode"
 COMPARISONS = "Equal Less LessOrEqual Greater GreaterOrEqual"
 REDUCTIONS = "ReduceSum ReduceProd ReduceMax ReduceMin ReduceL1 ReduceSumSquare"
 NODES = {
+    ("narrow", 20): f"""
+        _large = Mul(i, 7001)
+        {chr(10).join(map(narrow, ("uint8", "int8", "uint16", "int16")))}
+        _size = Abs(i)
+        unsigned = Cast <to={TensorProto.UINT32}> (_size)
+    """,
     ("elementwise", 20): f"""
         {each(f"Add Sub Mul Div Min Max Sum Mean PRelu {COMPARISONS}", "(x, y)")}
         {each(f"Add Sub Mul Div Min Max Mod {COMPARISONS}", "(i, j)")}

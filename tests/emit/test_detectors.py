@@ -74,7 +74,7 @@ def test_a_wrong_lowering_is_caught(surgery, tmp_path, monkeypatch):
     model = sample.with_suffix(".onnx")
     run = surgery("apply", "detector", model, "--inputs", sample, "--emit", "python", "-o", "out")
     assert run.status == 1
-    assert "in the generated tail" in run.out + run.err
+    assert "in the generated Python tail" in run.out + run.err
     assert not (tmp_path / "out").exists()
 
 

@@ -1,7 +1,7 @@
 """Emitters write further files beside a result, such as host code."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -26,7 +26,7 @@ class Mismatch(SurgeryError):
     """An emitted file does not run, or computes something else. The verdict is `differs`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Emission:
     """What an emitter is given. It writes into the folder of `model`, a staging folder."""
 
@@ -38,6 +38,9 @@ class Emission:
     tolerance: float | None = None  # the user's own, if any
     csharp_engine: CSharpEngine | None = None  # as the target says
     tflite_interpreter: TfliteInterpreter | None = None  # likewise
+    # An emitter may add to these two of the verdict's. A condition makes it `conditional`.
+    notes: list[str] = field(default_factory=list)
+    conditions: list[str] = field(default_factory=list)
 
     @property
     def model(self) -> Path:

@@ -31,6 +31,7 @@ ANYTHING = Range.of(-math.inf, math.inf)
 # Each rises or falls steadily with each operand, so its extremes lie at the corners.
 MONOTONE: dict[str, Callable[..., Array]] = {
     "add": np.add,
+    "as_unsigned": np.positive,
     "divide": np.divide,
     "greater": np.greater,
     "greater_or_equal": np.greater_equal,

@@ -11,6 +11,7 @@ from surgery.emit.c.workspace import CELL_BYTES, plan_workspace
 from surgery.emit.kernels import Library
 from surgery.emit.lowering.statements import Call, LoweredTail
 from surgery.emit.lowering.values import Function, Value
+from surgery.emit.lowering.widths import is_read_as_a_limit
 from surgery.emit.shared.naming import Scope, describe_tensor, snake
 from surgery.emit.shared.printing import Printer, fill
 from surgery.emit.shared.variables import name_values
@@ -59,7 +60,7 @@ class CTail:
         self, program: Program, lowered: LoweredTail, names: CNames, batch: int, limits: Limits
     ) -> None:
         assert program.tail
-        self.lowered, self.names = lowered, names
+        self.program, self.lowered, self.names = program.tail, lowered, names
         graph = program.tail.graph
         self.inputs = {lowered.inputs[tensor.name]: tensor for tensor in graph.inputs}
         self.outputs = {lowered.outputs[tensor.name]: tensor for tensor in graph.outputs}
@@ -176,6 +177,9 @@ class CTail:
             declared = ", ".join(str(d) if isinstance(d, int) else "-1" for d in tensor.shape or ())
             shapes = f"{tensor.rank}, {field}_shape, (const int32_t[]){{{declared}}}"
             lines.append(f"TRY(take_shape(&{name}, {shapes}));")
+        is_wide = tensor.dtype in ("int64", "uint32", "uint64")
+        if is_wide and not is_read_as_a_limit(self.program, tensor):
+            lines.append(f"REQUIRE_32_BITS({name}, {field});")
         if value in self.workspace.offsets:
             lines.append(f"CONVERT_{value.kind.upper()}S({name}, {field});")
         return lines

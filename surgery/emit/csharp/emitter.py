@@ -1,6 +1,8 @@
 """`--emit csharp`: a class that needs no engine, and a thin one that drives Sentis or Barracuda."""
 
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from surgery.core.contract.emitters import CSharpEngine, Emission, emitter
@@ -8,9 +10,12 @@ from surgery.core.program import Program
 from surgery.emit.csharp.core import core_class
 from surgery.emit.csharp.engines import driver, driver_name
 from surgery.emit.csharp.names import CSharpNames
+from surgery.emit.lowering import lower
+from surgery.emit.running.check import CSHARP, check_compiled
+from surgery.emit.running.hosts import Subject
+from surgery.emit.running.tail_check import Code
 from surgery.emit.shared.naming import describe_shape, quoted
 from surgery.emit.shared.printing import fill, write_source
-from surgery.emit.shared.tail_check import lower_and_check
 
 INDICES: dict[int | None, str] = {0: "0", 2: "i, j", 3: "i, j, k", 4: "i, j, k, l"}
 
@@ -28,10 +33,15 @@ def emit_csharp(emission: Emission) -> dict[str, Any]:
         engine: `sentis` or `barracuda`, with a version if it is an older one, as in `sentis-2.1`.
             By default it is the target's engine, or else Sentis from 2.2 on.
     """
-    program, model = emission.program, emission.bundle.model
     engine = emission.options_of(CSharpOptions).engine or emission.csharp_engine or "sentis"
-    lowered, report = lower_and_check(emission)
-    names = CSharpNames(program, model.stem, {path.stem for path in model.parent.glob("*.cs")})
+    code = _write(engine, emission.program, emission.model)
+    return {**code.report, **check_compiled(emission, code, CSHARP)}
+
+
+def _write(engine: CSharpEngine, program: Program, model: Path) -> Code:
+    lowered = lower(program.tail) if program.tail else None
+    taken = {path.stem for path in model.parent.glob("*.cs")}
+    names = CSharpNames(program, model.stem, taken)
     core = fill(
         "model.cs.in",
         model=quoted(model.name),
@@ -46,7 +56,11 @@ def emit_csharp(emission: Emission) -> dict[str, Any]:
     }
     for name, text in files.items():
         write_source(model.with_name(name), text)
-    return {"files": list(files), "engine": engine, **report}
+    subject, report = (
+        Subject(program, model, frozenset(taken)),
+        {"files": list(files), "engine": engine},
+    )
+    return Code("C#", subject, lowered, partial(_write, engine), report=report)
 
 
 def _usage(program: Program, names: CSharpNames) -> list[str]:

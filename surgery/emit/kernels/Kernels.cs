@@ -231,6 +231,7 @@ public class Kernels
     static readonly Func<int, int, int> GreaterInt = (a, b) => a > b ? 1 : 0;
     static readonly Func<int, int, int> GreaterOrEqualInt = (a, b) => a >= b ? 1 : 0;
     static readonly Func<int, int> AbsoluteInt = a => Math.Abs(a);
+    static readonly Func<int, int> AsUnsignedInt = a => a >= 0 ? a : throw new OverflowException();
 
     // Integers are sorted as floats, which hold them exactly up to 2^24.
     static readonly Func<int, float> ToSortKeyInt = a => (long)(float)a == a ? a : throw new OverflowException();
@@ -615,7 +616,10 @@ public class Kernels
             return best;
         }
 
-        bool Outranks(int a, int b) => scores[a] > scores[b] || (scores[a] == scores[b] && a < b);
+        // NaN is the worst score.
+        bool Outranks(int a, int b) => float.IsNaN(scores[b])
+            ? !float.IsNaN(scores[a]) || a < b
+            : scores[a] > scores[b] || (scores[a] == scores[b] && a < b);
 
         void Sink(int at, int item)
         {

@@ -91,6 +91,11 @@ static status take_shape(tensor *out, int32_t rank, const int32_t *dims, const i
 #define CONVERT_FLOATS(x, values) \
     for (int32_t entry = 0; entry < x.size; entry++) x.data[entry].f = (float)values[entry]
 
+// Refuses an input that holds an integer beyond 32 bits.
+#define REQUIRE_32_BITS(x, values) \
+    for (int32_t entry = 0; entry < x.size; entry++) \
+        REQUIRE((double)values[entry] >= INT32_MIN && (double)values[entry] <= INT32_MAX)
+
 // Copies an input of booleans or of other integers. Those beyond 32 bits saturate.
 #define CONVERT_INTS(x, values) \
     for (int32_t entry = 0; entry < x.size; entry++) \
@@ -247,6 +252,7 @@ INT_FUNCTION(less_or_equal_int, a <= b)
 INT_FUNCTION(greater_int, a > b)
 INT_FUNCTION(greater_or_equal_int, a >= b)
 INT_FUNCTION(absolute_int, a < 0 ? -a : a)
+INT_FUNCTION(as_unsigned_int, a < 0 ? INT64_MAX : a)
 INT_FUNCTION(to_int_float, fabsf(first.f) < 1e18f ? (int64_t)first.f : INT64_MAX)
 
 // Integers are sorted as floats, which hold them exactly up to 2^24.
@@ -583,7 +589,7 @@ static status nonzero(tensor *out, const tensor *x) {
     return OK;
 }
 
-// Positions in `scores`, with the best on top. Of equal scores, the earlier is better.
+// Positions in `scores`, with the best on top. Of equal scores the earlier is better. NaN is worst.
 typedef struct {
     cell *items;
     const cell *scores;
@@ -591,7 +597,9 @@ typedef struct {
 } heap;
 
 static int outranks(const heap *h, int32_t a, int32_t b) {
-    return h->scores[a].f > h->scores[b].f || (h->scores[a].f == h->scores[b].f && a < b);
+    const float first = h->scores[a].f, second = h->scores[b].f;
+    if (isnan(second)) return !isnan(first) || a < b;
+    return first > second || (first == second && a < b);
 }
 
 static void sink(heap *h, int32_t at, int32_t item) {

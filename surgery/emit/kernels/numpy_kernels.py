@@ -80,7 +80,29 @@ def to_float(x: Array) -> Array:
     return np.asarray(x, np.float32)
 
 
+def wrap_int32(x: Array) -> Array:
+    return np.asarray(x).astype(np.int32).astype(np.int64)
+
+
+def wrap_uint32(x: Array) -> Array:
+    return np.asarray(x).astype(np.uint32).astype(np.int64)
+
+
+def as_unsigned(x: Array) -> Array:
+    if np.any(x < 0):
+        raise OverflowError("an unsigned integer is out of range")
+    return x
+
+
+def as_32_bits(x: Array) -> Array:
+    if np.any(wrap_int32(x) != x):
+        raise OverflowError("an integer is beyond 32 bits")
+    return x
+
+
 def to_sort_key(x: Array) -> Array:
+    if np.any(np.abs(x) > 2**53):
+        raise OverflowError("an integer is too large to be sorted")
     return np.asarray(x, np.float64)
 
 
@@ -89,6 +111,8 @@ def where(condition: Array, a: Array, b: Array) -> Array:
 
 
 def reduce(function: Array, x: Array, axis: int, initial: Array) -> Array:
+    if x.shape[axis]:  # for integers, the initial value of a maximum has only 32 bits
+        return function.reduce(x, axis, keepdims=True)
     return function.reduce(x, axis, keepdims=True, initial=initial)
 
 
@@ -205,7 +229,7 @@ def nonzero(x: Array) -> Array:
 
 
 def top_k(x: Array, axis: int, k: int) -> Array:
-    """The positions of the k largest values. Of equal values, the earlier comes first."""
+    """The positions of the k largest values. Of equals the earlier comes first, and NaN last."""
     if not 0 <= k <= x.shape[axis]:
         raise ValueError(f"cannot pick {k} of {x.shape[axis]} values")
     return np.argsort(-x, axis, kind="stable").take(np.arange(k), axis).astype(np.int64)

@@ -3,8 +3,6 @@
 from collections import ChainMap
 from collections.abc import Hashable, Sequence
 
-import numpy as np
-
 from surgery.core.base.errors import SurgeryError, listing, located
 from surgery.core.contract.steps import Step
 from surgery.core.graph import Graph, Node, Tensor
@@ -12,7 +10,9 @@ from surgery.core.graph.ops import COMPARISONS
 from surgery.core.program import Program
 from surgery.emit.lowering.rules import LOWERING_RULES, Op
 from surgery.emit.lowering.statements import VIEW_KERNELS, Block, Branch, Call, LoweredTail
-from surgery.emit.lowering.values import LARGEST_INT, Value, kind_of, stored, values_among
+from surgery.emit.lowering.values import Value, kind_of, stored, unary, values_among
+from surgery.emit.lowering.widths import conditions_of, sides_beyond_32_bits
+from surgery.emit.lowering.wrapping import in_own_type
 from surgery.transforms.lower.decompose import decomposition_for
 
 HELP = (
@@ -26,9 +26,10 @@ OPS_WITH_LIMITS = (COMPARISONS - {"Equal"}) | {
 FEWEST_CALLS_WITH_REMARK = 3
 
 
-def lower(tail: Program) -> LoweredTail:
+def lower(tail: Program, integer_bits: int = 32) -> LoweredTail:
+    """`integer_bits` is the width in which the language computes."""
     tail = _in_known_ops(tail)
-    lowering = _Lowering(tail.opset)
+    lowering = _Lowering(tail.opset, integer_bits)
     inputs = {tensor.name: lowering.feed(tensor) for tensor in tail.graph.inputs}
     body: Block = []
     outputs: dict[str, Value] = {}
@@ -38,7 +39,8 @@ def lower(tail: Program) -> LoweredTail:
             source, value = value, Value(value.kind, tensor.name, tensor.shape)
             body.append(Call(value, "copy", (source,)))
         outputs[tensor.name] = value
-    return LoweredTail(inputs, outputs, _without_dead_calls(body, set(outputs.values())))
+    body = _without_dead_calls(body, set(outputs.values()))
+    return LoweredTail(inputs, outputs, body, conditions_of(tail))
 
 
 def _in_known_ops(tail: Program) -> Program:
@@ -55,8 +57,8 @@ def _in_known_ops(tail: Program) -> Program:
 
 
 class _Lowering:
-    def __init__(self, opset: int) -> None:
-        self._opset = opset
+    def __init__(self, opset: int, integer_bits: int) -> None:
+        self._opset, self._integer_bits = opset, integer_bits
         self._values: dict[Tensor, Value] = {}
         self._constants: dict[Hashable, Value] = {}
         self._computed: ChainMap[Value, None] = ChainMap()  # one map per open branch
@@ -64,6 +66,8 @@ class _Lowering:
     def feed(self, tensor: Tensor) -> Value:
         with located(tensor.name):
             value = self._values[tensor] = Value(kind_of(tensor.dtype), tensor.name, tensor.shape)
+        if tensor.dtype == "uint64":  # from 2^63 on it would be read as negative
+            self._values[tensor] = unary("as_unsigned", value, "int")
         return value
 
     def run(self, graph: Graph, block: Block) -> list[Value]:
@@ -86,13 +90,15 @@ class _Lowering:
     def _apply(self, node: Node) -> Sequence[Value]:
         try:
             for tensor in node.inputs:
-                if node.op not in OPS_WITH_LIMITS and _exceeds_32_bits(tensor):
+                if node.op not in OPS_WITH_LIMITS and sides_beyond_32_bits(tensor):
                     raise SurgeryError(f'"{tensor.name}" holds integers beyond 32 bits')
             inputs = [self._read(tensor) if tensor.name else None for tensor in node.inputs]
             results = LOWERING_RULES.find(node.op)(Op(node, inputs, self._opset))
         except SurgeryError as error:
             raise SurgeryError(f"host code cannot compute {node}: {error.message}", HELP) from None
-        return [results] if isinstance(results, Value) else results
+        if isinstance(results, Value):
+            return [in_own_type(results, node, self._integer_bits)]
+        return results
 
     def _branch(self, node: Node, block: Block) -> list[Value]:
         branch = Branch(self._compute(self._read(node.inputs[0]), block), [], [])
@@ -120,11 +126,6 @@ class _Lowering:
             arguments = tuple(ready[a] if isinstance(a, Value) else a for a in value.arguments)
             block.append(Call(value, value.kernel, arguments))
         return value
-
-
-def _exceeds_32_bits(tensor: Tensor) -> bool:
-    value = tensor.value if tensor.dtype is not None and tensor.dtype.kind in "iu" else None
-    return value is not None and bool(np.any((value > LARGEST_INT) | (value < -LARGEST_INT - 1)))
 
 
 def _without_dead_calls(block: Block, needed: set[Value]) -> Block:

@@ -11,6 +11,7 @@ from surgery.core.graph.ops import CASTS
 from surgery.core.graph.weights import numpy_dtype
 from surgery.emit.lowering.rules import Op, lowers
 from surgery.emit.lowering.values import Value, binary, kind_of, unary, where
+from surgery.emit.lowering.wrapping import wrapped
 
 BINARY = {
     "Add": "add",
@@ -82,6 +83,9 @@ FORMULAS: dict[str, Any] = {
 def _binary(op: Op) -> Value:
     if "axis" in op.attrs:
         raise SurgeryError("it broadcasts as opsets before 7 did")
+    if op.name == "Mul" and op.node.outputs[0].dtype == np.uint16:
+        # The whole product may not fit 32 bits. With one factor signed it does, and wraps alike.
+        return op.inputs[0] * wrapped(op.inputs[1], np.dtype(np.int16))
     return functools.reduce(functools.partial(binary, BINARY[op.name]), op.inputs)
 
 
@@ -125,8 +129,4 @@ def _cast(op: Op) -> Value:
     dtype = numpy_dtype(op.attrs["to"]) if op.name == "Cast" else op.node.inputs[1].dtype
     if dtype == np.bool_:
         return x if source == np.bool_ else is_zero(is_zero(x))
-    x = x.cast(kind_of(dtype))
-    if dtype is None or x.kind == "float" or dtype.itemsize >= 4 or source == np.bool_:
-        return x
-    lowest, span = np.iinfo(dtype).min, 256**dtype.itemsize
-    return binary("remainder", x - lowest, span) + lowest
+    return x.cast(kind_of(dtype))

@@ -64,8 +64,13 @@ def _reduce(op: Op) -> Value:
         result = call("squeeze", reduction(call("unsqueeze", x, 0), [0]), 0)
     else:
         result = reduction(x.reshape([-1]), [0]).reshape([1] * x.rank if keep else [])
-    if op.node.inputs[0].dtype == np.bool_:  # an empty axis leaves the largest or smallest integer
+    dtype = op.node.inputs[0].dtype
+    if dtype == np.bool_:  # an empty axis leaves the largest or smallest integer
         return binary("greater", result, 0)
+    if (
+        dtype is not None and dtype in (np.int8, np.uint8) and op.name in ("ReduceMax", "ReduceMin")
+    ):  # likewise
+        return result.clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
     return result
 
 

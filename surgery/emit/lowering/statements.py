@@ -45,6 +45,7 @@ class LoweredTail:
     inputs: dict[str, Value]
     outputs: dict[str, Value]
     body: Block
+    conditions: list[str]  # a sentence for each way in which its 32 bits can go wrong unreported
 
     @property
     def calls(self) -> list[Call]:

@@ -141,6 +141,12 @@ def constant(contents: Any, kind: Kind | None = None) -> Value:
     return Value(kind, shape=data.shape, data=data)
 
 
+def is_beyond_32_bits(value: Array) -> bool:
+    if value.dtype.kind not in "iu" or not value.size:
+        return False
+    return int(value.max()) > LARGEST_INT or int(value.min()) < -LARGEST_INT - 1
+
+
 def stored(tensor: Tensor) -> Value:
     """A large constant of one repeated number is expanded at run time."""
     value = constant(tensor.value)
@@ -158,7 +164,8 @@ def call(kernel: str, *arguments: Argument, kind: Kind | None = None) -> Value:
         # A failure is left for run time: it may lie in a branch that is never taken.
         with np.errstate(all="ignore"), suppress(ArithmeticError, IndexError, ValueError):
             result = evaluate(kernel, [a.data if isinstance(a, Value) else a for a in arguments])
-            if np.size(result) <= MOST_FOLDED_VALUES:
+            fits = not is_beyond_32_bits(result)
+            if fits and np.size(result) <= MOST_FOLDED_VALUES:
                 return constant(result, kind)
     return Value(kind, kernel=kernel, arguments=arguments)
 

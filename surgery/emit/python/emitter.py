@@ -1,16 +1,20 @@
 """`--emit python`: a module with the class `Model`."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from surgery.core.contract.emitters import Emission, emitter
 from surgery.core.graph import Tensor
-from surgery.core.program import Port
+from surgery.core.program import Port, Program
+from surgery.emit.lowering import lower
 from surgery.emit.python.tail import tail_source
+from surgery.emit.running.check import check_python
+from surgery.emit.running.hosts import Subject
+from surgery.emit.running.tail_check import Code
 from surgery.emit.shared.printing import fill, write_source
 from surgery.emit.shared.state import state_of
-from surgery.emit.shared.tail_check import lower_and_check
 
 TAIL_IMPORTS = ["import math", "from pathlib import Path", "from typing import Any"]
 
@@ -18,8 +22,12 @@ TAIL_IMPORTS = ["import math", "from pathlib import Path", "from typing import A
 @emitter("python")
 def emit_python(emission: Emission) -> dict[str, Any]:
     """A Python class that runs the model, carries its state and runs its tail in NumPy."""
-    program, model = emission.program, emission.bundle.model
-    lowered, report = lower_and_check(emission)
+    code = _write(emission.program, emission.model)
+    return {**code.report, **check_python(emission, code)}
+
+
+def _write(program: Program, model: Path) -> Code:
+    lowered = lower(program.tail, integer_bits=64) if program.tail else None
     state = [
         f"{s.input.name!a}: ({_type(s.input)}, {s.output.name!a}, {_literal(s.initial)}),"
         for s in state_of(program)
@@ -35,7 +43,7 @@ def emit_python(emission: Emission) -> dict[str, Any]:
     )
     path = model.with_suffix(".py")
     write_source(path, module.replace("{\n}", "{}"), "\n" + tail_source(lowered) if lowered else "")
-    return {"files": [path.name], **report}
+    return Code("Python", Subject(program, model), lowered, _write, report={"files": [path.name]})
 
 
 def _type(tensor: Tensor) -> str:

@@ -11,6 +11,7 @@ from surgery.emit.shared.printing import Printer, fill
 from surgery.emit.shared.variables import name_values
 
 MOST_INLINE_VALUES = 8
+TAIL_OPENING = "@np.errstate"  # how `tail_source` starts
 MODULE_NAMES = ("inputs", "math", "np", "onnxruntime", "tail")
 
 

@@ -1,4 +1,4 @@
-// The C side of hosts.py, which writes serve.inc.
+// The C side of compiled.py, which writes serve.inc.
 
 #define _POSIX_C_SOURCE 199309L
 #include <stdint.h>
@@ -6,9 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
 
-static int32_t rank, shape[8], array_count;
-static void *arrays[64];
+static int32_t rank, shape[64], array_count;
+static void *arrays[1 << 16];
 
 static int receive(void *to, size_t bytes) { return fread(to, 1, bytes, stdin) == bytes; }
 
@@ -16,7 +20,7 @@ static size_t size_of(int32_t count, const int32_t *dims) {
     return count ? (size_t)dims[0] * size_of(count - 1, dims + 1) : 1;
 }
 
-// Each array gets exactly its own size, so that the sanitizer sees any overrun.
+// Each array gets exactly its own size, so that a sanitizer sees any overrun.
 void *read_array(size_t width) {
     if (!receive(&rank, 4) || !receive(shape, 4 * (size_t)rank)) abort();
     void *data = arrays[array_count++] = malloc(size_of(rank, shape) * width);
@@ -53,6 +57,12 @@ double now(void) {
 #include "serve.inc"
 
 int main(void) {
+#ifdef _WIN32
+    _setmode(_fileno(stdin), _O_BINARY);
+    _setmode(_fileno(stdout), _O_BINARY);
+#endif
+    fputs("ready", stdout);
+    fflush(stdout);
     for (int32_t request[3]; receive(request, sizeof request); fflush(stdout)) {
         serve(request[0], request[1], request[2]);
         while (array_count) free(arrays[--array_count]);
