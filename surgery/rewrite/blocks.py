@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from surgery.core.graph import Array, DType, Node, Shape, Tensor, Variable
+from surgery.core.graph import Array, DType, Node, Shape, Tensor, Variable, is_float
+from surgery.core.values.conditions import NOT_EMPTY
 from surgery.rewrite.builder import Builder, Operand
-from surgery.rewrite.known import dtype_of, rank_of, shape_of, sizes_of
+from surgery.rewrite.known import dtype_of, rank_of, shape_of, size_of, sizes_of
 from surgery.rewrite.node_rewrite import Declined
 
 
@@ -39,6 +40,28 @@ def shift(b: Builder, x: Tensor, offset: float) -> Tensor:
 
 def subtract_from(b: Builder, number: float, x: Tensor) -> Tensor:
     return b.op("Add", b.op("Mul", x, -1), number)
+
+
+def in_reverse_order(b: Builder, x: Tensor) -> Tensor:
+    """Values that sort the other way round. Doing it twice gives `x` back."""
+    if is_float(dtype_of(x)):
+        return b.op("Neg", x)
+    if dtype_of(x).kind != "i":
+        raise Declined("its values cannot be negated")
+    return subtract_from(b, -1, x)  # the lowest integer is its own negative
+
+
+def widened(b: Builder, x: Tensor) -> Tensor:
+    """Squares and sums overflow float16, so runtimes take them in float32."""
+    return b.cast(x, np.float32) if is_float(x.dtype) and dtype_of(x).itemsize < 4 else x
+
+
+def filled_like(b: Builder, x: Tensor, number: float) -> Tensor:
+    if b.program.bounds_of(x).finite:
+        return shift(b, scale(b, x, 0), number)
+    if x.static_shape is not None:
+        return b.constant(np.full(x.static_shape, number), dtype_of(x))
+    return b.op("Expand", b.constant(number, dtype_of(x)), b.op("Shape", x))
 
 
 def indicator(b: Builder, op: str, x: Tensor, y: Operand, dtype: DType | None = None) -> Tensor:
@@ -103,9 +126,23 @@ def reshape_like(b: Builder, x: Tensor, model: Tensor) -> Tensor:
     shape = model.shape
     if shape is not None and x.shape == shape:
         return x
-    if shape is None or 0 in shape or sum(isinstance(dim, str) for dim in shape) > 1:
-        return b.op("Reshape", x, b.op("Shape", model))
-    return reshape_to(b, x, shape)
+    if shape is not None and sum(isinstance(dim, str) for dim in shape) <= 1:
+        return reshape_to(b, x, shape)
+    if shape is not None and b.program.may_be_empty(model):
+        return reshape_exactly(b, x, b.op("Shape", model))
+    return b.op("Reshape", x, b.op("Shape", model))
+
+
+def reshape_exactly(b: Builder, x: Tensor, shape: Tensor) -> Tensor:
+    """A Reshape in which a size of 0 is 0.
+
+    Reshape copies such a size from its input, so the input is given a 0 in the same place first.
+    """
+    if not (rank := size_of(shape, 0)):
+        return b.op("Reshape", x, shape)
+    row = b.op("Reshape", x, [*[1] * (rank - 1), -1])
+    nonzero = b.cast(b.op("Not", b.op("Equal", shape, 0)), np.int64)
+    return b.op("Reshape", b.op("Expand", row, nonzero), shape)
 
 
 def reshape_to(b: Builder, x: Tensor, shape: Shape) -> Tensor:
@@ -114,7 +151,16 @@ def reshape_to(b: Builder, x: Tensor, shape: Shape) -> Tensor:
         return x
     kept = dict(enumerate(x.shape or ()))
     free = [axis for axis, dim in enumerate(shape) if isinstance(dim, str)]
-    inferred = [axis for axis in free if kept.get(axis) != shape[axis]] or free[:1]
+    if 0 in shape and not free:
+        return reshape_exactly(b, x, b.constant(shape, np.int64))
+    if 0 in shape:
+        raise Declined("it is empty, and has a free axis too")
+    inferred = [axis for axis in free if kept.get(axis) != shape[axis]]
+    if len(free) > 1 and b.program.may_be_empty(x):  # -1 finds nothing beside an empty axis
+        if inferred:
+            b.assume(x, NOT_EMPTY)
+    else:
+        inferred = inferred or free[:1]
     if len(inferred) > 1:
         sizes_of(x)  # if `x` has a free axis, this declines with its name
         raise Declined("more than one of its dimensions is free")

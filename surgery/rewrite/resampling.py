@@ -56,7 +56,11 @@ class Resampling:
         return [from_front(axis, x) for axis in self.node.attrs.get("axes", range(rank_of(x)))]
 
     def axes(self) -> dict[int, Scaling]:
-        """The axes whose contents change."""
+        """The axes whose contents change. onnxruntime copies an input whose shape stays."""
+        scalings = self._scalings()
+        return scalings if any(before != after for before, after, _ in scalings.values()) else {}
+
+    def _scalings(self) -> dict[int, Scaling]:
         if self.coordinates == "tf_crop_and_resize":
             raise Declined("it crops as well as resizes")
         x, y = self.node.inputs[0], self.node.outputs[0]
@@ -73,7 +77,10 @@ class Resampling:
     def taps(self, scaling: Scaling) -> tuple[Array, Array]:
         """Indices and weights, each with a row per tap and a column per output entry."""
         before, after, factor = np.array(scaling, np.float32)
-        at = self.sources(np, np.arange(after, dtype=np.float32), before, after, factor)
+        # This one mode onnxruntime works out in float64, and rounds at the end.
+        wide = np.float64 if self.coordinates == "half_pixel_symmetric" else np.float32
+        at = self.sources(np, np.arange(after, dtype=wide), before, after, factor)
+        at = at.astype(np.float32)
         if self.mode == "nearest":
             nearest = self.nearest(np, at, factor).clip(0, before - 1).astype(np.int64)[None]
             return nearest, np.ones(nearest.shape)

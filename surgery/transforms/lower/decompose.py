@@ -16,9 +16,10 @@ from surgery.transforms.lower.opsets.fit import standard_ops
 class Decompose:
     """Replace nodes by simpler ops that compute the same.
 
-    Where and the comparisons assume that no NaN reaches them. Erf, and so Gelu, is a fit that is
-    within 1e-6 of the function. A node with no exact form is refused, unless `ops` finds it in the
-    tail: there it stays, with a note.
+    A form that is wrong for some values, such as NaN, is used only where no exact one will do, and
+    makes the verdict `conditional`. Erf, and so Gelu, is a fit that is within 1e-6 of the function.
+    A node with no such form is refused, unless `ops` finds it in the tail: there it stays, with a
+    note.
 
     Options:
         ops: Ops to replace wherever they occur, in the tail too, such as HardSwish.

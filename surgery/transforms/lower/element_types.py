@@ -11,9 +11,10 @@ import numpy as np
 
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Constant, Node, Tensor, Variable, is_float, redirect
+from surgery.core.graph import Constant, DType, Node, Tensor, Variable, is_float, redirect
 from surgery.core.graph.ops import ARITHMETIC, CASTS, COMPARISONS, REARRANGEMENTS
 from surgery.core.program import Program
+from surgery.core.values.conditions import Assumption, within
 from surgery.rewrite import Builder, Declined, NodeRewrite, Results, adapt_input
 from surgery.rewrite.blocks import shift
 from surgery.rewrite.known import dtype_of
@@ -48,6 +49,9 @@ class CastToComparison(NodeRewrite):
         if dtype_of(x) not in (np.float32, np.float64, np.int32, np.int64):
             x = b.cast(x, np.float32)
         if is_float(x.dtype) and b.program.opset < 11:  # Equal takes no floats yet
+            if b.program.bounds_of(x).may_be_nan:  # which is true
+                nonzero = b.op("Greater", b.op("Abs", x), 0)
+                return b.op("Or", nonzero, b.op("Not", b.op("Less", x, 1)))
             return b.op("Greater", b.op("Abs", x), 0)
         return b.op("Not", b.op("Equal", x, 0))
 
@@ -119,7 +123,8 @@ class WidenConstants:
 class ComputeAs(NodeRewrite):
     """Compute nodes that work on integers or booleans in another type, and cast the result back.
 
-    Whole numbers are exact up to 16 million in float32, and up to 2 billion in int32.
+    Whole numbers are exact up to 16 million in float32, and up to 2 billion in int32. Where the
+    graph does not show that they stay so small, the verdict is `conditional`.
 
     Options:
         nodes: The nodes to rewrite. By default, all that work on another type.
@@ -137,21 +142,24 @@ class ComputeAs(NodeRewrite):
             return None
         if node.op == "Div" and is_float(wide):
             raise Declined("it divides whole numbers", "compute it as int32")
-        return compute_in(b, node, wide, {i: _before_casts(node.inputs[i]) for i in places})
+        return compute_in(b, node, wide, {i: _before_casts(b, node.inputs[i]) for i in places})
 
 
-def _before_casts(x: Tensor) -> Tensor:
-    while x.value is None and x.producer and x.producer.op == "Cast" and _keeps_values(x.producer):
-        x = x.producer.inputs[0]
+def _before_casts(b: Builder, x: Tensor) -> Tensor:
+    while x.value is None and x.producer and x.producer.op == "Cast":
+        source = x.producer.inputs[0]
+        old, new = dtype_of(source), dtype_of(x)
+        if not np.can_cast(old, new, "safe"):
+            if source.producer or old.kind not in "iu" or new.kind not in "iu":
+                break
+            # Most often this only restores the type that an input was exported in.
+            b.assume(source, _fitting(new))
+        x = source
     return x
 
 
-def _keeps_values(cast: Node) -> bool:
-    """A cast of an input to a narrower integer only restores the type that it was exported in."""
-    (source,), (result,) = cast.inputs, cast.outputs
-    old, new = dtype_of(source), dtype_of(result)
-    restores = not source.producer and old.kind in "iu" and new.kind in "iu"
-    return restores or np.can_cast(old, new, "safe")
+def _fitting(dtype: DType) -> Assumption:
+    return within(np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 @transform("narrow_cut")
@@ -168,6 +176,7 @@ class NarrowCut:
             name, narrow = wide.name, Variable(wide.name)
             wide.name, wide.declared = program.tensor_names.fresh(f"{name}/wide"), None
             builder = Builder(program, name)
+            builder.assume(wide, _fitting(np.dtype(np.int32)))
             builder.define(narrow, builder.cast(wide, np.int32))
             outputs[index] = narrow
             widen = partial(Builder.cast, dtype=np.int64)

@@ -12,6 +12,7 @@ from surgery.core.contract.steps import transform
 from surgery.core.graph import Array, Node, Tensor, is_float
 from surgery.core.graph.ops import RESIZES
 from surgery.core.shapes.values import slice_bounds
+from surgery.core.values.conditions import FINITE
 from surgery.rewrite import Builder, Declined, NodeRewrite, known
 from surgery.rewrite.blocks import along, chain, reshape_to, take
 from surgery.rewrite.resampling import Resampling
@@ -38,6 +39,8 @@ def gather_resized(node: Node, b: Builder, opset: int) -> Tensor:
         raise Declined("it interpolates integers")
     for axis, scaling in resampling.axes().items():
         indices, weights = resampling.taps(scaling)
+        if resampling.mode != "nearest":
+            b.assume(node.inputs[0], FINITE)  # runtimes differ in which taps of weight 0 they read
         parts = []
         for index, weight in zip(indices, weights.astype(known.dtype_of(x)), strict=True):
             if weight.any():

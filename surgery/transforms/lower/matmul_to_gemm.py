@@ -7,7 +7,10 @@ from surgery.core.graph import Constant, Node, Tensor, is_float
 from surgery.core.program import Program
 from surgery.rewrite import Builder, Declined, NodeRewrite
 from surgery.rewrite.biases import absorb_biases
-from surgery.rewrite.blocks import reshape_to
+from surgery.rewrite.blocks import (
+    reshape_exactly,
+    reshape_to,
+)
 from surgery.rewrite.known import shape_of
 
 
@@ -44,4 +47,7 @@ class MatmulToGemm(NodeRewrite):
         if sum(isinstance(dim, str) for dim in shape) < 2 or len(shape) != x.rank:
             return reshape_to(b, y, shape)
         leading = b.slice(b.op("Shape", x), 0, 0, len(shape) - 1)
-        return b.op("Reshape", y, b.op("Concat", leading, [width], axis=0))
+        sizes = b.op("Concat", leading, [width], axis=0)
+        if b.program.may_be_empty(x):
+            return reshape_exactly(b, y, sizes)
+        return b.op("Reshape", y, sizes)

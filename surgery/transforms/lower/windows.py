@@ -8,6 +8,7 @@ import numpy as np
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.ops import CONVOLUTIONS, POOLS
+from surgery.core.values.conditions import FINITE, NOT_NAN
 from surgery.rewrite import Builder, Declined, NodeRewrite, Results
 from surgery.rewrite.blocks import along, chain, pad, take, variant
 from surgery.rewrite.known import dtype_of, size_of, sizes_of, value_of
@@ -95,6 +96,7 @@ class DilateKernels(NodeRewrite):
         if set(node.attrs.get("dilations", ())) <= {1}:
             return None
         window, weights = Window.of(node), value_of(node.inputs[1])
+        b.assume(node.inputs[0], FINITE)  # it is multiplied by the zeros too
         spaced = np.zeros((*weights.shape[:2], *window.reach), weights.dtype)
         spaced[:, :, *(slice(None, None, step) for step in window.dilations)] = weights
         attrs = window.attrs_with(kernel_shape=window.reach, dilations=None)
@@ -155,6 +157,7 @@ def overhang(window: Window, pads: Sequence[int], axis: int) -> int:
 def pool_by_gathering(b: Builder, window: Window, x: Tensor, pads: Sequence[int]) -> Tensor:
     """Axis by axis, gather each tap of every window. A tap in the padding repeats a real one."""
     count = len(window.kernel)
+    b.assume(window.node.inputs[0], NOT_NAN if window.node.op == "MaxPool" else FINITE)
     for index, size in enumerate(sizes_of(x, 2)):
         axis, reach = index + 2, window.reach[index]
         end = size + pads[index + count] - reach + 1

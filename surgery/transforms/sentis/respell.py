@@ -7,8 +7,13 @@ import numpy as np
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, is_float
 from surgery.core.graph.ops import ARITHMETIC
+from surgery.core.values.conditions import NOT_NAN
 from surgery.rewrite import Builder, NodeRewrite, Results
-from surgery.rewrite.blocks import variant
+from surgery.rewrite.blocks import (
+    as_type,
+    in_reverse_order,
+    variant,
+)
 from surgery.rewrite.known import dtype_of, rank_of, size_of, sizes_of, value_of
 from surgery.rewrite.windows import Window
 
@@ -29,7 +34,11 @@ def _zero_bias(node: Node, b: Builder) -> Results | None:
 def _integer_depth(node: Node, b: Builder) -> Results | None:
     if not any(is_float(tensor.dtype) for tensor in node.inputs[:2]):
         return None
-    return variant(b, node, *(b.cast(t, np.int64) for t in node.inputs[:2]), node.inputs[2])
+    indices, depth = (as_type(b, tensor, np.int64) for tensor in node.inputs[:2])
+    values = node.inputs[2]
+    # With such operands, onnxruntime takes no other integers for the values.
+    wide = as_type(b, values, np.int64) if values.dtype == np.int32 else values
+    return b.cast(variant(b, node, indices, depth, wide)[0], dtype_of(values))
 
 
 def _stated_permutation(node: Node, b: Builder) -> Results | None:
@@ -66,8 +75,10 @@ def _equal_ranks(node: Node, b: Builder) -> Results | None:
 def _largest_of_negated(node: Node, b: Builder) -> Results | None:
     if node.attrs.get("largest", 1):
         return None
-    values, indices = variant(b, node, b.op("Neg", node.inputs[0]), *node.inputs[1:], largest=1)
-    return [b.op("Neg", values), indices]
+    x = node.inputs[0]
+    b.assume(x, NOT_NAN)
+    values, indices = variant(b, node, in_reverse_order(b, x), *node.inputs[1:], largest=1)
+    return [in_reverse_order(b, values), indices]
 
 
 def _crop_after(node: Node, b: Builder) -> Results | None:

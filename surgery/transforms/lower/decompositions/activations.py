@@ -7,7 +7,11 @@ import numpy as np
 from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.randomness import is_random
 from surgery.rewrite import Builder, Declined
-from surgery.rewrite.blocks import clip, scale, shift
+from surgery.rewrite.blocks import (
+    clip,
+    scale,
+    shift,
+)
 from surgery.rewrite.known import dtype_of, is_used
 from surgery.transforms.lower.decompositions.table import decomposition
 
@@ -67,9 +71,12 @@ def gelu(node: Node, b: Builder) -> Tensor:
 
 @decomposition("Softplus")
 def softplus(node: Node, b: Builder) -> Tensor:
+    """Adding 1 rounds a small number away, so what was lost is added to the logarithm."""
     (x,) = node.inputs
     decay = b.op("Exp", b.op("Neg", b.op("Abs", x)))
-    return b.op("Add", b.op("Relu", x), b.op("Log", shift(b, decay, 1)))
+    total = shift(b, decay, 1)
+    lost = b.op("Sub", decay, b.op("Sub", total, 1))
+    return b.op("Add", b.op("Relu", x), b.op("Add", b.op("Log", total), lost))
 
 
 @decomposition("Mish")

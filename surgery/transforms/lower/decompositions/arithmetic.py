@@ -3,12 +3,25 @@
 import numpy as np
 
 from surgery.core.graph import Node, Tensor, is_float
+from surgery.core.values.conditions import FINITE, NOT_NAN, Assumption
 from surgery.rewrite import Builder, Declined
-from surgery.rewrite.blocks import chain, indicator, scale, shift
+from surgery.rewrite.blocks import (
+    chain,
+    filled_like,
+    indicator,
+    scale,
+    shift,
+)
 from surgery.rewrite.known import dtype_of, value_of
 from surgery.transforms.lower.decompositions.table import decomposition
 
 HIGHEST_UNROLLED_POWER = 16
+# Unlike a negative number's, its fractional powers are not NaN.
+NOT_MINUS_INFINITY = Assumption(
+    "holds minus infinity",
+    lambda value: not np.isneginf(value).any(),
+    lambda _, bounds: not bounds.allows(-np.inf),
+)
 
 
 @decomposition("Sum", "Mean")
@@ -36,6 +49,7 @@ def reciprocal(node: Node, b: Builder) -> Tensor:
 @decomposition("Sign")
 def sign(node: Node, b: Builder) -> Tensor:
     (x,) = node.inputs
+    b.assume(x, NOT_NAN)
     return b.op("Sub", indicator(b, "Greater", x, 0), indicator(b, "Less", x, 0))
 
 
@@ -55,28 +69,13 @@ def round_half_to_even(node: Node, b: Builder) -> Tensor:
     return b.op("Add", below, indicator(b, "Greater", b.op("Sub", x, below), threshold))
 
 
-@decomposition("Mod")
-def modulo(node: Node, b: Builder) -> Tensor:
-    x, divisor = node.inputs
-    if divisor.value is not None and np.isinf(divisor.value).any():
-        raise Declined("its divisor is infinite")
-    quotient: Tensor = b.op("Div", x, divisor)  # of integers, truncated
-    if is_float(x.dtype) and not node.attrs.get("fmod"):
-        return b.op("Sub", x, b.op("Mul", b.op("Floor", quotient), divisor))
-    if is_float(x.dtype):
-        quotient = b.op("Mul", b.op("Floor", b.op("Abs", quotient)), b.op("Sign", quotient))
-    rest = b.op("Sub", x, b.op("Mul", quotient, divisor))
-    if node.attrs.get("fmod") or dtype_of(x).kind == "u":
-        return rest
-    opposed = indicator(b, "Less", b.op("Mul", rest, b.op("Sign", divisor)), 0)
-    return b.op("Add", rest, b.op("Mul", opposed, divisor))
-
-
 @decomposition("Pow")
 def power(node: Node, b: Builder) -> Tensor:
     base, exponent = node.inputs
     if exponent.value is None and is_float(base.dtype) and np.all(value_of(base) > 0):
         rate = np.log(value_of(base))
+        if not rate.all():
+            b.assume(exponent, FINITE)  # 1 to any power is 1, and 0 times infinity is NaN
         return b.op("Exp", b.op("Mul", b.cast(exponent, dtype_of(base)), np.asarray(rate)))
     if value_of(exponent).size != 1 or base.shape != node.outputs[0].shape:
         raise Declined("it has several exponents")
@@ -84,6 +83,8 @@ def power(node: Node, b: Builder) -> Tensor:
     whole, fraction = divmod(abs(number), 1)
     if not is_float(base.dtype) and (number < 0 or fraction):
         raise Declined(f"it raises integers to the power {number}")
+    if fraction:
+        b.assume(base, NOT_MINUS_INFINITY)
     if fraction not in (0, 0.5):
         return b.op("Exp", scale(b, b.op("Log", base), number))
     if whole > HIGHEST_UNROLLED_POWER:
@@ -91,7 +92,7 @@ def power(node: Node, b: Builder) -> Tensor:
     factors = [base] * int(whole)
     if fraction:
         factors.append(b.op("Sqrt", base))
-    product = chain(b, "Mul", factors) if factors else shift(b, scale(b, base, 0), 1)
+    product = chain(b, "Mul", factors) if factors else filled_like(b, base, 1)
     return b.op("Reciprocal", product) if number < 0 else product
 
 

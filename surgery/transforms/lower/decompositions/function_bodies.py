@@ -16,6 +16,8 @@ def has_function_body(op: str, opset: int) -> bool:
 
 
 def function_body(node: Node, b: Builder) -> Results:
+    if node.bodies:
+        raise Declined("ONNX defines it with control flow")
     function = _definition(node, b.program.opset)
     body = instantiate(node, node.inputs, index_functions([function]))
     built: dict[Tensor, Tensor] = {tensor: tensor for tensor in node.inputs}

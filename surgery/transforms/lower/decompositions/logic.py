@@ -1,4 +1,4 @@
-"""Comparisons and choices."""
+"""Comparisons, and what is made of them."""
 
 import math
 
@@ -6,16 +6,16 @@ import numpy as np
 
 from surgery.core.graph import Node, Tensor, is_float
 from surgery.rewrite import Builder, Declined
-from surgery.rewrite.blocks import as_type, shift, subtract_from
 from surgery.rewrite.known import dtype_of
 from surgery.transforms.lower.decompositions.table import decomposition
+from surgery.transforms.lower.opsets.fit import lacks_broadcasting
 
 OPPOSITES = {"GreaterOrEqual": "Less", "LessOrEqual": "Greater"}
 
 
 @decomposition("GreaterOrEqual", "LessOrEqual")
 def strictly_or_equal(node: Node, b: Builder) -> Tensor:
-    """Unlike the next route, this is false for NaN. Equal takes floats from opset 11."""
+    """Equal takes floats from opset 11."""
     if not is_float(node.inputs[0].dtype) or b.program.opset < 11:
         return not_opposite(node, b)
     strict = b.op(node.op.removesuffix("OrEqual"), *node.inputs)
@@ -24,7 +24,7 @@ def strictly_or_equal(node: Node, b: Builder) -> Tensor:
 
 @decomposition("GreaterOrEqual", "LessOrEqual")
 def not_opposite(node: Node, b: Builder) -> Tensor:
-    return b.op("Not", b.op(OPPOSITES[node.op], *node.inputs))
+    return _unless_nan(b, b.op("Not", b.op(OPPOSITES[node.op], *node.inputs)), node)
 
 
 @decomposition("Greater", "Less")
@@ -36,7 +36,8 @@ def mirrored(node: Node, b: Builder) -> Tensor:
 def equal(node: Node, b: Builder) -> Tensor:
     if dtype_of(node.inputs[0]).kind == "b":
         return b.op("Not", b.op("Xor", *node.inputs))
-    return b.op("Not", b.op("Or", b.op("Less", *node.inputs), b.op("Greater", *node.inputs)))
+    unequal = b.op("Or", b.op("Less", *node.inputs), b.op("Greater", *node.inputs))
+    return _unless_nan(b, b.op("Not", unequal), node)
 
 
 @decomposition("Xor")
@@ -46,8 +47,7 @@ def xor(node: Node, b: Builder) -> Tensor:
 
 @decomposition("IsNaN")
 def is_nan(node: Node, b: Builder) -> Tensor:
-    (x,) = node.inputs
-    return b.op("Not", b.op("Or", b.op("Less", x, 1), b.op("Greater", x, 0)))
+    return b.op("Not", _is_number(b, node.inputs[0]))
 
 
 @decomposition("IsInf")
@@ -59,23 +59,6 @@ def is_inf(node: Node, b: Builder) -> Tensor:
     above = b.op("Greater", x, largest if node.attrs.get("detect_positive", 1) else math.inf)
     below = b.op("Less", x, -largest if node.attrs.get("detect_negative", 1) else -math.inf)
     return b.op("Or", above, below)
-
-
-@decomposition("Where")
-def where(node: Node, b: Builder) -> Tensor:
-    condition, x, y = node.inputs
-    dtype = dtype_of(x)
-    if dtype.kind == "b":
-        return b.op("Or", b.op("And", condition, x), b.op("And", b.op("Not", condition), y))
-    if dtype.kind not in "fi":
-        raise Declined(f"it chooses between values of type {dtype}")
-    fixed, mask = condition.value, as_type(b, condition, dtype)
-    if any(t.value is not None and np.isinf(t.value).any() for t in (x, y)):
-        # Infinity times 0 is NaN, so the other value is pushed down to minus infinity.
-        ceiling = b.op("Mul", shift(b, mask, -0.5), math.inf)
-        return b.op("Max", b.op("Min", ceiling, x), b.op("Min", b.op("Neg", ceiling), y))
-    rest = subtract_from(b, 1, mask) if fixed is None else b.constant(~fixed, dtype)
-    return b.op("Add", _product(b, x, mask), _product(b, y, rest))
 
 
 @decomposition("Bernoulli")
@@ -103,14 +86,35 @@ def clip_as_min_and_max(node: Node, b: Builder) -> Tensor:
 
 @decomposition("Max", "Min")
 def extreme(node: Node, b: Builder) -> Tensor:
+    """An opset in which Max and Min do not broadcast has no Where either, so it gets a Clip."""
+    x, bound = node.inputs[0], node.inputs[-1].value
+    is_number = len(node.inputs) == 2 and bound is not None and not bound.ndim
+    if bound is None or not is_number or not lacks_broadcasting(node, b.program.opset):
+        return _extreme_by_choosing(node, b)
+    if node.op == "Max":
+        return b.op("Clip", x, min=float(bound), max=math.inf)
+    return b.op("Clip", x, min=-math.inf, max=float(bound))
+
+
+def _extreme_by_choosing(node: Node, b: Builder) -> Tensor:
     best, *others = node.inputs
     if dtype_of(best) not in (np.float32, np.float64, np.int32, np.int64):
         raise Declined(f"onnxruntime has no Where for {best.dtype}")
     for other in others:
         beaten = b.op("Less" if node.op == "Max" else "Greater", best, other)
+        if b.program.bounds_of(other).may_be_nan:
+            beaten = b.op("Or", beaten, b.op("Not", _is_number(b, other)))
         best = b.op("Where", beaten, other, best)
     return best
 
 
-def _product(b: Builder, x: Tensor, y: Tensor) -> Tensor:
-    return b.op("Mul", x, y) if x.value is None else b.op("Mul", y, x)
+def _is_number(b: Builder, x: Tensor) -> Tensor:
+    return b.op("Or", b.op("Less", x, 1), b.op("Greater", x, 0))
+
+
+def _unless_nan(b: Builder, truth: Tensor, node: Node) -> Tensor:
+    """Every comparison with NaN is false."""
+    for x in dict.fromkeys(node.inputs):
+        if b.program.bounds_of(x).may_be_nan:
+            truth = b.op("And", truth, _is_number(b, x))
+    return truth

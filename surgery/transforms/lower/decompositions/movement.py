@@ -5,9 +5,15 @@ import math
 
 import numpy as np
 
-from surgery.core.graph import Node, Tensor
+from surgery.core.graph import Node, Tensor, is_float
 from surgery.rewrite import Builder, Declined, Results, known
-from surgery.rewrite.blocks import length, reshape_to, shift, take
+from surgery.rewrite.blocks import (
+    indicator,
+    length,
+    reshape_to,
+    shift,
+    take,
+)
 from surgery.transforms.lower.decompositions.table import decomposition
 
 MOST_COPIES_JOINED = 8
@@ -104,11 +110,22 @@ def fixed_range(node: Node, b: Builder) -> Tensor:
 def computed_range(node: Node, b: Builder) -> Tensor:
     """The positions of the nonzero entries in a row of ones count upwards."""
     start, limit, step = node.inputs
-    span = b.op("Div", b.cast(b.op("Sub", limit, start), np.float32), b.cast(step, np.float32))
-    count = b.reshape(b.cast(b.op("Relu", b.op("Ceil", span)), np.int64), [1])
+    count = b.reshape(b.cast(_steps_in(b, b.op("Sub", limit, start), step), np.int64), [1])
     ones = b.op("ConstantOfShape", count, value=np.ones(1, np.float32))
     counted = b.cast(b.squeeze(b.op("NonZero", ones), [0]), known.dtype_of(start))
     return b.op("Add", b.op("Mul", counted, step), start)
+
+
+def _steps_in(b: Builder, span: Tensor, step: Tensor) -> Tensor:
+    """The quotient rounded up, or 0 if it is negative. onnxruntime divides floats in float64."""
+    is_one = step.value is not None and step.value == 1
+    if is_float(span.dtype):
+        if not is_one:
+            span = b.op("Div", b.cast(span, np.float64), b.cast(step, np.float64))
+        return b.op("Neg", b.op("Floor", b.op("Neg", b.op("Relu", span))))
+    if not is_one:
+        span = b.op("Div", b.op("Add", span, b.op("Sub", step, b.op("Sign", step))), step)
+    return b.op("Mul", span, indicator(b, "Greater", span, 0))
 
 
 @decomposition("DepthToSpace")
@@ -127,7 +144,9 @@ def depth_to_space(node: Node, b: Builder) -> Tensor:
     if node.attrs.get("mode") == "CRD":
         x = _in_default_order(b, x, block)
     blocks = b.reshape(x, [0, block, block, depth, height, width])
-    return b.reshape(b.transpose(blocks, [0, 3, 4, 1, 5, 2]), [0, depth, height * block, -1])
+    return b.reshape(
+        b.transpose(blocks, [0, 3, 4, 1, 5, 2]), [0, depth, height * block, width * block]
+    )
 
 
 def _in_default_order(b: Builder, x: Tensor, block: int) -> Tensor:
@@ -140,4 +159,5 @@ def space_to_depth(node: Node, b: Builder) -> Tensor:
     channels, height, width = known.sizes_of(x, 1)
     blocks = b.reshape(x, [0, channels, height // block, block, width // block, block])
     order = [0, 1, 3, 5, 2, 4] if node.attrs.get("mode") == "CRD" else [0, 3, 5, 1, 2, 4]
-    return b.reshape(b.transpose(blocks, order), [0, -1, height // block, width // block])
+    shape = [0, channels * block**2, height // block, width // block]
+    return b.reshape(b.transpose(blocks, order), shape)

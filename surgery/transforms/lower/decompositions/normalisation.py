@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
+from surgery.core.values.conditions import NOT_NAN
 from surgery.rewrite import Builder, Declined, Results, blocks
 from surgery.rewrite.known import dtype_of, from_front, is_used, rank_of, size_of, value_of
 from surgery.transforms.lower.decompositions.table import decomposition
@@ -15,7 +16,7 @@ EPSILON = 1e-5
 
 @decomposition("LayerNormalization", "RMSNormalization")
 def layer_norm(node: Node, b: Builder) -> Results:
-    x = _widened(b, node.inputs[0])
+    x = blocks.widened(b, node.inputs[0])
     axes = range(from_front(node.attrs.get("axis", -1), x), rank_of(x))
     mean = b.reduce("ReduceMean", x, axes, keepdims=True) if "Layer" in node.op else None
     centred = x if mean is None else b.op("Sub", x, mean)
@@ -59,10 +60,13 @@ def batch_norm(node: Node, b: Builder) -> Tensor:
 
 @decomposition("LpNormalization")
 def lp_norm(node: Node, b: Builder) -> Tensor:
-    (x,) = node.inputs
+    """A norm of 0, which may come of squares that underflow, becomes 1."""
+    x = blocks.widened(b, node.inputs[0])
     axis = from_front(node.attrs.get("axis", -1), x)
     norm = b.reduce(f"ReduceL{node.attrs.get('p', 2)}", x, [axis], keepdims=True)
-    return b.op("Div", x, b.op("Max", norm, np.finfo(dtype_of(x)).tiny))  # zeros stay zeros
+    vanishes = blocks.indicator(b, "Less", norm, np.finfo(dtype_of(x)).tiny)
+    divisor = b.op("Max", b.op("Add", norm, vanishes), np.finfo(dtype_of(x)).tiny)
+    return b.cast(b.op("Div", x, divisor), dtype_of(node.inputs[0]))
 
 
 @decomposition("LRN")
@@ -93,14 +97,10 @@ def softmax(node: Node, b: Builder) -> Tensor:
 def hardmax(node: Node, b: Builder) -> Tensor:
     (x,), (axis, *later) = node.inputs, softmax_axes(node, b.program.opset)
     rows, axis = (b.op("Flatten", x, axis=axis), 1) if later else (x, axis)
+    b.assume(x, NOT_NAN)
     best = b.op("ArgMax", rows, axis=axis)
     hot = blocks.indicator(b, "Equal", best, blocks.positions(b, rows, axis), x.dtype)
     return blocks.reshape_like(b, hot, x) if later else hot
-
-
-def _widened(b: Builder, x: Tensor) -> Tensor:
-    """Squares overflow float16, so runtimes take statistics in float32."""
-    return b.cast(x, np.float32) if dtype_of(x).itemsize < 4 else x
 
 
 def _root_mean_square(b: Builder, x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
@@ -109,7 +109,7 @@ def _root_mean_square(b: Builder, x: Tensor, axes: Sequence[int], epsilon: float
 
 
 def _standardised(node: Node, b: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
-    wide = _widened(b, x)
+    wide = blocks.widened(b, x)
     centred = b.op("Sub", wide, b.reduce("ReduceMean", wide, axes, keepdims=True))
     spreads = _root_mean_square(b, centred, axes, node.attrs.get("epsilon", EPSILON))
     return b.cast(b.op("Div", centred, spreads), dtype_of(x))

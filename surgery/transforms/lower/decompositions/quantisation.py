@@ -1,12 +1,16 @@
 """Quantised ops, as float arithmetic that rounds in the same places."""
 
+import math
+
 import ml_dtypes
 import numpy as np
 
-from surgery.core.graph import Node, Tensor
+from surgery.core.graph import Node, Tensor, is_float
+from surgery.core.values.conditions import FINITE, NOT_NAN, within
+from surgery.core.values.op_bounds import LONGEST_AXIS
 from surgery.rewrite import Builder, Declined, Results
 from surgery.rewrite.blocks import as_type, clip, spread, take
-from surgery.rewrite.known import dtype_of, from_front, rank_of, size_of
+from surgery.rewrite.known import dtype_of, from_front, rank_of, shape_of, size_of
 from surgery.transforms.lower.decompositions.table import decomposition
 
 UINT8_STEPS = 255
@@ -18,6 +22,7 @@ def quantise(node: Node, b: Builder) -> Tensor:
     if "int" not in dtype.name:
         raise Declined(f"it rounds to {dtype}, which is no integer type")
     x, step, zero = node.inputs[0], node.inputs[1], node.input(2)
+    b.assume(x, NOT_NAN)
     levels: Tensor = b.op("Round", b.op("Div", b.cast(x, np.float32), _per_entry(node, b, step)))
     if zero and not _is_zero(zero):
         levels = b.op("Add", levels, _per_entry(node, b, zero))
@@ -39,11 +44,13 @@ def dequantise(node: Node, b: Builder) -> Tensor:
 @decomposition("DynamicQuantizeLinear")
 def quantise_dynamically(node: Node, b: Builder) -> Results:
     (x,) = node.inputs
+    b.assume(x, FINITE)
     low = b.op("Min", b.op("ReduceMin", x, keepdims=0), 0)
     high = b.op("Max", b.op("ReduceMax", x, keepdims=0), 0)
     span = b.op("Sub", high, low)
     flat = b.cast(b.op("Not", b.op("Greater", span, 0)), np.float32)  # all zeros get a step of 1
     step = b.op("Add", b.op("Div", span, UINT8_STEPS), flat)
+    step = b.op("Max", step, float(np.finfo(np.float32).tiny))  # the division may underflow
     zero = b.op("Round", clip(b, b.op("Neg", b.op("Div", low, step)), 0, UINT8_STEPS))
     levels = b.op("Add", b.op("Round", b.op("Div", x, step)), zero)
     return [b.cast(clip(b, levels, 0, UINT8_STEPS), np.uint8), step, b.cast(zero, np.uint8)]
@@ -51,7 +58,34 @@ def quantise_dynamically(node: Node, b: Builder) -> Results:
 
 @decomposition("ConvInteger", "MatMulInteger")
 def integer_product(node: Node, b: Builder) -> Tensor:
-    return b.cast(_product(node, b, node.inputs[1], node.input(3)), np.int32)
+    total = _product(node, b, node.inputs[1], node.input(3))
+    if total.producer and not _only_becomes_float(node.outputs[0], b):
+        _assume_small_sums(b, total.producer)
+    return b.cast(total, np.int32)
+
+
+def _only_becomes_float(x: Tensor, b: Builder) -> bool:
+    """Then the original rounds a large sum as well."""
+    return x not in b.program.graph.outputs and all(
+        (node.op == "Cast" and is_float(node.outputs[0].dtype))
+        or node.op == "DequantizeLinear"
+        or (node.op == "Add" and _only_becomes_float(node.outputs[0], b))
+        for node in x.consumers
+    )
+
+
+def _assume_small_sums(b: Builder, product: Node) -> None:
+    levels, weights = product.inputs[:2]
+    rank = rank_of(weights)
+    axes = tuple(range(1, rank)) if product.op == "Conv" else (max(rank - 2, 0),)
+    if (values := weights.value) is not None:
+        gain = np.abs(values).sum(axes, np.float64).max(initial=1)
+    else:
+        sizes = (shape_of(weights)[axis] for axis in axes)
+        count = math.prod(size if isinstance(size, int) else LONGEST_AXIS for size in sizes)
+        gain = max(count * b.program.bounds_of(weights).magnitude, 1)
+    limit = int(2**24 // gain)
+    b.assume(levels, within(-limit, limit))
 
 
 @decomposition("QLinearConv", "QLinearMatMul")

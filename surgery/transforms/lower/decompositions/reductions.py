@@ -5,8 +5,18 @@ import math
 import numpy as np
 
 from surgery.core.graph import Node, Tensor, is_float
+from surgery.core.values.conditions import NOT_NAN
 from surgery.rewrite import Builder, Declined, known
-from surgery.rewrite.blocks import along, chain, scale, shift, subtract_from, take
+from surgery.rewrite.blocks import (
+    along,
+    chain,
+    filled_like,
+    in_reverse_order,
+    subtract_from,
+    take,
+    widened,
+)
+from surgery.rewrite.retyping import assume_exact_in
 from surgery.transforms.lower.decompositions.table import decomposition
 
 MOST_FACTORS = 64
@@ -25,7 +35,9 @@ def sum_of_squares(node: Node, b: Builder) -> Tensor:
 @decomposition("ReduceL2")
 def l2(node: Node, b: Builder) -> Tensor:
     dtype = known.dtype_of(node.inputs[0])
-    x = b.cast(node.inputs[0], dtype if is_float(dtype) else np.float32)
+    if not is_float(dtype):
+        assume_exact_in(b, node, np.dtype(np.float32), {0: node.inputs[0]})
+    x = widened(b, b.cast(node.inputs[0], dtype if is_float(dtype) else np.float32))
     return b.cast(b.op("Sqrt", _reduce(node, b, "ReduceSum", b.op("Mul", x, x))), dtype)
 
 
@@ -40,7 +52,10 @@ def log_sum_exp(node: Node, b: Builder) -> Tensor:
     if not axes:
         return x
     peak: Tensor = b.reduce("ReduceMax", x, axes, keepdims=True)
-    peak = b.op("Max", peak, np.finfo(np.result_type(known.dtype_of(x), np.float16)).min)
+    limits = np.finfo(np.result_type(known.dtype_of(x), np.float16))
+    peak = b.op("Max", peak, limits.min)
+    if b.program.bounds_of(x).allows(math.inf):
+        peak = b.op("Min", peak, limits.max)
     total = _reduce(node, b, "ReduceSum", b.op("Exp", b.op("Sub", x, peak)))
     return b.op("Add", b.op("Log", total), peak if _keeps(node) else b.squeeze(peak, axes))
 
@@ -49,14 +64,13 @@ def log_sum_exp(node: Node, b: Builder) -> Tensor:
 def mean(node: Node, b: Builder) -> Tensor:
     x = node.inputs[0]
     count = math.prod(known.size_of(x, axis) for axis in known.reduced_axes(node))
-    return b.op("Div", _reduce(node, b, "ReduceSum", x), count)
+    total = _reduce(node, b, "ReduceSum", widened(b, x))
+    return b.cast(b.op("Div", total, max(count, 1)), known.dtype_of(x))
 
 
 @decomposition("ReduceMin")
 def minimum(node: Node, b: Builder) -> Tensor:
-    if known.dtype_of(node.inputs[0]).kind in "bu":
-        raise Declined("its values cannot be negated")
-    return b.op("Neg", _reduce(node, b, "ReduceMax", b.op("Neg", node.inputs[0])))
+    return in_reverse_order(b, _reduce(node, b, "ReduceMax", in_reverse_order(b, node.inputs[0])))
 
 
 @decomposition("ReduceProd")
@@ -82,6 +96,9 @@ def index_of_extreme(node: Node, b: Builder) -> Tensor:
     (x,) = node.inputs
     axis = known.from_front(node.attrs.get("axis", 0), x)
     count, last = known.size_of(x, axis), node.attrs.get("select_last_index")
+    if count > 2**24:
+        raise Declined("its axis is too long for floats to count along")
+    b.assume(x, NOT_NAN)
     reduction, worse = ("ReduceMax", "Less") if node.op == "ArgMax" else ("ReduceMin", "Greater")
     hits = b.op("Not", b.op(worse, x, b.reduce(reduction, x, [axis], keepdims=True)))
     rising = np.arange(count, dtype=np.float32)
@@ -108,7 +125,7 @@ def running_total(node: Node, b: Builder) -> Tensor:
         return b.concat([later, earlier] if reverse else [earlier, later], axis)
 
     if node.attrs.get("exclusive") and count > 0:
-        first = shift(b, scale(b, part(x, 0, 1), 0), neutral)
+        first = filled_like(b, part(x, 0, 1), neutral)
         x = join(first, part(x, 0, count - 1)) if count > 1 else first
     reach = 1
     while reach < count:

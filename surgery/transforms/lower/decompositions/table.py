@@ -1,6 +1,7 @@
 """The routes by op, and following them until no unwanted op is left."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -38,16 +39,26 @@ def expand(
 ) -> list[Tensor | None]:
     """The node's results by the first route that ends in wanted ops, all valid in the opset.
 
+    A route that declares a condition is taken only if no exact one will do.
     `above` holds the ops whose routes led to this node, the outermost first.
     """
-    reasons = []
+    reasons: list[Declined] = []
+    conditional: list[Route] = []
+    path, conditions = (*above, node.op), b.program.conditions
     routes = [] if node.op in above else _routes_for(node, b.program.opset)
     for route in routes:
         try:
             with undone_if_declined(b):
-                return _follow(route, node, b, unwanted, (*above, node.op))
+                declared = len(conditions)
+                results = _follow(route, node, b, unwanted, path)
+                if len(conditions) == declared or (route is routes[-1] and not conditional):
+                    return results
+                conditional.append(route)
+                raise Declined("it is not exact")
         except Declined as reason:
             reasons.append(reason)
+    if conditional:
+        return _follow(conditional[0], node, b, unwanted, path)
     if reasons:
         raise reasons[0]
     if above:
@@ -75,6 +86,7 @@ def _follow(
         for old, new in zip(inner.outputs, stand_ins, strict=False):
             if new is not None:
                 redirect(old, new)
+                _move_conditions(b, old, new)
                 results[:] = [new if result is old else result for result in results]
 
     made = b.graph.nodes[start:]
@@ -83,12 +95,21 @@ def _follow(
             raise Declined(f"its shapes do not suit {inner.op}")
         if all(output.value is not None for output in inner.outputs):
             substitute(inner, [b.constant(output.value) for output in inner.outputs])
+    for old, new in zip(node.outputs, results, strict=False):
+        if new and None not in (old.size, new.size) and old.shape != new.shape:
+            raise Declined("its shapes do not suit the ops that would replace it")
     needed, _ = upstream(filter(None, results), stop=set(node.inputs))
     for inner in made:
         circular = inner.op in above[:-1]  # as Expand by ConstantOfShape, and that by Expand
         if inner in needed and (circular or unwanted(inner) or misfit(inner, b.program.opset)):
             substitute(inner, expand(inner, b, unwanted, above))
     return results
+
+
+def _move_conditions(b: Builder, old: Tensor, new: Tensor) -> None:
+    for index, condition in enumerate(b.program.conditions):
+        if condition.tensor == old.name:
+            b.program.conditions[index] = replace(condition, tensor=new.name)
 
 
 def _in_floats(node: Node, b: Builder) -> Results:

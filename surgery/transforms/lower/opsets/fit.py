@@ -9,6 +9,8 @@ from surgery.core.graph import Node, Tensor
 from surgery.core.graph.protos import find_schema
 from surgery.core.graph.weights import onnx_dtype
 
+VARIADICS_BROADCAST_SINCE = 8
+
 
 @cache
 def standard_ops() -> list[str]:
@@ -31,10 +33,17 @@ def misfit(node: Node, opset: int) -> str | None:
         return f"in opset {opset}, {node.op} cannot take {len(node.inputs)} inputs"
     if mistyped := mistyped_inputs(node, opset):
         return f"in opset {opset}, {node.op} cannot take {mistyped[0].dtype}"
+    if lacks_broadcasting(node, opset):
+        return f"in opset {opset}, {node.op} does not broadcast"
     holds_containers = any(tensor.other_type for tensor in (*node.inputs, *node.outputs))
     if holds_containers and not _takes_containers(schema):
         return f"in opset {opset}, {node.op} works on tensors alone"
     return None
+
+
+def lacks_broadcasting(node: Node, opset: int) -> bool:
+    is_old = node.op in ("Max", "Mean", "Min", "Sum") and opset < VARIADICS_BROADCAST_SINCE
+    return is_old and len({tensor.shape for tensor in node.inputs}) > 1
 
 
 def mistyped_inputs(node: Node, opset: int) -> list[Tensor]:

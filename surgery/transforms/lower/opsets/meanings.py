@@ -4,16 +4,22 @@ A converter edits the node in place or gives stand-ins for its outputs. The buil
 the new opset. What is left over is respelt, and decomposed if it still does not fit.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
-from surgery.core.graph import Node, is_float
+from surgery.core.graph import Dim, Node, Shape, is_float
 from surgery.core.graph.ops import RECURRENT_LAYERS, REDUCE_OPS, RESIZES, SOFTMAXES
 from surgery.core.graph.randomness import is_random
+from surgery.core.values.conditions import NOT_EMPTY, NOT_NAN
 from surgery.rewrite import Builder, Declined, Results
-from surgery.rewrite.blocks import as_type, length, variant
+from surgery.rewrite.blocks import (
+    as_type,
+    length,
+    reshape_exactly,
+    variant,
+)
 from surgery.rewrite.known import dtype_of, from_front, is_used, rank_of, setting
 from surgery.rewrite.retyping import compute_in
 from surgery.transforms.lower.decompositions.movement import split_sizes
@@ -97,11 +103,27 @@ def part_of_shape(node: Node, b: Builder, old: int) -> Results | None:
 
 
 @converts("Reshape")
-def reshape(node: Node, b: Builder, old: int) -> None:
-    if node.attrs.get("allowzero") and not b.has_attribute("Reshape", "allowzero"):
-        if 0 in (b.program.inference.entries(node.inputs[1]) or ()):
-            raise Declined("it makes an axis of size 0")
-        del node.attrs["allowzero"]
+def reshape(node: Node, b: Builder, old: int) -> Results | None:
+    if not node.attrs.get("allowzero") or b.has_attribute("Reshape", "allowzero"):
+        return None
+    x, shape = node.inputs
+    wanted = b.program.inference.entries(shape)
+    if wanted is None:
+        b.assume(x, NOT_EMPTY)
+    elif _may_miscopy(wanted, x.shape or ()) and not x.size:
+        return reshape_exactly(b, x, shape)
+    del node.attrs["allowzero"]
+    return None
+
+
+def _may_miscopy(wanted: Sequence[Dim | None], given: Shape) -> bool:
+    """Without `allowzero`, a size of 0 stands for the input's size on the same axis."""
+    kept = dict(enumerate(given))
+    may_be_zero = [axis for axis, dim in enumerate(wanted) if not (isinstance(dim, int) and dim)]
+    is_inferred = -1 in wanted  # ONNX forbids a 0 beside it
+    return not is_inferred and any(
+        wanted[axis] is None or wanted[axis] != kept.get(axis) for axis in may_be_zero
+    )
 
 
 @converts("Gather")
@@ -172,6 +194,9 @@ def top_k(node: Node, b: Builder, old: int) -> Results | None:
     node.attrs.pop("sorted", None)
     if node.attrs.pop("largest", 1):
         return None
+    if not is_float(node.inputs[0].dtype):
+        raise Declined("before opset 11 it takes floats alone")
+    b.assume(node.inputs[0], NOT_NAN)
     x, axis = b.op("Neg", node.inputs[0]), from_front(node.attrs.get("axis", -1), node.inputs[0])
     if b.has_attribute("TopK", "k"):
         top = b.node("TopK", x, outputs=2, axis=axis, k=setting(node, 1, "k")[0])
