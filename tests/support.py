@@ -14,14 +14,19 @@ CASES = ROOT / "tests" / "cases"
 FAULTS = ROOT / "tests" / "faults"
 
 
-def run_onnx(model, feeds):
-    """Every output by name, from onnxruntime with its optimisations off."""
+def open_onnx(model):
+    """A session of onnxruntime with its optimisations off."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     source = model if isinstance(model, Path) else model.SerializeToString()
-    session = onnxruntime.InferenceSession(source, options)
+    return onnxruntime.InferenceSession(source, options)
+
+
+def run_onnx(model, feeds):
+    """Every output by name."""
+    session = open_onnx(model)
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(names, dict(feeds)), strict=True))
 

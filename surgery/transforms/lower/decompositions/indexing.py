@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from surgery.core.graph import Node, Tensor
-from surgery.rewrite import Builder, blocks, known
+from surgery.rewrite import Builder, Declined, blocks, known
 from surgery.transforms.lower.decompositions.table import decomposition
 from surgery.transforms.lower.fixed_indices import ScatterToSlices
 
@@ -14,6 +14,7 @@ from surgery.transforms.lower.fixed_indices import ScatterToSlices
 @decomposition("GatherElements")
 def gather_elements_fixed(node: Node, b: Builder) -> Tensor:
     x, indices = node.inputs[0], known.value_of(node.inputs[1])
+    _refuse_empty(x)
     coordinates = np.indices(indices.shape)
     coordinates[node.attrs.get("axis", 0)] = indices
     flat = np.ravel_multi_index(tuple(coordinates), known.sizes_of(x), mode="wrap")
@@ -34,6 +35,7 @@ def gather_elements(node: Node, b: Builder) -> Tensor:
 def gather_nd_fixed(node: Node, b: Builder) -> Tensor:
     x, indices = node.inputs[0], known.value_of(node.inputs[1])
     batch = node.attrs.get("batch_dims", 0)
+    _refuse_empty(x)
     sizes = known.sizes_of(x, 0, batch + indices.shape[-1])
     coordinates = [*np.indices(indices.shape[:-1])[:batch], *np.moveaxis(indices, -1, 0)]
     flat = np.ravel_multi_index(coordinates, sizes, mode="wrap")
@@ -104,6 +106,11 @@ def triangle(node: Node, b: Builder) -> Tensor:
 def eye_like(node: Node, b: Builder) -> Tensor:
     mask = _compare_diagonals(b, node.inputs[0], "Equal", b.constant(node.attrs.get("k", 0)))
     return blocks.as_type(b, mask, known.dtype_of(node.outputs[0]))
+
+
+def _refuse_empty(x: Tensor) -> None:
+    if 0 in known.shape_of(x):
+        raise Declined("it picks from an empty tensor")
 
 
 def _compare_diagonals(b: Builder, x: Tensor, op: str, k: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from surgery.core.graph import Node, Tensor, is_float
-from surgery.core.values.conditions import NOT_NAN
+from surgery.core.values.conditions import FINITE, NOT_NAN
 from surgery.rewrite import Builder, Declined, known
 from surgery.rewrite.blocks import (
     along,
@@ -76,6 +76,7 @@ def minimum(node: Node, b: Builder) -> Tensor:
 @decomposition("ReduceProd")
 def product(node: Node, b: Builder) -> Tensor:
     x, axes = node.inputs[0], known.reduced_axes(node)
+    b.assume(x, FINITE)  # in another order, factors may underflow before they meet an infinity
     for axis in axes:
         count = known.size_of(x, axis)
         if not 0 < count <= MOST_FACTORS:
@@ -115,6 +116,8 @@ def running_total(node: Node, b: Builder) -> Tensor:
     axis = known.from_front(known.value_of(node.inputs[1]).item(), x)
     count, reverse = known.size_of(x, axis), node.attrs.get("reverse")
     op, neutral = ("Add", 0) if node.op == "CumSum" else ("Mul", 1)
+    if op == "Mul":
+        b.assume(x, FINITE)  # as for ReduceProd
 
     def part(of: Tensor, start: int, end: int) -> Tensor:
         """Positions count from where the total starts."""

@@ -47,6 +47,8 @@ def expand(
     path, conditions = (*above, node.op), b.program.conditions
     routes = [] if node.op in above else _routes_for(node, b.program.opset)
     for route in routes:
+        if conditional and route is function_body:  # which cannot tell when it is not exact
+            break
         try:
             with undone_if_declined(b):
                 declared = len(conditions)
