@@ -34,7 +34,7 @@ def can_make_up(shapes: Iterable[tuple[int, ...]]) -> bool:
 class EdgeBudget:
     """How many runs on edges a model gets. It counts work and not time, so that verdicts repeat."""
 
-    def __init__(self, program: Program, least_runs: int) -> None:
+    def __init__(self, program: Program, least_runs: int, share: float = 1) -> None:
         nodes = [node for half in program.halves for node in half.nodes()]
         computed = sum(_static_count(tensor) for node in nodes for tensor in node.outputs)
         self._fixed_work = WORK_OF_A_CALL + WORK_OF_A_NODE * (
@@ -42,7 +42,7 @@ class EdgeBudget:
         )
         self._work = cost_of(program.graph.nodes, ()).multiply_adds + WORK_OF_A_VALUE * computed
         self._static_counts = [_static_count(tensor) for tensor in program.inputs]
-        self._left, self._free_runs = EDGE_WORK, least_runs
+        self._left, self._free_runs = EDGE_WORK * share, least_runs
 
     def admits(self, shapes: Sequence[tuple[int, ...]], calls: int) -> bool:
         """Charge for a case with inputs of these shapes, if it can be afforded."""

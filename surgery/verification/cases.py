@@ -1,7 +1,7 @@
 """Finds inputs that the original accepts, and records its answers."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -11,24 +11,19 @@ import numpy as np
 from surgery.core.base.errors import NativeCrash, NativeError, SurgeryError
 from surgery.core.base.limits import MOST_MADE_UP_VALUES
 from surgery.core.contract.changes import Calls, Chain, Pinned, Trace
-from surgery.core.graph import Variable
 from surgery.verification.agreement import FILE_ONLY
-from surgery.verification.budget import EdgeBudget, can_make_up
-from surgery.verification.edges import ZEROS, Pattern, patterns
+from surgery.verification.budget import can_make_up
 from surgery.verification.executor import Executor
 from surgery.verification.feeds import FeedMaker
 from surgery.verification.related_sizes import RelatedSizes
 from surgery.verification.roles import role_of
 from surgery.verification.sampling import Flavour, make_value
-from surgery.verification.sizes import Sizes, bind_sizes, edge_sizes, fits, size_choices
-from surgery.verification.thresholds import size_thresholds, value_thresholds
+from surgery.verification.sizes import Sizes, bind_sizes, fits, size_choices
 
 CaseKind: TypeAlias = Literal["sample", "ordinary", "edge"]
 
 CALLS_WHEN_CHEAP = 4
 CHEAP_INPUT_VALUES = 10_000
-LEAST_EDGE_VALUES, LEAST_EDGE_SIZES = 5, 2  # cases that even the largest model gets
-MOST_LONE_ZEROS = 8
 
 
 @dataclass(frozen=True)
@@ -57,9 +52,9 @@ class CaseFinder:
         exposed = [wire.output for wire in result.program.state if wire.exposed]
         self.wanted = [tensor.name for tensor in result.program.outputs] + exposed
         self.maker = FeedMaker(original.program, changes, result.program)
-        self._original, self._changes, self._result = original, changes, result
+        self.original, self._changes, self.result = original, changes, result
         self._known_sizes: list[Sizes] = []  # of the samples
-        self._usual_sizes: Sizes | None = None  # the first made-up ones that worked
+        self.usual_sizes: Sizes | None = None  # the first that worked, made-up ones before others
 
     @property
     def first_failure(self) -> str:
@@ -71,7 +66,7 @@ class CaseFinder:
     def add_sample(self, label: str, sample: Trace) -> None:
         """`sample` is for the original. Inputs that only the result has are made up."""
         try:
-            pieces = self._changes.carry_all(sample, self._original)
+            pieces = self._changes.carry_all(sample, self.original)
             for number, piece in enumerate(pieces, 1):
                 name = f"{label}, part {number}" if len(pieces) > 1 else label
                 self._add_carried(name, "sample", piece)
@@ -91,85 +86,22 @@ class CaseFinder:
             except NativeError as error:
                 failures.append(f"{label} ({error.message})")
                 continue
-            if self._usual_sizes is None:
-                self._usual_sizes = sizes
+            if self.usual_sizes is None or self.usual_sizes in self._known_sizes:
+                self.usual_sizes = sizes
             return
         self.skipped += failures[:1]
 
     def add_made_up_for_original(self) -> None:
         """For a result whose inputs are inner tensors, which made-up values may not suit."""
-        inputs, rng = self._original.program.inputs, np.random.default_rng(0)
+        inputs, rng = self.original.program.inputs, np.random.default_rng(0)
         sizes = next(size_choices(inputs, 0, []))
         try:
             feeds = {t.name: make_value(t, role_of(t), sizes, "unit", rng) for t in inputs}
-            carried = self._changes.carry([feeds], self._original)
+            carried = self._changes.carry([feeds], self.original)
             if all(fits(t, np.shape(carried[0].get(t.name, ()))) for t in self.maker.inputs):
                 self._add_carried("made-up inputs of the original", "ordinary", carried)
         except NativeError:
             return
-
-    def add_edges(self) -> None:
-        """An edge that the original refuses is no input of its, so it is passed over in silence."""
-        usual = self._usual_sizes
-        if usual is None and not self._known_sizes:
-            return
-        usual = self._known_sizes[0] if usual is None else usual
-        self._add_edge_values(usual)
-        if usual:
-            self._add_edge_sizes(usual)
-
-    def _add_edge_values(self, sizes: Sizes) -> None:
-        budget, maker = EdgeBudget(self._result.program, LEAST_EDGE_VALUES), self.maker
-        for pattern, filled in self._edge_patterns():
-            if not budget.admits(maker.shapes(sizes), maker.calls_in_a_row or 1):
-                return
-            # One whole number that is out of place must not keep the others from being tried.
-            uncounted = [tensor for tensor in filled if tensor not in maker.counted]
-            for attempt in dict.fromkeys((tuple(filled), tuple(uncounted))):
-                if attempt and self._try_edge(pattern.label, sizes, pattern, attempt):
-                    break
-
-    def _edge_patterns(self) -> Iterator[tuple[Pattern, Sequence[Variable]]]:
-        old, new = (value_thresholds(side.program) for side in (self._original, self._result))
-        changed = [value for value in (*new, *old) if (value in old) != (value in new)]
-        numeric = [t for t in self.maker.inputs if t.dtype is not None and t.dtype.kind != "O"]
-        groups = {"all": numeric, "real": self.maker.real, "counted": self.maker.counted}
-        chosen = [
-            (pattern, [tensor for tensor in groups[pattern.inputs] if tensor in numeric])
-            for pattern in patterns(changed, [value for value in old if value in new])
-        ]
-        if len(numeric) > 1:
-            lone = numeric[:MOST_LONE_ZEROS]
-            chosen += [(ZEROS._replace(label=f"zeros in {t.name}"), [t]) for t in lone]
-        chosen = [(pattern, filled) for pattern, filled in chosen if filled]
-        yield from chosen
-        yield from ((pattern, filled) for pattern, filled in chosen if pattern.is_random)
-
-    def _add_edge_sizes(self, usual: Sizes) -> None:
-        budget, maker = EdgeBudget(self._result.program, LEAST_EDGE_SIZES), self.maker
-        limits = {
-            n for side in (self._original, self._result) for n in size_thresholds(side.program)
-        }
-        tried = [usual]
-        for sizes in edge_sizes(usual, sorted(limits)):
-            if sizes in tried or not budget.admits(maker.shapes(sizes), maker.calls_in_a_row or 1):
-                continue
-            tried.append(sizes)
-            if not self._try_edge("made-up inputs", sizes):
-                agreeing = self._related.made_to_agree(sizes)
-                if agreeing not in tried and can_make_up(maker.shapes(agreeing)):
-                    tried.append(agreeing)
-                    self._try_edge("made-up inputs", agreeing)
-
-    def _try_edge(
-        self, label: str, sizes: Sizes, pattern: Pattern = ZEROS, filled: Sequence[Variable] = ()
-    ) -> bool:
-        try:
-            feeds = self.maker.edge(sizes, pattern, filled)
-            self.add(f"{label}{self.maker.describe(sizes)}", "edge", feeds)
-        except NativeError:
-            return False
-        return True
 
     def _ordinary_sizes(self, index: int, failures: list[str]) -> Iterator[Sizes]:
         """The usual ones; and while those fail, others at which the graph's shapes fit."""
@@ -186,39 +118,40 @@ class CaseFinder:
             if not tried or choice in self._known_sizes:
                 tried.append(choice)
                 yield choice
-            sizes = self._related.made_to_agree(choice)
-            if sizes not in tried and self._related.are_worth_trying(sizes):
+            sizes = self.related.made_to_agree(choice)
+            if sizes not in tried and self.related.are_worth_trying(sizes):
                 tried.append(sizes)
                 yield sizes
 
     @cached_property
-    def _related(self) -> RelatedSizes:
+    def related(self) -> RelatedSizes:
         """By the original's graph if it takes the same inputs, since the result's may be wrong."""
-        ranks = {tensor.name: tensor.rank for tensor in self._original.program.graph.inputs}
+        ranks = {tensor.name: tensor.rank for tensor in self.original.program.graph.inputs}
         free = [tensor for tensor in self.maker.sized if tensor.static_shape is None]
         same = all(ranks.get(tensor.name) == tensor.rank for tensor in free)
         is_streamed = bool(self._changes.schedule(Calls()).length)
-        side = self._original if same and not is_streamed else self._result
+        side = self.original if same and not is_streamed else self.result
         return RelatedSizes(side.program, self.maker.sized)
 
     def _add_carried(self, label: str, kind: CaseKind, carried: Trace) -> None:
-        sizes = bind_sizes(self._result.program.graph.inputs + self.maker.inputs, carried[0])
+        sizes = bind_sizes(self.result.program.graph.inputs + self.maker.inputs, carried[0])
         made_up = self.maker.ordinary(sizes, "normal", len(carried))
         self.add(label, kind, [call | given for call, given in zip(made_up, carried, strict=True)])
         if sizes not in self._known_sizes:
             self._known_sizes.append(sizes)
+        self.usual_sizes = sizes if self.usual_sizes is None else self.usual_sizes
 
     def _require_sound(self, label: str, sample: Trace) -> None:
         """A sample that the original refuses is a mistake, unless the original never runs."""
         pins = [change.values for change in self._changes.flat() if isinstance(change, Pinned)]
         pinned = {name: value for values in pins for name, value in values.items()}
         try:
-            self._original.files[0].load()
+            self.original.files[0].load()
         except NativeError:
             return
         try:
-            outputs = [tensor.name for tensor in self._original.program.outputs]
-            self._original([pinned | call for call in sample], outputs)
+            outputs = [tensor.name for tensor in self.original.program.outputs]
+            self.original([pinned | call for call in sample], outputs)
         except NativeCrash:
             return
         except NativeError as error:

@@ -57,7 +57,7 @@ class Expectation(NamedTuple):
     def floor(self, count: int) -> float:
         """A few values can all be near zero by chance, and at an edge so can many."""
         by_chance = self.is_ordinary and count < FEW_VALUES
-        return self.usual.size if by_chance else self.usual.size * SHARE_OF_USUAL
+        return self.usual.size if by_chance else min(self.usual.size * SHARE_OF_USUAL, 1.0)
 
 
 NO_EXPECTATION = Expectation()

@@ -1,7 +1,7 @@
 """Sees to it that each branch of each If is compared, by force if no input takes it."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -14,59 +14,75 @@ from surgery.verification.agreement import FILE_ONLY, MARK
 from surgery.verification.branches import IfBranch, branch_key, open_branches
 from surgery.verification.cases import Case, CaseFinder
 from surgery.verification.comparison import compare
-from surgery.verification.executor import Executor
+from surgery.verification.edge_cases import EdgeFinder
+from surgery.verification.sizes import bind_sizes
 from surgery.verification.tolerance import Tolerance
 
 MOST_ATTEMPTS = 6  # inputs on which a forced branch is tried
 
 
-def cover_branches(
-    finder: CaseFinder, original: Executor, changes: Chain, result: Executor
-) -> list[IfBranch]:
-    """Add a case for each branch, and give the branches that nothing could run."""
-    old, new = _branches(original.program), _branches(result.program)
-    if not old and not new:
-        return []
-    natural, missed = list(finder.cases), []
+def cover_branches(finder: CaseFinder, edges: EdgeFinder, changes: Chain) -> list[IfBranch]:
+    """Add cases for each branch, and give the branches that nothing could run."""
+    original, result = finder.original, finder.result
+    pairs = _paired(_branches(original.program), _branches(result.program))
     loops = (loop for side in (original, result) for loop in side.program.nodes("Loop"))
     counters = {loop.attrs["body"].inputs[0] for loop in loops}  # every run takes all their values
     settled = _pinned_inputs(original.program, changes) | counters
-    for key, branch in (new | old).items():
-        sources = _sources(branch.node.inputs[0]) - settled
-        if key in old and key in new:
-            covered = _force(finder, natural, branch, branch.feeds)
-        elif not sources:
-            continue
-        else:
-            side = finder.oracle if key in old else result
-            condition = branch.node.inputs[0]
+    natural, missed = list(finder.cases), []
+
+    def force(branch: IfBranch, feeds: dict[str, Array]) -> bool:
+        given, note = feeds | {FILE_ONLY: MARK}, f", forced into {branch}"
+        for case in _of_distinct_kinds(natural):
+            with contextlib.suppress(NativeError):
+                finder.add(case.label + note, "edge", [call | given for call in case.feeds])
+                sizes = bind_sizes(finder.maker.sized, case.feeds[0])
+                edges.add_values(sizes, edges.budget(0, 1 / len(pairs)), given, note)
+                return True
+        return False
+
+    for old, new in pairs:
+        branch = old or new
+        assert branch
+        condition = branch.node.inputs[0]
+        is_chosen_by_values = bool(_sources(condition) - settled)
+        if old and new:
+            covered = force(branch, old.feeds | new.feeds)
+        elif is_chosen_by_values:
+            side = finder.oracle if old else result
             is_shared = original.has_tensor(condition.name) and result.has_tensor(condition.name)
             taken = np.full(condition.static_shape or (), branch.is_then)
             covered = (
-                _is_taken(side, natural, branch)
-                or (is_shared and _force(finder, natural, branch, {condition.name: taken}))
+                (is_shared and force(branch, {condition.name: taken}))
+                or _is_taken(side, natural, branch)
                 or _is_idle(side, natural, branch, finder.wanted)
             )
         # A branch that sizes choose, and that fails at all sizes tried, is for other sizes.
-        if not covered and sources:
+        if is_chosen_by_values and not covered:
             missed.append(branch)
     return missed
 
 
-def _branches(program: Program) -> dict[tuple[object, ...], IfBranch]:
+def _branches(program: Program) -> dict[Hashable, IfBranch]:
     found = (branch for half in program.halves for branch in open_branches(half.graph))
     return {(branch_key(branch.node), branch.attribute): branch for branch in found}
 
 
-def _force(
-    finder: CaseFinder, natural: list[Case], branch: IfBranch, feeds: dict[str, Array]
-) -> bool:
-    for case in _of_distinct_kinds(natural):
-        with contextlib.suppress(NativeError):
-            forced = [call | feeds | {FILE_ONLY: MARK} for call in case.feeds]
-            finder.add(f"{case.label}, forced into {branch}", "edge", forced)
-            return True
-    return False
+def _paired(
+    old: dict[Hashable, IfBranch], new: dict[Hashable, IfBranch]
+) -> list[tuple[IfBranch | None, IfBranch | None]]:
+    """By name; or else in order, if the rest are as many and their conditions are alike."""
+    pairs: list[tuple[IfBranch | None, IfBranch | None]]
+    pairs = [(branch, new[key]) for key, branch in old.items() if key in new]
+    old_rest = [branch for key, branch in old.items() if key not in new]
+    new_rest = [branch for key, branch in new.items() if key not in old]
+    if list(map(_likeness, old_rest)) == list(map(_likeness, new_rest)):
+        return [*pairs, *zip(old_rest, new_rest, strict=True)]
+    return [*pairs, *((branch, None) for branch in old_rest), *((None, b) for b in new_rest)]
+
+
+def _likeness(branch: IfBranch) -> tuple[object, ...]:
+    nodes, _ = upstream(branch.node.inputs[:1])
+    return branch.attribute, len(branch.outer), sorted(node.op for node in nodes)
 
 
 def _of_distinct_kinds(cases: list[Case]) -> Iterator[Case]:

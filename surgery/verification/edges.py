@@ -15,7 +15,6 @@ Fill: TypeAlias = Callable[[tuple[int, ...], np.random.Generator, Bounds], Array
 LARGEST_WHOLE = 2**62
 # Past each of these some arithmetic wraps or rounds: 8 and 16 bits, float32's 24, and 32.
 WHOLE_LIMITS = (12, 400, 50_000, 2**25, 2**31 - 1)
-ORDINARY_LIMIT = 1000  # the patterns below reach a smaller threshold wherever it is
 
 
 class Pattern(NamedTuple):
@@ -25,16 +24,16 @@ class Pattern(NamedTuple):
     is_random: bool = True
 
 
-def patterns(new_thresholds: Sequence[float], thresholds: Sequence[float]) -> Iterator[Pattern]:
-    """`new_thresholds` are those that only one of the two models has."""
+def patterns(new_levels: Sequence[float]) -> Iterator[Pattern]:
+    """`new_levels` are the thresholds that only one of the two models has."""
     yield ZEROS
     yield Pattern("small whole numbers", _drawn_from([-2, -1, 0, 0, 1, 1, 2]))
     yield Pattern("values of every size", _of_every_size, "real")
     yield Pattern("whole numbers from the whole range", _whole_range, "counted")
     yield Pattern("pixel values", _drawn_from(range(256)), "real")
     yield Pattern("values in the thousands", _scaled(3000), "real")
-    if new_thresholds:
-        yield Pattern("values around the thresholds", _around(new_thresholds))
+    if new_levels:
+        yield Pattern("values around the thresholds", _around(new_levels))
     yield _filled(1)
     yield Pattern("values in the tens", _scaled(25), "real")
     yield Pattern("zeros and ones", _drawn_from([0, 1]))
@@ -42,21 +41,20 @@ def patterns(new_thresholds: Sequence[float], thresholds: Sequence[float]) -> It
     yield Pattern("halves", _drawn_from(np.arange(-3.5, 4, 0.5)), "real")
     yield Pattern("rows of zeros", _with_empty_rows)
     yield Pattern("the ends of the range", _ends)
-    yield from (_filled(-1), _filled(0.3, "real"))
+    yield _filled(-1)
+    yield from (_filled(value, "real") for value in (0.3, -40, 40, -4000, 4000))
     for limit in WHOLE_LIMITS:
         yield Pattern(f"whole numbers up to {limit:,}", _whole(0, limit), "counted")
         yield Pattern(f"whole numbers within ±{limit:,}", _whole(-limit, limit), "counted")
-    for threshold in (*new_thresholds, *thresholds):
-        yield from (_filled(value) for value in _sides(threshold))
-        yield Pattern(f"values around {threshold:g}", _around([threshold]))
-        if abs(threshold) > ORDINARY_LIMIT:
-            yield Pattern(
-                f"values beyond ±{abs(threshold):g}", _scaled(10 * abs(threshold)), "real"
-            )
+
+
+def patterns_around(level: float) -> Iterator[Pattern]:
+    yield Pattern(f"values around {level:g}", _around([level]))
+    yield from map(_filled, sides_of(level))
 
 
 def _filled(value: float, inputs: Literal["all", "real"] = "all") -> Pattern:
-    label = f"inputs that are all {value:.7g}"
+    label = f"values that are all {value:.7g}"
     return Pattern(label, lambda shape, *_: np.full(shape, float(value)), inputs, is_random=False)
 
 
@@ -98,7 +96,7 @@ def _ends(shape: tuple[int, ...], rng: np.random.Generator, limits: Bounds) -> A
     return _drawn_from(ends or [-1, 1])(shape, rng, limits)
 
 
-def _sides(threshold: float) -> list[float]:
+def sides_of(threshold: float) -> list[float]:
     """Far enough for a clipped value to show, and for a whole number to be another."""
     step = abs(threshold) / 8
     if threshold == round(threshold):
@@ -107,4 +105,4 @@ def _sides(threshold: float) -> list[float]:
 
 
 def _around(thresholds: Sequence[float]) -> Fill:
-    return _drawn_from([0, *(value for threshold in thresholds for value in _sides(threshold))])
+    return _drawn_from([0, *(value for threshold in thresholds for value in sides_of(threshold))])

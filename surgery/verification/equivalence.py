@@ -14,6 +14,7 @@ from surgery.verification.agreement import TIE_NOTE, Agreement, Comparison
 from surgery.verification.cases import Case, CaseFinder
 from surgery.verification.comparison import Expectation, UsualSize
 from surgery.verification.coverage import cover_branches
+from surgery.verification.edge_cases import EdgeFinder
 from surgery.verification.evidence import missing_evidence
 from surgery.verification.executor import Executor
 from surgery.verification.samples import LabelledSamples
@@ -48,7 +49,9 @@ class Equivalence:
         if not finder.cases:
             reason = f"the original does not run on {finder.first_failure}"
             return Verdict("not verified", reason if samples else f"{reason}; {ASK_FOR_INPUTS}")
-        missed = cover_branches(finder, self.original, self.changes, self.result)
+        edges = EdgeFinder(finder)
+        edges.add_all()
+        missed = cover_branches(finder, edges, self.changes)
         self.original.close()  # two large models need not be in memory at once
         tolerances = Tolerances((self.original.program, self.result.program), self.relative)
         compared: list[tuple[Case, Agreement]] = []
@@ -96,7 +99,6 @@ class Equivalence:
             answers = _answers(finder.cases, finder.wanted)
             if finder.cases and missing_evidence(self.result.program, answers):
                 finder.add_made_up(0, flavour)
-        finder.add_edges()
         return finder
 
     def _agreements(

@@ -61,6 +61,20 @@ class FeedMaker:
                 call[tensor.name] = fitted(value, tensor.dtype, limits)
         return self._finished(trace, sizes, seeded=False)
 
+    def scaled(self, trace: Trace, scale: float) -> Trace:
+        """With every real input multiplied, as far as its limits allow."""
+        scalable = [tensor for tensor in self.real if tensor not in self.counted]
+        return [
+            call
+            | {
+                t.name: fitted(
+                    call[t.name].astype(np.float64) * scale, call[t.name].dtype, self._limits[t]
+                )
+                for t in scalable
+            }
+            for call in trace
+        ]
+
     def shapes(self, sizes: Sizes) -> list[tuple[int, ...]]:
         return [shape_at(tensor, sizes) for tensor in self.inputs]
 

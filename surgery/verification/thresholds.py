@@ -1,6 +1,7 @@
 """The numbers at which a graph changes its behaviour: values of its inputs, and sizes."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,14 +32,24 @@ LEAST_VALUE, MOST_VALUE = 1e-12, 1e9
 MOST_SIZE = 4096
 
 
-def value_thresholds(program: Program) -> list[float]:
-    found: dict[float, None] = {}
+class Threshold(NamedTuple):
+    tensor: str  # what is compared, or the earliest tensor that it is a plain function of
+    level: float
+    is_input: bool
+
+
+def value_thresholds(program: Program) -> list[Threshold]:
+    found: dict[Threshold, None] = {}
     for node in (node for half in program.halves for node in half.nodes()):
         bounds = _bounds(node)
-        for tensor in (t for t in node.inputs if bounds.size and _is_computed(t)):
+        for compared in (t for t in node.inputs if bounds.size and _is_computed(t)):
             with np.errstate(all="ignore"):
-                found |= dict.fromkeys(_at_the_input(tensor, bounds).tolist())
-    return [value for value in found if LEAST_VALUE <= abs(value) <= MOST_VALUE]
+                tensor, levels = _traced_back(compared, bounds)
+            is_input = tensor in program.inputs
+            for level in levels.tolist():
+                if LEAST_VALUE <= abs(level) <= MOST_VALUE:
+                    found[Threshold(tensor.name, level, is_input)] = None
+    return list(found)
 
 
 def size_thresholds(program: Program) -> list[int]:
@@ -64,8 +75,8 @@ def _bounds(node: Node) -> Array:
     return np.array(found, np.float64)
 
 
-def _at_the_input(tensor: Tensor, levels: Array) -> Array:
-    """What an input holds when `tensor` is at these levels, as far back as that can be told."""
+def _traced_back(tensor: Tensor, levels: Array) -> tuple[Tensor, Array]:
+    """The earliest tensor that is known to put `tensor` at these levels, and its own levels."""
     while (node := tensor.producer) and node.inputs:
         source = node.inputs[0]
         if node.op in INVERSES:
@@ -83,7 +94,7 @@ def _at_the_input(tensor: Tensor, levels: Array) -> Array:
         elif node.op not in LEVEL_KEEPING_OPS:
             break
         tensor = source
-    return levels
+    return tensor, levels
 
 
 def _ends_on_free_axes(node: Node) -> Iterator[int]:

@@ -57,6 +57,26 @@ FAULTS = {
     ),
     "past a far bound": (REAL, "y = Mul(x, tenth)", "s = Mul(x, tenth) y = Min(s, far)"),
     "past a bound behind a layer": (REAL, "y = MatMul(x, w)", "s = MatMul(x, w) y = Min(s, far)"),
+    "between two thresholds behind a layer": (
+        REAL,
+        "h = MatMul(x, w) t = Constant<value_float=30.0>() c = Less(h, t) y = Cast<to=1>(c)",
+        "h = MatMul(x, w) t = Constant<value_float=30.1>() c = Less(h, t) y = Cast<to=1>(c)",
+    ),
+    "at one input's threshold": (
+        "g (float[1,4] x, float[1,4] z) => (float[1,4] y)",
+        "c = Less(z, far) f = Cast<to=1>(c) y = Add(x, f)",
+        "c = LessOrEqual(z, far) f = Cast<to=1>(c) y = Add(x, f)",
+    ),
+    "at zero, in an output that is usually huge": (
+        REAL,
+        "y = Mul(x, far)",
+        "s = Mul(x, far) y = Add(s, tenth)",
+    ),
+    "past a bound in a branch": (
+        REAL,
+        branching("p = Abs(x)"),
+        branching("a = Abs(x) p = Min(a, far)"),
+    ),
     "for tiny values": (REAL, "y = Sign(x)", "a = Abs(x) d = Max(a, small) y = Div(x, d)"),
     "for halves": (
         REAL,

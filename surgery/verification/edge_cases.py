@@ -1,0 +1,147 @@
+"""Adds the cases that look for trouble, as many as the model's size allows.
+
+An edge that the original refuses is no input of its, so it is passed over in silence.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from surgery.core.base.errors import NativeError
+from surgery.core.contract.changes import Oracle, Trace
+from surgery.core.graph import Array, Variable
+from surgery.verification import edges, steering
+from surgery.verification.agreement import FILE_ONLY, MARK
+from surgery.verification.budget import EdgeBudget, can_make_up
+from surgery.verification.cases import CaseFinder
+from surgery.verification.edges import ZEROS, Pattern
+from surgery.verification.sizes import Sizes, edge_sizes
+from surgery.verification.thresholds import Threshold, size_thresholds, value_thresholds
+
+LEAST_VALUE_CASES, LEAST_SIZE_CASES = 5, 2  # that even the largest model gets
+MOST_LONE_INPUTS = 6  # that are filled while the others keep ordinary values
+MOST_SEARCHES = 4
+
+
+class EdgeFinder:
+    def __init__(self, finder: CaseFinder) -> None:
+        self._finder, self._maker = finder, finder.maker
+        self._calls = self._maker.calls_in_a_row or 1
+        self._programs = finder.original.program, finder.result.program
+        self._old, self._new = map(value_thresholds, self._programs)
+
+    def add_all(self) -> None:
+        if (usual := self._finder.usual_sizes) is not None:
+            self.add_values(usual, self.budget(LEAST_VALUE_CASES))
+            self._add_steered(usual)
+            if usual:
+                self._add_sizes(usual)
+
+    def budget(self, least_cases: int, share: float = 1) -> EdgeBudget:
+        return EdgeBudget(self._finder.result.program, least_cases, share)
+
+    def add_values(
+        self, sizes: Sizes, budget: EdgeBudget, given: Mapping[str, Array] = {}, note: str = ""
+    ) -> None:
+        """Each call also gets the feeds in `given`, which `note` describes."""
+        for pattern, filled in self._patterns:
+            if not budget.admits(self._maker.shapes(sizes), self._calls):
+                return
+            # One whole number that is out of place must not keep the others from being tried.
+            uncounted = [tensor for tensor in filled if tensor not in self._maker.counted]
+            for attempt in dict.fromkeys((tuple(filled), tuple(uncounted))):
+                if attempt and self._try(pattern, attempt, sizes, given, note):
+                    break
+
+    @cached_property
+    def _patterns(self) -> list[tuple[Pattern, Sequence[Variable]]]:
+        """Each with the inputs that it fills. Those that are random come twice."""
+        numeric = [t for t in self._maker.inputs if t.dtype is not None and t.dtype.kind != "O"]
+        groups = {"all": numeric, "real": self._maker.real, "counted": self._maker.counted}
+        levels = list(dict.fromkeys(threshold.level for threshold in self._by_urgency()))
+        chosen = [
+            (pattern, [tensor for tensor in groups[pattern.inputs] if tensor in numeric])
+            for pattern in edges.patterns([level for level in levels if self._is_new(level)])
+        ]
+        lone = [[tensor] for tensor in numeric[:MOST_LONE_INPUTS]] if len(numeric) > 1 else []
+        around = (pattern for level in levels for pattern in edges.patterns_around(level))
+        chosen += [(ZEROS, filled) for filled in lone]
+        chosen += [(pattern, filled) for pattern in around for filled in (*lone, numeric)]
+        chosen += [(pattern, filled) for pattern, filled in chosen if pattern.is_random]
+        return [(pattern, filled) for pattern, filled in chosen if filled]
+
+    def _is_new(self, level: float) -> bool:
+        """Whether only one of the models has this threshold."""
+        return not all(any(t.level == level for t in side) for side in (self._old, self._new))
+
+    def _by_urgency(self) -> list[Threshold]:
+        thresholds = dict.fromkeys((*self._new, *self._old))
+        is_new = {level: self._is_new(level) for level in {t.level for t in thresholds}}
+        return sorted(thresholds, key=lambda threshold: not is_new[threshold.level])
+
+    def _add_steered(self, sizes: Sizes) -> None:
+        """Scale ordinary inputs until an inner tensor meets its threshold."""
+        finder, budget = self._finder, self.budget(0)
+        inner = [threshold for threshold in self._by_urgency() if not threshold.is_input]
+        for threshold in inner[:MOST_SEARCHES] if self._maker.real else ():
+            if not budget.admits(
+                self._maker.shapes(sizes), self._calls * steering.RUNS_OF_A_SEARCH
+            ):
+                return
+            is_old = threshold in self._old
+            side, rivals = (finder.oracle, self._new) if is_old else (finder.result, self._old)
+            aims = steering.aims_for(threshold.level, [rival.level for rival in rivals])
+            for feeds in self._steered(side, threshold.tensor, aims, sizes):
+                self._add(f'inputs that bring "{threshold.tensor}" near {threshold.level:g}', feeds)
+
+    def _steered(
+        self, side: Oracle, tensor: str, aims: Sequence[float], sizes: Sizes
+    ) -> Iterator[Trace]:
+        try:
+            ordinary = self._maker.edge(sizes, ZEROS, ())
+        except NativeError:
+            return
+
+        def value_at(scale: float) -> Array:
+            calls = [call | {FILE_ONLY: MARK} for call in self._maker.scaled(ordinary, scale)]
+            return np.ravel(side(calls, [tensor])[-1].get(tensor, [])).astype(np.float64)
+
+        for scale in steering.scales_that_reach(value_at, aims):
+            yield self._maker.scaled(ordinary, scale)
+
+    def _add_sizes(self, usual: Sizes) -> None:
+        budget, shapes = self.budget(LEAST_SIZE_CASES), self._maker.shapes
+        limits = sorted({size for program in self._programs for size in size_thresholds(program)})
+        plain, tried = ZEROS._replace(label="made-up inputs"), [usual]
+        for sizes in edge_sizes(usual, limits):
+            if sizes in tried or not budget.admits(shapes(sizes), self._calls):
+                continue
+            tried.append(sizes)
+            if not self._try(plain, (), sizes):
+                agreeing = self._finder.related.made_to_agree(sizes)
+                if agreeing not in tried and can_make_up(shapes(agreeing)):
+                    tried.append(agreeing)
+                    self._try(plain, (), agreeing)
+
+    def _try(
+        self,
+        pattern: Pattern,
+        filled: Sequence[Variable],
+        sizes: Sizes,
+        given: Mapping[str, Array] = {},
+        note: str = "",
+    ) -> bool:
+        alone = f" in {filled[0].name}" if len(filled) == 1 and self._maker.inputs[1:] else ""
+        try:
+            feeds = [{**call, **given} for call in self._maker.edge(sizes, pattern, filled)]
+        except NativeError:
+            return False
+        return self._add(f"{pattern.label}{alone}{self._maker.describe(sizes)}{note}", feeds)
+
+    def _add(self, label: str, feeds: Trace) -> bool:
+        try:
+            self._finder.add(label, "edge", feeds)
+        except NativeError:
+            return False
+        return True
