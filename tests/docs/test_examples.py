@@ -27,7 +27,7 @@ SET_UP = ("pip", "make", "git")
 
 @pytest.fixture
 def reader(surgery, tmp_path, monkeypatch):
-    for folder in ("sample_models", "examples", "recipes", "tests/cases"):
+    for folder in ("sample_models", "examples", "recipes", "tests/cases", "tests/faults"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(ROOT), "."]))
     return Reader(surgery)
