@@ -10,6 +10,7 @@ import traceback
 
 from surgery.cli import commands
 from surgery.cli.app import BAD_INPUT, BUG, app
+from surgery.cli.streams import forgiving_streams
 from surgery.core.base.errors import SurgeryError
 
 
@@ -24,7 +25,8 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe has a narrow code page
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="surgery")
+        with forgiving_streams():
+            app(arguments, prog_name="surgery")
     except SurgeryError as error:
         from surgery.report.terminal import show_error
 

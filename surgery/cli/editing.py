@@ -22,7 +22,9 @@ def edit_models(sweep: Sweep, edit: Callable[..., Run], outs: Sequence[Path]) ->
     ]
     for model, run in sweep.results(tasks):
         journals = [result.journal for result in run.outcome.results if result.journal]
-        if sweep.judge(model, passed=run.succeeded):
+        if sweep.judge(
+            model, passed=run.succeeded, conditional=run.verdict.status == "conditional"
+        ):
             if run.plan:
                 show_plan(run.plan)
             if is_verbose():

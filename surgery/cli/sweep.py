@@ -37,6 +37,7 @@ class Sweep:
         self.records: list[Any] = []  # for JSON
         self.chapters: list[Chapter] = []
         self._statuses = dict.fromkeys(models, 0)
+        self._conditional: list[Path] = []
         self._update: Progress = no_progress
 
     @property
@@ -57,10 +58,13 @@ class Sweep:
                 else:
                     yield model, result
 
-    def judge(self, model: Path, *, passed: bool) -> bool:
+    def judge(self, model: Path, *, passed: bool, conditional: bool = False) -> bool:
         """Record how the model did, and say whether to print that as text."""
         self._statuses[model] = 0 if passed else FAILED
-        return not self.as_json and not (passed and is_quiet())
+        if passed and conditional:
+            self._conditional.append(model)
+        has_problem = conditional or not passed
+        return not self.as_json and (has_problem or not is_quiet())
 
     def finish(self) -> NoReturn:
         statuses = Counter(self._statuses.values())
@@ -85,6 +89,9 @@ class Sweep:
     def _summarise(self, statuses: Counter[int]) -> None:
         counts = ", ".join(f"{statuses[status]} {SUMMARY[status]}" for status in sorted(statuses))
         say((f"{len(self.models)} models: {counts}", "bold"), stderr=self.as_json)
+        if self._conditional:
+            models = one_line(listing(self._conditional))
+            say(("  passed with conditions: ", "yellow"), models, stderr=self.as_json)
         for status in sorted(statuses.keys() - {0}):
             models = listing(model for model, own in self._statuses.items() if own == status)
             say((f"  {SUMMARY[status]}: ", "red"), one_line(models), stderr=self.as_json)

@@ -16,6 +16,10 @@ from surgery.report.findings import show_findings
 from surgery.report.terminal import Row, is_verbose, say, show_table, size
 from surgery.verification.verdict import Verdict
 
+CONDITION_ADVICE = (
+    "the result is safe to use if that never happens to your inputs; where their range of values "
+    "rules it out, say so with --range NAME=LO:HI"
+)
 VERDICT_STYLES = {
     "verified": "bold green",
     "conditional": "bold yellow",
@@ -37,7 +41,9 @@ def show_outcome(outcome: Outcome) -> None:
         folder = outcome.files[0].parent
         say(f"wrote {', '.join(path.name for path in outcome.files)} in {folder}")
     else:
-        say(("nothing was written", "bold red"))
+        differs = any(result.verdict.status == "differs" for result in outcome.results)
+        why = "" if differs else ", as --require-verified accepts only `verified`"
+        say((f"nothing was written{why}", "bold red"))
     if outcome.files and not outcome.succeeded:
         say(("the target's importer will still refuse this model or get it wrong", "bold red"))
 
@@ -53,10 +59,14 @@ def show_verdict(verdict: Verdict, indent: str = "") -> None:
     for note in verdict.notes:
         say(indent, ("note: ", "cyan"), note)
     say(indent, (verdict.status, VERDICT_STYLES[verdict.status]), ": ", explain_verdict(verdict))
-    for condition in verdict.conditions:
-        say(indent, "  - ", condition)
     if verdict.first_bad_step:
         say(indent, f"the first bad step is {verdict.first_bad_step}")
+    if heading := conditions_heading(verdict):
+        say(indent, heading)
+    for condition in verdict.conditions:
+        say(indent, "  - ", condition)
+    if verdict.status == "conditional":
+        say(indent, ("help: ", "cyan"), CONDITION_ADVICE)
     if is_verbose():
         for name, output in verdict.outputs.items():
             say(indent, f"  {name}: error {output.error:.1e}, tolerance {output.tolerance:.2g}")
@@ -79,12 +89,19 @@ def run_as_json(source: Path, run: Run) -> dict[str, Any]:
     return {"source": source, "succeeded": run.succeeded, **vars(run.outcome)}
 
 
+def conditions_heading(verdict: Verdict) -> str:
+    """A `conditional` verdict needs none, as its explanation leads up to them."""
+    if verdict.conditions and verdict.status != "conditional":
+        return "apart from that, the result is known to be wrong on some inputs:"
+    return ""
+
+
 def explain_verdict(verdict: Verdict) -> str:
+    runs = f"{sum(map(len, [*verdict.cases, *verdict.edge_cases]))} runs"
     if verdict.status == "conditional":
-        return "equal to the original, except as follows; --range can rule such inputs out"
+        return f"it agrees with the original in {runs}, but is known to be wrong on some inputs:"
     if verdict.reason:
         return verdict.reason
-    runs = f"{sum(map(len, [*verdict.cases, *verdict.edge_cases]))} runs"
     name, worst = max(verdict.outputs.items(), key=lambda entry: entry[1].error)
     if not worst.error:
         return f"equal to the original in {runs}"

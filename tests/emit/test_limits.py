@@ -86,6 +86,7 @@ def test_an_integer_beyond_32_bits_is_reported(language, tmp_path):
             '"axes" is computed',
         ),
         ("g (int64[4] x) => (int64[4] y) { y = Add(x, huge) }", "beyond 32 bits"),
+        ("g (float[4] x) => (float8e4m3fn[4] y) { y = Cast <to=17> (x) }", "rounds to float8"),
         ("g (float[1,n] x) => (float[1,n] y) { y = Neg(x) }", "C needs a largest size"),
     ],
 )

@@ -142,3 +142,23 @@ def test_a_model_that_draws_its_own_numbers_runs():
         noise = RandomNormalLike(x)  y = Add(x, noise)  z = Neg(x)
     }"""
     assert emitted(run(text, ["fold_constants"], "python"))["python"]["ran"]
+
+
+@pytest.mark.parametrize("kind", LANGUAGES)
+def test_a_tie_that_rounding_flips_is_no_mismatch(monkeypatch, kind):
+    """The kernel is made a few last bits larger, which breaks the tie of every comparison."""
+    nudges = {"1 / (1 + np.exp(-x))": "", "1 / (1 + expf(-a))": "f", "1 / (1 + Math.Exp(-a))": ""}
+
+    def nudged(*given, real=Library.needed_by):
+        code = real(*given)
+        for formula, suffix in nudges.items():
+            code = code.replace(formula, f"1.000002{suffix} * {formula}")
+        return code
+
+    monkeypatch.setattr(Library, "needed_by", nudged)
+    text = """g (float[6] x, bool[6] m) => (bool[?] y) {
+        p = Compress(x, m)  z = Mul(p, zero)  s = Sigmoid(z)  y = Greater(s, half)
+    }"""
+    result = run(text, SPLIT, kind, half=np.float32(0.5))
+    assert result.verdict.status != "differs"
+    assert emitted(result)[kind]["ran"]

@@ -128,6 +128,6 @@ def verify(
     passed = Settings(require_verified=require_verified).accepts(verdict)
     if as_json:
         show_json(verdict)
-    elif not (passed and is_quiet()):
+    elif not (passed and is_quiet()) or verdict.status == "conditional":
         show_verdict(verdict)
     raise Exit(0 if passed else FAILED)

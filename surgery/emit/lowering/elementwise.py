@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from surgery.core.base.errors import SurgeryError
+from surgery.core.graph import is_float
 from surgery.core.graph.ops import CASTS
 from surgery.core.graph.weights import numpy_dtype
 from surgery.emit.lowering.rules import Op, lowers
@@ -129,4 +130,6 @@ def _cast(op: Op) -> Value:
     dtype = numpy_dtype(op.attrs["to"]) if op.name == "Cast" else op.node.inputs[1].dtype
     if dtype == np.bool_:
         return x if source == np.bool_ else is_zero(is_zero(x))
+    if dtype is not None and dtype != source and is_float(dtype) and dtype.itemsize == 1:
+        raise SurgeryError(f"it rounds to {dtype}")
     return x.cast(kind_of(dtype))

@@ -123,8 +123,9 @@ class Function:
 
 def kind_of(dtype: DType | None) -> Kind:
     if dtype is None or not (is_float(dtype) or dtype.kind in "biu"):
+        lacking = "sequences, maps or untyped" if dtype is None else str(dtype)
         raise SurgeryError(
-            f"host code has no {dtype or 'untyped'} tensors",
+            f"host code has no {lacking.replace('object', 'string')} tensors",
             "give the model inputs and outputs that hold numbers",
         )
     return "float" if is_float(dtype) else "int"

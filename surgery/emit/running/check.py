@@ -20,6 +20,7 @@ from surgery.emit.running.toolchains import (
 
 Report: TypeAlias = dict[str, Any]  # for the manifest
 
+AT_LIMITS = "every input that was tried passes one of its tail's limits"
 NO_CASES = "the result was not compared on any input"
 
 
@@ -42,6 +43,8 @@ def check_python(emission: Emission, code: Code) -> Report:
         return _not_run(emission, code, NO_CASES)
     host = PythonHost([code.subject])
     tail_calls = TailCheck(emission, code, host, lambda twin: PythonHost([twin])).compare()
+    if code.lowered and not tail_calls:
+        return _not_run(emission, code, AT_LIMITS)
     if not check_class(emission, code, host):
         return _not_run(emission, code, "it can take none of the inputs that were tried")
     emission.notes.append("the generated Python was run, and agrees with onnxruntime")
@@ -82,9 +85,7 @@ def _compare(
     if tail_calls := check.compare():
         parts.append("tail")
     elif code.lowered:
-        return _not_run(
-            emission, code, "every input that was tried passes one of its tail's limits"
-        )
+        return _not_run(emission, code, AT_LIMITS)
     emission.notes.append(
         f"the generated {code.language} was built with {toolchain.name} and run, "
         f"and agrees with onnxruntime on its {' and '.join(parts)}"

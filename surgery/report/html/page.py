@@ -14,7 +14,12 @@ from surgery.pipeline.backups import Backup
 from surgery.pipeline.staging import write_text
 from surgery.report.contents import Chapter
 from surgery.report.html.picture import picture
-from surgery.report.results import effect_cells, explain_verdict
+from surgery.report.results import (
+    CONDITION_ADVICE,
+    conditions_heading,
+    effect_cells,
+    explain_verdict,
+)
 from surgery.report.terminal import printable
 
 FOLDER = Path(__file__).parent
@@ -82,7 +87,13 @@ def _section(chapter: Chapter) -> Iterator[Element]:
         badge = _tag("b", verdict.status, class_=f"badge {verdict.status.replace(' ', '-')}")
         blame = verdict.first_bad_step and f". The first bad step is {verdict.first_bad_step}"
         yield _tag("p", badge, " ", explain_verdict(verdict), blame)
-        yield from (_tag("p", note) for note in (*verdict.conditions, *verdict.notes))
+        if heading := conditions_heading(verdict):
+            yield _tag("p", heading.capitalize())
+        if verdict.conditions:
+            yield _tag("ul", *(_tag("li", condition) for condition in verdict.conditions))
+        if verdict.status == "conditional":
+            yield _tag("p", _tag("b", "Help: "), CONDITION_ADVICE)
+        yield from (_tag("p", _tag("b", "Note: "), note) for note in verdict.notes)
     if chapter.before:
         keys = (_tag("span", text, class_=f"key {mark}") for mark, text in LEGEND.items())
         yield _tag("p", *keys, "Click a group to open it, and a node for details.", class_="legend")

@@ -1,0 +1,84 @@
+"""What a user reads of a conditional result, and output that is awkward to write."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import onnx
+import pytest
+
+from surgery.testing import parse
+from tests.support import ROOT, SAMPLES
+
+DOUBLES = "g (double[4] x, bool[4] m) => (double[?] y) { p = Compress(x, m)  y = Neg(p) }"
+CONDITION = "computes in float32"
+ODD_MODELS = {
+    "empty": "g (float[0,3] x) => (int64[2,?] y) { a = Relu(x)  y = NonZero(a) }",
+    "strings": "g (string[2] x, bool[2] m) => (string[?] y) { y = Compress(x, m) }",
+    "sequence": "g (seq(float[2]) x) => (int64 y) { y = SequenceLength(x) }",
+    "float8": "g (float8e4m3fn[2] x) => (float8e5m2[2] y) { y = Cast <to=19> (x) }",
+}
+
+
+@pytest.fixture
+def conditional(surgery, recipe):
+    for name in ("a.onnx", "b.onnx"):
+        onnx.save(parse(DOUBLES), name)
+    command = "apply", recipe("split_tail"), "a.onnx", "-o", "out", "--emit", "python"
+    return lambda *more: surgery(*command, *more)
+
+
+def test_a_conditional_result_says_when_it_is_wrong_and_what_to_do(conditional):
+    run = conditional("--quiet", "--report", "r.html")
+    assert run.status == 0
+    for text in (run.out, Path("r.html").read_text()):
+        assert text.index("known to be wrong") < text.index(CONDITION) < text.index("--range")
+    verdict = json.loads(conditional("--json").out)[0]["results"][0]["verdict"]
+    assert (verdict["status"], CONDITION in verdict["conditions"][0]) == ("conditional", True)
+
+
+def test_conditions_show_in_a_refusal_a_summary_and_without_verification(conditional):
+    run = conditional("--require-verified")
+    assert (run.status, "nothing was written, as --require-verified" in run.out) == (1, True)
+    assert "passed with conditions: a.onnx, b.onnx" in conditional("b.onnx").out
+    unverified = conditional("--no-verify").out
+    assert unverified.index("known to be wrong") < unverified.index(CONDITION)
+
+
+def fix_into(stdout, out):
+    words = "fix", SAMPLES / "grid_sensor.onnx", "-t", "sentis-2.4", "-o", out, "--no-verify"
+    command = [sys.executable, "-m", "surgery", *words]
+    return subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True, cwd=ROOT)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_under_standard_output_is_an_error(tmp_path):
+    with Path("/dev/full").open("w") as full:
+        done = fix_into(full, tmp_path)
+    assert done.returncode == 2
+    assert done.stderr.startswith("error: cannot write to standard output: No space")
+    assert "Traceback" not in done.stderr
+
+
+def test_a_closed_pipe_is_no_error(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = fix_into(writer, tmp_path)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert (tmp_path / "grid_sensor.manifest.json").exists()
+
+
+@pytest.mark.parametrize("kind", ODD_MODELS)
+def test_odd_types_get_a_result_or_a_refusal(surgery, recipe, kind):
+    onnx.save(parse(ODD_MODELS[kind], 21), "m.onnx")
+    apply = "apply", recipe("fold_constants"), "m.onnx", "-o", "out"
+    for command in (("inspect", "m.onnx"), ("diff", "m.onnx", "m.onnx"), apply):
+        assert surgery(*command).status == 0
+        assert json.loads(surgery(*command, "--json").out)
+    assert surgery(*apply, "--report", "r.html", "--emit=python", "--emit=c").status == 0
+    run = surgery(*apply, "--emit=csharp")
+    assert run.status == (2 if kind in ("strings", "sequence") else 0)
+    assert not run.status or f"host code has no {kind[:6]}" in run.err
