@@ -57,6 +57,8 @@ def assume_exact_in(b: Builder, node: Node, dtype: DType, data: Mapping[int, Ten
     """Declare how large the node's integers may be, if `dtype` is to hold them and its result."""
     integers = {i: x for i, x in data.items() if x.dtype is not None and x.dtype.kind in "biu"}
     most = LARGEST_EXACT[dtype.name]
+    if node.op in LARGEST_ON_THE_WAY and node.outputs[0].dtype in (np.int32, np.uint32):
+        most = min(most, LARGEST_EXACT["int32"])  # a cast from float64 would not wrap around
     wraps_alike = dtype.kind == "i" and all(
         np.can_cast(node.inputs[index].dtype or np.int64, dtype) for index in integers
     )
@@ -93,10 +95,10 @@ def _survives_rounding(b: Builder, node: Node, most: int) -> bool:
 
 def _restored(b: Builder, x: Tensor, dtype: DType) -> Tensor:
     """A cast from a float need not wrap around, but one from an integer does."""
-    if is_float(x.dtype) and dtype.kind in "iu" and (dtype.itemsize < 4 or dtype.kind == "u"):
+    if is_float(x.dtype) and dtype.kind in "iu" and dtype.itemsize < 4:
         limits = np.iinfo(dtype)
         if not b.program.bounds_of(x).within(limits.min, limits.max):
-            x = b.cast(x, np.int32 if dtype.itemsize < 4 else np.int64)
+            x = b.cast(x, np.int32)
     return b.cast(x, dtype)
 
 

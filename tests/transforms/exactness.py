@@ -61,6 +61,16 @@ FORMS = [
 ]
 
 
+def node(call, inputs="float[N,M] x", opset=20, *, before="", outputs="y", **rest):
+    """An example around one node, named "node". Keywords that `Example` lacks are constants."""
+    options = {key: rest.pop(key) for key in ("limits", "conditional") if key in rest}
+    return Example(f"{before} [node] {outputs} = {call}", inputs, opset, rest, **options)
+
+
+def op_under_test(example):
+    return re.search(r"\[node\][^=]*= (\w+)", example.body)[1]
+
+
 def assert_exact(example, *steps):
     """Give the results for the forms that the steps changed. They may refuse some, but not all."""
     results, seen = [], set()
@@ -120,7 +130,7 @@ def _compare(example, form, original, result, conditions):
                 continue
             if fault := _difference(expected, run_result(feeds)):
                 excused = any(_is_broken(each, feeds, result, original) for each in conditions)
-                assert excused, f"{form}, {kind}: {fault}\nfor {feeds}"
+                assert excused, f"{example.body}, {form}, {kind}: {fault}\nfor {feeds}"
             else:
                 compared = True
     return compared

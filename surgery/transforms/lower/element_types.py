@@ -60,7 +60,8 @@ class CastToComparison(NodeRewrite):
 class ComputeInFloat(NodeRewrite):
     """Run ops such as MatMul on floats, and cast their results back to integers.
 
-    That is exact within 16,777,216 of zero. A constant that float32 would round is refused.
+    That is exact within 16,777,216 of zero. Where the graph does not show that the values stay
+    there, the verdict is `conditional`. A constant that float32 would round is refused.
 
     Options:
         nodes: The nodes to rewrite. By default, all that have integer data.

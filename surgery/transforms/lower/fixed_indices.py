@@ -48,7 +48,7 @@ def gather_resized(node: Node, b: Builder, opset: int) -> Tensor:
                 if np.any(weight != 1):
                     part = b.op("Mul", part, along(weight, axis, known.rank_of(x)))
                 parts.append(part)
-        x = chain(b, "Add", parts)
+        x = chain(b, "Add", parts) if parts else take(b, x, axis, [])
     return x
 
 

@@ -59,6 +59,8 @@ class PadByGathering(NodeRewrite):
             added[axis], added[rank + axis] = widths = max(before, 0), max(after, 0)
             if min(before, after) < 0 or (any(widths) and mode != "constant"):
                 kept = np.arange(max(-before, 0), size_of(x, axis) + min(after, 0))
+                if not kept.size and mode != "constant":
+                    raise Declined("it repeats the entries of an empty axis")
                 x = take(b, x, axis, kept if mode == "constant" else np.pad(kept, widths, mode))
         if mode != "constant":
             return x

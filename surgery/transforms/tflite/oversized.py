@@ -54,6 +54,8 @@ class MergeAxes(NodeRewrite):
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         if max(rank_of(node.inputs[0]), rank_of(node.outputs[0])) <= MERGED_RANK:
             return None
+        if any(0 in sizes_of(x) for x in (*node.inputs, *node.outputs)):
+            raise Declined("it works on an empty tensor", "run fold_constants first")
         ways = {"Concat": _concat, "Slice": _slice, "Transpose": _transpose}
         way = _reduce if node.op in MERGEABLE_REDUCTIONS else ways.get(node.op, _elementwise)
         return _view(b, way(node, b), sizes_of(node.outputs[0]))

@@ -21,12 +21,12 @@ def test_a_fault_is_found_and_fixed_and_its_near_miss_passes(case):
     run_fixed(case.model(case.faulty), target)
 
 
-def test_a_cast_that_cannot_be_decided_is_a_warning_and_stays():
+def test_a_cast_that_cannot_be_decided_is_a_warning_that_fix_repairs():
     model = parse("g (int64[3] x) => (bool[3] y) { y = Cast<to=9>(x) }")
     assert [(d.rule, d.severity) for d in findings(model, "sentis-2.4")] == [
         ("sentis-bool-cast", "warning")
     ]
-    assert ops(run_fixed(model, "sentis-2.4")) == ["Cast"]
+    assert ops(run_fixed(model, "sentis-2.4")) == ["Equal", "Not"]
 
 
 def test_a_quantised_network_keeps_its_arithmetic_apart():

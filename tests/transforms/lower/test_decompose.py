@@ -8,6 +8,7 @@ from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.steps import Step
 from surgery.core.files.load import from_proto
 from surgery.core.files.save import to_proto
+from surgery.core.values.bounds import Bounds
 from surgery.testing import ops, parse, run_verified
 from surgery.transforms.lower.decompose import Decompose, decomposition_for
 from surgery.transforms.lower.dequantise import Dequantise
@@ -146,3 +147,51 @@ def test_a_tail_is_dequantised_too():
     for step in (split, Dequantise()):
         Step(step).run(program)
     assert not list(program.tail.nodes("QuantizeLinear", "DequantizeLinear"))
+
+
+def test_softplus_keeps_tiny_results_and_does_not_overflow():
+    x = np.float32([-80, -18, -16, -10, -1, 0, 10, 100])
+    expected = np.logaddexp(0, x.astype(np.float64))
+    np.testing.assert_allclose(decomposed("Softplus(x)", x, "Softplus"), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("divisor", [0.1, 2 * math.pi, -7, 0.25, 1e-6, 3e20])
+def test_a_remainder_is_true_to_the_last_bit(divisor):
+    rng, d = np.random.default_rng(0), np.float32(divisor)
+    multiples = np.float32(rng.integers(1, 9999, 500)) * d
+    x = np.float32([*rng.normal(size=2000) * 10 ** rng.uniform(-9, 30, 2000), *multiples])
+    np.testing.assert_array_equal(decomposed("Mod<fmod=1>(x, d)", x, "Mod", d=d), np.fmod(x, d))
+
+
+def test_a_range_shortens_a_remainder():
+    program = from_proto(one_node("Mod<fmod=1>(x, d)", d=np.float32(0.1)))
+    program.ranges = {"x": Bounds(-100, 100)}
+    Step(Decompose(("Mod",))).run(program)
+    assert len(list(program.nodes("Floor"))) == 1
+
+
+def test_a_choice_that_cannot_be_exact_names_its_node_and_input():
+    model = parse(
+        """g (float[2,3] x) => (float[3,2] y) {
+            l = Log(x) t = Transpose(l) c = IsNaN(t) [pick] y = Where(c, zero, t)
+        }""",
+        zero=np.float32(0),
+    )
+    program = from_proto(model)
+    Step(Decompose(("Where",))).run(program)
+    assert [condition.sentence() for condition in program.conditions] == [
+        'node "pick" is wrong for values of x at which "t" holds NaN'
+    ]
+
+
+def test_an_op_with_a_subgraph_is_refused():
+    model = parse(
+        """g (float[4,2] x) => (float[4,2] y) {
+            s = SplitToSequence(x)
+            t = SequenceMap(s) <body = b (float[1,2] i) => (float[1,2] o) { o = Relu(i) }>
+            y = ConcatFromSequence<axis=0>(t)
+        }""",
+        opset=17,
+    )
+    with pytest.raises(SurgeryError, match="control flow"):
+        run_unverified(model, Decompose(("SequenceMap",)))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from surgery.checker import Finding, Fix, Target, rule
+from surgery.checker import Finding, Target, rule
 from surgery.checker.remedies import first_of, fold
 from surgery.checker.removal import move_to_host
 from surgery.core.graph import Constant, Node
@@ -53,7 +53,7 @@ def bool_cast(program: Program, target: Target) -> Iterator[Finding]:
         return bounds.whole and (tested or bounds.within(0, 1))
 
     for node, sure in _doubtful_casts(program, ("bool",), harmless):
-        fix = Fix(CastToComparison((node.name,)), optional=not sure)
+        fix = CastToComparison((node.name,))
         if sure:
             yield Finding(node, "makes bools of values other than 0 and 1", fix)
         else:
@@ -73,7 +73,7 @@ def narrow_cast(program: Program, target: Target) -> Iterator[Finding]:
         return limits.min - 1 < bounds.low and bounds.high < limits.max + 1
 
     for node, sure in _doubtful_casts(program, NARROW_TYPES, harmless):
-        fix, dtype = Fix(WrapCasts((node.name,)), optional=not sure), node.outputs[0].dtype
+        fix, dtype = WrapCasts((node.name,)), node.outputs[0].dtype
         if sure:
             yield Finding(node, f"is given values that do not fit {dtype}", fix)
         else:

@@ -88,6 +88,8 @@ def product(node: Node, b: Builder) -> Tensor:
 @decomposition("GlobalAveragePool", "GlobalMaxPool")
 def global_pool(node: Node, b: Builder) -> Tensor:
     op = "ReduceMax" if node.op == "GlobalMaxPool" else "ReduceMean"
+    if op == "ReduceMax":
+        b.assume(node.inputs[0], FINITE)  # onnxruntime's pool starts from the lowest finite number
     return b.reduce(op, node.inputs[0], range(2, known.rank_of(node.inputs[0])), keepdims=True)
 
 
