@@ -3,6 +3,7 @@
 An edge that the original refuses is no input of its, so it is passed over in silence.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
@@ -16,12 +17,13 @@ from surgery.verification.agreement import FILE_ONLY, MARK
 from surgery.verification.budget import EdgeBudget, can_make_up
 from surgery.verification.cases import CaseFinder
 from surgery.verification.edges import ZEROS, Pattern
-from surgery.verification.sizes import Sizes, edge_sizes
+from surgery.verification.sizes import SEVERAL_DOZEN, Sizes, batch_symbols, edge_sizes
 from surgery.verification.thresholds import Threshold, size_thresholds, value_thresholds
 
 LEAST_VALUE_CASES, LEAST_SIZE_CASES = 5, 2  # that even the largest model gets
 MOST_LONE_INPUTS = 6  # that are filled while the others keep ordinary values
 MOST_SEARCHES = 4
+ENOUGH_VALUES, MOST_REPEATS = 100, 4  # of one random pattern
 
 
 class EdgeFinder:
@@ -33,7 +35,9 @@ class EdgeFinder:
 
     def add_all(self) -> None:
         if (usual := self._finder.usual_sizes) is not None:
-            self.add_values(usual, self.budget(LEAST_VALUE_CASES))
+            budget = self.budget(LEAST_VALUE_CASES)
+            self.add_values(usual, budget)
+            self._add_more_draws(usual, budget)
             self._add_steered(usual)
             if usual:
                 self._add_sizes(usual)
@@ -54,9 +58,24 @@ class EdgeFinder:
                 if attempt and self._try(pattern, attempt, sizes, given, note):
                     break
 
+    def _add_more_draws(self, usual: Sizes, budget: EdgeBudget) -> None:
+        """Small inputs show a pattern only a few values at a time. A large batch shows it more."""
+        random = [(pattern, filled) for pattern, filled in self._patterns if pattern.is_random]
+        many_rows = usual | dict.fromkeys(batch_symbols(self._maker.sized), SEVERAL_DOZEN)
+        drawn = dict.fromkeys(range(len(random)), self._count_values(usual))
+        for sizes in (many_rows, *[usual] * MOST_REPEATS):
+            for index, (pattern, filled) in enumerate(random):
+                is_wanted = drawn[index] < ENOUGH_VALUES
+                if is_wanted and budget.admits(self._maker.shapes(sizes), self._calls):
+                    was_run = self._try(pattern, filled, sizes)
+                    drawn[index] += self._count_values(sizes) if was_run else 0
+
+    def _count_values(self, sizes: Sizes) -> int:
+        return self._calls * max(map(math.prod, self._maker.shapes(sizes)), default=0)
+
     @cached_property
     def _patterns(self) -> list[tuple[Pattern, Sequence[Variable]]]:
-        """Each with the inputs that it fills. Those that are random come twice."""
+        """Each with the inputs that it fills."""
         numeric = [t for t in self._maker.inputs if t.dtype is not None and t.dtype.kind != "O"]
         groups = {"all": numeric, "real": self._maker.real, "counted": self._maker.counted}
         levels = list(dict.fromkeys(threshold.level for threshold in self._by_urgency()))
@@ -68,7 +87,6 @@ class EdgeFinder:
         around = (pattern for level in levels for pattern in edges.patterns_around(level))
         chosen += [(ZEROS, filled) for filled in lone]
         chosen += [(pattern, filled) for pattern in around for filled in (*lone, numeric)]
-        chosen += [(pattern, filled) for pattern, filled in chosen if pattern.is_random]
         return [(pattern, filled) for pattern, filled in chosen if filled]
 
     def _is_new(self, level: float) -> bool:

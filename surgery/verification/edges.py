@@ -15,6 +15,7 @@ Fill: TypeAlias = Callable[[tuple[int, ...], np.random.Generator, Bounds], Array
 LARGEST_WHOLE = 2**62
 # Past each of these some arithmetic wraps or rounds: 8 and 16 bits, float32's 24, and 32.
 WHOLE_LIMITS = (12, 400, 50_000, 2**25, 2**31 - 1)
+REACHED_LEVEL = 100  # values in the thousands go far past a smaller one, even behind a layer
 
 
 class Pattern(NamedTuple):
@@ -51,6 +52,8 @@ def patterns(new_levels: Sequence[float]) -> Iterator[Pattern]:
 def patterns_around(level: float) -> Iterator[Pattern]:
     yield Pattern(f"values around {level:g}", _around([level]))
     yield from map(_filled, sides_of(level))
+    if abs(level) > REACHED_LEVEL:
+        yield Pattern(f"values far past ±{abs(level):g}", _scaled(30 * abs(level)), "real")
 
 
 def _filled(value: float, inputs: Literal["all", "real"] = "all") -> Pattern:

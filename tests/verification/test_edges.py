@@ -282,3 +282,9 @@ def test_a_sample_may_hold_more_examples_than_the_batch():
     even = model(REAL, "s = Mul(x, zero) y = Add(s, one)")
     assert verify(odd, even, inputs={"x": rows[:2]}).status == "verified"
     assert "example 3" in verify(odd, even, inputs={"x": rows}).reason
+
+
+def test_an_output_in_a_narrower_type_has_to_fit():
+    steps, scaled = [{"change_dtype": {"outputs": {"y": "int32"}}}], model(WHOLE, "y = Mul(x, ids)")
+    assert apply(steps, scaled).verdict.status == "conditional"
+    assert apply(steps, scaled, ranges={"x": (0, 1000)}).verdict.status == "verified"

@@ -9,8 +9,9 @@ import numpy as np
 
 from surgery.core.contract.changes import Change, Conversion, Converted
 from surgery.core.contract.steps import transform
-from surgery.core.graph import DType
+from surgery.core.graph import DType, Tensor
 from surgery.core.program import Program
+from surgery.core.values.conditions import Assumption, within
 from surgery.rewrite import Builder, adapt_input, adapt_output
 
 TypeName: TypeAlias = Literal[
@@ -43,8 +44,23 @@ class ChangeDtype:
                 adapt_input(program, tensor, dtype, tensor.shape, cast_back)
         for output, dtype in outputs.items():
             if output.dtype != dtype:
-                adapt_output(program, output, partial(Builder.cast, dtype=dtype))
+                new = adapt_output(program, output, partial(Builder.cast, dtype=dtype))
+                if assumption := _fitting(output.dtype, dtype):
+                    program.half_with(new).assume(_maker(output), output, assumption)
         return change
+
+
+def _fitting(old: DType | None, new: DType) -> Assumption | None:
+    """A narrower type wraps or overflows, and the conversion would hide that from verification."""
+    if old is None or new.kind == "b" or np.can_cast(old, new):
+        return None
+    if new.kind == "f":
+        return within(-65504, 65504) if new == np.float16 else None
+    return within(np.iinfo(new).min, np.iinfo(new).max)
+
+
+def _maker(tensor: Tensor) -> str:
+    return tensor.producer.name if tensor.producer else tensor.name
 
 
 def _astype(dtype: DType | None) -> Conversion:
