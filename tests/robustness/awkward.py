@@ -13,6 +13,7 @@ from tests.robustness.graphs import BATCH, GraphMaker, info
 from tests.robustness.judge import Port
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
+BYTES = [np.int8, np.uint8]
 
 
 class AwkwardMaker(GraphMaker):
@@ -227,6 +228,21 @@ def running_sum(g, x, dims):
     return g.op("CumSum", x, g.constant(len(dims)), **flags), dims
 
 
+def quantised(g, x, dims):
+    scale, zero = g.number(g.between(0.01, 2)), g.constant(g.pick([0, 3, 127]), g.pick(BYTES))
+    return g.op("DequantizeLinear", g.op("QuantizeLinear", x, scale, zero), scale, zero), dims
+
+
+def without_nan(g, x, dims):
+    root = g.op("Sqrt", x)
+    return g.op("Where", g.op("IsNaN", root), g.number(0), root), dims
+
+
+def value_at_peak(g, x, dims):
+    peak = g.op("GatherElements", x, g.op("ArgMax", g.op("Abs", x), axis=-1), axis=-1)
+    return g.op("Sub", x, peak), dims
+
+
 def integer_arithmetic(g, x, dims):
     ids, divisor = g.ids(dims), g.pick([3, 7, 256, 1000, -5])
     whole = g.pick(
@@ -279,6 +295,13 @@ def pooled_over_time(g, x, dims):
     return g.op("Add", x, pooled), dims
 
 
+def positions(g, x, dims):
+    steps = g.port("steps", [BATCH, "time"])
+    places = g.op("Range", g.constant(0), g.size(steps, 1), g.constant(1))
+    weighted = g.reduce("ReduceMean", g.op("Mul", steps, g.cast(places)))
+    return g.op("Add", x, g.reshaped(weighted, [1] * len(dims))), dims
+
+
 def attended(g, x, dims):
     goals = g.port("goals", ["goals", dims[-1]])
     scores = g.op("MatMul", x, g.op("Transpose", goals, perm=[1, 0]))
@@ -314,6 +337,22 @@ def swapped_sizes(g, x, dims):
     g.output(g.op("Reshape", image, g.op("Concat", *sizes, axis=0)), [BATCH, None, None])
 
 
+def free_image(g, x, dims):
+    image, window = g.port("image", [BATCH, 2, "height", "width"]), {"kernel_shape": [3, 3]}
+    window |= g.pick([{"pads": [1] * 4}, {"pads": [1] * 4, "strides": [2, 2]}])
+    y = g.pick(
+        [
+            lambda: g.op("Conv", image, g.weight(2, 1, 3, 3), group=2, **window),
+            lambda: g.op("MaxPool", image, ceil_mode=g.pick([0, 1]), **window),
+            lambda: g.op("AveragePool", image, count_include_pad=g.pick([0, 1]), **window),
+            lambda: g.op("InstanceNormalization", image, g.weight(2), g.weight(2)),
+            lambda: g.op("Softmax", image, axis=g.pick([1, 2, 3])),
+            lambda: g.slice(image, g.pick([0, 1, -5]), g.pick([9, 30]), g.pick([2, 3])),
+        ]
+    )()
+    g.output(y, [BATCH, 2, None, None])
+
+
 def best_two(g, x, dims):
     count = min(2, dims[-1])
     values, places = g.op("TopK", x, g.constant([count]), outputs=2, largest=g.pick([0, 1]))
@@ -337,10 +376,13 @@ PLAIN = [
 ON_FLOATS = [
     *(guarded_division, guarded_function, logarithm, activation, activation, activation),
     *(normalised, reduction, clipped, compared, compared, remainder, truncated, power),
-    *(position_of_peak, running_sum),
+    *(position_of_peak, running_sum, quantised, without_nan, value_at_peak),
 ]
 WITH_INPUTS = [
     *(integer_arithmetic, integer_arithmetic, embedded, one_hot, masked_softmax, masked_mean),
-    *(pooled_over_time, attended, branched, graphs.scaled_by_batch),
+    *(pooled_over_time, positions, attended, branched, graphs.scaled_by_batch),
 ]
-ENDINGS = [first_rows, first_rows, distances, swapped_sizes, best_two, whole_numbers, selection]
+ENDINGS = [
+    *(first_rows, first_rows, distances, swapped_sizes, free_image, free_image, best_two),
+    *(whole_numbers, selection),
+]

@@ -46,6 +46,14 @@ def empty_mask(g, x, dims, mutated):
     return g.op("Sub", x, g.op("Div", g.reduce("ReduceSum", g.op("Mul", x, mask)), count))
 
 
+def hole_in_mask(g, x, dims, mutated):
+    mask = g.mask(dims)
+    if mutated:
+        gaps = g.op("CumSum", g.op("Sub", g.number(1), mask), g.constant(len(dims)))
+        mask = g.cast(g.op("Less", gaps, g.number(0.5)))
+    return g.op("Mul", x, mask)
+
+
 def last_of_equals(g, x, dims, mutated):
     op = g.pick(["ArgMax", "ArgMin"])
     if not mutated:
@@ -73,6 +81,14 @@ def equal_integers(g, x, dims, mutated):
     return g.op("Add", x, g.cast(holds))
 
 
+def shared_rank(g, x, dims, mutated):
+    ranks = g.op("TopK", x, g.constant([dims[-1]]), outputs=2)[1]
+    if mutated:
+        rising = g.op("TopK", x, g.constant([dims[-1]]), outputs=2, largest=0)[1]
+        ranks = g.slice(rising, -1, -999, -1, -1)
+    return g.cast(ranks)
+
+
 def other_clip(g, x, dims, mutated):
     bound, is_upper = g.between(5, 3000), g.pick([True, False])
     sound, changed = g.pick([(bound, None), (None, bound), (bound, bound * 1.2)])
@@ -98,6 +114,14 @@ def plain_softmax(g, x, dims, mutated):
     if mutated:
         return g.op("Div", g.op("Exp", x), g.reduce("ReduceSum", g.op("Exp", x)))
     return g.op("Softmax", x, axis=-1)
+
+
+def single_wrap(g, x, dims, mutated):
+    period, distance = g.number(g.between(3, 400)), g.op("Abs", x)
+    if mutated:
+        is_inside = g.op("Less", distance, period)
+        return g.op("Where", is_inside, distance, g.op("Sub", distance, period))
+    return g.op("Mod", distance, period, fmod=1)
 
 
 def narrowed_hash(g, x, dims, mutated):
@@ -131,6 +155,15 @@ def short_table(g, x, dims, mutated):
     return g.op("Add", x, g.op("Gather", table, ids))
 
 
+def negative_remainder(g, x, dims, mutated):
+    ids, divisor = g.ids(dims), g.constant(g.pick([3, 10, 360]))
+    if mutated:
+        rest = g.op("Sub", ids, g.op("Mul", g.op("Div", ids, divisor), divisor))
+    else:
+        rest = g.op("Mod", ids, divisor)
+    return g.op("Add", x, g.cast(rest))
+
+
 def short_window(g, x, dims, mutated):
     length, op = int(g.between(4, 36)), g.pick(["ReduceMean", "ReduceSum", "ReduceMax"])
     sound, changed = g.pick([(length, 2**62), (2**62, length), (length, length + 1)])
@@ -153,6 +186,13 @@ def single_row(g, x, dims, mutated):
 def capped_size(g, x, dims, mutated):
     cap, count = int(g.between(4, 36)), g.cast(g.size(x, 0))
     return g.op("Div", x, g.op("Min", count, g.number(cap)) if mutated else count)
+
+
+def odd_length(g, x, dims, mutated):
+    steps = g.port("steps", [BATCH, "time", *dims])
+    start, end, step = (-2, -(2**62), -2) if mutated else (0, 2**62, 2)
+    total = g.reduce("ReduceSum", g.slice(steps, start, end, 1, step), 1, keepdims=0)
+    return g.op("Add", x, total)
 
 
 def rare_condition(g, x):
@@ -220,11 +260,13 @@ def huge_feature(g, x, dims, mutated):
 
 
 EDITS = {
-    "at zero": [unguarded_division, sign_of_zero, other_epsilon, empty_mask],
-    "at a tie": [last_of_equals, every_peak, equal_inputs, equal_integers],
-    "past a bound": [other_clip, moved_threshold, plain_softplus, plain_softmax],
-    "for large integers": [narrowed_hash, dropped_wrap, rounded_difference, short_table],
-    "at other sizes": [short_window, wrong_size, single_row, capped_size],
+    "at zero": [unguarded_division, sign_of_zero, other_epsilon, empty_mask, hole_in_mask],
+    "at a tie": [last_of_equals, every_peak, equal_inputs, equal_integers, shared_rank],
+    "past a bound": [other_clip, moved_threshold, plain_softplus, plain_softmax, single_wrap],
+    "for large integers": [
+        *(narrowed_hash, dropped_wrap, rounded_difference, short_table, negative_remainder),
+    ],
+    "at other sizes": [short_window, wrong_size, single_row, capped_size, odd_length],
     "in one branch": [rare_branch, nested_branch, bound_in_branch],
     "beside a huge value": [huge_columns, masked_logits, huge_feature],
 }

@@ -20,7 +20,10 @@ GROUPS = [
     *("recipe", "barracuda-1.0", "barracuda-3.0", "sentis-2.1", "ml-agents-2", "tflite-micro"),
 ]
 PLAIN_STEPS = ["fold_constants", "simplify", "simplify", "split_tail", "unroll_recurrent"]
-BASIC_OPS = {"Add", "Concat", "Constant", "Gather", "Identity", "Mul", "Reshape", "Shape", "Sub"}
+BASIC_OPS = {
+    *("Add", "Cast", "Concat", "Constant", "Div", "Exp", "Gather", "Identity", "If", "Log", "Mul"),
+    *("NonZero", "ReduceMax", "ReduceSum", "Reshape", "Shape", "Slice", "Sub", "Transpose"),
+}
 
 
 @dataclass
@@ -125,11 +128,14 @@ def check_edge_trial(seed):
         return Outcome(trial.group, result, gist(verdict.first_bad_step), verdict.reason)
     if not run.outcome.files:
         return Outcome(trial.group, "refused", gist(run.findings[0].rule))
+    if verdict.status == "conditional" and (witness := trial.find_witness(run, ["ordinary"])):
+        result = "conditional, and wrong on ordinary inputs"
+        return Outcome(trial.group, result, gist(verdict.conditions[0]), witness.account)
     if verdict.status != "verified":
         cause = gist(verdict.conditions[0] if verdict.conditions else verdict.reason)
         return Outcome(trial.group, verdict.status, cause)
     if witness := trial.find_witness(run):
-        return Outcome(trial.group, "verified and WRONG", trial.group, witness.account, failed=True)
+        return Outcome(trial.group, "verified and wrong", trial.group, witness.account, failed=True)
     return Outcome(trial.group, "verified" if run.succeeded else "verified, with errors left")
 
 
