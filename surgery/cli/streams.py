@@ -29,10 +29,10 @@ class _Forgiving(io.FileIO):
 @contextlib.contextmanager
 def forgiving_streams() -> Iterator[None]:
     """A reader that has gone, as `head` does, is no error. Lost output is one, at the end."""
-    if sys.stderr and sys.stderr is sys.__stderr__:
-        sys.stderr = _reopened(sys.stderr)
-    if sys.stdout and sys.stdout is sys.__stdout__:
-        sys.stdout = _reopened(sys.stdout)
+    if sys.__stderr__ and sys.stderr is sys.__stderr__:
+        sys.stderr = _reopened(sys.__stderr__)
+    if sys.__stdout__ and sys.stdout is sys.__stdout__:
+        sys.stdout = _reopened(sys.__stdout__)
     try:
         yield
     except SystemExit:
@@ -47,8 +47,8 @@ def forgiving_streams() -> Iterator[None]:
         raise
 
 
-def _reopened(stream: TextIO) -> TextIO:
-    if not isinstance(stream, io.TextIOWrapper) or stream.isatty():
+def _reopened(stream: io.TextIOWrapper) -> TextIO:
+    if stream.isatty():
         return stream
     raw = _Forgiving(stream.fileno(), "w", closefd=False)
     return io.TextIOWrapper(
