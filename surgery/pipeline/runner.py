@@ -24,7 +24,7 @@ from surgery.pipeline.backups import Backup
 from surgery.pipeline.history import History, Progress, no_progress
 from surgery.pipeline.journal import Journal
 from surgery.pipeline.proof import Proof
-from surgery.pipeline.staging import publish, refuse_overwriting, staging_folder
+from surgery.pipeline.staging import flush, publish, refuse_overwriting, staging_folder
 from surgery.readers.source import Source
 from surgery.recipe import Recipe, plain_step
 from surgery.verification.samples import LabelledSamples, read_samples, require_complete
@@ -150,7 +150,7 @@ class _Writer:
         require_complete(self.samples, (port.name for port in self.before.inputs), changes)
         others = set(path.parent.iterdir())
         bundle = write_bundle(history.program, path)
-        # A large model is hashed while it is verified and checked, and its source is hashed.
+        # A large model is hashed while it is verified, checked and flushed.
         digests = {p: hasher.submit(file_digest, p) for p in set(path.parent.iterdir()) - others}
         verdict = self._verify(history, bundle)
         if verdict.status == "differs":
@@ -179,6 +179,8 @@ class _Writer:
         manifest.describe(history.program, bundle, changes)
         if self.recipe_text:
             path.with_suffix(RECIPE_SUFFIX).write_text(self.recipe_text, "utf-8", newline="\n")
+        for file in digests:
+            flush(file)
         for file in sorted(set(path.parent.iterdir()) - others):
             manifest.files[file.name] = (
                 digests[file].result() if file in digests else file_digest(file)

@@ -65,7 +65,7 @@ def publish(
     manifests = [file for file in files if file.name.endswith(SUFFIX)]
     refuse_overwriting(arrivals, sources)
     for file in files:
-        _flush(file)
+        flush(file)
     with _locked(destination):
         earlier = EarlierResults(destination, manifests)
         stale = [path for path in earlier.leftovers(arrivals) if path.resolve() not in sources]
@@ -95,7 +95,7 @@ def write_text(
     with staging_folder(path.parent) as staging:
         staged = staging / path.name
         staged.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
-        _flush(staged)
+        flush(staged)
         with _locked(path.parent):
             is_free = not os.path.lexists(path) or has_same_bytes(path, staged) or is_ours(path)
             with _backed_up([] if is_free else [path]) as backups:
@@ -103,7 +103,7 @@ def write_text(
                 return backups
 
 
-def _flush(path: Path) -> None:
+def flush(path: Path) -> None:
     """A full disk may show only now, and a rename has then nothing to wait for."""
     with path.open("r+b") as file:
         os.fsync(file.fileno())

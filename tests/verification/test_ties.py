@@ -15,7 +15,7 @@ from surgery.core.graph import Constant
 from surgery.core.graph.nodes import redirect
 from surgery.core.values.bounds import Bounds
 from surgery.emit.lowering import lower
-from surgery.emit.shared import tail_check
+from surgery.emit.python import emitter
 from surgery.emit.tflite import translation
 from surgery.emit.tflite.conversion import convert
 from surgery.emit.tflite.interpreters import LiteRt
@@ -121,9 +121,11 @@ def by_verification(program, constants, folder, monkeypatch):
 def by_the_tail_check(tail, constants, folder, monkeypatch):
     program = from_proto(parse("g (float[1,4] input) => (float[1,4] x) { x = Identity(input) }"))
     program.tail, program.internal_outputs = tail, {"x"}
-    monkeypatch.setattr(tail_check, "lower", lambda tail: lower(with_constants(tail, constants)))
+    monkeypatch.setattr(
+        emitter, "lower", lambda tail, **width: lower(with_constants(tail, constants), **width)
+    )
     emission = Emission(program, write_bundle(program, folder / "a.onnx"), {}, [[{"input": ONES}]])
-    assert tail_check.lower_and_check(emission)[1] == {"tail_calls_compared": 1}
+    assert emitter.emit_python(emission)["tail_calls_compared"] == 1
 
 
 def by_the_tflite_check(program, constants, folder, monkeypatch):
