@@ -55,7 +55,7 @@ def compute_in(
 
 def assume_exact_in(b: Builder, node: Node, dtype: DType, data: Mapping[int, Tensor]) -> None:
     """Declare how large the node's integers may be, if `dtype` is to hold them and its result."""
-    integers = {i: x for i, x in data.items() if x.dtype is not None and x.dtype.kind in "biu"}
+    integers = {i: x for i, x in data.items() if not is_float(node.inputs[i].dtype)}
     most = LARGEST_EXACT[dtype.name]
     if node.op in LARGEST_ON_THE_WAY and node.outputs[0].dtype in (np.int32, np.uint32):
         most = min(most, LARGEST_EXACT["int32"])  # a cast from float64 would not wrap around

@@ -33,6 +33,7 @@ PIECES = [
         f"{{t}}a = Cast<to=7>({{a}}) {{t}} = {op}({{t}}a, three) {{y}} = Cast<to=1>({{t}})"
         for op in ("Div", "Mod", "Mod<fmod=1>")
     ),
+    *(f"{{t}} = Where({mask}, {{a}}, c9) {{y}} = Softmax({{t}})" for mask in ("causal", "strict")),
     "{y} = Mul({a}, {a})",
     "{y} = Sum({a}, {b}, {a})",
     "{y} = Clip({a}, c0, c1)",
@@ -53,6 +54,8 @@ CONSTANTS = {f"c{index}": np.float32(number) for index, number in enumerate(NUMB
     "four": np.array([4]),
     "one": np.array(1),
     "three": np.array(3),
+    "causal": np.tril(np.ones((4, 4), bool)),
+    "strict": np.tril(np.ones((4, 4), bool), -1),
     "gain": np.ones(4, np.float32),
 }
 
@@ -112,6 +115,7 @@ def bounds(body, ports="float[N,4] x", **ranges):
         "m = ReduceMax(x, last) d = Sub(x, m) y = Exp(d)",
         "n = ReduceL2(x, last) m = Clip(n, c7) y = Div(x, m)",
         "m = Add(x, c9) y = Sigmoid(m)",
+        "m = Where(causal, x, c9) y = Softmax(m)",
         "m = Add(x, c9) s = Softmax(m) n = IsNaN(s) y = Where(n, c0, s)",
     ],
 )
@@ -126,6 +130,7 @@ def test_what_models_do_to_stay_finite_is_seen(body):
         "n = ReduceL2(x, last) y = Div(x, n)",
         "s = Softmax(x) y = Log(s)",
         "m = Add(x, c9) y = Softmax(m)",
+        "m = Where(strict, x, c9) y = Softmax(m)",
         "y = Cast<to=10>(x)",
     ],
 )

@@ -85,12 +85,38 @@ class Intervals:
             return ANYTHING
         operands = [self._known.get(tensor, Bounds()) for tensor in node.inputs]
         try:
+            if node.op == "Softmax" and self._is_masked_in_part(node):
+                return Bounds(0, 1)
             if (node.op, index) == ("TopK", 1):
                 return positions_in(node.inputs[0], node.attrs.get("axis", -1))
             found = RULES[node.op](node, *operands) if index == 0 or node.op == "Split" else None
         except (ArithmeticError, LookupError, TypeError, ValueError):  # the node is malformed
             return ANYTHING
         return found or (None if all(x.finite for x in operands) else ANYTHING)
+
+    def _is_masked_in_part(self, softmax: Node) -> bool:
+        """Whether a fixed mask of minus infinity, such as a causal one, spares some of each row."""
+        x = softmax.inputs[0]
+        node, bounds = x.producer, self._known[x]
+        if bounds.finite or bounds.may_be_nan or not node or x.dtype == np.float16:
+            return False
+        if softmax.attrs.get("axis", -1) not in (-1, (x.rank or 0) - 1):
+            return False
+        if node.op == "Where" and (chosen := node.inputs[0].value) is not None:
+            _, first, second = node.inputs
+            options = [(first, chosen, second.value), (second, ~chosen, first.value)]
+        elif node.op == "Add":
+            masks = [(a, b.value) for a, b in (node.inputs, node.inputs[::-1])]
+            options = [(a, np.isfinite(mask), mask) for a, mask in masks if mask is not None]
+        else:
+            return False
+        return any(
+            self._known[scores].finite
+            and fill is not None
+            and not np.isposinf(fill).any()
+            and np.atleast_1d(spared).any(axis=-1).all()
+            for scores, spared, fill in options
+        )
 
     def _may_reduce_nothing(self, node: Node) -> bool:
         return node.op.startswith(("Reduce", "Global")) and self.may_be_empty(node.inputs[0])

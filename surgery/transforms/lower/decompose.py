@@ -57,7 +57,11 @@ class Decompose:
                 return None
 
         for half in program.halves:
-            rewrite_nodes(half, {*self.ops, *(node.op for node in named)}, rewrite)
+            ops = {*self.ops, *(node.op for node in named)}
+            # Bounds are remembered, and those of an op are sharper than those of its parts.
+            for tensor in (output for node in half.nodes(*ops) for output in node.outputs):
+                half.bounds_of(tensor)
+            rewrite_nodes(half, ops, rewrite)
 
 
 def decomposition_for(program: Program, node: Node, allowed: Collection[str]) -> Decompose | None:

@@ -150,13 +150,21 @@ def _before_casts(b: Builder, x: Tensor) -> Tensor:
     while x.value is None and x.producer and x.producer.op == "Cast":
         source = x.producer.inputs[0]
         old, new = dtype_of(source), dtype_of(x)
-        if not np.can_cast(old, new, "safe"):
+        if not _keeps_values(b, source, new):
             if source.producer or old.kind not in "iu" or new.kind not in "iu":
                 break
             # Most often this only restores the type that an input was exported in.
             b.assume(source, _fitting(new))
         x = source
     return x
+
+
+def _keeps_values(b: Builder, source: Tensor, dtype: DType) -> bool:
+    if np.can_cast(dtype_of(source), dtype, "safe"):
+        return True
+    bounds = b.program.bounds_of(source)
+    is_narrow = dtype.name in NARROW_TYPES
+    return is_narrow and bounds.whole and _fitting(dtype).is_certain(source, bounds)
 
 
 def _fitting(dtype: DType) -> Assumption:

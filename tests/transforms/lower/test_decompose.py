@@ -195,3 +195,16 @@ def test_an_op_with_a_subgraph_is_refused():
     )
     with pytest.raises(SurgeryError, match="control flow"):
         run_unverified(model, Decompose(("SequenceMap",)))
+
+
+def test_stacked_causal_masks_need_no_condition():
+    model = parse(
+        """g (float[4,4] x) => (float[4,4] y) {
+            a = Where(causal, x, low) s = Softmax(a) t = MatMul(s, x) y = Where(causal, t, low)
+        }""",
+        causal=np.tril(np.ones((4, 4), bool)),
+        low=np.float32(-np.inf),
+    )
+    program = from_proto(model)
+    Step(Decompose(("Where",))).run(program)
+    assert not program.conditions
