@@ -162,3 +162,11 @@ def test_a_tie_that_rounding_flips_is_no_mismatch(monkeypatch, kind):
     result = run(text, SPLIT, kind, half=np.float32(0.5))
     assert result.verdict.status != "differs"
     assert emitted(result)[kind]["ran"]
+
+
+def test_a_product_that_overflows_64_bits_is_no_mismatch():
+    text = "g (int64[9] x, bool[9] m) => (int64[1] y) { p = Compress(x, m)  y = ReduceProd(p) }"
+    result = surgery.apply(
+        SPLIT, parse(text), emit=["python"], inputs={"x": np.full(9, 999), "m": np.ones(9, bool)}
+    )
+    assert (result.verdict.status, emitted(result)["python"]["ran"]) == ("verified", True)

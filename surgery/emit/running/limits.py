@@ -30,7 +30,7 @@ def passes_integer_limit(lowered: LoweredTail, feeds: Mapping[str, Array]) -> bo
             return True
         if name == "as_unsigned" and np.any(operands[0] < 0):
             return True
-        if name in ("reduce add", "reduce multiply") and _may_overflow(name, operands[0]):
+        if _integer_reach(name, operands) > LARGEST_INT:
             return True
         if any(is_beyond_32_bits(value) for value in (*operands, result)):
             return True
@@ -38,24 +38,26 @@ def passes_integer_limit(lowered: LoweredTail, feeds: Mapping[str, Array]) -> bo
 
 
 def is_undefined(lowered: LoweredTail, feeds: Mapping[str, Array]) -> bool:
-    """Whether NaN is ranked, or a float becomes an integer that cannot hold it."""
+    """Whether NaN is ranked, or an integer overflows where nothing says that it wraps."""
     for name, operands, _ in _operations(lowered, feeds):
         if name.endswith(UNDEFINED_FOR_NAN) and any(np.isnan(value).any() for value in operands):
+            return True
+        if _integer_reach(name, operands) > 2**53:  # onnxruntime computes these in float64
             return True
         if name == "to_int" and not np.all(np.abs(operands[0]) <= LARGEST_OPERANDS[name]):
             return True
     return False
 
 
-def _may_overflow(name: str, x: Array) -> bool:
-    """A running total or product can pass the limit although the last one does not."""
-    if x.dtype.kind != "i":
-        return False
-    sizes = np.abs(x.astype(np.float64))
-    with np.errstate(over="ignore"):
-        return bool(
-            (sizes.sum() if name == "reduce add" else sizes[sizes > 0].prod()) > LARGEST_INT
-        )
+def _integer_reach(name: str, operands: list[Array]) -> float:
+    """How large an integer power, or a reduction's running total, can get. For other calls, 0."""
+    if name not in ("power", "reduce add", "reduce multiply") or operands[0].dtype.kind != "i":
+        return 0
+    sizes = np.abs(operands[0].astype(np.float64))
+    with np.errstate(all="ignore"):
+        if name == "power":
+            return float(np.max(sizes ** operands[1], initial=0))
+        return float(sizes.sum() if name == "reduce add" else sizes[sizes > 0].prod())
 
 
 def _operations(
