@@ -106,7 +106,7 @@ def _compare_numbers(
     least = max(top if tolerance.of_largest else bulk, expectation.floor(want.size))
     scales = np.maximum(np.where(np.isfinite(want), np.abs(want), 0), least)
     spread = np.broadcast_to(noise, want.shape)
-    if tolerance.in_steps:  # one flipped step sets off others, anywhere in the output
+    if tolerance.in_steps or tolerance.in_halves:  # one coarse rounding sets off others, anywhere
         spread = np.maximum(spread, spread.max(initial=0, where=np.isfinite(spread)))
     plain = tolerance.relative * scales
     allowed = plain + NOISE_FACTOR * spread

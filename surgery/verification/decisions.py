@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from surgery.core.graph import Graph, Node, Tensor, Variable, is_float, upstream
-from surgery.core.graph.ops import COMPARISONS, PICKS, SIZE_READERS
+from surgery.core.graph.ops import COMPARISONS, PICKS, RESHAPES, SIZE_READERS
 from surgery.core.graph.randomness import copy_name, holds_random
 from surgery.core.graph.traversal import sort_nodes
 from surgery.core.program import Program
@@ -69,6 +69,8 @@ def _decided_on(node: Node) -> list[Tensor]:
 
 
 def _is_picked_from(tensor: Tensor, source: Tensor) -> bool:
+    while source.producer and source.producer.op in RESHAPES | {"Transpose"}:
+        source = source.producer.inputs[0]
     while tensor is not source and tensor.producer and tensor.producer.op in PICKS | {"TopK"}:
         tensor = tensor.producer.inputs[0]
     return tensor is source

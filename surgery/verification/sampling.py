@@ -67,7 +67,9 @@ def fitted(value: Array, dtype: DType, bounds: Bounds) -> Array:
         return np.asarray(np.clip(value, bounds.low, bounds.high) > 0)
     if is_float(dtype):
         most = float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
-        near = np.clip(np.rint(value) if bounds.whole else value, -most, most)
+        near = np.rint(value) if bounds.whole else value
+        if most < float(np.finfo(np.float32).max):
+            near = np.clip(near, -most, most)
         return np.asarray(np.clip(near, bounds.low, bounds.high)).astype(dtype)
     limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
     low, high = int(max(bounds.low, limits.min)), int(min(bounds.high, limits.max, 2**63 - 1))

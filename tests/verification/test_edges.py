@@ -288,3 +288,10 @@ def test_an_output_in_a_narrower_type_has_to_fit():
     steps, scaled = [{"change_dtype": {"outputs": {"y": "int32"}}}], model(WHOLE, "y = Mul(x, ids)")
     assert apply(steps, scaled).verdict.status == "conditional"
     assert apply(steps, scaled, ranges={"x": (0, 1000)}).verdict.status == "verified"
+
+
+def test_a_widened_input_keeps_its_range():
+    bytes_in = parse("g (uint8[4] x) => (float[4] y) { y = Cast<to=1>(x) }")
+    cases = apply([{"change_dtype": {"inputs": {"x": "int32"}}}], bytes_in).verdict.edge_cases
+    fed = np.array([case[0]["x"] for case in cases])
+    assert (fed.min(), fed.max()) == (0, 255)

@@ -40,6 +40,12 @@ class ChangeDtype:
         )
         for tensor, dtype in inputs.items():
             if tensor.dtype != dtype:
+                if (
+                    tensor.dtype is not None
+                    and tensor.dtype.kind in "biu"
+                    and np.can_cast(tensor.dtype, dtype)
+                ):
+                    program.ranges[tensor.name] = program.bounds_of(tensor)  # as it was before
                 cast_back = partial(Builder.cast, dtype=np.dtype(tensor.dtype))
                 adapt_input(program, tensor, dtype, tensor.shape, cast_back)
         for output, dtype in outputs.items():
