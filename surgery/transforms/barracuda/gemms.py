@@ -21,7 +21,7 @@ class PlainGemm(NodeRewrite):
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         x, bias, attrs = node.inputs[0], node.input(2), node.attrs
-        if (x.rank or 0) > 2:
+        if x.rank not in (2, None):
             raise Declined("its first operand is not a plain matrix")
         weights = _weights(node)
         plain = attrs.get("alpha", 1) == attrs.get("beta", 1) == 1 and not attrs.get("transA")

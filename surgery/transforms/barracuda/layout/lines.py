@@ -119,8 +119,13 @@ def softmax(node: Node, scene: Scene) -> View:
 
 @lowers("Gemm")
 def gemm(node: Node, scene: Scene) -> Lowered:
+    return moved(_gemm(node, scene), lambda z: z.reshape(scene.shape(node.outputs[0])))
+
+
+def _gemm(node: Node, scene: Scene) -> View:
     b, attrs = scene.canvas.b, node.attrs
     x, y = _factors(node, scene)
+    x = moved(x, np.atleast_2d)
     x = moved(x, _turned) if attrs.get("transA") else x
     y = moved(y, _turned) if attrs.get("transB") else y
     alpha, beta = attrs.get("alpha", 1.0), attrs.get("beta", 1.0)
