@@ -76,6 +76,7 @@ class LayOutForBarracuda:
             _as_output(tensor, results[tensor], scene, shared=uses[results[tensor]] > 1)
             for tensor in program.graph.outputs
         ]
+        _restore_names(program, scene)
         # A tensor that `_simplify_ops` made has its name neither before this step nor after it.
         program.conditions = [
             replace(each, tensor=holders[each.tensor].name)
@@ -98,6 +99,9 @@ class LayOutForBarracuda:
 
     def _simplify_ops(self, program: Program) -> None:
         def unwanted(node: Node) -> bool:
+            if node.op == "Where" and self.version == "1.0" and node.inputs[0].value is None:
+                # Its decomposition can often keep a NaN from arising in the side not chosen.
+                return any(program.bounds_of(side).may_be_nan for side in node.inputs[1:])
             return node.op != "Shape" and not _is_lowered(node, self.version)
 
         def decompose(node: Node, builder: Builder) -> Results | None:
@@ -205,6 +209,17 @@ def _lower(node: Node, scene: Scene) -> None:
         value = scene.values[tensor]
         if isinstance(value, View) and value.sheet.batched != batched[tensor]:
             raise Unfit("drops or adds a free batch")
+
+
+def _restore_names(program: Program, scene: Scene) -> None:
+    """Under its old name a tensor can be cut at, and verification can settle a tie behind it."""
+    graph = program.graph
+    taken = {tensor.name for tensor in graph.all_tensors()}
+    for new, old in scene.namesakes.items():
+        is_inner = new.producer and new not in graph.outputs
+        if is_inner and old.dtype == new.dtype and old.name not in taken:
+            new.name = old.name
+            taken.add(old.name)
 
 
 def _present(output: Tensor, sized: Tensor, scene: Scene) -> Tensor:

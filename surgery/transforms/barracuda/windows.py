@@ -12,7 +12,6 @@ from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.ops import CONVOLUTIONS
 from surgery.core.program import Program
-from surgery.core.values.conditions import FINITE
 from surgery.rewrite import Builder, Declined, NodeRewrite
 from surgery.rewrite.blocks import along, pad, take
 from surgery.rewrite.known import dtype_of, rank_of, size_of
@@ -40,13 +39,7 @@ class PadBeforehand(NodeRewrite):
             attrs = window.attrs_with(pads=None, auto_pad=None)
             return b.op("Conv", padded, *node.inputs[1:], **attrs)
         _require_plain_pool(node, b.program)
-        return _gathered(b, window, x)
-
-
-def _gathered(b: Builder, window: Window, x: Tensor) -> Tensor:
-    if window.node.op == "AveragePool" and any(window.pads()):
-        b.assume(x, FINITE)  # a tap in the padding is a real one, times 0
-    return pool_by_gathering(b, window, x, window.pads())
+        return pool_by_gathering(b, window, x, pads)
 
 
 def _require_plain_pool(node: Node, program: Program) -> None:
@@ -72,7 +65,7 @@ class SquareWindows(NodeRewrite):
         _require_plain_pool(node, b.program)
         x = node.inputs[0]
         if oblong:
-            return _gathered(b, window, x)
+            return pool_by_gathering(b, window, x, window.pads())
         common = math.gcd(*window.strides)
         steps = {axis: s // common for axis, s in enumerate(window.strides, 2) if s != common}
         strides, pads = [common] * len(window.strides), window.pads()

@@ -5,7 +5,6 @@ onnxruntime alone is the judge of that, and `check` of whether Barracuda reads t
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 from surgery.checker import check, load_target
@@ -14,6 +13,7 @@ from surgery.core.files.load import from_proto
 from surgery.core.files.save import to_proto
 from surgery.rewrite import NodeRewrite
 from surgery.transforms.barracuda.lay_out import LayOutForBarracuda, _ops_for
+from tests.support import open_onnx
 from tests.transforms.barracuda.graphs import LAYOUT, NODE_REWRITES
 
 REWRITES = {
@@ -71,10 +71,7 @@ def session(model, tensors=()):
     made = {name for node in model.graph.node for name in node.output}
     for name in made.intersection(tensors) - {"y"}:
         exposed.graph.output.add(name=name)
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    runner = onnxruntime.InferenceSession(exposed.SerializeToString(), options)
+    runner = open_onnx(exposed)
     names = [output.name for output in runner.get_outputs()]
     return lambda feeds: feeds | dict(zip(names, runner.run(names, feeds), strict=True))
 

@@ -86,6 +86,12 @@ def test_moves_that_cancel_leave_no_node():
     assert ops(run_verified(on_map("float[n,4,3,5]", body), LayOutForBarracuda())) == ["Relu"]
 
 
+def test_the_tensors_around_a_layer_keep_their_names():
+    body = "a = Relu(x) b = Conv(a, w) y = Tanh(b)"
+    result = run_verified(on_map("float[n,2,3,5]", body, w=(2, 4, 1, 1)), LayOutForBarracuda())
+    assert [node.output[0] for node in result.graph.node] == ["a", "b", "y"]
+
+
 def on_rows(body, result="float[a,b]", inputs="float[n,6] x", opset=13, **weights):
     return parse(f"g ({inputs}) => ({result} y) {{ {body} }}", opset, **weights)
 
@@ -127,6 +133,11 @@ def test_a_condition_on_a_decomposed_node_names_a_tensor_that_can_be_read():
     names = {tensor.name for tensor in program.graph.all_tensors()}
     assert program.conditions
     assert {condition.tensor for condition in program.conditions} <= names
+
+
+def test_a_guarded_division_needs_no_condition():
+    model = on_rows("q = Div(x, x) m = Greater(x, k) y = Where(m, q, k)", k=np.float32(0))
+    assert apply([LayOutForBarracuda("1.0")], model).verdict.status == "verified"
 
 
 def test_a_constant_follows_the_batch_that_it_is_joined_to():

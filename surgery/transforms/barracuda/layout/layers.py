@@ -25,7 +25,9 @@ def layer(node: Node, scene: Scene) -> View:
         if name in LATER_DEFAULTS and node.attrs[name] != LATER_DEFAULTS[name]:
             raise Unfit(f"sets {name}")
     weights = [scene.canvas.constant(scene.fixed(t)) for t in node.inputs[1:] if t.name]
-    result = scene.canvas.b.op(node.op, scene.present(x), *weights, **attrs)
+    operand = scene.present(x)
+    result = scene.canvas.b.op(node.op, operand, *weights, **attrs)
+    scene.namesakes |= {operand: node.inputs[0], result: node.outputs[0]}
     return scene.admit(result, scene.shape(node.outputs[0]), batched=x.sheet.batched)
 
 

@@ -35,6 +35,7 @@ class Scene:
         self.original = sized_copy(program, SAMPLES)
         self.canvas = Canvas(program, version)
         self.values: dict[Tensor, Lowered] = {}
+        self.namesakes: dict[Tensor, Tensor] = {}  # new tensors that equal one of the original's
         self.batch = Batch(program, self.original)
         self.integers = Integers(self.original)
         self._inputs: dict[str, Sheet] = {}  # the first that has each free size
