@@ -71,10 +71,13 @@ class SquareWindows(NodeRewrite):
         strides, pads = [common] * len(window.strides), window.pads()
         attrs = window.attrs_with(strides=strides, pads=pads, auto_pad=None, output_shape=None)
         if node.op == "ConvTranspose":
-            if max(node.attrs.get("output_padding", [0])) >= common:
-                raise Declined("its output_padding needs the longer stride")
+            extra = node.attrs.get("output_padding") or [0] * len(strides)
+            if any(size >= stride for size, stride in zip(extra, window.strides, strict=True)):
+                raise Declined("its output_padding is no less than its stride")
             for axis, step in steps.items():
-                x = _spaced(b, x, axis, step)
+                x = _spaced(b, x, axis, step, extra[axis - 2] // common)
+            if any(extra):
+                attrs["output_padding"] = [size % common for size in extra]
             return b.op(node.op, x, *node.inputs[1:], **attrs)
         x = b.op(node.op, *node.inputs, **attrs)
         for axis, step in steps.items():
@@ -82,12 +85,12 @@ class SquareWindows(NodeRewrite):
         return x
 
 
-def _spaced(b: Builder, x: Tensor, axis: int, step: int) -> Tensor:
-    """With `step - 1` zeros between neighbours."""
-    places = np.arange((size_of(x, axis) - 1) * step + 1)
+def _spaced(b: Builder, x: Tensor, axis: int, step: int, trailing: int) -> Tensor:
+    """With `step - 1` zeros between neighbours, and `trailing` more at the end."""
+    size, rank = size_of(x, axis), rank_of(x)
+    places = np.arange((size - 1) * step + 1 + trailing)
     if not b.program.bounds_of(x).finite:  # a product with 0 would make NaN of an infinity
-        rank = rank_of(x)
         padded = pad(b, x, [int(side == axis + rank) for side in range(2 * rank)])
-        return take(b, padded, axis, np.where(places % step, size_of(x, axis), places // step))
+        return take(b, padded, axis, np.where(places % step, size, places // step))
     kept = (places % step == 0).astype(dtype_of(x))
-    return b.op("Mul", take(b, x, axis, places // step), along(kept, axis, x.rank or 0))
+    return b.op("Mul", take(b, x, axis, places // step), along(kept, axis, rank))

@@ -1,5 +1,6 @@
 import pytest
 
+from surgery import fix
 from surgery.testing import ops, parse, run_fixed
 from tests.checker.barracuda.probing import probe
 from tests.support import SAMPLES
@@ -56,3 +57,21 @@ def test_an_nhwc_image_becomes_nchw_when_the_graph_is_rebuilt():
         w=(2, 3, 1, 1),
     )
     assert dims(run_fixed(model, "barracuda-1.0").graph.input[0]) == [1, 3, 5, 6]
+
+
+@pytest.mark.parametrize("target", ["barracuda-1.0", "barracuda-1.3", "barracuda-3.0"])
+@pytest.mark.parametrize(
+    ("shape", "body", "opset"),
+    [
+        ("2,3", "y = Softmax<axis=2>(x)", 9),
+        ("2,3,4", "y = LogSoftmax<axis=-5>(x)", 9),
+        ("2,0,3", "t = Transpose<perm=[2,1,0]>(x) y = ReduceMean<axes=[1]>(t)", 13),
+        ("2,0", "t = Transpose(x) y = MatMul(t, x)", 13),
+        ("2,3,4", "e = Cast<to=17>(x) t = CastLike(e, x) y = Softmax<axis=1>(t)", 19),
+        ("2,3,4", "s = SequenceConstruct(x, x) y = ConcatFromSequence<axis=1>(s)", 13),
+    ],
+)
+def test_an_awkward_model_gets_a_result_or_a_finding(shape, body, opset, target):
+    run = fix(parse(f"g (float[{shape}] x) => (y) {{ {body} }}", opset), target)
+    has_errors = any(finding.severity == "error" for finding in run.findings)
+    assert has_errors or run.verdict.status == "verified"

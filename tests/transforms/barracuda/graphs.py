@@ -114,6 +114,7 @@ LAYOUT |= {
         cast("int64", "bool", 9),
         cast("float", "int64", 7),
         graph("y = Cast<to=9>(nan)", "bool[n,4,3,6]"),
+        graph("a = Cast<to=6>(inf) b = Cast<to=1>(a) y = Tanh(b)"),
         graph("a = Cast<to=6>(x) b = Cast<to=3>(a) y = Cast<to=1>(b)"),
     ],
     "Clip": [
@@ -218,6 +219,7 @@ NODE_REWRITES = {
     "square_windows": [
         on_map("y = Conv<strides=[2,3]>(x, w)", w=(3, 4, 2, 2)),
         on_map("y = ConvTranspose<strides=[1,3]>(x, w)", w=(4, 3, 2, 2)),
+        on_map("y = ConvTranspose<strides=[2,6], output_padding=[1,5]>(x, w)", w=(4, 3, 2, 2)),
         on_map("c = ConvTranspose<strides=[1,3]>(inf, w) y = Tanh(c)", w=(4, 1, 1, 1)),
         *(on_map(f"y = {op}Pool{OBLONG}(x)") for op in ("Average", "Max")),
     ],

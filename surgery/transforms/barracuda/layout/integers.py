@@ -6,7 +6,7 @@ asks for. So a condition is declared only where a node needs its operand to be e
 
 import numpy as np
 
-from surgery.core.graph import Node, Tensor
+from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.ops import ARITHMETIC, COMPARISONS, PICKS
 from surgery.core.program import Program
 from surgery.core.values.conditions import within
@@ -73,7 +73,11 @@ class Integers:
         if result.dtype is None or not is_integer(result):
             return
         limits = np.iinfo(result.dtype)
-        if is_integer(x) and may_wrap(node, self._program):
+        if is_float(x.dtype) and not self._program.bounds_of(x).finite:
+            # ONNX leaves the rest undefined. Runtimes reach the narrow types through int32.
+            wide = np.iinfo(np.int32) if limits.bits < 32 else limits
+            self._program.assume(node.name, x, within(wide.min, wide.max))
+        elif is_integer(x) and may_wrap(node, self._program):
             self.require_exact(node, x)
         elif is_integer(x) and not self._is_exact(x):  # too wide a type for floats to wrap it
             self._program.assume(node.name, x, within(limits.min, limits.max))

@@ -71,6 +71,8 @@ class Memory:
         x = self.placement(tensor or node.inputs[0])
         found = x.axes
         for axis in axes:
+            if not -max(len(x.shape), 1) <= axis < max(len(x.shape), 1):
+                raise Misread(f"works along axis {axis}, which its input lacks")
             slot, own = self.slot(node, axis), axis % max(len(x.shape), 1)
             if found is None or slot is None:
                 raise Misread(f"works along axis {axis}, which is no longer one of Barracuda's")
