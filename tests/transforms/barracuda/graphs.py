@@ -179,6 +179,7 @@ LAYOUT |= {
     ],
     "Slice": [
         on_map("y = Slice(x, i, j, a, s)", i=ints(-1), j=ints(-99), a=ints(3), s=ints(-2)),
+        on_map("y = Slice(x, i, j)", i=ints(0, 1), j=ints(10**9, 10**9)),
         on_map("r = Slice(x, i, j, i) y = Softmax<axis=2>(r)", i=ints(0), j=ints(8)),
     ],
     "SpaceToDepth": [on_map("y = SpaceToDepth<blocksize=2>(x)", x="float[n,3,4,6]")],

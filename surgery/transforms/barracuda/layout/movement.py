@@ -7,11 +7,12 @@ import numpy as np
 
 from surgery.core.graph import Array, Constant, Node
 from surgery.core.graph.ops import RESHAPES
-from surgery.core.shapes.rules import TO_THE_END
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS
 from surgery.transforms.barracuda.layout.scene import Scene, lowers
 from surgery.transforms.barracuda.layout.views import SAMPLES, Lowered, Unfit, View, contents
+
+OPEN_END = 10**9  # what tf2onnx writes for "to the end"; an axis so long would take 4 GB
 
 
 def moved(value: Lowered, move: Callable[[Array], Array]) -> Lowered:
@@ -76,7 +77,7 @@ def strided_slice(node: Node, scene: Scene) -> Lowered:
     cuts = [slice(None)] * len(shape)
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         if axis % len(shape) in scene.batch.axes(node.inputs[0]):
-            open_ended = end >= TO_THE_END or not isinstance(node.input(2), Constant | None)
+            open_ended = end >= OPEN_END or not isinstance(node.input(2), Constant | None)
             if not (open_ended and 0 <= start < step):
                 raise Unfit("takes part of a free batch")
         # Going backwards from before the first element, ONNX starts at it and NumPy takes nothing.
