@@ -72,6 +72,7 @@ class Comparison:
     tolerance: Callable[[str], Tolerance]
     expectations: Mapping[str, Expectation] = field(default_factory=dict)
     changes: Change = field(default_factory=Change)
+    untouched: Callable[[], frozenset[str]] = frozenset  # the nodes that the runtime computes alike
 
     def of(self, feeds: Trace, expected: Trace, actual: Trace) -> Agreement:
         """`expected` and `actual` are what the reference and the runtime gave for `feeds`."""
@@ -118,7 +119,9 @@ class Comparison:
 
     def _answer(self, question: "_Question", jitter: float = 0.0) -> Trace:
         feeds, wanted, cut, only_lent = question
-        edited = self.reference.variant(Variant(cut, jitter))
+        edited = self.reference.variant(
+            Variant(cut, jitter, self.untouched() if jitter else frozenset())
+        )
         doubles = edited.files[0].doubles
 
         def oracle(calls: Trace, names: Sequence[str]) -> Trace:

@@ -1,6 +1,6 @@
 """Edits that change how a model rounds, and nothing else."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 import numpy as np
@@ -45,7 +45,7 @@ def compute_in_real_halves(program: Program) -> None:
                 _pass_through(builder, output, lambda b, x: b.op("Identity", b.op("Identity", x)))
 
 
-def add_jitter(program: Program, share: float) -> None:
+def add_jitter(program: Program, share: float, spared: Collection[str]) -> None:
     """Move what each node rounds by up to `share` of itself, differently at every run.
 
     That is how far another order of the same arithmetic could move it. Constants, sizes and whole
@@ -57,7 +57,7 @@ def add_jitter(program: Program, share: float) -> None:
             if node.op in SIZE_READERS or fed.isdisjoint(node.reads()):
                 continue
             fed.update(node.outputs)
-            if node.bodies or node.op in UNROUNDED_OPS:
+            if node.bodies or node.op in UNROUNDED_OPS or node.name in spared:
                 continue
             builder = Builder(program, node.name, graph)
             results = [tensor for tensor in node.outputs if _is_number(tensor)]

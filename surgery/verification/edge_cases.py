@@ -3,6 +3,7 @@
 An edge that the original refuses is no input of its, so it is passed over in silence.
 """
 
+import contextlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -18,7 +19,12 @@ from surgery.verification.budget import EdgeBudget, can_make_up
 from surgery.verification.cases import CaseFinder
 from surgery.verification.edges import ZEROS, Pattern
 from surgery.verification.sizes import SEVERAL_DOZEN, Sizes, batch_symbols, edge_sizes
-from surgery.verification.thresholds import Threshold, size_thresholds, value_thresholds
+from surgery.verification.thresholds import (
+    Threshold,
+    compared_inputs,
+    size_thresholds,
+    value_thresholds,
+)
 
 LEAST_VALUE_CASES, LEAST_SIZE_CASES = 5, 2  # that even the largest model gets
 MOST_LONE_INPUTS = 6  # that are filled while the others keep ordinary values
@@ -39,6 +45,7 @@ class EdgeFinder:
             self.add_values(usual, budget)
             self._add_more_draws(usual, budget)
             self._add_steered(usual)
+            self._add_ties(usual)
             if usual:
                 self._add_sizes(usual)
 
@@ -78,10 +85,11 @@ class EdgeFinder:
         """Each with the inputs that it fills."""
         numeric = [t for t in self._maker.inputs if t.dtype is not None and t.dtype.kind != "O"]
         groups = {"all": numeric, "real": self._maker.real, "counted": self._maker.counted}
-        levels = list(dict.fromkeys(threshold.level for threshold in self._by_urgency()))
+        old, new = ({n for t in side for n in t.input_levels} for side in (self._old, self._new))
+        levels = list(dict.fromkeys(n for t in self._by_urgency() for n in t.input_levels if n))
         chosen = [
             (pattern, [tensor for tensor in groups[pattern.inputs] if tensor in numeric])
-            for pattern in edges.patterns([level for level in levels if self._is_new(level)])
+            for pattern in edges.patterns([level for level in levels if level in old ^ new])
         ]
         lone = [[tensor] for tensor in numeric[:MOST_LONE_INPUTS]] if len(numeric) > 1 else []
         around = (pattern for level in levels for pattern in edges.patterns_around(level))
@@ -89,19 +97,36 @@ class EdgeFinder:
         chosen += [(pattern, filled) for pattern in around for filled in (*lone, numeric)]
         return [(pattern, filled) for pattern, filled in chosen if filled]
 
-    def _is_new(self, level: float) -> bool:
-        """Whether only one of the models has this threshold."""
-        return not all(any(t.level == level for t in side) for side in (self._old, self._new))
-
     def _by_urgency(self) -> list[Threshold]:
+        """First those that only one of the models has."""
+        old, new = ({(t.level, t.input_levels) for t in side} for side in (self._old, self._new))
+        shared = old & new
         thresholds = dict.fromkeys((*self._new, *self._old))
-        is_new = {level: self._is_new(level) for level in {t.level for t in thresholds}}
-        return sorted(thresholds, key=lambda threshold: not is_new[threshold.level])
+        return sorted(thresholds, key=lambda t: (t.level, t.input_levels) in shared)
+
+    def _add_ties(self, sizes: Sizes) -> None:
+        """Give an input the very values that it is compared with."""
+        budget = self.budget(0)
+        for fed, other in compared_inputs(self._programs[0]):
+            if budget.admits(self._maker.shapes(sizes), 2 * self._calls):
+                with contextlib.suppress(NativeError, KeyError, ValueError):
+                    feeds = self._maker.edge(sizes, ZEROS, ())
+                    for call, values in zip(
+                        feeds, self._finder.oracle(feeds, [other]), strict=True
+                    ):
+                        call[fed] = self._maker.fitted(
+                            fed, np.broadcast_to(values[other], call[fed].shape)
+                        )
+                    self._add(f'values of {fed} that equal "{other}"', feeds)
 
     def _add_steered(self, sizes: Sizes) -> None:
         """Scale ordinary inputs until an inner tensor meets its threshold."""
         finder, budget = self._finder, self.budget(0)
-        inner = [threshold for threshold in self._by_urgency() if not threshold.is_input]
+        inner = [
+            threshold
+            for threshold in self._by_urgency()
+            if threshold.level and not threshold.is_input
+        ]
         for threshold in inner[:MOST_SEARCHES] if self._maker.real else ():
             if not budget.admits(
                 self._maker.shapes(sizes), self._calls * steering.RUNS_OF_A_SEARCH
@@ -132,15 +157,23 @@ class EdgeFinder:
         budget, shapes = self.budget(LEAST_SIZE_CASES), self._maker.shapes
         limits = sorted({size for program in self._programs for size in size_thresholds(program)})
         plain, tried = ZEROS._replace(label="made-up inputs"), [usual]
+        worked = []
         for sizes in edge_sizes(usual, limits):
             if sizes in tried or not budget.admits(shapes(sizes), self._calls):
                 continue
             tried.append(sizes)
             if not self._try(plain, (), sizes):
-                agreeing = self._finder.related.made_to_agree(sizes)
-                if agreeing not in tried and can_make_up(shapes(agreeing)):
-                    tried.append(agreeing)
-                    self._try(plain, (), agreeing)
+                sizes = self._finder.related.made_to_agree(sizes)
+                if sizes in tried or not can_make_up(shapes(sizes)):
+                    continue
+                tried.append(sizes)
+                if not self._try(plain, (), sizes):
+                    continue
+            worked.append(sizes)
+        for sizes in worked if limits and self._maker.real else ():
+            for pattern in edges.RAMPS:
+                if budget.admits(shapes(sizes), self._calls):
+                    self._try(pattern, self._maker.real, sizes)
 
     def _try(
         self,

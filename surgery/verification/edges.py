@@ -61,7 +61,13 @@ def _filled(value: float, inputs: Literal["all", "real"] = "all") -> Pattern:
     return Pattern(label, lambda shape, *_: np.full(shape, float(value)), inputs, is_random=False)
 
 
+def _ramp(sign: int) -> Fill:
+    return lambda shape, *_: sign * np.linspace(0.1, 4, math.prod(shape)).reshape(shape)
+
+
 ZEROS = _filled(0)
+# The last entry of each axis is then its largest or its smallest, which shows where a slice ends.
+RAMPS = Pattern("rising values", _ramp(1)), Pattern("falling values", _ramp(-1))
 
 
 def _drawn_from(values: Sequence[float] | Array) -> Fill:

@@ -2,15 +2,24 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
 
 from surgery.core.base.errors import NativeError
-from surgery.core.contract.changes import Chain, Converted
+from surgery.core.contract.changes import (
+    Chain,
+    Converted,
+    Dropped,
+    Narrowed,
+    Pinned,
+    Reordered,
+    Trace,
+)
 from surgery.core.graph import Array, is_float
 from surgery.core.program import Program
-from surgery.verification.agreement import TIE_NOTE, Agreement, Comparison
+from surgery.verification.agreement import FILE_ONLY, MARK, TIE_NOTE, Agreement, Comparison
 from surgery.verification.cases import Case, CaseFinder
 from surgery.verification.comparison import Expectation, UsualSize
 from surgery.verification.coverage import cover_branches
@@ -19,7 +28,8 @@ from surgery.verification.evidence import missing_evidence
 from surgery.verification.executor import Executor
 from surgery.verification.samples import LabelledSamples
 from surgery.verification.sampling import DETECTOR_FLAVOURS, FLAVOURS
-from surgery.verification.tolerance import Tolerances
+from surgery.verification.tolerance import Tolerances, is_half
+from surgery.verification.untouched import untouched_nodes
 from surgery.verification.verdict import OutputError, Verdict
 
 # The declared condition that a case's inputs break, as a sentence; or an empty string.
@@ -31,6 +41,7 @@ ONE_CALL_ONLY = (
     "and not the state that it hands on; export it with a longer or a free length"
 )
 NOISE_NOTE = "nothing was asked of some values, which the original's own rounding decides"
+PLAIN_CHANGES = (Dropped, Narrowed, Pinned, Reordered)
 MOST_UNSTABLE = 0.5  # of an output's values, in a comparison that counts as evidence
 
 
@@ -101,11 +112,33 @@ class Equivalence:
                 finder.add_made_up(0, flavour)
         return finder
 
+    def _untouched(self) -> frozenset[str]:
+        """Other changes run the original in another way than the result, or in another runtime."""
+        if not all(isinstance(change, PLAIN_CHANGES) for change in self.changes.flat()):
+            return frozenset()
+        return untouched_nodes(self.original.program, self.result.program)
+
+    def _overflows_inside(self, finder: CaseFinder, case: Case) -> bool:
+        """Whether a float16 tensor of the original is finite on the first case, and not here."""
+        nodes = self.original.program.graph.nodes
+        halves = [t.name for node in nodes for t in node.outputs if t.name and is_half(t)]
+        try:
+            usual, here = (
+                finder.oracle([call | {FILE_ONLY: MARK} for call in each.feeds], halves)
+                if halves
+                else []
+                for each in (finder.cases[0], case)
+            )
+        except NativeError:
+            return False
+        return bool(_not_finite(here) - _not_finite(usual))
+
     def _agreements(
         self, finder: CaseFinder, tolerances: Tolerances
     ) -> Iterator[tuple[Case, Agreement]]:
         usual = _answers([case for case in finder.cases if case.kind != "edge"], finder.wanted)
         sizes = {name: UsualSize(values) for name, values in usual.items()}
+        untouched = cache(self._untouched)
         comparisons = {
             kind: Comparison(
                 self.original,
@@ -116,6 +149,7 @@ class Equivalence:
                     for n, size in sizes.items()
                 },
                 self.changes,
+                untouched,
             )
             for kind in ("sample", "ordinary", "edge")
         }
@@ -123,11 +157,14 @@ class Equivalence:
             for case in [whole] if finder.maker.calls_in_a_row else whole.call_by_call():
                 try:
                     actual = self.result(case.feeds, finder.wanted)
+                    agreement = comparisons[case.kind].of(case.feeds, case.expected, actual)
                 except NativeError as error:
-                    if case.kind != "edge" or _is_finite(case):
-                        yield case, Agreement([], f"the result fails: {error.message}")
-                else:
-                    yield case, comparisons[case.kind].of(case.feeds, case.expected, actual)
+                    agreement = Agreement([], f"the result fails: {error.message}")
+                    if case.kind == "edge" and _not_finite(case.expected):
+                        continue
+                is_suspect = agreement.problem and case.kind == "edge"
+                if not (is_suspect and self._overflows_inside(finder, case)):
+                    yield case, agreement
 
 
 def _answers(cases: Sequence[Case], wanted: Sequence[str]) -> dict[str, list[Array]]:
@@ -135,9 +172,11 @@ def _answers(cases: Sequence[Case], wanted: Sequence[str]) -> dict[str, list[Arr
     return {name: [call[name] for call in calls if name in call] for name in wanted}
 
 
-def _is_finite(case: Case) -> bool:
-    arrays = (v for call in case.expected for v in call.values() if isinstance(v, np.ndarray))
-    return all(np.isfinite(value).all() for value in arrays if is_float(value.dtype))
+def _not_finite(trace: Trace) -> set[str]:
+    arrays = ((n, v) for call in trace for n, v in call.items() if isinstance(v, np.ndarray))
+    return {
+        name for name, value in arrays if is_float(value.dtype) and not np.isfinite(value).all()
+    }
 
 
 def _lacking_evidence(

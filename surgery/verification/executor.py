@@ -34,6 +34,7 @@ class Variant:
 
     cut: tuple[str, ...] = ()  # see `decide_on_inputs`
     jitter: float = 0.0  # see `add_jitter`
+    spared: frozenset[str] = frozenset()  # the nodes that get no jitter
 
 
 AS_IT_IS = Variant()
@@ -118,7 +119,7 @@ class ModelFile:
         self.outputs = [tensor.name for tensor in graph.outputs]
         self.tensors = {tensor.name: tensor for tensor in graph.own_tensors()}
         self.draws = draw_keys(self.program)
-        self._jitter = variant.jitter
+        self._variant = variant
         self._runs_from_a_copy = variant != AS_IT_IS or bool(self.draws) or has_halves(self.program)
         self._branches = {branch_key(node) for node in self.program.nodes("If")}
         # onnxruntime lacks the batch-first recurrent layers, so they always run from a copy.
@@ -180,7 +181,7 @@ class ModelFile:
             program = self.program.copy()
             if forced:
                 make_forcible(program)
-            _probe(program, fed, wanted, self._jitter)
+            _probe(program, fed, wanted, self._variant)
             folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="surgery-"))
             path = save(program, Path(folder, "probe.onnx"))[0]
             self._sessions[key] = self._open(path), [t.name for t in program.graph.inputs]
@@ -194,7 +195,7 @@ class ModelFile:
 
 
 def _probe(
-    program: Program, fed: Mapping[str, Array], wanted: Sequence[str], jitter: float
+    program: Program, fed: Mapping[str, Array], wanted: Sequence[str], variant: Variant
 ) -> None:
     """Make `fed` inputs and `wanted` the outputs, and share the random draws."""
     program.state, program.tail = [], None
@@ -210,8 +211,8 @@ def _probe(
         tensor.declared = None
     share_draws(program)
     make_time_major(program)
-    if jitter:
-        add_jitter(program, jitter)
+    if variant.jitter:
+        add_jitter(program, variant.jitter, variant.spared)
     else:
         compute_in_real_halves(program)
     _, needed = upstream(graph.outputs)

@@ -62,18 +62,18 @@ class FeedMaker:
         return self._finished(trace, sizes, seeded=False)
 
     def scaled(self, trace: Trace, scale: float) -> Trace:
-        """With every real input multiplied, as far as its limits allow."""
-        scalable = [tensor for tensor in self.real if tensor not in self.counted]
+        """With every real input multiplied."""
+        names = [tensor.name for tensor in self.real if tensor not in self.counted]
         return [
-            call
-            | {
-                t.name: fitted(
-                    call[t.name].astype(np.float64) * scale, call[t.name].dtype, self._limits[t]
-                )
-                for t in scalable
-            }
+            call | {name: self.fitted(name, call[name].astype(float) * scale) for name in names}
             for call in trace
         ]
+
+    def fitted(self, name: str, value: Array) -> Array:
+        """The nearest values that this input can hold."""
+        tensor = {tensor.name: tensor for tensor in self.inputs}[name]
+        assert tensor.dtype is not None
+        return fitted(value, tensor.dtype, self._limits[tensor])
 
     def shapes(self, sizes: Sizes) -> list[tuple[int, ...]]:
         return [shape_at(tensor, sizes) for tensor in self.inputs]

@@ -13,7 +13,7 @@ from surgery.verification.edges import sides_of
 SCALES = (-1e6, -1e4, -300, -10, -1, 0, 1, 10, 300, 1e4, 1e6)
 MOST_REFINEMENTS = 10
 FAR = 50
-RUNS_OF_A_SEARCH = len(SCALES) + 2 * MOST_REFINEMENTS
+RUNS_OF_A_SEARCH = len(SCALES) + 3 * MOST_REFINEMENTS
 
 
 def aims_for(level: float, rivals: Sequence[float]) -> list[float]:
@@ -40,10 +40,12 @@ def scales_that_reach(value_at: Callable[[float], Array], aims: Sequence[float])
             if ladder[low].shape != ladder[high].shape:
                 continue
             crossing = np.flatnonzero((ladder[low] < aim) != (ladder[high] < aim))
-            if crossing.size:
-                ends = [(scale, float(ladder[scale][crossing[0]]) - aim) for scale in (low, high)]
+            # What follows may drop an entry, so two that lie far apart are steered.
+            for entry in dict.fromkeys([*crossing[:1].tolist(), *crossing[-1:].tolist()]):
+                ends = [(scale, float(ladder[scale][entry]) - aim) for scale in (low, high)]
                 with contextlib.suppress(NativeError, IndexError):
-                    yield _root(value_at, int(crossing[0]), aim, ends)
+                    yield _root(value_at, entry, aim, ends)
+            if crossing.size:
                 break
 
 

@@ -33,23 +33,35 @@ MOST_SIZE = 4096
 
 
 class Threshold(NamedTuple):
-    tensor: str  # what is compared, or the earliest tensor that it is a plain function of
+    tensor: str  # what is compared
     level: float
     is_input: bool
+    input_levels: tuple[float, ...]  # at which inputs put it there, as far as that can be told
 
 
 def value_thresholds(program: Program) -> list[Threshold]:
     found: dict[Threshold, None] = {}
+    inputs = set(program.inputs)
     for node in (node for half in program.halves for node in half.nodes()):
-        bounds = _bounds(node)
-        for compared in (t for t in node.inputs if bounds.size and _is_computed(t)):
-            with np.errstate(all="ignore"):
-                tensor, levels = _traced_back(compared, bounds)
-            is_input = tensor in program.inputs
-            for level in levels.tolist():
-                if LEAST_VALUE <= abs(level) <= MOST_VALUE:
-                    found[Threshold(tensor.name, level, is_input)] = None
+        for level in filter(_is_tried, _bounds(node).tolist()):
+            for compared in filter(_is_computed, node.inputs):
+                with np.errstate(all="ignore"):
+                    levels = _at_the_input(compared, np.array([level])).tolist()
+                tried = tuple(filter(_is_tried, levels))
+                found[Threshold(compared.name, level, compared in inputs, tried)] = None
     return list(found)
+
+
+def compared_inputs(program: Program) -> list[tuple[str, str]]:
+    """Each input that is compared with a computed tensor, and that tensor."""
+    inputs = set(program.inputs)
+    nodes = (node for node in program.graph.nodes if node.op in COMPARISONS)
+    sides = (pair for node in nodes for pair in (node.inputs, node.inputs[::-1]))
+    return [(fed.name, other.name) for fed, other in sides if fed in inputs and other.producer]
+
+
+def _is_tried(level: float) -> bool:
+    return level == 0 or LEAST_VALUE <= abs(level) <= MOST_VALUE
 
 
 def size_thresholds(program: Program) -> list[int]:
@@ -75,8 +87,7 @@ def _bounds(node: Node) -> Array:
     return np.array(found, np.float64)
 
 
-def _traced_back(tensor: Tensor, levels: Array) -> tuple[Tensor, Array]:
-    """The earliest tensor that is known to put `tensor` at these levels, and its own levels."""
+def _at_the_input(tensor: Tensor, levels: Array) -> Array:
     while (node := tensor.producer) and node.inputs:
         source = node.inputs[0]
         if node.op in INVERSES:
@@ -94,7 +105,7 @@ def _traced_back(tensor: Tensor, levels: Array) -> tuple[Tensor, Array]:
         elif node.op not in LEVEL_KEEPING_OPS:
             break
         tensor = source
-    return tensor, levels
+    return levels
 
 
 def _ends_on_free_axes(node: Node) -> Iterator[int]:

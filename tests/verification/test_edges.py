@@ -77,6 +77,16 @@ FAULTS = {
         branching("p = Abs(x)"),
         branching("a = Abs(x) p = Min(a, far)"),
     ),
+    "where an input equals what it is compared with": (
+        "g (float[1,4] x, float[1,4] z) => (bool[1,4] y)",
+        "h = Add(x, k) t = Tanh(h) y = Less(t, z)",
+        "h = Add(x, k) t = Tanh(h) y = LessOrEqual(t, z)",
+    ),
+    "in the last entry of a window": (
+        FREE,
+        "s = Slice(x, start, end, start) y = ReduceMax<axes=[0]>(s)",
+        "e = Constant<value_ints=[149]>() s = Slice(x, start, e, start) y = ReduceMax<axes=[0]>(s)",
+    ),
     "for tiny values": (REAL, "y = Sign(x)", "a = Abs(x) d = Max(a, small) y = Div(x, d)"),
     "for halves": (
         REAL,
@@ -295,3 +305,17 @@ def test_a_widened_input_keeps_its_range():
     cases = apply([{"change_dtype": {"inputs": {"x": "int32"}}}], bytes_in).verdict.edge_cases
     fed = np.array([case[0]["x"] for case in cases])
     assert (fed.min(), fed.max()) == (0, 255)
+
+
+def test_nodes_that_did_not_change_get_no_allowance():
+    text = "s = Sigmoid(x) e = Constant<value_float={}>() a = Add(s, e) y = Log(a)"
+    assert (
+        verify(model(REAL, text.format(1e-14)), model(REAL, text.format(1e-12))).status == "differs"
+    )
+
+
+def test_an_original_that_overflows_float16_inside_is_not_followed():
+    half = parse(
+        "g (float16[4] x) => (float16[4] y) { q = Mul(x, x) s = ReduceSum(q) y = Div(x, s) }"
+    )
+    assert apply([{"set_precision": {"dtype": "float32"}}], half).verdict.status == "verified"
