@@ -30,6 +30,11 @@ EXACT_OPS = {
     *("ReduceMax", "ReduceMin", "Reshape", "Round", "Sign", "Slice", "Squeeze", "TopK", "Where"),
     *("Transpose", "Unsqueeze"),
 }
+# Ops that can round unequal arguments to one value. Such a tie is not stable.
+CURVES = {
+    *("Atan", "Celu", "Cosh", "Elu", "Erf", "Exp", "HardSigmoid", "LogSoftmax", "Selu", "Sigmoid"),
+    *("Softmax", "Softplus", "Softsign", "Tanh"),
+}
 LAST_BIT = 2.0**-23
 SHAKES = 12
 SHAKE_MARGIN = 4
@@ -217,7 +222,23 @@ def scale_rounded_results(graph, places):
             node.output[0], place, factor = f"{name}.plain", f"{name}.place", f"{name}.factor"
             places.append(numpy_helper.from_array(np.array(len(places)), place))
             nodes.append(helper.make_node("Gather", ["factors", place], [factor]))
+            if node.op_type in CURVES:
+                factor = varied_by_argument(factor, node.input[0], nodes)
             nodes.append(helper.make_node("Mul", [node.output[0], factor], [name]))
     graph.CopyFrom(
         helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer)
     )
+
+
+def varied_by_argument(factor, argument, nodes):
+    """Append nodes that raise `factor` to a power in [-1, 1], which is a hash of `argument`."""
+
+    def op(op_type, *inputs, **attributes):
+        nodes.append(helper.make_node(op_type, inputs, [f"{factor}.{len(nodes)}"], **attributes))
+        return nodes[-1].output[0]
+
+    def number(value):
+        return op("Constant", value=numpy_helper.from_array(np.array(value, np.float32)))
+
+    size = op("Clip", op("Abs", argument), number(1e-30), number(1e30))
+    return op("Pow", factor, op("Sin", op("Mul", op("Log", size), number(1000))))
