@@ -13,7 +13,7 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -177,8 +177,15 @@ def _is_rounding(own: Array, other: Array, tolerance: Tolerance) -> bool:
     return tolerance.in_halves or not (gaps > WHOLE_STEP / 4).any()
 
 
-def _farther(so_far: Noise, still: Array, moved: Array) -> Noise:
-    if not isinstance(still, np.ndarray) or (isinstance(so_far, float) and so_far == math.inf):
+def _farther(so_far: Noise, still: Any, moved: Any) -> Noise:
+    if isinstance(so_far, float) and so_far == math.inf:
+        return so_far
+    if isinstance(still, list):
+        if len(still) != len(moved):
+            return math.inf
+        known = so_far if isinstance(so_far, list) else [0.0] * len(still)
+        return list(map(_farther, known, still, moved))
+    if not isinstance(still, np.ndarray) or isinstance(so_far, list):
         return so_far
     if still.shape != moved.shape:
         return math.inf

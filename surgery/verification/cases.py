@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -13,14 +12,13 @@ from surgery.core.base.limits import MOST_MADE_UP_VALUES
 from surgery.core.contract.changes import Calls, Chain, Pinned, Trace
 from surgery.verification.agreement import FILE_ONLY
 from surgery.verification.budget import can_make_up
+from surgery.verification.comparison import CaseKind
 from surgery.verification.executor import Executor
 from surgery.verification.feeds import FeedMaker
 from surgery.verification.related_sizes import RelatedSizes
 from surgery.verification.roles import role_of
 from surgery.verification.sampling import Flavour, make_value
 from surgery.verification.sizes import Sizes, bind_sizes, fits, size_choices
-
-CaseKind: TypeAlias = Literal["sample", "ordinary", "edge"]
 
 CALLS_WHEN_CHEAP = 4
 CHEAP_INPUT_VALUES = 10_000
@@ -48,6 +46,7 @@ class CaseFinder:
         self.cases: list[Case] = []
         self.skipped: list[str] = []  # what the original itself failed on, and why
         self.lost_samples: list[str] = []  # those that the changes made useless, and why
+        self.hangs: list[str] = []  # the edges on which the original gave no answer
         self.oracle = changes.adapt(original)
         exposed = [wire.output for wire in result.program.state if wire.exposed]
         self.wanted = [tensor.name for tensor in result.program.outputs] + exposed

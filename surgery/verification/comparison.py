@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,8 +22,9 @@ MOST_SORTED = 20_000
 NOISE_FACTOR = 4
 MEANINGLESS_SHARE = 0.25  # of the output's range; a comparison that allows more shows nothing
 
+CaseKind: TypeAlias = Literal["sample", "ordinary", "edge"]
 # How far rounding alone moves each of the original's values. Infinity if it changes the shape.
-Noise: TypeAlias = Array | float
+Noise: TypeAlias = "Array | float | list[Noise]"
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class UsualSize:
 
     @cached_property
     def size(self) -> float:
-        real = [value for value in self._values if _is_real(value) and value.size]
+        items = (item for v in self._values for item in (v if isinstance(v, list) else [v]))
+        real = [value for value in items if _is_real(value) and value.size]
         sizes = [_bulk_and_top(value.astype(np.float64))[0] for value in real]
         return float(np.median(sizes)) if sizes else 0.0
 
@@ -51,16 +53,17 @@ class Expectation(NamedTuple):
     """What is known of an output apart from the values at hand."""
 
     usual: UsualSize = UsualSize()
-    is_ordinary: bool = True  # the inputs are made up, and like those of the usual runs
-    is_extreme: bool = False  # they are such that an infinity is more likely overflow than meant
+    kind: CaseKind = "ordinary"
+    means_infinity: bool = True  # an infinity is a mask's, and not the result of an overflow
 
     def floor(self, count: int) -> float:
         """A few values can all be near zero by chance, and at an edge so can many."""
-        by_chance = self.is_ordinary and count < FEW_VALUES
+        by_chance = self.kind == "ordinary" and count < FEW_VALUES
         return self.usual.size if by_chance else min(self.usual.size * SHARE_OF_USUAL, 1.0)
 
 
 NO_EXPECTATION = Expectation()
+AT_AN_EDGE = Expectation(kind="edge", means_infinity=False)
 
 
 def compare(
@@ -73,7 +76,7 @@ def compare(
     if isinstance(noise, float) and noise == math.inf:
         return Difference(unstable=1.0)
     if not isinstance(expected, np.ndarray) or not isinstance(actual, np.ndarray):
-        return _compare_containers(expected, actual, tolerance, expectation)
+        return _compare_containers(expected, actual, tolerance, expectation, noise)
     if expected.shape != actual.shape:
         shapes = show_shape(actual.shape), show_shape(expected.shape)
         return Difference(np.inf, "has the shape {} where {} is expected".format(*shapes))
@@ -99,15 +102,18 @@ def _compare_numbers(
     want: Array, have: Array, tolerance: Tolerance, expectation: Expectation, noise: Noise
 ) -> Difference:
     # Where the original gives NaN, or overflows, it computes nothing that could be kept.
-    unasked = ~np.isfinite(want) if expectation.is_extreme else np.isnan(want)
+    unasked = np.isnan(want) if expectation.means_infinity else ~np.isfinite(want)
     gaps = np.where((want == have) | unasked, 0, np.abs(want - have))
     gaps[np.isnan(gaps)] = np.inf
     bulk, top = _bulk_and_top(want)
     least = max(top if tolerance.of_largest else bulk, expectation.floor(want.size))
     scales = np.maximum(np.where(np.isfinite(want), np.abs(want), 0), least)
-    spread = np.broadcast_to(noise, want.shape)
-    if tolerance.in_steps or tolerance.in_halves:  # one coarse rounding sets off others, anywhere
-        spread = np.maximum(spread, spread.max(initial=0, where=np.isfinite(spread)))
+    spread = np.broadcast_to(np.asarray(noise), want.shape)
+    farthest = spread.max(initial=0, where=np.isfinite(spread))
+    if expectation.kind == "edge" and (tolerance.in_steps or tolerance.in_halves):
+        spread = np.maximum(spread, farthest)  # far from its training data, a model is chaotic
+    elif tolerance.in_steps:  # a value that no run happened to move may be one flip away too
+        spread = np.where(spread > 0, spread, farthest / NOISE_FACTOR)
     plain = tolerance.relative * scales
     allowed = plain + NOISE_FACTOR * spread
     errors = np.where(gaps > 0, gaps / scales, 0)
@@ -131,11 +137,14 @@ def _bulk_and_top(values: Array) -> tuple[float, float]:
     Values up to 1, such as probabilities, share one scale.
     """
     sizes = np.abs(values.ravel())
+    has_zeros = not sizes.all()
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     if not sizes.size:
         return 0.0, 0.0
     stride = sizes.size // MOST_SORTED + 1
     sizes = np.unique(np.append(sizes[::stride], sizes.max()))
+    if has_zeros and sizes[0] >= OUTLIER_RATIO:
+        return 1.0, 1.0
     is_leap = (sizes[1:] >= OUTLIER_RATIO) & (sizes[1:] >= OUTLIER_RATIO * sizes[:-1])
     if is_leap.any():
         sizes = sizes[: is_leap.argmax() + 1]
@@ -144,15 +153,16 @@ def _bulk_and_top(values: Array) -> tuple[float, float]:
 
 
 def _compare_containers(
-    expected: object, actual: object, tolerance: Tolerance, expectation: Expectation
+    expected: object, actual: object, tolerance: Tolerance, expectation: Expectation, noise: Noise
 ) -> Difference:
     """Sequences and maps, which onnxruntime gives as lists and dicts."""
     if isinstance(expected, dict) and isinstance(actual, dict) and expected.keys() == actual.keys():
         want, have = (np.array([side[key] for key in expected]) for side in (expected, actual))
         return compare(want, have, tolerance, expectation)
     if isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
-        pairs = zip(expected, actual, strict=True)
-        return worst(compare(want, have, tolerance, expectation) for want, have in pairs)
+        each = noise if isinstance(noise, list) else [0.0] * len(expected)
+        items = zip(expected, actual, each, strict=True)
+        return worst(compare(a, b, tolerance, expectation, spread) for a, b, spread in items)
     same = expected is None and actual is None
     return Difference() if same else Difference(np.inf, "holds other items than the original")
 

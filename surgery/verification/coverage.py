@@ -25,9 +25,11 @@ def cover_branches(finder: CaseFinder, edges: EdgeFinder, changes: Chain) -> lis
     """Add cases for each branch, and give the branches that nothing could run."""
     original, result = finder.original, finder.result
     pairs = _paired(_branches(original.program), _branches(result.program))
-    loops = (loop for side in (original, result) for loop in side.program.nodes("Loop"))
-    counters = {loop.attrs["body"].inputs[0] for loop in loops}  # every run takes all their values
-    settled = _pinned_inputs(original.program, changes) | counters
+    settled = _pinned_inputs(original.program, changes)
+    for loop in (loop for side in (original, result) for loop in side.program.nodes("Loop")):
+        if (trips := loop.input(0)) and _sources(trips) <= settled:
+            settled.add(loop.attrs["body"].inputs[0])  # every run takes all the counter's values
+    undecided = _undecided_by_sizes(original.program, result.program) if pairs else set()
     natural, missed = list(finder.cases), []
 
     def force(branch: IfBranch, feeds: dict[str, Array]) -> bool:
@@ -45,9 +47,10 @@ def cover_branches(finder: CaseFinder, edges: EdgeFinder, changes: Chain) -> lis
         assert branch
         condition = branch.node.inputs[0]
         is_chosen_by_values = bool(_sources(condition) - settled)
+        is_lost = not new and branch.node.name in undecided
         if old and new:
             covered = force(branch, old.feeds | new.feeds)
-        elif is_chosen_by_values:
+        elif is_chosen_by_values or is_lost:
             side = finder.oracle if old else result
             is_shared = original.has_tensor(condition.name) and result.has_tensor(condition.name)
             taken = np.full(condition.static_shape or (), branch.is_then)
@@ -57,9 +60,25 @@ def cover_branches(finder: CaseFinder, edges: EdgeFinder, changes: Chain) -> lis
                 or _is_idle(side, natural, branch, finder.wanted)
             )
         # A branch that sizes choose, and that fails at all sizes tried, is for other sizes.
-        if is_chosen_by_values and not covered:
+        if (is_chosen_by_values or is_lost) and not covered:
             missed.append(branch)
     return missed
+
+
+def _undecided_by_sizes(original: Program, result: Program) -> set[str]:
+    """The Ifs of the original's top graph that depend on sizes which the result leaves free."""
+    shapes = {tensor.name: tensor.shape for tensor in (*result.graph.inputs, *result.inputs)}
+    sized = original.copy()
+    for tensor in sized.graph.inputs:
+        tensor.shape = shapes.get(tensor.name)
+    sized.inference.run(sized.graph)
+    names = set()
+    for node in (node for node in sized.graph.nodes if node.op == "If"):
+        _, reached = upstream(node.inputs)
+        fed = [tensor for tensor in sized.graph.inputs if tensor in reached]
+        if node.inputs[0].value is None and all(tensor.shape is not None for tensor in fed):
+            names.add(node.name)
+    return names
 
 
 def _branches(program: Program) -> dict[Hashable, IfBranch]:

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from surgery.core.base.errors import NativeError
+from surgery.core.base.errors import NativeError, NativeHang
 from surgery.core.contract.changes import Oracle, Trace
 from surgery.core.graph import Array, Variable
 from surgery.verification import edges, steering
@@ -29,6 +29,7 @@ from surgery.verification.thresholds import (
 LEAST_VALUE_CASES, LEAST_SIZE_CASES = 5, 2  # that even the largest model gets
 MOST_LONE_INPUTS = 6  # that are filled while the others keep ordinary values
 MOST_SEARCHES = 4
+MOST_HANGS = 3  # each costs the whole time limit
 ENOUGH_VALUES, MOST_REPEATS = 100, 4  # of one random pattern
 
 
@@ -95,6 +96,13 @@ class EdgeFinder:
         around = (pattern for level in levels for pattern in edges.patterns_around(level))
         chosen += [(ZEROS, filled) for filled in lone]
         chosen += [(pattern, filled) for pattern in around for filled in (*lone, numeric)]
+        chosen += [
+            (edges.in_columns(pattern, columns), [tensor])
+            for tensor in self._maker.partly_limited
+            for pattern in edges.patterns([])
+            if pattern.inputs == "real"
+            for columns in edges.SOME_COLUMNS
+        ]
         return [(pattern, filled) for pattern, filled in chosen if filled]
 
     def _by_urgency(self) -> list[Threshold]:
@@ -191,8 +199,14 @@ class EdgeFinder:
         return self._add(f"{pattern.label}{alone}{self._maker.describe(sizes)}{note}", feeds)
 
     def _add(self, label: str, feeds: Trace) -> bool:
+        finder = self._finder
         try:
-            self._finder.add(label, "edge", feeds)
+            if len(finder.hangs) < MOST_HANGS:
+                finder.add(label, "edge", feeds)
+        except NativeHang:
+            finder.hangs.append(label)
+            finder.original.close()  # a session that has hung takes no more calls
+            return False
         except NativeError:
             return False
         return True

@@ -15,6 +15,7 @@ Fill: TypeAlias = Callable[[tuple[int, ...], np.random.Generator, Bounds], Array
 LARGEST_WHOLE = 2**62
 # Past each of these some arithmetic wraps or rounds: 8 and 16 bits, float32's 24, and 32.
 WHOLE_LIMITS = (12, 400, 50_000, 2**25, 2**31 - 1)
+SOME_COLUMNS = (slice(1, None), slice(None, -1), slice(1), slice(-1, None))
 REACHED_LEVEL = 100  # values in the thousands go far past a smaller one, even behind a layer
 
 
@@ -23,6 +24,7 @@ class Pattern(NamedTuple):
     fill: Fill
     inputs: Literal["all", "real", "counted"] = "all"  # the others get ordinary values
     is_random: bool = True
+    columns: slice | None = None  # only these are filled, and with no regard to the readers
 
 
 def patterns(new_levels: Sequence[float]) -> Iterator[Pattern]:
@@ -47,6 +49,12 @@ def patterns(new_levels: Sequence[float]) -> Iterator[Pattern]:
     for limit in WHOLE_LIMITS:
         yield Pattern(f"whole numbers up to {limit:,}", _whole(0, limit), "counted")
         yield Pattern(f"whole numbers within ±{limit:,}", _whole(-limit, limit), "counted")
+
+
+def in_columns(pattern: Pattern, columns: slice) -> Pattern:
+    return pattern._replace(
+        label=f"{pattern.label} in some columns", is_random=False, columns=columns
+    )
 
 
 def patterns_around(level: float) -> Iterator[Pattern]:
@@ -91,7 +99,7 @@ def _with_empty_rows(shape: tuple[int, ...], rng: np.random.Generator, _: Bounds
 
 def _whole(low: int, high: int) -> Fill:
     def fill(shape: tuple[int, ...], rng: np.random.Generator, limits: Bounds) -> Array:
-        least, most = math.ceil(max(low, limits.low)), math.floor(min(high, limits.high))
+        least, most = math.ceil(max(low, limits.low)), math.floor(max(min(high, limits.high), low))
         return np.asarray(rng.integers(min(least, most), most, shape, endpoint=True))
 
     return fill

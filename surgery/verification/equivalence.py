@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
 import numpy as np
 
@@ -17,17 +17,19 @@ from surgery.core.contract.changes import (
     Reordered,
     Trace,
 )
-from surgery.core.graph import Array, is_float
+from surgery.core.graph import Array, Constant, is_float
+from surgery.core.graph.weights import LARGE_BYTES
 from surgery.core.program import Program
 from surgery.verification.agreement import FILE_ONLY, MARK, TIE_NOTE, Agreement, Comparison
 from surgery.verification.cases import Case, CaseFinder
-from surgery.verification.comparison import Expectation, UsualSize
+from surgery.verification.comparison import CaseKind, Expectation, UsualSize
 from surgery.verification.coverage import cover_branches
-from surgery.verification.edge_cases import EdgeFinder
+from surgery.verification.edge_cases import MOST_HANGS, EdgeFinder
 from surgery.verification.evidence import missing_evidence
 from surgery.verification.executor import Executor
 from surgery.verification.samples import LabelledSamples
 from surgery.verification.sampling import DETECTOR_FLAVOURS, FLAVOURS
+from surgery.verification.thresholds import BOUNDING_OPS
 from surgery.verification.tolerance import Tolerances, is_half
 from surgery.verification.untouched import untouched_nodes
 from surgery.verification.verdict import OutputError, Verdict
@@ -138,6 +140,8 @@ class Equivalence:
     ) -> Iterator[tuple[Case, Agreement]]:
         usual = _answers([case for case in finder.cases if case.kind != "edge"], finder.wanted)
         sizes = {name: UsualSize(values) for name, values in usual.items()}
+        usual_trace = finder.cases[0].expected
+        has_masks = _has_infinite_constants(self.original.program)
         untouched = cache(self._untouched)
         comparisons = {
             kind: Comparison(
@@ -145,13 +149,13 @@ class Equivalence:
                 self.result,
                 tolerances,
                 {
-                    n: Expectation(size, kind == "ordinary", kind == "edge")
+                    n: Expectation(size, kind, kind != "edge" or has_masks)
                     for n, size in sizes.items()
                 },
                 self.changes,
                 untouched,
             )
-            for kind in ("sample", "ordinary", "edge")
+            for kind in get_args(CaseKind)
         }
         for whole in finder.cases:
             for case in [whole] if finder.maker.calls_in_a_row else whole.call_by_call():
@@ -160,7 +164,9 @@ class Equivalence:
                     agreement = comparisons[case.kind].of(case.feeds, case.expected, actual)
                 except NativeError as error:
                     agreement = Agreement([], f"the result fails: {error.message}")
-                    if case.kind == "edge" and _not_finite(case.expected):
+                    if case.kind == "edge" and _not_finite(case.expected) - _not_finite(
+                        usual_trace
+                    ):
                         continue
                 is_suspect = agreement.problem and case.kind == "edge"
                 if not (is_suspect and self._overflows_inside(finder, case)):
@@ -170,6 +176,14 @@ class Equivalence:
 def _answers(cases: Sequence[Case], wanted: Sequence[str]) -> dict[str, list[Array]]:
     calls = [call for case in cases for call in case.expected]
     return {name: [call[name] for call in calls if name in call] for name in wanted}
+
+
+def _has_infinite_constants(program: Program) -> bool:
+    """Other than as bounds, which an output never takes."""
+    nodes = (node for node in program.nodes() if node.op not in BOUNDING_OPS)
+    constants = {t for node in nodes for t in node.inputs if isinstance(t, Constant)}
+    small = (t.value for t in constants if is_float(t.dtype) and t.nbytes < LARGE_BYTES)
+    return any(np.isinf(value).any() for value in small)
 
 
 def _not_finite(trace: Trace) -> set[str]:
@@ -184,7 +198,9 @@ def _lacking_evidence(
 ) -> str:
     cases = [case for case, _ in compared]
     if finder.lost_samples:
-        return f"after the steps' changes, the original fails on {finder.lost_samples[0]}"
+        return f"the steps' changes leave no way to compare {finder.lost_samples[0]}"
+    if len(finder.hangs) >= MOST_HANGS:
+        return f"the original gives no answer on {finder.hangs[0]}; rule that out with --range"
     if missing := missing_evidence(result, _answers(cases, finder.wanted)):
         return f"{missing}; {ASK_FOR_INPUTS}"
     calls = [call for case, found in compared if case.kind != "edge" for call in found.differences]

@@ -1,5 +1,6 @@
 """Makes the calls of one case: every input, the random draws, and the first state."""
 
+import math
 from collections.abc import Collection
 
 import numpy as np
@@ -10,7 +11,14 @@ from surgery.core.program import Program
 from surgery.core.values.bounds import Bounds
 from surgery.verification.draws import draw_keys, make_pool
 from surgery.verification.edges import Pattern
-from surgery.verification.roles import SIGNAL, Role, is_counted, limits_of, role_of
+from surgery.verification.roles import (
+    SIGNAL,
+    Role,
+    is_counted,
+    is_partly_limited,
+    limits_of,
+    role_of,
+)
 from surgery.verification.sampling import Flavour, fitted, kept_within, make_value
 from surgery.verification.sizes import Sizes, shape_at
 
@@ -39,6 +47,8 @@ class FeedMaker:
         self.counted = [tensor for tensor, twin in twins.items() if is_counted(twin)]
         self.real = [tensor for tensor in self.inputs if is_float(tensor.dtype)]
         self._limits = {tensor: self._limit(tensor, twin) for tensor, twin in twins.items()}
+        # Such as an observation of which one column is an index.
+        self.partly_limited = [t for t in self.real if t.rank and is_partly_limited(twins[t])]
         self._count = 0
 
     def ordinary(self, sizes: Sizes, flavour: Flavour, calls: int, seeded: bool = False) -> Trace:
@@ -51,14 +61,22 @@ class FeedMaker:
         return self._finished(trace, sizes, seeded)
 
     def edge(self, sizes: Sizes, pattern: Pattern, filled: Collection[Variable]) -> Trace:
-        trace = [self._one_call(sizes, "normal", filled) for _ in range(self.calls_in_a_row or 1)]
+        left_out = () if pattern.columns else filled
+        trace = [self._one_call(sizes, "normal", left_out) for _ in range(self.calls_in_a_row or 1)]
         rng = np.random.default_rng(self._count)
         for call in trace:
             for tensor in filled:
                 assert tensor.dtype is not None
-                limits = self._limits[tensor]
-                value = pattern.fill(shape_at(tensor, sizes), rng, limits)
-                call[tensor.name] = fitted(value, tensor.dtype, limits)
+                limits = (
+                    self._ranges.get(tensor, Bounds()) if pattern.columns else self._limits[tensor]
+                )
+                value = fitted(
+                    pattern.fill(shape_at(tensor, sizes), rng, limits), tensor.dtype, limits
+                )
+                if pattern.columns:
+                    call[tensor.name][..., pattern.columns] = value[..., pattern.columns]
+                else:
+                    call[tensor.name] = value
         return self._finished(trace, sizes, seeded=False)
 
     def scaled(self, trace: Trace, scale: float) -> Trace:
@@ -107,7 +125,8 @@ class FeedMaker:
 
     def _limit(self, tensor: Variable, twin: Variable) -> Bounds:
         """Where the user's range and the readers contradict each other, the user is right."""
-        read, said = limits_of(twin), self._ranges.get(tensor, Bounds())
+        said = self._ranges.get(tensor, Bounds())
+        read = limits_of(twin, has_range=math.isfinite(said.magnitude))
         if tensor.dtype is not None and tensor.dtype.kind in "iu":
             most = Bounds(np.iinfo(tensor.dtype).min, np.iinfo(tensor.dtype).max)
         elif tensor in self.counted:

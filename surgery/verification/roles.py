@@ -25,7 +25,8 @@ FIRST_SIZING_OPERAND = {
 }
 # What these give stays small, however large their operands are.
 TAMING_OPS = (SIZE_READERS | COMPARISONS) | {"ArgMax", "ArgMin", "Sigmoid", "Softmax", "Tanh"}
-SMALL_COUNTS = Bounds(0, 8)
+FREE_AXIS_INDICES = 4  # the shortest ordinary length
+SMALL_COUNTS = Bounds(0, 40)
 
 
 @dataclass(frozen=True)
@@ -54,15 +55,21 @@ def role_of(tensor: Variable) -> Role:
     return SIGNAL
 
 
-def limits_of(tensor: Variable) -> Bounds:
+def limits_of(tensor: Variable, *, has_range: bool = False) -> Bounds:
     """What the input's readers allow. Past that the original fails, or takes all memory."""
     uses = list(_uses(tensor))
     allowed = [bounds for _, node, index in uses if (bounds := _allowed(node, index))]
-    if not allowed and _sets_a_size(tensor):
+    if not allowed and not has_range and _sets_a_size(tensor):
         allowed = [SMALL_COUNTS]
     low = max((bounds.low for bounds in allowed), default=-math.inf)
     high = min((bounds.high for bounds in allowed), default=math.inf)
     return Bounds(low, high, whole=not is_float(tensor.dtype))
+
+
+def is_partly_limited(tensor: Variable) -> bool:
+    """Whether its readers limit it, although some of them get only a part of it."""
+    is_cut_up = any(node.op in ("Slice", "Split") for node in tensor.consumers)
+    return is_cut_up and math.isfinite(limits_of(tensor).magnitude)
 
 
 def is_counted(tensor: Variable) -> bool:
@@ -74,7 +81,8 @@ def _allowed(node: Node, index: int) -> Bounds | None:
     role = _demand(node, index)
     match node.op, index:
         case ("Gather" | "GatherElements", 1) if role:
-            return Bounds(-role.high - 1, role.high)
+            count = role.high + 1 if role.high or node.inputs[0].size else FREE_AXIS_INDICES
+            return Bounds(-count, count - 1)
         case ("LSTM" | "GRU" | "RNN", 4) if role:
             return Bounds(0, role.high)
         case "NonMaxSuppression", 3:
@@ -91,7 +99,7 @@ def _sets_a_size(tensor: Tensor) -> bool:
             is_fill = node.op in ("OneHot", "Pad") and index == 2
             if index >= FIRST_SIZING_OPERAND.get(node.op, math.inf) and not is_fill:
                 return True
-            if node.op == "Loop" and (index < 2 or node.input(0) is None):
+            if node.op == "Loop" and (index < 2 or not (node.input(0) or is_float(tensor.dtype))):
                 return True
             if node.op not in TAMING_OPS:
                 stack += [output for output in node.outputs if output not in seen]

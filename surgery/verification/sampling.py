@@ -20,6 +20,7 @@ Flavour: TypeAlias = Literal["normal", "unit", "gaps", "blocks", "pixels"]
 FLAVOURS: tuple[Flavour, ...] = ("normal", "unit", "gaps")
 # Tried only when the usual ones leave a detector with nothing to report.
 DETECTOR_FLAVOURS: tuple[Flavour, ...] = ("blocks", "pixels")
+LARGEST_DRAWN = 2**62
 FRACTIONS = {"normal": 0.5, "unit": 0.3, "gaps": 0.05, "blocks": 1e-3, "pixels": 1e-6}
 
 
@@ -52,12 +53,12 @@ def make_value(
 
 def kept_within(value: Array, bounds: Bounds, rng: np.random.Generator) -> Array:
     """What lies outside a range is drawn again, from the range or from near its one end."""
-    outside = (value < bounds.low) | (value > bounds.high)
+    outside = (value.astype(float) < bounds.low) | (value.astype(float) > bounds.high)
     if not outside.any():
         return value
     low = bounds.low if math.isfinite(bounds.low) else bounds.high - 2
     high = bounds.high if math.isfinite(bounds.high) else low + 2
-    drawn = fitted(np.asarray(rng.uniform(low, high, value.shape)), value.dtype, bounds)
+    drawn = fitted(np.asarray(rng.uniform(low / 2, high / 2, value.shape) * 2), value.dtype, bounds)
     return np.asarray(np.where(outside, drawn, value))
 
 
@@ -67,14 +68,16 @@ def fitted(value: Array, dtype: DType, bounds: Bounds) -> Array:
         return np.asarray(np.clip(value, bounds.low, bounds.high) > 0)
     if is_float(dtype):
         most = float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
-        near = np.rint(value) if bounds.whole else value
-        if most < float(np.finfo(np.float32).max):
-            near = np.clip(near, -most, most)
-        return np.asarray(np.clip(near, bounds.low, bounds.high)).astype(dtype)
+        low, high = max(bounds.low, -most), min(bounds.high, most)
+        near = np.asarray(np.rint(value) if bounds.whole else value, float)
+        return np.asarray(np.clip(near, low, high)).astype(dtype)
     limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
-    low, high = int(max(bounds.low, limits.min)), int(min(bounds.high, limits.max, 2**63 - 1))
-    whole = np.rint(value).astype(np.int64) if is_float(value.dtype) else value
-    return np.asarray(np.clip(whole, low, high)).astype(dtype)
+    least, largest = int(max(bounds.low, limits.min)), int(min(bounds.high, limits.max))
+    if least > LARGEST_DRAWN:
+        return np.full(value.shape, least, dtype)
+    if is_float(value.dtype):
+        value = np.rint(np.clip(value, -LARGEST_DRAWN, LARGEST_DRAWN)).astype(np.int64)
+    return np.asarray(np.clip(value, least, min(largest, LARGEST_DRAWN))).astype(dtype)
 
 
 def complete_feeds(program: Program, feeds: Mapping[str, Array]) -> dict[str, Array]:

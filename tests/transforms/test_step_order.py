@@ -47,7 +47,7 @@ def split_at(*nodes):
 
 def verified(source, *steps):
     run = surgery.apply(list(steps), source)
-    assert run.verdict.status == "verified"
+    assert run.verdict.status == ("conditional" if "float16" in str(steps) else "verified")
     return run
 
 

@@ -43,6 +43,8 @@ def branching(then, threshold="far"):
                else_branch = b () => (float[1,4] q) {{ q = Neg(x) }}>"""
 
 
+INDEX_COLUMN = """s = Constant<value_ints=[1, 3]>() first, rest = Split<axis=1>(x, s)
+    i = Cast<to=7>(first) e = Gather(w, i)"""
 FAULTS = {
     "at zero": (REAL, "s = Sign(x) y = Abs(s)", "s = Mul(x, zero) y = Add(s, one)"),
     "at a threshold": (
@@ -86,6 +88,21 @@ FAULTS = {
         FREE,
         "s = Slice(x, start, end, start) y = ReduceMax<axes=[0]>(s)",
         "e = Constant<value_ints=[149]>() s = Slice(x, start, e, start) y = ReduceMax<axes=[0]>(s)",
+    ),
+    "at a zero beside a huge value": (
+        REAL,
+        "z = Mul(x, zero) y = Add(z, mask)",
+        "y = Add(x, mask)",
+    ),
+    "in a mask of infinities": (
+        REAL,
+        "c = Greater(x, far) m = Constant<value_float=-inf>() y = Where(c, m, x)",
+        "c = Greater(x, far) y = Where(c, zero, x)",
+    ),
+    "beside a column of indices": (
+        "g (float[1,4] x) => (float[1,3] y, float[1,1,4] e)",
+        f"{INDEX_COLUMN} y = Identity(rest)",
+        f"{INDEX_COLUMN} t = Constant<value_float=10.0>() y = Min(rest, t)",
     ),
     "for tiny values": (REAL, "y = Sign(x)", "a = Abs(x) d = Max(a, small) y = Div(x, d)"),
     "for halves": (
@@ -319,3 +336,41 @@ def test_an_original_that_overflows_float16_inside_is_not_followed():
         "g (float16[4] x) => (float16[4] y) { q = Mul(x, x) s = ReduceSum(q) y = Div(x, s) }"
     )
     assert apply([{"set_precision": {"dtype": "float32"}}], half).verdict.status == "verified"
+
+
+def test_the_noise_of_boxes_does_not_excuse_the_scores_beside_them():
+    text = """g (float16[1,16] x) => (float16[1,10] y) {
+        a = MatMul(x, w) s = Sigmoid(a) boxes = Mul(s, side)
+        l = MatMul(x, head) scores = Sigmoid(l) y = Concat<axis=1>(boxes, scores)
+    }"""
+    rng = np.random.default_rng(0)
+    w, *heads = (rng.normal(0, 0.3, (16, n)).astype(np.float16) for n in (8, 2, 2))
+    one = parse(text, w=w, head=heads[0], side=np.float16(640))
+    other = parse(text, w=w, head=heads[1], side=np.float16(640.5))
+    assert verify(one, other).status == "differs"
+
+
+def test_a_range_that_a_new_type_cannot_hold_is_not_carried():
+    steps = [{"change_dtype": {"inputs": {"x": "uint8"}}}]
+    cases = apply(steps, model(REAL, "y = Neg(x)"), ranges={"x": (0, 256)}).verdict.edge_cases
+    assert max(case[0]["x"].max() for case in cases) == 255
+
+
+def test_a_lost_branch_that_free_sizes_choose_is_not_verified():
+    signature = "g (float[n] x) => (float[n] y)"
+    sized = model(
+        signature,
+        """n = Size(x) t = Constant<value_int=5000>() c = Greater(n, t)
+        y = If(c) <then_branch = a () => (float[n] p) { p = Neg(x) },
+                   else_branch = b () => (float[n] q) { q = Identity(x) }>""",
+    )
+    assert verify(sized, model(signature, "y = Identity(x)")).status == "not verified"
+    assert (
+        apply([{"fix_shapes": {"dims": {"n": 3}}}, "simplify"], sized).verdict.status == "verified"
+    )
+
+
+def test_a_sample_that_a_new_type_damages_is_not_verified():
+    steps, ids = [{"change_dtype": {"inputs": {"x": "float32"}}}], np.int64([1, 2, 3, 123456789])
+    verdict = apply(steps, model(WHOLE, "y = Mod(x, ids)"), inputs={"x": ids}).verdict
+    assert (verdict.status, "cannot hold" in verdict.reason) == ("not verified", True)

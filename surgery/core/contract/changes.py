@@ -19,7 +19,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from surgery.core.base.errors import SurgeryError
+from surgery.core.base.errors import NativeError, SurgeryError
 from surgery.core.graph import Array, Shape
 
 Trace: TypeAlias = list[dict[str, Array]]
@@ -165,6 +165,15 @@ class Converted(Change):
 
     def carry(self, feeds: Trace, before: Oracle) -> Trace:
         return _convert(feeds, {name: forward for name, (forward, _) in self.inputs.items()})
+
+    def divide(self, feeds: Trace) -> list[Trace]:
+        """Both models would get a damaged id alike, and so agree on it."""
+        for call in feeds:
+            for name, (to_new, to_old) in self.inputs.items():
+                is_whole = name in call and call[name].dtype.kind in "iu"
+                if is_whole and not np.array_equal(to_old(to_new(call[name])), call[name]):
+                    raise NativeError(f'the new form of "{name}" cannot hold its values')
+        return [feeds]
 
 
 class Formula(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from surgery.core.base.errors import NativeError, SurgeryError
 from surgery.core.config.document import Item
 from surgery.core.config.options import read_value
-from surgery.core.contract.changes import Change, Trace
+from surgery.core.contract.changes import Chain, Change, Converted, Trace
 from surgery.core.graph import Array, is_float
 from surgery.core.program import Port
 from surgery.core.values.bounds import Bounds
@@ -57,7 +57,7 @@ def for_input(bounds: Bounds, port: Port) -> Bounds:
 def carry_ranges(
     ranges: Mapping[str, Bounds], inputs: Sequence[Port], change: Change
 ) -> dict[str, Bounds]:
-    """The ranges of the new inputs. A conversion can be undone, so it keeps ends at the ends."""
+    """The ranges of the new inputs. A conversion that can be undone keeps ends at the ends."""
     ranged = [port for port in inputs if port.name in ranges]
     ends = [
         {port.name: _filled(port, ranges[port.name].low) for port in ranged},
@@ -66,6 +66,8 @@ def carry_ranges(
     try:
         with np.errstate(all="ignore"):
             low, high = (change.carry([feeds], _knows_nothing)[0] for feeds in ends)
+            if not all(map(_comes_back, (low, high), ends, (change, change))):
+                return {name: ranges[name] for name in low if low[name] is ends[0].get(name)}
     except (NativeError, LookupError, ValueError):
         return {}
     carried = {}
@@ -77,9 +79,24 @@ def carry_ranges(
     return {name: bounds for name, bounds in carried.items() if bounds.low <= bounds.high}
 
 
+def _comes_back(carried: dict[str, Array], given: dict[str, Array], change: Change) -> bool:
+    """Whether the old interface gets `given` again, as it does not after a cast that wraps."""
+    seen: dict[str, Array] = {}
+
+    def spy(feeds: Trace, wanted: Sequence[str]) -> Trace:
+        seen.update(feeds[0])
+        return _knows_nothing(feeds, wanted)
+
+    if any(isinstance(each, Converted) for each in Chain([change]).flat()):
+        change.adapt(spy)([carried], [])
+    pairs = [(seen[name].astype(float), given[name].astype(float)) for name in seen.keys() & given]
+    return all(np.allclose(back, sent, rtol=0.01, atol=0.01) for back, sent in pairs)
+
+
 def _filled(port: Port, value: float) -> Array:
     shape = [dim if isinstance(dim, int) else 1 for dim in port.shape or ()]
-    return np.broadcast_to(np.array(value, port.dtype), shape)
+    with np.errstate(over="ignore"):
+        return np.broadcast_to(np.array(value, port.dtype), shape)
 
 
 def _limits(port: Port) -> tuple[int, int]:

@@ -18,7 +18,7 @@ from surgery.emit.running.module import PythonHost, run_class
 from surgery.emit.running.recording import Recording, recordings_of
 from surgery.emit.running.tail_check import HELP, Code
 from surgery.verification.agreement import Comparison
-from surgery.verification.comparison import Expectation, compare
+from surgery.verification.comparison import AT_AN_EDGE, NO_EXPECTATION, compare
 from surgery.verification.executor import Executor
 from surgery.verification.tolerance import Tolerance, Tolerances
 
@@ -67,7 +67,7 @@ def check_class(emission: Emission, code: Code, host: PythonHost) -> int:
     with Executor(emission.bundle, strict=False) as reference:
         for index, actual in zip(expected, answers, strict=True):
             case = recordings[index]
-            known = dict.fromkeys(names, Expectation(is_extreme=case.is_edge))
+            known = dict.fromkeys(names, AT_AN_EDGE if case.is_edge else NO_EXPECTATION)
             comparison = Comparison(reference, _NoInnerTensors(), tolerances, known)
             if problem := comparison.of(case.feeds, expected[index], actual).problem:
                 raise Mismatch(f"in the generated Python, {problem}", HELP)
@@ -134,7 +134,7 @@ def _require_state(
                 value.astype(np.float64),
                 held.astype(np.float64),
                 COPYING,
-                Expectation(is_extreme=True),
+                AT_AN_EDGE,
             )
         if found.problem:
             message = f'in the generated {code.language}, the state "{name}" {found.problem}'

@@ -22,7 +22,7 @@ from surgery.emit.running.limits import is_undefined, passes_integer_limit
 from surgery.emit.running.recording import recordings_of
 from surgery.emit.running.toolchains import HostFailure
 from surgery.verification.agreement import Comparison
-from surgery.verification.comparison import Expectation, UsualSize
+from surgery.verification.comparison import AT_AN_EDGE, NO_EXPECTATION, UsualSize
 from surgery.verification.executor import Executor
 from surgery.verification.tolerance import Tolerances
 
@@ -66,7 +66,8 @@ class TailCheck:
             sizes = {n: UsualSize([each[n] for each in ordinary]) for n in lowered.outputs}
             compared = 0
             for feeds, expected, is_edge in calls:
-                known = {n: Expectation(size, not is_edge, is_edge) for n, size in sizes.items()}
+                base = AT_AN_EDGE if is_edge else NO_EXPECTATION
+                known = {n: base._replace(usual=size) for n, size in sizes.items()}
                 comparison = Comparison(reference, self, tolerances, known)
                 compared += self._agrees(comparison, lowered, feeds, expected, is_edge)
         return compared

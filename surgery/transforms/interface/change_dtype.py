@@ -70,4 +70,4 @@ def _maker(tensor: Tensor) -> str:
 
 
 def _astype(dtype: DType | None) -> Conversion:
-    return lambda value: value.astype(dtype)
+    return np.errstate(all="ignore")(lambda value: value.astype(dtype))

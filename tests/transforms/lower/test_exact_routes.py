@@ -133,6 +133,7 @@ EXAMPLES = [
     ("instance_norm", node("InstanceNormalization(x, g, g)", "float[N,4,M,9] x", g=(4,))),
     ("group_norm", node("GroupNormalization<num_groups=2>(x, g, g)", IMAGE, 21, g=(4,))),
     ("batch_norm", node("BatchNormalization(x, g, g, g, v)", IMAGE, g=(4,), v=f32([0, 1, 2, 3]))),
+    *each("mean_variance_norm", "MeanVarianceNormalization<axes=[1]>", "(x)"),
     *each("lp_norm", "LpNormalization LpNormalization<p=1>", "(x)"),
     ("local_response_norm", node("LRN<size=3>(x)", IMAGE, limits={"x": (-300, 300)})),
     *each("softmax", "Softmax LogSoftmax", "<axis=1>(x)", CUBE),

@@ -69,6 +69,16 @@ def lp_norm(node: Node, b: Builder) -> Tensor:
     return b.cast(b.op("Div", x, divisor), dtype_of(node.inputs[0]))
 
 
+@decomposition("MeanVarianceNormalization")
+def mean_variance_norm(node: Node, b: Builder) -> Tensor:
+    """ONNX's function adds 1e-9 to the deviation, which onnxruntime does not."""
+    x = blocks.widened(b, node.inputs[0])
+    axes = [from_front(axis, x) for axis in node.attrs.get("axes", (0, 2, 3))]
+    centred = b.op("Sub", x, b.reduce("ReduceMean", x, axes, keepdims=True))
+    deviation = _root_mean_square(b, centred, axes, 1e-30)
+    return b.cast(b.op("Div", centred, deviation), dtype_of(node.inputs[0]))
+
+
 @decomposition("LRN")
 def local_response_norm(node: Node, b: Builder) -> Tensor:
     (x,), size = node.inputs, node.attrs["size"]
