@@ -104,7 +104,13 @@ def tangent(node: Node, b: Builder) -> Tensor:
 @decomposition("Cosh", "Sinh")
 def hyperbolic(node: Node, b: Builder) -> Tensor:
     (x,) = node.inputs
-    cosh = scale(b, b.op("Add", b.op("Exp", x), b.op("Exp", b.op("Neg", x))), 0.5)
+    limit = float(np.log(np.finfo(dtype_of(x)).max)) - 1
+    if b.program.bounds_of(x).within(-limit, limit):
+        cosh = scale(b, b.op("Add", b.op("Exp", x), b.op("Exp", b.op("Neg", x))), 0.5)
+    else:  # exp(x) overflows before half of it does
+        half = scale(b, x, 0.5)
+        roots = b.op("Exp", half), b.op("Exp", b.op("Neg", half))
+        cosh = b.op("Add", *(b.op("Mul", scale(b, root, 0.5), root) for root in roots))
     return cosh if node.op == "Cosh" else b.op("Mul", cosh, b.op("Tanh", x))
 
 
