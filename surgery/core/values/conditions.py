@@ -18,6 +18,7 @@ class Assumption:
     failure: str  # reads on from the tensor's name, as in "holds NaN"
     holds: Callable[[Array], object]
     is_certain: Callable[[Tensor, Bounds], bool] = lambda tensor, bounds: False
+    is_range: bool = False
 
 
 FINITE = Assumption(
@@ -36,6 +37,7 @@ def within(low: float, high: float) -> Assumption:
         f"holds a value outside {low:,} to {high:,}",
         lambda value: ((value >= low) & (value <= high)).all(),
         lambda _, bounds: bounds.within(low, high),
+        is_range=True,
     )
 
 
@@ -55,11 +57,26 @@ class Condition:
 
 
 def sentences(conditions: Iterable[Condition]) -> tuple[str, ...]:
-    """One for each kind, as an unrolled model repeats a condition at every step."""
+    """One for each kind, as an unrolled model repeats a condition at every step.
+
+    All ranges on the same inputs are one kind. The first often implies the others, but need not.
+    """
     kinds = defaultdict(list)
     for condition in conditions:
-        kinds[condition.assumption.failure, condition.inputs].append(condition)
-    return tuple(
-        alike[0].sentence(len({condition.node for condition in alike}) - 1)
-        for alike in kinds.values()
-    )
+        is_range = condition.assumption.is_range and condition.inputs
+        kinds[None if is_range else condition.assumption.failure, condition.inputs].append(
+            condition
+        )
+    return tuple(map(_summary, kinds.values()))
+
+
+def _summary(conditions: list[Condition]) -> str:
+    first = conditions[0]
+    alike = [each for each in conditions if each.assumption.failure == first.assumption.failure]
+    sentence = first.sentence(len({each.node for each in alike}) - 1)
+    others = {(each.tensor, each.assumption.failure) for each in conditions if each not in alike}
+    if not others:
+        return sentence
+    limits = "1 more limit" if len(others) == 1 else f"{len(others)} more limits"
+    source = listing(first.inputs)
+    return f"{sentence}; {limits} on values computed from {source} must hold too"
