@@ -43,7 +43,8 @@ class LayOutForBarracuda:
     the same interface. Sizes must be fixed, but for a batch on axis 0 whose samples never mix.
 
     Integers are held as floats, so arithmetic on them is exact up to 2^24. On 1.0 a Where cannot
-    leave out a NaN, and on no version can a lookup in computed values. Where the graph does not
+    leave out a NaN, and on no version can a lookup in computed values. A Cast to float16 does
+    not round, which matters to a truncation, Floor or Ceil behind it. Where the graph does not
     rule these cases out, the verdict is `conditional`.
 
     Options:

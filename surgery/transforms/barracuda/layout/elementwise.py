@@ -15,6 +15,7 @@ from surgery.rewrite import Builder
 from surgery.rewrite.blocks import indicator
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.canvas import TO_NCHW, Canvas
+from surgery.transforms.barracuda.layout.halves import declare_skipped_rounding
 from surgery.transforms.barracuda.layout.movement import join, moved
 from surgery.transforms.barracuda.layout.scene import Scene, lowers
 from surgery.transforms.barracuda.layout.views import Lowered, NhwcShape, Sheet, Unfit, View
@@ -244,6 +245,8 @@ def cast(node: Node, scene: Scene) -> Lowered:
         return combine([value], lambda x: _is_nonzero(b, x, may_be_nan), scene)
     if is_float(source) and not is_float(result):
         return combine([value], lambda x: truncate(b, x), scene)
+    if result == np.float16 and source != np.float16:
+        declare_skipped_rounding(node, scene.original)
     return value
 
 
