@@ -84,7 +84,8 @@ class Executor:
         crossing = [name for name in tails[0].inputs if name in model.outputs]
         values = model.run(feeds, [*crossing, *(name for name in wanted if name in model.tensors)])
         crossed = {name: values[name] for name in crossing}
-        return values | tails[0].run(feeds | crossed, [n for n in wanted if n not in values])
+        rest = [name for name in wanted if name not in values]
+        return values | tails[0].run(feeds | crossed, rest) if rest else values
 
     def _initial(self, wire: StateWire, feeds: Mapping[str, Array]) -> Array:
         tensor = self.files[0].tensors[wire.input]
