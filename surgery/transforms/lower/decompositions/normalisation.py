@@ -75,7 +75,7 @@ def mean_variance_norm(node: Node, b: Builder) -> Tensor:
     x = blocks.widened(b, node.inputs[0])
     axes = [from_front(axis, x) for axis in node.attrs.get("axes", (0, 2, 3))]
     centred = b.op("Sub", x, b.reduce("ReduceMean", x, axes, keepdims=True))
-    deviation = _root_mean_square(b, centred, axes, 1e-30)
+    deviation = _root_mean_square(b, centred, axes, 0)
     return b.cast(b.op("Div", centred, deviation), dtype_of(node.inputs[0]))
 
 
