@@ -2,7 +2,7 @@
 
 import pytest
 
-from surgery import apply
+from surgery import apply, fix
 from surgery.testing import parse
 
 
@@ -30,3 +30,10 @@ def test_mere_rounding_is_no_condition():
 
 def test_small_whole_numbers_are_no_condition():
     assert verdict("f = Cast<to=1>(h) y = Floor(f)", "uint8").status == "verified"
+
+
+def test_fix_does_not_leave_it_to_the_importer():
+    model = parse("g (float[1,6] x) => (y) { h = Cast<to=10>(x) f = Cast<to=1>(h) y = Floor(f) }")
+    run = fix(model, "barracuda-3.0")
+    assert run.succeeded
+    assert run.verdict.status == "conditional"

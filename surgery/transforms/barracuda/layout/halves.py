@@ -26,7 +26,7 @@ SAME_WHOLE_PART = Assumption(
 
 def declare_skipped_rounding(cast: Node, program: Program) -> None:
     readers = list(cast.outputs[0].consumers)
-    if _reaches_whole_numbers(cast):
+    if reaches_whole_numbers(cast):
         assumption = SAME_WHOLE_PART if all(map(_truncates, readers)) else UNROUNDED
         program.assume(cast.name, cast.inputs[0], assumption)
 
@@ -37,7 +37,7 @@ def _truncates(node: Node) -> bool:
     return is_to_integer and is_float(node.inputs[0].dtype)
 
 
-def _reaches_whole_numbers(start: Node) -> bool:
+def reaches_whole_numbers(start: Node) -> bool:
     waiting, seen = [start], {start}
     while waiting:
         node = waiting.pop()
