@@ -5,7 +5,7 @@ import pytest
 
 from surgery.checker import check, load_target
 from surgery.core.files.load import load
-from surgery.testing import errors, findings
+from surgery.testing import errors, findings, parse
 from tests.checker.barracuda.probing import RELEASES, VERDICTS, is_faulty, probe
 
 # These are right on the inputs that were tried. Two are wrong as soon as they find nothing.
@@ -50,3 +50,13 @@ def test_a_checked_model_is_not_kept_alive():
     del program
     gc.collect()
     assert watched() is None
+
+
+@pytest.mark.parametrize(("pads", "faults"), [("0,0,1,1,0,0,1,1", 0), ("1,0,0,0,0,0,0,0", 1)])
+def test_the_pads_give_a_rank_that_the_graph_leaves_open(pads, faults):
+    model = parse(f"""g (float[1,4,3,2] x, int64[N] shape) => (float[A,B,C,D] y)
+        <int64[8] pads = {{{pads}}}> {{
+        unranked = Reshape(x, shape)
+        y = Pad(unranked, pads)
+    }}""")
+    assert len(findings(model, "barracuda-3.0", "barracuda-pad-axes")) == faults

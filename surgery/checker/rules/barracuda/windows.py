@@ -97,7 +97,7 @@ def implied_pads(reading: Reading) -> Iterator[Finding]:
 def pad_form(reading: Reading) -> Iterator[Finding]:
     """Barracuda pads height and width. Only 3.0 pads channels too, or takes pads as an input."""
     for node in reading.nodes("Pad"):
-        pads, rank = node.operand(1, "pads"), node.inputs[0].rank or 0
+        pads = node.operand(1, "pads")
         mode = node.attrs.get("mode", "constant")
         skips_value = len(node.inputs) > 2 and not node.input(2)
         if pads is None or node.input(3) or (skips_value and reading.newest):
@@ -105,6 +105,7 @@ def pad_form(reading: Reading) -> Iterator[Finding]:
         elif len(node.inputs) > 1 and not reading.newest and any(pads):
             yield Finding(node, "takes its pads as an input, which the importer ignores")
         elif any(pads):
+            rank = len(pads) // 2
             padded = {index % rank for index, width in enumerate(pads) if width}
             if node.outputs[0] in reading.sides.nhwc and reading.newest:
                 padded = {ONNX_AXIS[axis] for axis in padded if axis < 4}
