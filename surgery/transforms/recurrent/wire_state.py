@@ -62,7 +62,19 @@ def wire(program: Program, pairs: Mapping[str, str]) -> tuple[Wired | None, Deri
     named = {taker.name: giver.name for taker, giver in ends.items()}
     program.state += [StateWire(taker, giver, exposed=True) for taker, giver in named.items()]
     program.notes.append(f"state: {listing(f'{o} feeds {i}' for i, o in named.items())}")
+    program.notes += [
+        f'"{taker.name}" grows from call to call, and generated code starts it with one entry: '
+        "if it should start empty, feed it from your own code"
+        for taker in ends
+        if _is_appended_to(taker)
+    ]
     return Wired(named), _keep_an_output(program)
+
+
+def _is_appended_to(state: Tensor) -> bool:
+    shape = state.shape or ()
+    axes = [node.attrs["axis"] for node in state.consumers if node.op == "Concat" and shape]
+    return any(not isinstance(shape[axis], int) for axis in axes)
 
 
 def _keep_an_output(program: Program) -> Derived | None:
