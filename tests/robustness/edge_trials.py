@@ -40,10 +40,10 @@ class Trial:
         is_foreign = "observation" in self.ports
         return surgery.fix(self.model, self.group, allow_inexact=is_foreign, **options)
 
-    def find_witness(self, run, styles=STYLES):
+    def find_witness(self, run, styles=STYLES, rounds_inside=False):
         written = Written(run.contents())
         ports = {name: written.narrowed(name, port) for name, port in self.ports.items()}
-        judge = Judge(self.model, ports, TOLERANCE, written.fixed_sizes(ports))
+        judge = Judge(self.model, ports, TOLERANCE, written.fixed_sizes(ports), rounds_inside)
         witness = judge.find_witness(written.run, styles, names(self.model.graph.output))
         assert judge.compared, "the original ran on none of the inputs"
         return witness
@@ -135,6 +135,9 @@ def check_edge_trial(seed):
         cause = gist(verdict.conditions[0] if verdict.conditions else verdict.reason)
         return Outcome(trial.group, verdict.status, cause)
     if witness := trial.find_witness(run):
+        if not trial.find_witness(run, rounds_inside=True):
+            result = "verified, and a last bit inside an op decides the original's answer"
+            return Outcome(trial.group, result, trial.group, witness.account)
         return Outcome(trial.group, "verified and wrong", trial.group, witness.account, failed=True)
     return Outcome(trial.group, "verified" if run.succeeded else "verified, with errors left")
 

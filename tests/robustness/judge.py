@@ -35,6 +35,11 @@ CURVES = {
     *("Atan", "Celu", "Cosh", "Elu", "Erf", "Exp", "HardSigmoid", "LogSoftmax", "Selu", "Sigmoid"),
     *("Softmax", "Softplus", "Softsign", "Tanh"),
 }
+# Ops that add in an order that ONNX leaves open. Two sums of the same terms need not be equal.
+SUMS = {
+    *("AveragePool", "Conv", "Gemm", "GlobalAveragePool", "LayerNormalization", "LogSoftmax"),
+    *("MatMul", "ReduceL2", "ReduceMean", "ReduceSum", "Softmax"),
+}
 LAST_BIT = 2.0**-23
 SHAKES = 12
 SHAKE_MARGIN = 4
@@ -113,9 +118,12 @@ class Judge:
     """Compares results with one original, wherever that is finite and stable in the last bit.
 
     A value's scale is its own size, or else its output's usual size, which counts up to 1.
+    Equal values stay equal under its shaking, unless `rounds_inside` lets the last bits within
+    an op move too: each sum on its own, and the Erf that a Gelu adds to 1.
     """
 
-    def __init__(self, original, ports, tolerance, fixed_sizes=None):
+    def __init__(self, original, ports, tolerance, fixed_sizes=None, rounds_inside=False):
+        self.rounds_inside = rounds_inside
         self.original, self.ports, self.tolerance = original, ports, tolerance
         self.fixed_sizes = fixed_sizes or {}
         self.run, self.rng, self.compared = runner(original), np.random.default_rng(0), 0
@@ -188,7 +196,7 @@ class Judge:
     def shaken(self):
         model = onnx.shape_inference.infer_shapes(self.original)
         factors = []
-        scale_rounded_results(model.graph, factors)
+        scale_rounded_results(model.graph, factors, self.rounds_inside)
         model.graph.input.append(helper.make_tensor_value_info("factors", 1, [None]))
         model.graph.initializer.extend(factors)
         return runner(model), len(factors)
@@ -207,7 +215,7 @@ def nudged(rng, value):
     return np.asarray(value * (1 + LAST_BIT * steps), np.float32)
 
 
-def scale_rounded_results(graph, places):
+def scale_rounded_results(graph, places, inside):
     """Multiply each rounded float result by its own element of the input `factors`."""
     typed = [*graph.value_info, *graph.output]
     floats = {info.name for info in typed if info.type.tensor_type.elem_type == 1}
@@ -215,23 +223,22 @@ def scale_rounded_results(graph, places):
     for node in graph.node:
         for attribute in node.attribute:
             if attribute.HasField("g"):
-                scale_rounded_results(attribute.g, places)
+                scale_rounded_results(attribute.g, places, inside)
         nodes.append(node)
         name = node.output[0]
         if name in floats and node.op_type not in EXACT_OPS:
             node.output[0], place, factor = f"{name}.plain", f"{name}.place", f"{name}.factor"
             places.append(numpy_helper.from_array(np.array(len(places)), place))
             nodes.append(helper.make_node("Gather", ["factors", place], [factor]))
-            if node.op_type in CURVES:
-                factor = varied_by_argument(factor, node.input[0], nodes)
-            nodes.append(helper.make_node("Mul", [node.output[0], factor], [name]))
+            shaken = shaken_result(node, factor, inside, nodes)
+            nodes.append(helper.make_node("Identity", [shaken], [name]))
     graph.CopyFrom(
         helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer)
     )
 
 
-def varied_by_argument(factor, argument, nodes):
-    """Append nodes that raise `factor` to a power in [-1, 1], which is a hash of `argument`."""
+def shaken_result(node, factor, inside, nodes):
+    """Append nodes that move the node's result by `factor`, or by a power of it in [-1, 1]."""
 
     def op(op_type, *inputs, **attributes):
         nodes.append(helper.make_node(op_type, inputs, [f"{factor}.{len(nodes)}"], **attributes))
@@ -240,5 +247,18 @@ def varied_by_argument(factor, argument, nodes):
     def number(value):
         return op("Constant", value=numpy_helper.from_array(np.array(value, np.float32)))
 
-    size = op("Clip", op("Abs", argument), number(1e-30), number(1e30))
-    return op("Pow", factor, op("Sin", op("Mul", op("Log", size), number(1000))))
+    def by_argument():
+        size = op("Clip", op("Abs", node.input[0]), number(1e-30), number(1e30))
+        return op("Pow", factor, op("Sin", op("Mul", op("Log", size), number(1000))))
+
+    def by_element():
+        powers = op("RandomUniformLike", result, low=-1.0, high=1.0, seed=float(len(nodes)))
+        return op("Pow", factor, powers)
+
+    result = node.output[0]
+    if inside and node.op_type in SUMS:
+        return op("Mul", result, by_element())
+    if inside and node.op_type == "Gelu":
+        half = op("Mul", node.input[0], number(0.5))
+        return op("Add", result, op("Mul", half, op("Sub", by_element(), number(1))))
+    return op("Mul", result, by_argument() if node.op_type in CURVES else factor)

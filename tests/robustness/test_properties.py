@@ -2,10 +2,13 @@
 
 from collections import Counter
 
+import numpy as np
 import pytest
 
+from surgery.testing import parse
 from tests.robustness.edge_mutants import EDITS, check_edge_mutant
 from tests.robustness.edge_trials import GROUPS, check_edge_trial
+from tests.robustness.judge import Judge, Port, runner
 from tests.robustness.mangling import check_damaged_model, check_range_reader
 from tests.robustness.mutants import check_mutant
 from tests.robustness.trials import run_trial
@@ -35,6 +38,19 @@ def test_no_mutant_that_differs_at_an_edge_is_verified():
     outcomes = {seed: check_edge_mutant(seed) for seed in range(2 * len(EDITS))}
     assert {seed: outcome for seed, outcome in outcomes.items() if outcome.failed} == {}
     assert {outcome.group for outcome in outcomes.values()} == set(EDITS)
+
+
+def test_the_judge_tells_a_rounded_tie_from_a_wrong_choice():
+    def is_caught(summed):
+        text = (
+            "g (float[8,3,2] x) => (int64[8,1,1] y) {{ t = {} y = ArgMax<axis=1, {}>(t) }}".format
+        )
+        first, last = (parse(text(summed, f"select_last_index={n}")) for n in (0, 1))
+        judge = Judge(first, {"x": Port((8, 3, 2), np.float32)}, 1e-3, rounds_inside=True)
+        return bool(judge.find_witness(runner(last), ["equal"]))
+
+    assert is_caught("ReduceMax<axes=[2]>(x)")
+    assert not is_caught("ReduceMean<axes=[2]>(x)")
 
 
 def test_no_verified_result_is_wrong_on_edge_inputs():

@@ -56,6 +56,11 @@ def test_erf_is_within_a_millionth_even_near_zero():
     np.testing.assert_allclose(decomposed("Erf(x)", x, "Erf"), expected, rtol=1e-6)
 
 
+def test_erf_never_passes_one():
+    x = np.linspace(-6, 6, 20_000)
+    assert np.abs(decomposed("Erf(x)", x, "Erf")).max() == 1
+
+
 def test_round_sends_halves_to_even():
     x = [-2.5, -1.5, -0.5, -0.49999997, 0.49999997, 0.5, 1.4999999, 1.5, 2.5, 8388609, 1e30]
     np.testing.assert_array_equal(decomposed("Round(x)", x, "Round"), np.round(np.float32(x)))

@@ -55,7 +55,8 @@ def erf(node: Node, b: Builder) -> Tensor:
     total = scale(b, square, highest)
     for coefficient in reversed(lower[1:]):
         total = b.op("Mul", shift(b, total, coefficient), square)
-    return b.op("Tanh", b.op("Mul", shift(b, total, lower[0]), x))
+    # A fast Tanh can pass -1 by a last bit, which would give Gelu the wrong sign.
+    return clip(b, b.op("Tanh", b.op("Mul", shift(b, total, lower[0]), x)), -1, 1)
 
 
 @decomposition("Gelu")
