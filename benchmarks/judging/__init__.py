@@ -1,0 +1,1 @@
+"""What `benchmarks.importers` needs to put `check` and `fix` before a real importer."""
