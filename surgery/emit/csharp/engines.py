@@ -57,8 +57,9 @@ def _barracuda(
     fixed = {t for t in tensors if isinstance(t, Constant) or t.value is not None}
     kept = nhwc_by_convention(program.graph, fixed)
     is_from_tensorflow = re.search("tf2onnx|keras2onnx", program.header.producer_name)
-    if is_from_tensorflow and engine in ("barracuda", "barracuda-3.0"):
-        kept.update(outputs)
+    if is_from_tensorflow and engine != "barracuda-1.0":
+        # The importer puts an output back in ONNX's order where its sizes show the difference.
+        kept.update(tensor for tensor in outputs if len(set((tensor.shape or ())[1:])) > 1)
 
     def find(tensor: Tensor) -> str:
         sizes = _barracuda_sizes(tensor, tensor in inputs)

@@ -48,7 +48,7 @@ class LayOutForBarracuda:
     rule these cases out, the verdict is `conditional`.
 
     Options:
-        version: The importer to build for: "1.0", "1.3" or "3.0".
+        version: The importer to build for: "1.0", "1.3", "2.0" or "3.0".
     """
 
     version: BarracudaVersion = "3.0"

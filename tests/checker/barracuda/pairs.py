@@ -109,6 +109,7 @@ CASES = [
     ("dynamic-size", "3.0", selected("NonZero"), selected("ArgMax")),
     ("element-order", "1.0", "bcast_row", "bcast_row_fix"),
     ("element-order", "1.0", "flatten_output", "flatten_gemm"),
+    ("element-order", "2.0", "flatten_gemm", "flatten_output"),
     ("element-order", "3.0", "reshape_like_transpose", "reshape_mix"),
     ("element-order", "3.0", "pool_squeeze_join", "pool_squeeze_join_fix"),
     ("float-only", "3.0", "cast_to_int", "cast_to_int_fix"),

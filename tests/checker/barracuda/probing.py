@@ -5,7 +5,7 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent / "probes"
 VERDICTS = json.loads((FOLDER / "verdicts.json").read_text())
-RELEASES = {"barracuda-1.0": "1.0.4", "barracuda-1.3": "1.3.0", "barracuda-3.0": "3.0.0"}
+RELEASES = {f"barracuda-{tag[:3]}": tag for tag in ("1.0.4", "1.3.0", "2.0.0", "3.0.0")}
 
 
 def probe(name):

@@ -18,6 +18,7 @@ def dims(port):
         ("boolean_mask", "1.0"),
         ("cell_chain", "1.3"),
         ("channels_last_block", "3.0"),
+        ("flatten_gemm", "2.0"),
         ("dup_tile", "1.0"),
         ("join_raw", "1.0"),
         ("lstm_op_bidirectional", "1.0"),

@@ -22,7 +22,7 @@ REWRITES = {
     if issubclass(step, NodeRewrite) and step.__module__.startswith("surgery.transforms.barracuda")
 }
 SIZES = [{"n": 1, "m": 1}, {"n": 4, "m": 1}, {"n": 37, "m": 37}, {"n": 3, "m": 3}]
-TARGETS = {version: load_target(f"barracuda-{version}") for version in ("1.0", "1.3", "3.0")}
+TARGETS = {version: load_target(f"barracuda-{version}") for version in ("1.0", "1.3", "2.0", "3.0")}
 RULES = [(op, version) for version in TARGETS for op in sorted(_ops_for(version))]
 
 

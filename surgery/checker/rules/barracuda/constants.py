@@ -75,7 +75,7 @@ def stored_form(reading: Reading) -> Iterator[Finding]:
     """The file stores something in a valid way that the importer does not read.
 
     It needs the weights inside the file, float16 and float64 values as raw bytes, and a Constant
-    node's value as a tensor. Before 3.0 it needs the nodes in order.
+    node's value as a tensor. Before 2.0 it needs the nodes in order.
     """
     graph = saved_model(reading.program).graph
     if reading.program.external_data:
@@ -91,14 +91,14 @@ def stored_form(reading: Reading) -> Iterator[Finding]:
     for node in graph.node:
         if node.op_type == "Constant" and all(a.name != "value" for a in node.attribute):
             yield Finding(node.output[0], "is a Constant with no `value` tensor", resave())
-        if not reading.newest and not later.isdisjoint(node.input):
+        if reading.version < "2.0" and not later.isdisjoint(node.input):
             yield Finding(node.output[0], "is computed before its inputs are", resave())
         later.difference_update(node.output)
 
 
 @barracuda_rule("barracuda-reserved-input")
 def reserved_input(reading: Reading) -> Iterator[Finding]:
-    """Before 3.0, the importer replaces an input called `sequence_length` by the constant 1."""
+    """Before 2.0, the importer replaces an input called `sequence_length` by the constant 1."""
     for tensor in reading.graph.inputs:
         if bare(tensor.name) == "sequence_length" and tensor.consumers:
             rename = Rename({tensor.name: "sequence_steps"})

@@ -31,7 +31,7 @@ def merged_transposes(reading: Reading) -> Iterator[Finding]:
     """The importer merges two Transposes although the first one's result is needed as it is.
 
     It wraps Reshape, Flatten, Squeeze and others in Transposes of its own. Version 3.0 does this
-    to an output with one reader, and 1.3 to any tensor.
+    to an output with one reader, and 1.3 and 2.0 to any tensor.
     """
     for node in reading.nodes():
         if not node.inputs or not _starts_by_transposing(node, reading):
@@ -65,7 +65,7 @@ def _ends_by_transposing(node: Node, reading: Reading) -> bool:
 def _is_transposing(node: Node, reading: Reading) -> bool:
     if node.outputs[0] in reading.fixed or node in reading.sides.dropped:
         return False
-    if node.op == "Softmax" and reading.version == "1.3":
+    if node.op == "Softmax" and not reading.newest:
         return node.attrs.get("axis", 1) % (node.inputs[0].rank or 1) != 1
     return node.op in ("Squeeze", "Transpose", "Unsqueeze")
 
@@ -106,11 +106,11 @@ def _merges_wrongly(first: Node, second: Node, reading: Reading) -> bool:
     if early and late and same_kind:
         lower = min(early, late, key=lambda constant: constant.rank or 0)
         return reading.version == "1.3" and early.rank != late.rank and lower.size != 1
-    return reading.newest and _spoils_dense(first, second, reading)
+    return reading.version >= "2.0" and _spoils_dense(first, second, reading)
 
 
 def _spoils_dense(product: Node, bias: Node, reading: Reading) -> bool:
-    """3.0 makes one layer of a rank-3 MatMul and its Add or Sub, and deletes their constants."""
+    """A rank-3 MatMul and its Add or Sub become one layer, and their constants are deleted."""
     if product.op != "MatMul" or bias.op not in ("Add", "Sub", "Sum"):
         return False
     x, weights = product.inputs

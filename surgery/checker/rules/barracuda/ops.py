@@ -1,5 +1,6 @@
 """Ops that the importer lists, and that do not do what ONNX says."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,7 +9,7 @@ from surgery.checker import Finding
 from surgery.checker.remedies import fold
 from surgery.checker.removal import move_to_host
 from surgery.checker.rules.barracuda.declaring import barracuda_rule
-from surgery.checker.rules.barracuda.model.reading import Reading
+from surgery.checker.rules.barracuda.model.reading import Reading, shape_of
 from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.ops import LOGIC, RESHAPES
 from surgery.transforms.barracuda.layout.halves import reaches_whole_numbers
@@ -68,15 +69,18 @@ def broken_op(reading: Reading) -> Iterator[Finding]:
         if not reading.target.accepts(node.op):
             continue
         match node.op:
-            case "Round" if not reading.newest:
+            case "Round" if reading.version < "2.0":
                 yield Finding(node, "does nothing in this version", Decompose(nodes=(node.name,)))
             case "Multinomial" if reading.legacy:
                 yield Finding(node, "ignores its logits", MultinomialToLookup((node.name,)))
             case "ArgMax" | "ArgMin" if reading.version == "1.3":
                 yield Finding(node, "fails at import", Decompose(nodes=(node.name,)))
-            case "ConstantOfShape" if reading.version == "1.3" and node.inputs[0] in reading.parsed:
+            case "ConstantOfShape" if not reading.newest and node.inputs[0] in reading.parsed:
                 if node.outputs[0].size != 1:
                     yield Finding(node, "gives a constant that has no rank in this version", fold())
+            case "PRelu" if node.inputs[1].size not in (1, math.prod(shape_of(node.inputs[0])[1:])):
+                message = "has slopes that the fast CPU workers misread"
+                yield Finding(node, message, Decompose(nodes=(node.name,)))
             case "TopK" if "k" in node.attrs:
                 yield Finding(node, "has `k` as an attribute, which fails at run time")
             case "ScatterND":

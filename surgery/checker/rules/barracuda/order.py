@@ -60,7 +60,7 @@ def unsupported_transpose(reading: Reading) -> Iterator[Finding]:
 
 @barracuda_rule("barracuda-unlinked-branch", errors=[MISSING_KEY])
 def unlinked_branch(reading: Reading) -> Iterator[Finding]:
-    """In a model with an NHWC section, 3.0 fails on a part that no path links to a Conv."""
+    """In a model with an NHWC section, 2.0 and 3.0 fail on a part that no path links to a Conv."""
     for tensor in reading.graph.inputs:
         if tensor in reading.sides.unreached:
             unused = not tensor.consumers and tensor not in reading.graph.outputs

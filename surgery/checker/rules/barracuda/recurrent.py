@@ -17,7 +17,7 @@ USUAL_GATES = ["Sigmoid", "Tanh", "Tanh"]
     errors=[r"Unsupported attribute (direction|activations|clip|input_forget|layout)"],
 )
 def recurrent_form(reading: Reading) -> Iterator[Finding]:
-    """Barracuda's LSTM runs forwards with the usual gates, and before 3.0 for one step a call."""
+    """Barracuda's LSTM runs forwards with the usual gates, and before 2.0 for one step a call."""
     for node in reading.nodes("LSTM"):
         if fault := _fault(node, reading):
             yield Finding(node, fault)
@@ -27,12 +27,12 @@ def recurrent_form(reading: Reading) -> Iterator[Finding]:
 def hidden_state(reading: Reading) -> Iterator[Finding]:
     """Barracuda carries an LSTM's state from call to call itself, and ignores what ONNX gives it.
 
-    The first call is right if the state starts at zero. Before 3.0 this holds for every LSTM, and
-    on 3.0 for one with no initial state, or in the layout of an old ML-Agents policy.
+    The first call is right if the state starts at zero. Before 2.0 this holds for every LSTM, and
+    later for one with no initial state, or in the layout of an old ML-Agents policy.
     """
     for node in reading.nodes("LSTM"):
         given = node.input(5) and node.input(6)
-        if not reading.newest or not given or _is_old_policy(node, reading):
+        if reading.version < "2.0" or not given or _is_old_policy(node, reading):
             own = next((n for n in reading.program.nodes("LSTM") if n.name == node.name), None)
             fix = own and unroll(own, reading.program, reading.target)
             yield Finding(node, "gets its state from Barracuda's memory of the last call", fix)
@@ -44,7 +44,7 @@ def hidden_state(reading: Reading) -> Iterator[Finding]:
     errors=[r"Using legacy importer since legacy LSTM network was detected"],
 )
 def legacy_importer(reading: Reading) -> Iterator[Finding]:
-    """3.0 reads a tf2onnx model with `recurrent_in` and `recurrent_out` by its old importer.
+    """From 2.0 on, the old importer reads a tf2onnx model with `recurrent_in` and `recurrent_out`.
 
     The other rules describe the usual importer, so they cannot vouch for such a model.
     """
@@ -65,7 +65,7 @@ def _fault(node: Node, reading: Reading) -> str | None:
         return "has gates or a layout that Barracuda ignores"
     if node.input(4) or node.input(7):
         return "has sequence lengths or peepholes, which Barracuda ignores"
-    if reading.newest:
+    if reading.version >= "2.0":
         return None
     through_nodes = all(state and state.producer for state in (node.input(5), node.input(6)))
     if not through_nodes or len(node.outputs) < 3 or not node.input(3):

@@ -1,5 +1,6 @@
 """Nodes whose settings or weights are spelt in a way that the importer does not read."""
 
+import math
 from collections.abc import Iterator
 
 from surgery.checker import Finding
@@ -7,6 +8,7 @@ from surgery.checker.remedies import fold
 from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import REDUCERS, Reading, reduced_axes, shape_of
 from surgery.core.graph import Node
+from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS
 from surgery.transforms.lower.decompose import Decompose
 from surgery.transforms.lower.fixed_indices import SliceToGather
 from surgery.transforms.lower.flatten_softmax import softmax_axes
@@ -32,6 +34,7 @@ PARSED_BY_VERSION: dict[str, dict[str, tuple[int, ...]]] = {
         "Slice": (1, 2, 3, 4),
     },
     "1.3": {"Slice": (1, 2, 3, 4)},
+    "2.0": {},
     "3.0": {"ReduceSum": (1,)},
 }
 
@@ -108,7 +111,7 @@ def softmax_axis(reading: Reading) -> Iterator[Finding]:
             if shape and axis == 1:
                 yield Finding(node, "has no axis, and Barracuda takes axis 1")
             continue
-        flattens = node.op == "LogSoftmax" and reading.version == "1.3"
+        flattens = node.op == "LogSoftmax" and not reading.newest
         in_barracuda = range(1, len(shape)) if flattens else [axis % len(shape)]
         in_onnx = softmax_axes(node, reading.sized.opset)
         meant = [a for a, size in enumerate(shape) if size > 1 and a in in_onnx]
@@ -154,6 +157,35 @@ def gather_indices(reading: Reading) -> Iterator[Finding]:
             yield Finding(node, f"has indices of rank {indices.rank}")
 
 
+@barracuda_rule(
+    "barracuda-pad-axes", errors=[r"Only spatial \(H and W\) padding is currently supported"]
+)
+def pad_form(reading: Reading) -> Iterator[Finding]:
+    """Barracuda pads height and width. Only 3.0 pads channels too.
+
+    Pads may be an input from 2.0 on, and the value to pad with on 3.0.
+    """
+    for node in reading.nodes("Pad"):
+        pads = node.operand(1, "pads")
+        mode = node.attrs.get("mode", "constant")
+        skips_value = len(node.inputs) > 2 and not node.input(2)
+        if pads is None or node.input(3) or (skips_value and reading.newest):
+            yield Finding(node, "has inputs that the importer cannot read")
+        elif len(node.inputs) > 1 and reading.version < "2.0" and any(pads):
+            yield Finding(node, "takes its pads as an input, which the importer ignores")
+        elif node.operand(2, "value") not in (0, [0]) and node.input(2) and not reading.newest:
+            yield Finding(node, "takes its value as an input, which the importer ignores")
+        elif any(pads):
+            rank = len(pads) // 2
+            padded = {index % rank for index, width in enumerate(pads) if width}
+            if node.outputs[0] in reading.sides.nhwc and reading.newest:
+                padded = {ONNX_AXIS[axis] for axis in padded if axis < 4}
+            allowed = {1, 2, 3} if reading.newest and mode == "constant" else {2, 3}
+            ranks = (4,) if reading.newest else (3, 4)
+            if rank not in ranks or not padded <= allowed or mode == "wrap":
+                yield Finding(node, "pads in a way that Barracuda cannot")
+
+
 def _legacy_end(end: int, node: Node) -> int:
     """What 1.0 makes of a Slice's end, which may overflow."""
     if "ends" in node.attrs:
@@ -172,7 +204,8 @@ def _taken(size: int, start: int, end: int, step: int, reading: Reading) -> rang
         count = int(span / step + 0.5)
     else:
         span = size if start == end else last - first
-        count = 1 if step >= size else int(span / step)
+        rounded = math.ceil if reading.version == "2.0" else math.trunc
+        count = 1 if step >= size else rounded(span / step)
         count += size if count < 0 else 0
     return range(first, first + count * step, step)
 

@@ -1,6 +1,5 @@
-"""Convolutions, pools, padding and resizing."""
+"""Convolutions, pools and resizing."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,9 +13,7 @@ from surgery.core.graph.ops import CONVOLUTIONS, POOLS, RESIZES
 from surgery.rewrite import Declined
 from surgery.rewrite.resampling import Resampling
 from surgery.rewrite.windows import Window
-from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS
 from surgery.transforms.barracuda.windows import PadBeforehand, SquareWindows
-from surgery.transforms.lower.decompose import Decompose
 from surgery.transforms.lower.fixed_indices import ResizeToGathers
 from surgery.transforms.lower.windows import (
     DilateKernels,
@@ -92,30 +89,6 @@ def implied_pads(reading: Reading) -> Iterator[Finding]:
 
 
 @barracuda_rule(
-    "barracuda-pad-axes", errors=[r"Only spatial \(H and W\) padding is currently supported"]
-)
-def pad_form(reading: Reading) -> Iterator[Finding]:
-    """Barracuda pads height and width. Only 3.0 pads channels too, or takes pads as an input."""
-    for node in reading.nodes("Pad"):
-        pads = node.operand(1, "pads")
-        mode = node.attrs.get("mode", "constant")
-        skips_value = len(node.inputs) > 2 and not node.input(2)
-        if pads is None or node.input(3) or (skips_value and reading.newest):
-            yield Finding(node, "has inputs that the importer cannot read")
-        elif len(node.inputs) > 1 and not reading.newest and any(pads):
-            yield Finding(node, "takes its pads as an input, which the importer ignores")
-        elif any(pads):
-            rank = len(pads) // 2
-            padded = {index % rank for index, width in enumerate(pads) if width}
-            if node.outputs[0] in reading.sides.nhwc and reading.newest:
-                padded = {ONNX_AXIS[axis] for axis in padded if axis < 4}
-            allowed = {1, 2, 3} if reading.newest and mode == "constant" else {2, 3}
-            ranks = (4,) if reading.newest else (3, 4)
-            if rank not in ranks or not padded <= allowed or mode == "wrap":
-                yield Finding(node, "pads in a way that Barracuda cannot")
-
-
-@barracuda_rule(
     "barracuda-resize-sampling",
     errors=[
         r"Only (inverse of|integer) scale values",
@@ -139,17 +112,13 @@ def cpu_worker(reading: Reading) -> Iterator[Finding]:
     """Barracuda's reference worker gets this node right, and its fast CPU workers do not.
 
     `CSharpBurst` pads the left of a pool or a depthwise Conv by as much as its top. It and `CSharp`
-    mishandle a PRelu with a slope per channel, and a strided Conv on a very narrow map. On 1.3,
-    `CSharp` also garbles an output that is an Identity of a constant.
+    mishandle a strided Conv on a very narrow map. On 1.3, `CSharp` also garbles an output that is
+    an Identity of a constant.
     """
     for node, window in _windows(reading):
         if node.op != "ConvTranspose" and len(window.kernel) == 2 and _pads_wrongly(node, window):
             message = "pads in a way that the fast CPU workers get wrong"
             yield Finding(node, message, PadBeforehand((node.name,)))
-    for node in reading.nodes("PRelu"):
-        if node.inputs[1].size not in (1, math.prod(shape_of(node.inputs[0])[1:])):
-            message = "has slopes that the fast CPU workers misread"
-            yield Finding(node, message, Decompose(nodes=(node.name,)))
     for node in reading.nodes("Identity", folded=True):
         is_output = node.outputs[0] in reading.graph.outputs
         if is_output and node.inputs[0] in reading.fixed and reading.version == "1.3":

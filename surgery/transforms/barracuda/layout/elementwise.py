@@ -26,7 +26,8 @@ Computation: TypeAlias = Callable[..., Tensor]
 ACTIVATIONS = {
     "1.0": "Abs Ceil Elu Exp Floor LeakyRelu Log Neg Reciprocal Relu Selu Sigmoid Sqrt Tanh",
     "1.3": "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Sin Sinh Tan",
-    "3.0": "Erf HardSigmoid Sign",
+    "2.0": "Sign",
+    "3.0": "Erf HardSigmoid",
 }
 COMMUTATIVE = {"Add": "Add", "And": "Mul", "Max": "Max", "Min": "Min", "Mul": "Mul"}
 COMMUTATIVE |= {"Or": "Max", "Sum": "Add"}

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from surgery.core.graph import Graph, Shape, Tensor
 from surgery.core.program import Program
 
-BarracudaVersion: TypeAlias = Literal["1.0", "1.3", "3.0"]
+BarracudaVersion: TypeAlias = Literal["1.0", "1.3", "2.0", "3.0"]
 
 NCHW_OPS = ("Conv", "ConvTranspose", "DepthToSpace", "SpaceToDepth")
 LAYOUT_PERMS = {(0, 2, 3, 1): "NHWC", (0, 3, 1, 2): "NCHW"}
@@ -31,7 +31,7 @@ def sized_copy(program: Program, batch: int, other: int | None = None) -> Progra
 
 
 def looks_like_transpose(shape: Shape, target: list[int]) -> Literal["NCHW", "NHWC"] | None:
-    """The layout that 1.3 and 3.0 take a Reshape to be turning into, which makes them drop it."""
+    """The layout that 1.3 and later take a Reshape to be turning into, which makes them drop it."""
     batch, a, b, c = (*shape, 1, 1, 1, 1)[:4]
     if len(target) != 4 or len(shape) > 4 or target[0] not in (batch, -1, 0):
         return None

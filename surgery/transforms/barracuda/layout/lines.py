@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surgery.core.graph import Array, Node, Tensor, is_float
+from surgery.core.graph import Array, Node, is_float
 from surgery.rewrite.blocks import scale
 from surgery.transforms.barracuda.layout.elementwise import combine, truncate
 from surgery.transforms.barracuda.layout.movement import moved
@@ -205,7 +205,10 @@ def dense(x: View, weights: Array, bias: Array | float, scene: Scene) -> View:
         # A whole feature map is flattened as it is, which the weights' order makes up for.
         sheet = canvas.arrange(x.sheet, lines.table.reshape(-1, height, width, channels))
         weights = weights.reshape(-1, channels, count).swapaxes(0, 1).reshape(-1, count)
-        flat: Tensor = canvas.b.op("Flatten", sheet.tensor)
+        if canvas.version == "2.0":  # which takes a Flatten for a change to NHWC
+            flat = canvas.reshape(sheet.tensor, (len(weights),))
+        else:
+            flat = canvas.b.op("Flatten", sheet.tensor)
     else:
         flat = canvas.reshape(lines.on_channels(scene).tensor, (len(weights),))
     tensor = canvas.b.op("Gemm", flat, canvas.constant(weights), biases)

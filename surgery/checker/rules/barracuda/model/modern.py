@@ -1,4 +1,4 @@
-"""1.3 and 3.0 move elements as ONNX means them to, except in what they take for an NHWC section."""
+"""1.3 and later move elements as ONNX means, except in what they take for an NHWC section."""
 
 from dataclasses import replace
 
@@ -34,8 +34,8 @@ class ModernMemory(Memory):
     def operand(self, tensor: Tensor, node: Node) -> Placement:
         shape, rank = shape_of(tensor), node.outputs[0].rank or 0
         fixed = tensor in self.reading.fixed
-        if self._source(tensor).rank != tensor.rank and self.reading.newest:
-            raise Misread(f'takes "{tensor.name}" to have the rank that it had before its Squeeze')
+        if self._source(tensor).rank != tensor.rank and self.reading.version >= "2.0":
+            raise Misread(f'takes "{tensor.name}" to have a rank that it no longer has')
         if len(shape) == rank or (self.reading.version == "1.3" and not fixed):
             return self.placement(tensor)
         slots = onnx_order if self._is_nhwc(node) else channels_last
@@ -43,9 +43,9 @@ class ModernMemory(Memory):
             self.require(tensor, slots)
         if rank > 4:
             return self.placement(tensor)
-        if self.reading.version == "1.3" and len(shape) == 2 and self._is_nhwc(node):
+        if not self.reading.newest and len(shape) == 2 and self._is_nhwc(node):
             return Placement.on_slots(shape, [W, H])
-        if self.reading.version == "1.3" and len(shape) == 2 and rank == 4:
+        if not self.reading.newest and len(shape) == 2 and rank == 4:
             return Placement.on_slots(shape, [H, C])
         return Placement.on_slots(shape, slots(rank)[rank - len(shape) :])
 
@@ -72,7 +72,7 @@ class ModernMemory(Memory):
             raise Misread("is not converted correctly for tensors of this rank")
         if node.op == "Gemm" or (node.op == "MatMul" and self._is_dense(node)):
             return self.usual(node.outputs[0]) if node.attrs.get("transA") else self.dense(node)
-        if node.op == "LogSoftmax" and self.reading.version == "1.3":
+        if node.op == "LogSoftmax" and not self.reading.newest:
             return x
         if node.op in ("LogSoftmax", "Softmax"):
             self.along(node, [node.attrs.get("axis", 1)] if len(x.shape) > 1 else [])
@@ -89,7 +89,7 @@ class ModernMemory(Memory):
         shape, reading = shape_of(node.outputs[0]), self.reading
         if node.op in ("Squeeze", "Unsqueeze"):
             return Placement.of(self._squeezed(node, x.shape), channels_last).reshaped(shape)
-        # 1.3's worker drops a Flatten inside the model, and keeps the Transpose in front of it.
+        # Before 3.0 the worker drops a Flatten inside the model, and keeps the Transpose in front of it.
         dropped = reading.from_tensorflow or node.outputs[0] not in reading.graph.outputs
         if node.op == "Flatten" and not reading.newest and len(x.shape) > 1 and dropped:
             return Placement.on_slots(x.shape, [N, H, W, C]).reshaped(shape)
@@ -114,7 +114,7 @@ class ModernMemory(Memory):
         if node.op == "MatMul":
             return self.reading.newest and node.inputs[0].rank == node.inputs[1].rank
         if node.op == "Transpose":
-            return self.reading.newest or node.outputs[0].rank == 4
+            return self.reading.version >= "2.0" or node.outputs[0].rank == 4
         return node.op not in ("Expand", "Resize", "Tile", "Upsample")
 
     def _squeezed(self, node: Node, shape: tuple[int, ...]) -> list[int]:
@@ -134,9 +134,9 @@ class ModernMemory(Memory):
     def _takes_rank(self, node: Node) -> bool:
         x, result = node.inputs[0], node.outputs[0]
         if node.op == "Expand":
-            return self.reading.newest and x.rank == node.inputs[1].size
+            return self.reading.version >= "2.0" and x.rank == node.inputs[1].size
         if node.op == "Tile":
-            return self.reading.newest or x.rank == 4
+            return self.reading.version >= "2.0" or x.rank == 4
         high = max(x.rank or 0, result.rank or 0) > 4
         return not (high and node.op in ("Flatten", "Gather", "MatMul", "OneHot"))
 

@@ -14,7 +14,7 @@ from surgery.transforms.barracuda.layout.importers import nhwc_by_convention, si
 
 NOMINAL_BATCH = 3
 NOMINAL_SIZE = 64  # of any other free dimension
-# The importers evaluate these on constants as they parse. 1.3 and 3.0 fold the rest afterwards.
+# The importers evaluate these on constants as they parse. 1.3 and later fold the rest afterwards.
 PARSED_ON_CONSTANTS = frozenset({"Gather", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})
 REDUCERS = {"ArgMax", "ArgMin", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"}
 
@@ -56,8 +56,9 @@ class Reading:
     def sides(self) -> sides.Sides:
         if self.legacy:
             return sides.Sides()
-        find = sides.sides_by_pattern if self.version == "1.3" else sides.sides_by_spreading
-        return find(self.graph, self.fixed)
+        if self.version == "1.3":
+            return sides.sides_by_pattern(self.graph, self.fixed)
+        return sides.sides_by_spreading(self.graph, self.fixed, flatten_turns=not self.newest)
 
     @cached_property
     def nhwc_for_caller(self) -> set[Tensor]:

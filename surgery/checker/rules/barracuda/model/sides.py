@@ -25,8 +25,8 @@ class Sides:
     unreached: set[Tensor] = field(default_factory=set)
 
 
-def sides_by_spreading(graph: Graph, fixed: Collection[Tensor]) -> Sides:
-    """3.0 spreads "NCHW" from each Conv, both ways, and flips it at whatever looks like a turn."""
+def sides_by_spreading(graph: Graph, fixed: Collection[Tensor], *, flatten_turns: bool) -> Sides:
+    """From 2.0 on, "NCHW" spreads from each Conv, both ways, and flips at each seeming turn."""
     nodes = _live_nodes(graph, fixed)
     seeds = (node.outputs[0] for node in nodes if node.op in NCHW_OPS)
     queue: deque[tuple[Tensor, str, str]] = deque((seed, "conv", "seed") for seed in seeds)
@@ -40,6 +40,8 @@ def sides_by_spreading(graph: Graph, fixed: Collection[Tensor]) -> Sides:
             continue
         node = tensor.producer
         turn = _turn(node) if node else None
+        if node and flatten_turns and _flattens_map(node):
+            turn = "NHWC"
         # A turn flips the side that reaches it from the end where that layout belongs.
         arriving = "NHWC" if side == "NHWC" else "NCHW"
         if turn and flow == ("up" if arriving == turn else "down"):
@@ -63,9 +65,8 @@ def sides_by_pattern(graph: Graph, fixed: Collection[Tensor]) -> Sides:
     turned = conv_after_turn = conv_first = nhwc_inputs = nhwc_outputs = False
     for node in nodes:
         turn, conv = _turn(node), node.op in CONVOLUTIONS
-        flattens = node.op == "Flatten" and node.inputs[0].rank == 4
         turned |= turn == "NCHW"
-        nhwc_inputs |= conv_after_turn and (turn == "NHWC" or flattens)
+        nhwc_inputs |= conv_after_turn and (turn == "NHWC" or _flattens_map(node))
         conv_after_turn |= turned and conv
         nhwc_outputs |= conv_first and turn == "NHWC" and node.op != "Squeeze"
         conv_first |= conv and not turned
@@ -96,6 +97,10 @@ def _turn(node: Node) -> str | None:
         return looks_like_transpose(node.inputs[0].shape, node.operand(1, "shape") or [])
     to_vector = node.op == "Squeeze" and node.inputs[0].rank == 4 and node.outputs[0].rank in (1, 2)
     return "NHWC" if to_vector else None
+
+
+def _flattens_map(node: Node) -> bool:
+    return node.op == "Flatten" and node.inputs[0].rank == 4
 
 
 def _is_live(tensor: Tensor, fixed: Collection[Tensor]) -> bool:
