@@ -8,7 +8,7 @@ from typing import Any
 
 from onnx import ModelProto
 
-from surgery.checker import Diagnostic, check_file, load_target
+from surgery.checker import Diagnostic, load_target
 from surgery.core.base.errors import SurgeryError as SurgeryError
 from surgery.core.base.plugins import load_plugin as load_plugin
 from surgery.core.config.document import plain_document
@@ -17,7 +17,7 @@ from surgery.core.contract.ranges import read_ranges
 from surgery.core.contract.steps import Transform
 from surgery.core.files.save import to_proto
 from surgery.core.values.bounds import Bounds
-from surgery.pipeline.fixing import fix_model
+from surgery.pipeline.fixing import fix_model, foresee
 from surgery.pipeline.history import Progress, no_progress
 from surgery.pipeline.replay import verify_manifest, verify_model
 from surgery.pipeline.result import Run
@@ -81,9 +81,10 @@ def check(
     tensorflow: Mapping[str, Any] | None = None,
 ) -> list[Diagnostic]:
     """Everything that the target's importer refuses or gets wrong, errors first."""
-    narrowed = load_target(os.fspath(target)).narrowed(_names(select), _names(ignore))
+    loaded = load_target(os.fspath(target))
+    narrowed = loaded.narrowed(_names(select), _names(ignore))
     with temporary_files() as files:
-        findings = check_file(files.model(model), narrowed, reading_steps(tensorflow))
+        findings = foresee(files.model(model), loaded, narrowed, reading_steps(tensorflow)).findings
     return [replace(f, file="") for f in findings] if isinstance(model, ModelProto) else findings
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from surgery.checker.advice import Advice
 from surgery.checker.findings import Diagnostic, Finding, Fix
 from surgery.checker.rule import ANALYSES, RULES, Rule, saved_model
 from surgery.checker.target import SETTINGS_OF_EVERY_RULE, Target
@@ -53,6 +54,8 @@ def check(program: Program, target: Target) -> list[Diagnostic]:
     finally:
         program.as_saved = as_saved
         ANALYSES.reset(analyses)
+    advice = Advice(program, target)
+    found = [replace(each, help=advice.useful_part(each.help, each.node)) for each in found]
     return sorted(found, key=lambda diagnostic: SEVERITIES.index(diagnostic.severity))
 
 

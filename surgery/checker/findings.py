@@ -1,5 +1,6 @@
 """What a rule reports, and how it can be repaired."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from enum import IntEnum
@@ -52,6 +53,13 @@ class Fix:
         self.steps, self.safety, self.phase = steps, safety, phase
         self.effect, self.optional, self.otherwise = effect, optional, otherwise
 
+    @property
+    def consent(self) -> str:
+        """Why `surgery fix` would not make this repair unasked, if it would not."""
+        if self.optional:
+            return "optional"
+        return "needs --allow-inexact" if self.safety == "inexact" else ""
+
     def alternatives(self) -> Iterator["Fix"]:
         yield self
         if self.otherwise:
@@ -101,10 +109,23 @@ class Diagnostic:
         }
 
     @property
+    def identity(self) -> tuple[str, str | None]:
+        return self.rule, self.node
+
+    @property
+    def gist(self) -> tuple[str, str]:
+        """What stays the same when the fault moves to a node or tensor of another name."""
+        return self.rule, re.sub(r'"[^"]*"', '""', self.message)
+
+    @property
     def full_message(self) -> str:
         quote = f" (the importer says: {self.importer_error})" if self.importer_error else ""
         return self.message + quote
 
 
+def errors_among(findings: Iterable[Diagnostic]) -> list[Diagnostic]:
+    return [found for found in findings if found.severity == "error"]
+
+
 def has_errors(findings: Iterable[Diagnostic]) -> bool:
-    return any(found.severity == "error" for found in findings)
+    return bool(errors_among(findings))

@@ -135,7 +135,7 @@ def move_to_host(node: Node, program: Program, target: Target) -> Fix | None:
 
 
 def tail_fix(step: SplitTail, target: Target, *, optional: bool = False) -> Fix | None:
-    effect = "the last nodes move to NAME.tail.onnx; --emit turns that into host code"
+    effect = "the last nodes move to NAME.tail.onnx, for host code to run"
     fix = Fix(step, safety="interface", phase=Phase.SPLIT, effect=effect, optional=optional)
     return fix if target.host_code else None
 
@@ -146,7 +146,7 @@ def how_to_avoid(node: Node, program: Program) -> str:
     if deciders and all(tensor.size == 1 for tensor in deciders):
         return f"choose a branch with {listing(f'--pin {t.name}=VALUE' for t in deciders)}"
     if is_recurrent(node) or (node.op == "If" and not deciders):
-        return f"{GIVE_SIZES}, or a length with --pin NAME=VALUE"
+        return f"{GIVE_SIZES}, or give a length with --pin NAME=VALUE"
     return f"export the model without {node.op}, or leave out what needs it with --keep NAME"
 
 

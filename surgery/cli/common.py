@@ -38,7 +38,7 @@ def _common(
     from surgery.report.terminal import set_verbosity
 
     set_verbosity(quiet=quiet, verbose=verbose)
-    LOGS_SHOWN["TensorFlow"] = verbose
+    LOGS_SHOWN.update(TensorFlow=verbose, onnxruntime=verbose)
     for path in plugin or ():
         load_plugin(path)
 

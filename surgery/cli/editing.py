@@ -10,7 +10,13 @@ from surgery.pipeline.runner import dry_run
 from surgery.recipe import Recipe
 from surgery.report.contents import describe_run
 from surgery.report.findings import show_plan
-from surgery.report.results import run_as_json, show_backups, show_journals, show_outcome
+from surgery.report.results import (
+    run_as_json,
+    show_answer,
+    show_backups,
+    show_journals,
+    show_outcome,
+)
 from surgery.report.terminal import is_verbose, say
 
 
@@ -22,15 +28,17 @@ def edit_models(sweep: Sweep, edit: Callable[..., Run], outs: Sequence[Path]) ->
     ]
     for model, run in sweep.results(tasks):
         journals = [result.journal for result in run.outcome.results if result.journal]
-        if sweep.judge(
-            model, passed=run.succeeded, conditional=run.verdict.status == "conditional"
-        ):
+        conditional = run.verdict.status == "conditional"
+        is_shown = sweep.judge(model, passed=run.succeeded, conditional=conditional)
+        if is_shown:
             if run.plan:
                 show_plan(run.plan)
             if is_verbose():
                 show_journals(model, journals)
-            show_outcome(run.outcome)
+            show_outcome(run)
         show_backups(run.outcome.backups, stderr=sweep.as_json)
+        if is_shown:
+            show_answer(run)
         sweep.records.append(run_as_json(model, run))
         if sweep.report:
             sweep.chapters += describe_run(model, run.recipe, journals, run)

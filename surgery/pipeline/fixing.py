@@ -7,11 +7,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from surgery.checker import Diagnostic, Fix, Target, builtin_targets
+from surgery.checker import Diagnostic, Fix, Target, builtin_targets, check_file
+from surgery.checker.findings import errors_among
+from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.manifest import Manifest
 from surgery.core.contract.ranges import plain_ranges
 from surgery.core.contract.steps import Step, Transform
-from surgery.pipeline.planner import Plan, Repair, plan
+from surgery.pipeline.history import Progress, no_progress
+from surgery.pipeline.planning.plan import Plan, Repair
+from surgery.pipeline.planning.planner import plan
 from surgery.pipeline.runner import Outcome, Settings, apply_recipe, result_paths
 from surgery.readers.source import Source
 from surgery.recipe import Recipe
@@ -36,6 +40,12 @@ class Fixed:
         return self.outcome.succeeded
 
 
+@dataclass(frozen=True)
+class Prognosis:
+    findings: list[Diagnostic]  # in the model as it is
+    errors_after_fix: list[Diagnostic]
+
+
 def fix_model(
     source: Path,
     target: Target,
@@ -48,12 +58,11 @@ def fix_model(
     """`first` are the user's own choices, such as the outputs to keep."""
     original = Source.open(source, first)
     target = replace(target, sample_shapes=_sample_shapes(original, settings.samples))
-    state = _earlier_state(original) if target.host_code else []
     planned = plan(
         original,
         target,
         first,
-        inherited=state,
+        inherited=_earlier_state(original, target),
         ranges=settings.ranges,
         allow_inexact=allow_inexact,
         progress=settings.progress,
@@ -65,14 +74,35 @@ def fix_model(
     (result,) = outcome.results
     # The planner knows which fixes were refused, and why.
     known = {(found.rule, found.message): found for found in planned.remaining}
-    left = (replace(known.get((d.rule, d.message), d), file=d.file) for d in result.findings)
+    found = [known.get((d.rule, d.message), d) for d in result.findings] + planned.lasting
+    left = (replace(each, file=str(result.model)) for each in found)
     return Fixed(planned, replace(outcome, results=[replace(result, findings=tuple(left))]))
 
 
-def _earlier_state(source: Source) -> list[Repair]:
+def foresee(
+    source: Path,
+    target: Target,
+    narrowed: Target,
+    opening: Sequence[Transform] = (),
+    progress: Progress = no_progress,
+) -> Prognosis:
+    """Check by the rules of `narrowed`, and plan as `fix` would, so as to promise nothing else."""
+    findings = check_file(source, narrowed, opening)
+    if not any(found.fix for found in findings):
+        return Prognosis(findings, errors_among(findings))
+    try:
+        original = Source.open(source, opening)
+        state = _earlier_state(original, target)
+        planned = plan(original, target, opening, inherited=state, progress=progress)
+    except SurgeryError:  # a broken graph, which has a finding of its own
+        planned = Plan(remaining=[replace(found, fix=None) for found in findings])
+    return Prognosis(planned.as_carried_out(findings), errors_among(planned.remaining))
+
+
+def _earlier_state(source: Source, target: Target) -> list[Repair]:
     """A model that a recipe has stepped keeps its state, which only its manifest knows."""
     manifest = Manifest.beside(source.path)
-    if not manifest or not manifest.state:
+    if not manifest or not manifest.state or not target.host_code:
         return []
     graph = source.load().graph
     ports = {tensor.name for tensor in (*graph.inputs, *graph.outputs)}
@@ -108,6 +138,8 @@ def _recipe_text(planned: Plan, source: Path, target: str, settings: Settings) -
     unfixed = [d for d in planned.remaining if d.severity == "error" and not d.fix]
     if unfixed:
         passages.append(Passage([f"No fix was found for {line}" for line in _summary(unfixed)]))
+    if planned.lasting:
+        passages.append(Passage([f"Still true: {line}" for line in _summary(planned.lasting)]))
     heading = [f"Planned by `surgery fix` for {source.name}. Run it again with `surgery apply`."]
     fields = {
         "target": target,

@@ -1,4 +1,4 @@
-"""What the recipe's target means for its steps. `simplify` is held to what the importer accepts."""
+"""What a target means for steps: `simplify` is held to its importer, and a tail to its host."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,15 +6,17 @@ from dataclasses import replace
 from functools import partial
 
 from surgery.checker import check
-from surgery.checker.findings import Diagnostic, Phase
+from surgery.checker.findings import Diagnostic, Phase, errors_among
 from surgery.checker.merging import merge_fixes
 from surgery.checker.target import Target, load_target
 from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.contract.steps import Step
 from surgery.core.program import Program
+from surgery.emit.lowering import lower
 from surgery.transforms.optimise.simplify import Simplify
 from surgery.transforms.policy.lean_policy import LeanPolicy
 from surgery.transforms.policy.shared.contract import Policy
+from surgery.transforms.tail.cutting.plan import trained_layers
 
 MOST_REPAIRS = 8
 
@@ -30,6 +32,23 @@ def guard_step(step: Step, target: Target | None, recipe: Iterable[Step]) -> Ste
         case Simplify() as simplify if any(isinstance(s.transform, LeanPolicy) for s in recipe):
             return replace(step, guarded=partial(_simplify_policy, simplify))
     return step
+
+
+def require_fit_tail(program: Program, target: Target) -> None:
+    """What `fix` asks of a tail, whichever rule has made it."""
+    if not program.tail:
+        return
+    if not target.host_code:
+        raise SurgeryError(f"{target.name} cannot run a tail", where="split_tail")
+    if layers := trained_layers(program.tail):
+        raise SurgeryError(
+            f"{layers[0]} is a trained layer, and would move too", where="split_tail"
+        )
+    try:
+        lower(program.tail)
+    except SurgeryError as refusal:
+        help = "split_tail in a recipe still moves it to a tail that onnxruntime can run"
+        raise SurgeryError(refusal.message, help, "split_tail") from None
 
 
 def _simplify_policy(simplify: Simplify, program: Program) -> None:
@@ -55,7 +74,7 @@ def _simplify_for(simplify: Simplify, target: Target, program: Program) -> None:
 
 
 def _errors(program: Program, target: Target) -> list[Diagnostic]:
-    return [found for found in check(program, target) if found.severity == "error"]
+    return errors_among(check(program, target))
 
 
 def _repair(program: Program, target: Target, known: list[Diagnostic]) -> list[Diagnostic]:

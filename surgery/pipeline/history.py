@@ -1,22 +1,26 @@
 """The one place where steps run: for a recipe, a dry run, the planner and the proof alike."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from surgery.checker import Target
 from surgery.core.analysis.soundness import require_known_ops, require_well_formed
-from surgery.core.base.errors import located
+from surgery.core.base.errors import SurgeryError, located
 from surgery.core.contract.changes import Change
 from surgery.core.contract.ranges import for_input
 from surgery.core.contract.steps import Step
 from surgery.core.program import Port, Program
 from surgery.core.values.bounds import Bounds
 from surgery.core.values.conditions import Condition
+from surgery.pipeline.costs import Burden, Rise
 from surgery.pipeline.guard import guard_step
 from surgery.pipeline.journal import Journal
 from surgery.readers.source import Source
 from surgery.recipe import Recipe
+from surgery.transforms.interface.fix_shapes import FixShapes
+from surgery.transforms.interface.pin_inputs import PinInputs
 
 Progress: TypeAlias = Callable[[str], None]
 
@@ -37,6 +41,7 @@ class History:
     ranges: Mapping[str, Bounds] = field(default_factory=dict)  # of the source's inputs
     ranges_after: tuple[Mapping[str, Bounds], ...] = ()  # no step, then each step
     conditions: tuple[tuple[Condition, ...], ...] = ()  # of each step
+    burdens: tuple[Burden, ...] = ()  # no step, then each step
     journal: Journal | None = None  # kept only on request, as it costs a summary a step
 
     def __post_init__(self) -> None:
@@ -46,6 +51,7 @@ class History:
                     tensor = self.program.find_input(name)
                     self.program.ranges[tensor.name] = for_input(bounds, Port.of(tensor))
             self.ranges_after = (dict(self.program.ranges),)
+            self.burdens = (Burden.of(self.program),)
 
     @classmethod
     def start(
@@ -75,6 +81,7 @@ class History:
             self.steps += (step,)
             self.ranges_after += (dict(self.program.ranges),)
             self.conditions += (_take_conditions(self.program),)
+            self.burdens += (Burden.of(self.program),)
             if self.journal:
                 self.journal = self.journal.with_step(step.name, self.program)
 
@@ -82,7 +89,7 @@ class History:
         """Each part's name and finished history, one at a time."""
         self.run(recipe.steps, progress)
         for part, steps in (recipe.parts or {"": ()}).items():
-            own = replace(self, program=self.program.copy()) if len(recipe.parts) > 1 else self
+            own = self.fork() if len(recipe.parts) > 1 else self
             own.run(steps, progress)
             with located(self.source.path):
                 require_known_ops(own.program)
@@ -90,11 +97,35 @@ class History:
                 own.journal = own.journal.finished(part, own.program)
             yield part, own
 
+    def fork(self) -> "History":
+        return replace(self, program=self.program.copy())
+
+    @property
+    def rises(self) -> list[Rise]:
+        """Of the steps that can add work. Fixing a size only shows the work that was there."""
+        steps = zip(self.steps, self.burdens, self.burdens[1:], strict=False)
+        return [Rise(step.name, *both) for step, *both in steps if not _settles_sizes(step)]
+
+    def original_burden(self) -> Burden:
+        """At the sizes that the steps have fixed since, so that it compares with the result's."""
+        first, settling = self.burdens[0], list(filter(_settles_sizes, self.steps))
+        if not settling or self.burdens[-1].multiply_adds <= first.multiply_adds:
+            return first
+        program = self.source.load()
+        for step in settling:
+            with suppress(SurgeryError):  # it may name what another step has made
+                step.run(program)
+        return first._replace(multiply_adds=Burden.of(program).multiply_adds)
+
     def replayed(self, count: int) -> Program:
         """The program as it was after the first `count` steps."""
         earlier = History(self.source, self.source.load(), self.target, ranges=self.ranges)
         earlier.run(self.steps[:count])
         return earlier.program
+
+
+def _settles_sizes(step: Step) -> bool:
+    return isinstance(step.transform, FixShapes | PinInputs)
 
 
 def _take_conditions(program: Program) -> tuple[Condition, ...]:

@@ -11,7 +11,7 @@ from surgery.checker import Diagnostic
 from surgery.core.base.errors import SurgeryError, suggest
 from surgery.core.files.load import load
 from surgery.core.files.save import to_proto
-from surgery.pipeline.planner import Plan
+from surgery.pipeline.planning.plan import Plan
 from surgery.pipeline.runner import Outcome
 from surgery.recipe import Recipe
 from surgery.verification.verdict import Verdict, worst_of

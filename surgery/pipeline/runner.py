@@ -21,6 +21,7 @@ from surgery.core.program import Program
 from surgery.core.values.bounds import Bounds
 from surgery.core.values.conditions import sentences
 from surgery.pipeline.backups import Backup
+from surgery.pipeline.costs import Burden, growth_notes
 from surgery.pipeline.history import History, Progress, no_progress
 from surgery.pipeline.journal import Journal
 from surgery.pipeline.proof import Proof
@@ -59,6 +60,7 @@ class Result:
     notes: tuple[str, ...]
     findings: tuple[Diagnostic, ...] = ()  # in the written file, if the recipe has a target
     tail: Summary | None = None
+    growth: tuple[str, ...] = ()  # a line each for the work and the weights, if they have doubled
     journal: Journal | None = field(default=None, repr=False)
 
 
@@ -69,6 +71,7 @@ class Outcome:
     results: list[Result]
     files: list[Path] = field(default_factory=list)
     backups: list[Backup] = field(default_factory=list)  # of the user's files that were in the way
+    settings: Settings = field(default_factory=Settings, repr=False)  # with the recipe's own
 
     @property
     def succeeded(self) -> bool:
@@ -99,9 +102,10 @@ def apply_recipe(
     with staging_folder(folder) as staging:
         parts = start.run_recipe(recipe, settings.progress)
         results = [writer.write(history, staging, paths[part]) for part, history in parts]
+        used = replace(settings, ranges=recipe.ranges, progress=no_progress)
         if not all(settings.accepts(result.verdict) for result in results):
-            return Outcome(results)
-        return Outcome(results, *publish(staging, folder, sources))
+            return Outcome(results, settings=used)
+        return Outcome(results, *publish(staging, folder, sources), settings=used)
 
 
 def dry_run(recipe: Recipe, source: Path) -> list[Journal]:
@@ -130,14 +134,16 @@ class _Writer:
         program = history.program
         with ThreadPoolExecutor(1) as hasher:
             verdict, findings = self._write_files(history, staging / destination.name, hasher)
+        before, after = history.original_burden(), history.burdens[-1]
         return Result(
             destination,
-            self.before,
-            summarise(program),
+            _with_work(self.before, before),
+            _with_work(summarise(program), after),
             verdict,
             tuple(dict.fromkeys((*program.notes, *_left_behind(history.source.path, program)))),
             tuple(replace(found, file=str(destination)) for found in findings),
             summarise(program.tail) if program.tail else None,
+            tuple(growth_notes(before, after, history.rises)),
             history.journal,
         )
 
@@ -228,6 +234,10 @@ class _Writer:
                     path.unlink()
                 emission.program.notes.append(f"{kind} was not emitted: {refusal.message}")
         return reports
+
+
+def _with_work(summary: Summary, burden: Burden) -> Summary:
+    return replace(summary, cost=replace(summary.cost, multiply_adds=burden.multiply_adds))
 
 
 def _with_remarks(verdict: Verdict, emission: Emission) -> Verdict:

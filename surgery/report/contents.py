@@ -9,7 +9,7 @@ from surgery.checker import Diagnostic, check_file, load_target
 from surgery.core.analysis.outline import Outline, outline_of
 from surgery.core.base.errors import SurgeryError
 from surgery.pipeline.journal import Effect, Journal
-from surgery.pipeline.planner import Plan
+from surgery.pipeline.planning.plan import Plan
 from surgery.pipeline.result import Run
 from surgery.readers.source import Source
 from surgery.recipe import Recipe
@@ -26,6 +26,7 @@ class Chapter:
     effects: Sequence[Effect] = ()
     left: Sequence[Diagnostic] | None = None  # None if no result was checked
     verdict: Verdict | None = None
+    has_ranges: bool = False
     error: str = ""
 
 
@@ -50,14 +51,15 @@ def describe_run(
         chapters.append(Chapter(title, target, each.before, found, each.after, each.effects))
     for index, result in enumerate(run.outcome.results if run else ()):
         left = None if result.verdict.status == "differs" else result.findings
-        chapters[index] = replace(chapters[index], left=left, verdict=result.verdict)
+        has_ranges = bool(run and run.outcome.settings.ranges)
+        chapters[index] = replace(
+            chapters[index], left=left, verdict=result.verdict, has_ranges=has_ranges
+        )
     return chapters
 
 
 def _with_applied_fixes(findings: Sequence[Diagnostic], plan: Plan) -> list[Diagnostic]:
-    """The planner may have gone on to a second choice, and one fix may uncover new findings."""
-    known = {(found.rule, found.node) for found in findings}
-    applied = {(f.rule, f.node): replace(f, fix=r.fix) for r in plan.repairs for f in r.findings}
-    uncovered = [found for key, found in applied.items() if key not in known]
-    fixes = {key: found.fix for key, found in applied.items()}
-    return [replace(f, fix=fixes.get((f.rule, f.node), f.fix)) for f in findings] + uncovered
+    """One fix may uncover new findings."""
+    known = {found.identity for found in findings}
+    applied = {f.identity: replace(f, fix=r.fix) for r in plan.repairs for f in r.findings}
+    return plan.as_carried_out(findings) + [f for key, f in applied.items() if key not in known]

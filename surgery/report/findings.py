@@ -3,38 +3,45 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from surgery.checker import Diagnostic, Fix
-from surgery.core.base.errors import listing
+from surgery.checker import Diagnostic
+from surgery.checker.findings import errors_among, has_errors
 from surgery.core.base.text import one_line
-from surgery.pipeline.planner import Plan
-from surgery.report.terminal import counted, say
+from surgery.pipeline.fixing import Prognosis
+from surgery.pipeline.planning.plan import Plan
+from surgery.report.terminal import counted, is_verbose, say
 
 STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 GITHUB_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
-MOST_ALIKE_SHOWN = 3
+MOST_ALIKE_SHOWN = {"error": 3, "warning": 1, "note": 1}
 
 
-def show_check(file: object, target: str, findings: Sequence[Diagnostic]) -> None:
+def show_check(file: object, target: str, prognosis: Prognosis, *, all_rules: bool) -> None:
     say((one_line(str(file)), "bold"), f" for {one_line(target)}")
-    show_findings(findings)
-    counts = Counter(found.severity for found in findings)
-    tally = ", ".join(counted(n, severity) for severity, n in counts.items())
-    fixable = len([found for found in findings if found.fix and not _consent(found.fix)])
-    advice = f"; `surgery fix` has a repair for {fixable}" if fixable else ""
-    say("  ", (tally, "bold") if findings else ("no problems found", "bold green"), advice)
+    show_findings(prognosis.findings)
+    tally = tally_of(prognosis.findings) or "no problems found"
+    if has_errors(prognosis.findings):
+        answer = f"it will not work in {one_line(target)} as it is, and {_outlook(prognosis)}"
+        say("  ", (tally, "bold red"), f": {answer}")
+    elif all_rules:
+        say("  ", (tally, "bold green"), f": it should work in {one_line(target)} as it is")
+    else:
+        say("  ", (tally, "bold green"), " by the chosen rules")
+
+
+def tally_of(findings: Sequence[Diagnostic]) -> str:
+    """A warning or a note that repeats counts once."""
+    counts: Counter[str] = Counter(found.severity for found in errors_among(findings))
+    counts.update(severity for severity, *_ in _grouped(findings) if severity != "error")
+    return ", ".join(counted(n, severity) for severity, n in counts.items())
 
 
 def show_findings(findings: Sequence[Diagnostic]) -> None:
-    """Findings that differ in their node alone share their advice."""
-    groups: dict[tuple[str, ...], list[Diagnostic]] = defaultdict(list)
-    for found in findings:
-        groups[found.severity, found.rule, found.importer_error, _advice(found)].append(found)
-    for (severity, rule, importer_error, advice), alike in groups.items():
-        for found in alike[:MOST_ALIKE_SHOWN]:
+    for (severity, rule, importer_error, advice), alike in _grouped(findings).items():
+        shown = len(alike) if is_verbose() else MOST_ALIKE_SHOWN[severity]
+        for found in alike[:shown]:
             say("  ", (f"{severity}[{rule}]", STYLES[severity]), " ", one_line(found.message))
-        if rest := alike[MOST_ALIKE_SHOWN:]:
-            names = one_line(listing(found.node for found in rest))
-            say(f"    and {len(rest)} more: {names}")
+        if rest := alike[shown:]:
+            say((f"    and {len(rest)} more like it; --verbose lists them", "dim"))
         if importer_error:
             say(("    importer: ", "dim"), one_line(importer_error))
         if advice:
@@ -67,16 +74,26 @@ def _property(text: str) -> str:
     return _data(text).replace(":", "%3A").replace(",", "%2C")
 
 
-def _consent(fix: Fix) -> str:
-    """Why `surgery fix` would not make this repair unasked, if it would not."""
-    if fix.optional:
-        return "optional"
-    return "needs --allow-inexact" if fix.safety == "inexact" else ""
+def _grouped(findings: Sequence[Diagnostic]) -> dict[tuple[str, ...], list[Diagnostic]]:
+    """Findings that differ in their node alone share their advice."""
+    groups: dict[tuple[str, ...], list[Diagnostic]] = defaultdict(list)
+    for found in findings:
+        groups[found.severity, found.rule, found.importer_error, _advice(found)].append(found)
+    return groups
+
+
+def _outlook(prognosis: Prognosis) -> str:
+    left = prognosis.errors_after_fix
+    if not left:
+        return "`surgery fix` repairs that"
+    if all(found.fix and not found.fix.optional for found in left):
+        return "`surgery fix` needs --allow-inexact to repair that"
+    return f"`surgery fix` alone would leave {counted(len(left), 'error')}"
 
 
 def _advice(found: Diagnostic) -> str:
     fix = found.fix
     if fix is None:
         return found.help
-    remarks = "; ".join(filter(None, [_consent(fix), fix.effect]))
+    remarks = "; ".join(filter(None, [fix.consent, fix.effect]))
     return f"{fix} ({remarks})" if remarks else str(fix)

@@ -1,25 +1,35 @@
 """What `apply` and `verify` print."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from rich.text import Text
 
+from surgery.checker.findings import errors_among, has_errors
 from surgery.core.base.errors import listing
+from surgery.core.base.text import one_line
 from surgery.core.program import Port
 from surgery.pipeline.backups import Backup
 from surgery.pipeline.journal import Effect, Journal
 from surgery.pipeline.result import Run
-from surgery.pipeline.runner import Outcome, Result
-from surgery.report.findings import show_findings
-from surgery.report.terminal import Row, is_verbose, say, show_table, size
+from surgery.pipeline.runner import Result
+from surgery.report.findings import show_findings, tally_of
+from surgery.report.terminal import Row, counted, is_verbose, say, show_table, size
 from surgery.verification.verdict import Verdict
 
-CONDITION_ADVICE = (
-    "the result is safe to use if that never happens to your inputs; where their range of values "
-    "rules it out, say so with --range NAME=LO:HI"
-)
+CONDITION_ADVICE = "the result is safe to use if that never happens to your inputs"
+RANGE_ADVICE = "; where their range of values rules it out, say so with --range NAME=LO:HI"
+SETTLED_BY_RANGES = re.compile(r"holds .*(outside|within|NaN|infinity)")
+RUN_THE_TAIL = ", once your code runs its tail (--emit writes that code)"
+ONLY_VERIFIED = "--require-verified accepts only `verified`"
+STILL_REFUSED = "the target's importer will still refuse this model or get it wrong"
+ANSWERS = {
+    "verified": "it should work in {}, and computes what the original did",
+    "conditional": "it should work in {}, except on the inputs named above",
+    "not verified": "it should import into {}, but its answers are not verified",
+}
 VERDICT_STYLES = {
     "verified": "bold green",
     "conditional": "bold yellow",
@@ -28,24 +38,44 @@ VERDICT_STYLES = {
 }
 
 
-def show_outcome(outcome: Outcome) -> None:
+def show_outcome(run: Run) -> None:
+    outcome = run.outcome
     for result in outcome.results:
         say((str(result.model), "bold"))
-        show_table(_before_and_after(result), ("", "before", "after"))
+        if run.plan and not run.plan.repairs:
+            lack = "no repair was made" if has_errors(result.findings) else "nothing to repair"
+            say(f"  {lack}: the model is written as it was")
+        else:
+            show_table(_before_and_after(result), ("", "before", "after"))
+        for line in result.growth:
+            say(("  cost: ", "bold yellow"), line)
         for note in result.notes:
             say(("  note: ", "cyan"), note)
-        show_verdict(result.verdict, indent="  ")
+        show_verdict(result.verdict, indent="  ", has_ranges=bool(outcome.settings.ranges))
         show_findings(result.findings)
         say()
     if outcome.files:
         folder = outcome.files[0].parent
         say(f"wrote {', '.join(path.name for path in outcome.files)} in {folder}")
-    else:
-        differs = any(result.verdict.status == "differs" for result in outcome.results)
-        why = "" if differs else ", as --require-verified accepts only `verified`"
-        say((f"nothing was written{why}", "bold red"))
-    if outcome.files and not outcome.succeeded:
-        say(("the target's importer will still refuse this model or get it wrong", "bold red"))
+
+
+def show_answer(run: Run) -> None:
+    """The last line: whether the result will work."""
+    target, status = one_line(run.recipe.target or ""), run.verdict.status
+    if not run.outcome.files:
+        why = "the result differs" if status == "differs" else ONLY_VERIFIED
+        say((f"nothing was written, as {why}", "bold red"))
+    elif not run.succeeded:
+        errors = counted(len(errors_among(run.findings)), "error")
+        say((f"it will not work in {target}: {STILL_REFUSED} ({errors} left)", "bold red"))
+    elif target:
+        has_tail = any(result.tail for result in run.outcome.results)
+        to_do = RUN_THE_TAIL if has_tail and not run.outcome.settings.emit else ""
+        answer = ANSWERS[status].format(target) + to_do
+        remarks = [tally_of([found for found in run.findings if found.severity == "warning"])]
+        remarks += ["its cost" for result in run.outcome.results if result.growth][:1]
+        mind = " and ".join(filter(None, remarks))
+        say((answer, VERDICT_STYLES[status]), mind and f"; see {mind} above")
 
 
 def show_backups(backups: Sequence[Backup], *, stderr: bool = False) -> None:
@@ -55,7 +85,7 @@ def show_backups(backups: Sequence[Backup], *, stderr: bool = False) -> None:
         say(("backup: ", "bold yellow"), moved, stderr=stderr)
 
 
-def show_verdict(verdict: Verdict, indent: str = "") -> None:
+def show_verdict(verdict: Verdict, indent: str = "", *, has_ranges: bool) -> None:
     for note in verdict.notes:
         say(indent, ("note: ", "cyan"), note)
     say(indent, (verdict.status, VERDICT_STYLES[verdict.status]), ": ", explain_verdict(verdict))
@@ -66,7 +96,7 @@ def show_verdict(verdict: Verdict, indent: str = "") -> None:
     for condition in verdict.conditions:
         say(indent, "  - ", condition)
     if verdict.status == "conditional":
-        say(indent, ("help: ", "cyan"), CONDITION_ADVICE)
+        say(indent, ("help: ", "cyan"), condition_advice(verdict, has_ranges=has_ranges))
     if is_verbose():
         for name, output in verdict.outputs.items():
             say(indent, f"  {name}: error {output.error:.1e}, tolerance {output.tolerance:.2g}")
@@ -86,7 +116,13 @@ def effect_cells(effect: Effect) -> tuple[str, ...]:
 
 
 def run_as_json(source: Path, run: Run) -> dict[str, Any]:
-    return {"source": source, "succeeded": run.succeeded, **vars(run.outcome)}
+    fields = {name: value for name, value in vars(run.outcome).items() if name != "settings"}
+    return {"source": source, "succeeded": run.succeeded, **fields}
+
+
+def condition_advice(verdict: Verdict, *, has_ranges: bool) -> str:
+    range_helps = not has_ranges and any(map(SETTLED_BY_RANGES.search, verdict.conditions))
+    return CONDITION_ADVICE + (RANGE_ADVICE if range_helps else "")
 
 
 def conditions_heading(verdict: Verdict) -> str:
@@ -113,6 +149,8 @@ def _before_and_after(result: Result) -> Iterator[Row]:
     before, after = result.before, result.after
     yield "nodes", f"{before.cost.nodes:,}", f"{after.cost.nodes:,}"
     yield "weights", size(before.cost.weight_bytes), size(after.cost.weight_bytes)
+    if before.cost.multiply_adds or after.cost.multiply_adds:
+        yield "multiply-adds", f"{before.cost.multiply_adds:,}", f"{after.cost.multiply_adds:,}"
     gone = [op for op in before.ops if op not in after.ops]
     new = [op for op in after.ops if op not in before.ops]
     yield "op types", str(len(before.ops)), str(len(after.ops))

@@ -5,6 +5,8 @@ import math
 import os
 import re
 import sys
+import threading
+import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -22,6 +24,7 @@ from surgery.core.base.plugins import PluginError
 Row = tuple[str | Text, ...]
 
 PIPE_WIDTH = 200
+SECONDS_BETWEEN_LINES = 5.0
 # A name from a model could move the cursor, reverse the text, or give GitHub Actions a command.
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 CI_COMMAND = re.compile(r"^(\s*:)(?=:)|(##)(?=(?:vso)?\[)", re.MULTILINE)
@@ -95,13 +98,41 @@ def _show(content: RenderableType, screen: Console) -> None:
 
 @contextmanager
 def progress(prefix: str = "") -> Iterator[Callable[[str], None]]:
-    """A spinner that names the current work, on a terminal; elsewhere lines, if verbose."""
+    """A spinner that names the current work, on a terminal; elsewhere a line now and then."""
     screen = console(stderr=True)
-    if is_quiet() or not screen.is_terminal:
-        yield lambda text: say(prefix, text, stderr=True) if is_verbose() else None
+    if is_quiet():
+        yield lambda _: None
+        return
+    if not screen.is_terminal:
+        with _progress_lines(prefix) as update:
+            yield update
         return
     with screen.status("") as status:
         yield lambda text: status.update(Text(prefix + printable(text)))
+
+
+@contextmanager
+def _progress_lines(prefix: str) -> Iterator[Callable[[str], None]]:
+    """Short work prints nothing. A thread keeps time, as one step may be all of a long run."""
+    current, start, done = "", time.monotonic(), threading.Event()
+
+    def update(text: str) -> None:
+        nonlocal current
+        current = text
+        if is_verbose():
+            say(prefix, text, stderr=True)
+
+    def keep_time() -> None:
+        while not done.wait(SECONDS_BETWEEN_LINES):
+            say(prefix, f"{current} ({time.monotonic() - start:.0f} s)", stderr=True)
+
+    clock = threading.Thread(target=keep_time, daemon=True)
+    clock.start()
+    try:
+        yield update
+    finally:
+        done.set()
+        clock.join()
 
 
 def counted(count: int, noun: str) -> str:

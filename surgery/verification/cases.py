@@ -144,9 +144,7 @@ class CaseFinder:
         """A sample that the original refuses is a mistake, unless the original never runs."""
         pins = [change.values for change in self._changes.flat() if isinstance(change, Pinned)]
         pinned = {name: value for values in pins for name, value in values.items()}
-        try:
-            self.original.files[0].load()
-        except NativeError:
+        if not self.original.loads():
             return
         try:
             outputs = [tensor.name for tensor in self.original.program.outputs]

@@ -38,6 +38,7 @@ from surgery.verification.verdict import OutputError, Verdict
 BrokenCondition: TypeAlias = Callable[[Case], str]
 
 ASK_FOR_INPUTS = "pass real inputs with --inputs SAMPLE.npz"
+ASK_FOR_OTHER_INPUTS = "add other real inputs to your samples"
 ONE_CALL_ONLY = (
     "the original takes no more steps than one call does, so only the first call was compared "
     "and not the state that it hands on; export it with a longer or a free length"
@@ -61,7 +62,8 @@ class Equivalence:
         finder = self._find_cases(samples)
         if not finder.cases:
             reason = f"the original does not run on {finder.first_failure}"
-            return Verdict("not verified", reason if samples else f"{reason}; {ASK_FOR_INPUTS}")
+            may_help = not samples and self.original.loads()
+            return Verdict("not verified", f"{reason}; {ASK_FOR_INPUTS}" if may_help else reason)
         edges = EdgeFinder(finder)
         edges.add_all()
         missed = cover_branches(finder, edges, self.changes)
@@ -84,9 +86,10 @@ class Equivalence:
                 excused = excused or f"{problem}; {condition}"
         if excused and all(case.kind == "edge" for case, _ in compared):
             return Verdict("differs", excused)
-        lacking = _lacking_evidence(finder, compared, self.result.program)
+        ask = ASK_FOR_OTHER_INPUTS if samples else ASK_FOR_INPUTS
+        lacking = _lacking_evidence(finder, compared, self.result.program, ask)
         if missed and not lacking:
-            lacking = f"nothing could run {missed[0]}; {ASK_FOR_INPUTS} that take it"
+            lacking = f"nothing could run {missed[0]}; {ask} that take it"
         return Verdict(
             "not verified" if lacking else "verified",
             lacking,
@@ -194,7 +197,7 @@ def _not_finite(trace: Trace) -> set[str]:
 
 
 def _lacking_evidence(
-    finder: CaseFinder, compared: Sequence[tuple[Case, Agreement]], result: Program
+    finder: CaseFinder, compared: Sequence[tuple[Case, Agreement]], result: Program, ask: str
 ) -> str:
     cases = [case for case, _ in compared]
     if finder.lost_samples:
@@ -202,11 +205,11 @@ def _lacking_evidence(
     if len(finder.hangs) >= MOST_HANGS:
         return f"the original gives no answer on {finder.hangs[0]}; rule that out with --range"
     if missing := missing_evidence(result, _answers(cases, finder.wanted)):
-        return f"{missing}; {ASK_FOR_INPUTS}"
+        return f"{missing}; {ask}"
     calls = [call for case, found in compared if case.kind != "edge" for call in found.differences]
     for name in finder.wanted:
         if min((call[name].unstable for call in calls if name in call), default=0) > MOST_UNSTABLE:
-            return f'rounding alone decides most of the original\'s "{name}"; {ASK_FOR_INPUTS}'
+            return f'rounding alone decides most of the original\'s "{name}"; {ask}'
     later_answers = [call for case in cases for call in case.expected[1:]]
     return ONE_CALL_ONLY if result.state and not any(later_answers) else ""
 

@@ -67,6 +67,14 @@ class Executor:
             results.append({name: values[name] for name in wanted})
         return results
 
+    def loads(self) -> bool:
+        """If onnxruntime does not take the model, no input can help."""
+        try:
+            self.files[0].load()
+        except NativeError:
+            return False
+        return True
+
     def variant(self, variant: Variant) -> "Executor":
         if variant == AS_IT_IS:
             return self

@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 from surgery.testing import parse
-from tests.support import ROOT, SAMPLES
+from tests.support import FAULTS, ROOT, SAMPLES
 
 DOUBLES = "g (double[4] x, bool[4] m) => (double[?] y) { p = Compress(x, m)  y = Neg(p) }"
 CONDITION = "computes in float32"
@@ -34,9 +34,18 @@ def test_a_conditional_result_says_when_it_is_wrong_and_what_to_do(conditional):
     run = conditional("--quiet", "--report", "r.html")
     assert run.status == 0
     for text in (run.out, Path("r.html").read_text()):
-        assert text.index("known to be wrong") < text.index(CONDITION) < text.index("--range")
+        assert text.index("known to be wrong") < text.index(CONDITION) < text.index("safe to use")
+        assert "--range" not in text  # no range makes float32 as exact as float64
     verdict = json.loads(conditional("--json").out)[0]["results"][0]["verdict"]
     assert (verdict["status"], CONDITION in verdict["conditions"][0]) == ("conditional", True)
+
+
+def test_a_range_is_advised_until_one_is_given(surgery):
+    fix = "fix", FAULTS / "hashed_ids.onnx", "--target", "barracuda-3.0", "-o", "out"
+    assert "--range" in surgery(*fix).out
+    run = surgery(*fix, "--range", "x=0:9999999")
+    assert "conditional" in run.out
+    assert "--range" not in run.out
 
 
 def test_conditions_show_in_a_refusal_a_summary_and_without_verification(conditional):

@@ -32,32 +32,32 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """List everything that a target's importer refuses or gets wrong."""
-    from surgery import api
     from surgery.checker import load_target
     from surgery.checker.findings import has_errors
     from surgery.cli.find_models import find_models
     from surgery.cli.sweep import Sweep
+    from surgery.pipeline.fixing import foresee
+    from surgery.pipeline.user_steps import reading_steps
     from surgery.report.contents import describe_check
     from surgery.report.findings import show_annotations, show_check
 
-    name = load_target(target).narrowed(select or (), ignore or ()).name
-    check_one = partial(
-        api.check,
-        target=target,
-        select=select or (),
-        ignore=ignore or (),
-        tensorflow={"inputs": tf_input, "outputs": tf_output, "signature": tf_signature},
-    )
+    loaded = load_target(target)
+    narrowed = loaded.narrowed(select or (), ignore or ())
+    opening = reading_steps({"inputs": tf_input, "outputs": tf_output, "signature": tf_signature})
     sweep = Sweep(find_models(models), jobs, report, as_json or format is Format.json)
-    for model, findings in sweep.results([partial(check_one, model) for model in sweep.models]):
+    tasks = [
+        partial(foresee, model, loaded, narrowed, opening, sweep.progress) for model in sweep.models
+    ]
+    for model, prognosis in sweep.results(tasks):
+        findings = prognosis.findings
         if sweep.judge(model, passed=not has_errors(findings)):
             if format is Format.github:
                 show_annotations(findings)
             else:
-                show_check(model, name, findings)
+                show_check(model, loaded.name, prognosis, all_rules=not (select or ignore))
         sweep.records += findings
         if report:
-            sweep.chapters.append(describe_check(model, name, findings))
+            sweep.chapters.append(describe_check(model, loaded.name, findings))
     sweep.finish()
 
 
@@ -129,5 +129,5 @@ def verify(
     if as_json:
         show_json(verdict)
     elif not (passed and is_quiet()) or verdict.status == "conditional":
-        show_verdict(verdict)
+        show_verdict(verdict, has_ranges=bool(ranges))
     raise Exit(0 if passed else FAILED)

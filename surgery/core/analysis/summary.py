@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.graph import Constant, Dim, Node, Tensor
 from surgery.core.graph.protos import read_type
 from surgery.core.program import Port, Program
 
@@ -48,7 +48,7 @@ def cost_of(nodes: Iterable[Node], tensors: Iterable[Tensor]) -> Cost:
     return Cost(
         len(every) + sum(constant.saved_node is not None for constant in constants),
         sum(constant.nbytes for constant in constants),
-        sum(map(_multiply_adds, every)),
+        sum(map(multiply_adds, every)),
     )
 
 
@@ -59,22 +59,38 @@ def _as_written(output: Tensor) -> Port:
     return Port(output.name, dtype, tuple("?" if dim is None else dim for dim in dims))
 
 
-def _multiply_adds(node: Node) -> int:
+def multiply_adds(node: Node) -> int:
+    """The node's own, without those of its subgraphs."""
+
     def count(tensor: Tensor, axes: slice = slice(None)) -> int:
         return math.prod(dim for dim in (tensor.shape or ())[axes] if isinstance(dim, int))
 
     if node.domain or len(node.inputs) < 2:
         return 0
-    x, weights, y = node.inputs[0], node.inputs[1], node.outputs[0]
+    x, y = node.inputs[0], node.outputs[0]
+    weights = node.input(3 if node.op.startswith("QLinear") else 1) or x
     match node.op:
-        case "MatMul" | "MatMulInteger":
+        case "MatMul" | "MatMulInteger" | "QLinearMatMul":
             return count(y) * count(x, slice(-1, None))
         case "Gemm":
             return count(y, slice(1)) * count(weights)
-        case "Conv" | "ConvInteger":
+        case "Conv" | "ConvInteger" | "QLinearConv":
             return count(y) * count(weights, slice(1, None))
         case "ConvTranspose":
             return count(x) * count(weights, slice(1, None))
         case "LSTM" | "GRU" | "RNN":
             return count(x, slice(2)) * sum(map(count, node.inputs[1:3]))
+        case "Einsum":
+            return count(y) * _summed_terms(node)
     return 0
+
+
+def _summed_terms(einsum: Node) -> int:
+    operands, arrow, result = einsum.attrs.get("equation", "").replace(" ", "").partition("->")
+    sizes: dict[str, Dim] = {}
+    for term, tensor in zip(operands.split(","), einsum.inputs, strict=False):
+        front, _, back = term.partition("...")
+        sizes.update(zip(front, tensor.shape or (), strict=False))
+        sizes.update(zip(back[::-1], (tensor.shape or ())[::-1], strict=False))
+    summed = [at for at in sizes if (at not in result if arrow else operands.count(at) > 1)]
+    return math.prod(size for at in summed if isinstance(size := sizes[at], int))

@@ -2,12 +2,25 @@
 
 import itertools
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from surgery.core.base.errors import NativeHang
-from surgery.core.base.isolation import DEFAULT_TIMEOUT_SECONDS, Worker
+from surgery.core.base.errors import NativeError, NativeHang
+from surgery.core.base.isolation import DEFAULT_TIMEOUT_SECONDS, LOGS_SHOWN, Worker
+
+LONGEST_MESSAGE = 240
+CLUTTER = {
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:": "",
+    r"\S+\.(?:cc|h):\d+ [^(]*\(.*?\)(?: const)?(?: \[with .*?\])? ": "",
+    r"(?:Non-zero status code returned while running \w+ node\. Name:'.*?' Status Message: )*"
+    r"Non-zero status code returned while running (\w+) node\. Name:'(.*?)' Status Message:": (
+        r'\1 "\2":'
+    ),
+    r'(?<=": ).* was false\.| ""(?=:)': "",
+    r'This is an invalid model\. In Node, \(("[^"]*"), (\w+),.*? , Error': r"\2 \1:",
+}
 
 _worker = Worker("onnxruntime")
 _keys = itertools.count()
@@ -37,6 +50,10 @@ class Session:
         except NativeHang as hang:
             self._hang, self._used = hang, False
             raise
+        except NativeError as error:
+            if not LOGS_SHOWN.get("onnxruntime"):
+                error.message = _gist(error.message)
+            raise
         return dict(zip(wanted, values, strict=True))
 
     def close(self) -> None:
@@ -48,24 +65,21 @@ class Session:
 def _run(key: int, model: str | bytes, feeds: dict[str, Any], wanted: list[str]) -> list[Any]:
     import onnxruntime
 
-    try:
-        if key not in _sessions:
-            options = onnxruntime.SessionOptions()
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-            options.intra_op_num_threads = 1
-            options.log_severity_level = 4
-            _sessions[key] = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        return _sessions[key].run(wanted, feeds) if wanted else []
-    except Exception as error:
-        raise RuntimeError(_without_source_locations(str(error))) from None
+    if key not in _sessions:
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
+        _sessions[key] = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    return _sessions[key].run(wanted, feeds) if wanted else []
 
 
 def _close(key: int) -> None:
     _sessions.pop(key, None)
 
 
-def _without_source_locations(message: str) -> str:
-    message = re.sub(
-        r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:", "", message
-    )
-    return re.sub(r"\S+\.(?:cc|h):\d+ [^(]*\(.*?\)(?: const)?(?: \[with .*?\])? ", "", message)
+def _gist(message: str) -> str:
+    """What went wrong, without onnxruntime's source locations, assertions and dumps of nodes."""
+    for pattern, plain in CLUTTER.items():
+        message = re.sub(pattern, plain, message)
+    return textwrap.shorten(message, LONGEST_MESSAGE, placeholder=" ... (--verbose has the rest)")

@@ -43,7 +43,17 @@ def _expand(node: Node, entries: Entries, _: Symbols) -> Dims | None:
     source, target = node.inputs[0].shape, entries(node.input(1))
     if source is None or target is None:
         return None
-    return [_broadcast(a, b) for a, b in zip_longest(source[::-1], target[::-1], fillvalue=1)][::-1]
+    return _broadcast_all(source, target)
+
+
+def _compare(node: Node, *_: object) -> Dims | None:
+    """Before opset 16, ONNX infers only the type of GreaterOrEqual and LessOrEqual."""
+    first, second = (tensor.shape for tensor in node.inputs)
+    return None if first is None or second is None else _broadcast_all(first, second)
+
+
+def _broadcast_all(first: Dims, second: Dims) -> Dims:
+    return [_broadcast(a, b) for a, b in zip_longest(first[::-1], second[::-1], fillvalue=1)][::-1]
 
 
 def _broadcast(a: Dim | None, b: Dim | None) -> Dim | None:
@@ -146,7 +156,9 @@ SHAPE_RULES: dict[str, ShapeRule] = {
     "ConstantOfShape": lambda node, entries, _: entries(node.inputs[0]),
     "Expand": _expand,
     "Flatten": _flatten,
+    "GreaterOrEqual": _compare,
     "GroupNormalization": _same_as_input,
+    "LessOrEqual": _compare,
     "MeanVarianceNormalization": _same_as_input,
     "NonMaxSuppression": lambda *_: [None, 3],
     "NonZero": lambda node, *_: [node.inputs[0].rank or None, None],

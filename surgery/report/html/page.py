@@ -15,7 +15,7 @@ from surgery.pipeline.staging import write_text
 from surgery.report.contents import Chapter
 from surgery.report.html.picture import picture
 from surgery.report.results import (
-    CONDITION_ADVICE,
+    condition_advice,
     conditions_heading,
     effect_cells,
     explain_verdict,
@@ -92,7 +92,9 @@ def _section(chapter: Chapter) -> Iterator[Element]:
         if verdict.conditions:
             yield _tag("ul", *(_tag("li", condition) for condition in verdict.conditions))
         if verdict.status == "conditional":
-            yield _tag("p", _tag("b", "Help: "), CONDITION_ADVICE)
+            yield _tag(
+                "p", _tag("b", "Help: "), condition_advice(verdict, has_ranges=chapter.has_ranges)
+            )
         yield from (_tag("p", _tag("b", "Note: "), note) for note in verdict.notes)
     if chapter.before:
         keys = (_tag("span", text, class_=f"key {mark}") for mark, text in LEGEND.items())

@@ -39,6 +39,40 @@ PAIRS = [
         "NonZero",
         "ArgMax",
     ),
+    varied(
+        "forgetful-layer",
+        SENTIS,
+        "(float[$,1,2] x) => (float[1,1,3] y) { steps, y = RNN<hidden_size=3>(x, w, r) }",
+        "1",
+        "2",
+        w=(1, 3, 2),
+        r=(1, 3, 3),
+    ),
+    varied(
+        "forgetful-layer",
+        LITERT,
+        """(float[1,1,2] x, float[1,1,3] h) => (float[1,1,3] y) {
+            steps, y = RNN<hidden_size=3>(x, w, r, "", "", $)
+        }""",
+        "start",
+        "h",
+        w=(1, 3, 2),
+        r=(1, 3, 3),
+        start=(1, 1, 3),
+    ),
+    varied(
+        "forgetful-layer",
+        SENTIS,
+        """(float[$,1,3] x) => (float[1,3] y) {
+            y = Scan<num_scan_inputs=1, body=b (float[1,3] h, float[1,3] step) => (float[1,3] n) {
+                m = MatMul(h, r) n = Add(m, step)
+            }>(start, x)
+        }""",
+        "1",
+        "2",
+        r=(3, 3),
+        start=(1, 3),
+    ),
     varied("free-dimension", LITERT, "(float[1,$] x) => (float[1,$] y) { y = Neg(x) }", "n", "4"),
     varied("input-without-shape", SENTIS, "(float[$] x) => (float[4] y) { y = Neg(x) }", "", "4"),
     varied(

@@ -62,7 +62,7 @@ def input_without_shape(program: Program, target: Target) -> Iterator[Finding]:
     """An input does not say how many dimensions it has."""
     for tensor in program.graph.inputs:
         if tensor.shape is None:
-            help = f"{GIVE_SIZES}, or a value with --pin NAME=VALUE"
+            help = f"{GIVE_SIZES}, or give a value with --pin NAME=VALUE"
             fix = settle_shapes(program, target, [tensor])
             yield Finding(tensor, "has no shape", fix, help=help)
 

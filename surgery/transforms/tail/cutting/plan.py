@@ -53,7 +53,7 @@ def plan_tail(
     live, _ = upstream(graph.outputs)
     first = [n for n in graph.nodes if n in live and not wanted.isdisjoint(_with_inner(n))]
     cut = _Cut(program, live)
-    moved = cut.narrowed(cut.whole_sequences(downstream(graph, first) & live), keep)
+    moved = cut.narrowed(cut.crossable(downstream(graph, first) & live), keep)
     nodes = [node for node in graph.nodes if node in moved]
     read = dict.fromkeys(tensor for node in nodes for tensor in cut.reads[node])
     inputs = [t for t in program.inputs if t in read and cut.only_for(moved, t)]
@@ -89,9 +89,9 @@ class _Cut:
         weighted = any((tensor.size or 0) > LARGEST_PLAIN_MATRIX for tensor in fixed)
         return node.op in TRAINED_OPS or (node.op in TRAINED_IF_LARGE and weighted)
 
-    def whole_sequences(self, moved: set[Node]) -> set[Node]:
-        """Only tensors can cross, so what builds a sequence goes with what reads it."""
-        while makers := {t.producer for t in self._crossing(moved) if t.other_type and t.producer}:
+    def crossable(self, moved: set[Node]) -> set[Node]:
+        """What makes a sequence or an empty tensor goes with what reads it, as neither crosses."""
+        while makers := {t.producer for t in self._crossing(moved) if t.producer and _is_stuck(t)}:
             moved = downstream(self._graph, moved | makers) & set(self._nodes)
         return moved
 
@@ -138,8 +138,12 @@ class _Cut:
         return left, sum(map(_value_count, extra))
 
 
+def _is_stuck(tensor: Tensor) -> bool:
+    return bool(tensor.other_type) or 0 in (tensor.shape or ())
+
+
 def _value_count(tensor: Tensor) -> float:
-    if tensor.shape is None or tensor.other_type:
+    if tensor.shape is None or _is_stuck(tensor):
         return math.inf
     return math.prod(NOMINAL_FREE_SIZE if isinstance(dim, str) else dim for dim in tensor.shape)
 

@@ -1,0 +1,52 @@
+"""Leaves out of a finding's help the options that cannot help with this model."""
+
+import re
+from functools import cached_property
+
+from surgery.checker.remedies import is_batch
+from surgery.checker.target import Target
+from surgery.core.graph import Node, upstream
+from surgery.core.program import Program
+
+# Each choice in a help text stands on its own, between these.
+BETWEEN_CHOICES = re.compile(r"(; or |; |, or )")
+
+
+class Advice:
+    def __init__(self, program: Program, target: Target) -> None:
+        self._program, self._target = program, target
+
+    def useful_part(self, help: str, node: str | None) -> str:
+        """`node` is the name of the finding's subject."""
+        first, *rest = BETWEEN_CHOICES.split(help)
+        choices = zip(["", *rest[::2]], [first, *rest[1::2]], strict=True)
+        kept = [(joint, text) for joint, text in choices if text and self._can_help(text, node)]
+        return "".join(joint + text if index else text for index, (joint, text) in enumerate(kept))
+
+    def _can_help(self, choice: str, node: str | None) -> bool:
+        if "--dim" in choice:
+            return self._has_open_sizes
+        if "--pin NAME" in choice:
+            return any((t.rank or 0) < 2 or t.size == 1 for t in self._program.inputs)
+        if "--keep" in choice:
+            return len(self._program.outputs) > 1 and node not in self._needed_by_all
+        return True
+
+    @cached_property
+    def _has_open_sizes(self) -> bool:
+        """Those that a sample gave are not open, nor is a batch that has to stay free."""
+        return any(
+            isinstance(dim, str) and not (self._target.free_batch and is_batch(dim, axis))
+            for tensor in self._program.inputs
+            if tensor.name not in self._target.sample_shapes
+            for axis, dim in enumerate(("?", "?") if tensor.shape is None else tensor.shape)
+        )
+
+    @cached_property
+    def _needed_by_all(self) -> set[str]:
+        first, *others = self._program.graph.outputs
+        needed: set[Node] = upstream([first])[0]
+        for output in others:
+            if needed:
+                needed &= upstream([output])[0]
+        return {node.name for node in needed}

@@ -1,0 +1,49 @@
+"""Makes the plan for one model and target."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from surgery.checker import Diagnostic, Fix, Target
+from surgery.checker.advice import Advice
+from surgery.core.contract.steps import Transform
+from surgery.core.values.bounds import Bounds
+from surgery.pipeline.history import History, Progress, no_progress
+from surgery.pipeline.planning.candidates import alternatives, identities
+from surgery.pipeline.planning.offers import make_offers
+from surgery.pipeline.planning.plan import Plan, Repair, own_share
+from surgery.pipeline.planning.search import Search
+from surgery.readers.source import Source
+
+
+def plan(
+    source: Source,
+    target: Target,
+    first: Sequence[Transform] = (),
+    *,
+    inherited: Sequence[Repair] = (),
+    ranges: Mapping[str, Bounds] | None = None,
+    allow_inexact: bool = False,
+    progress: Progress = no_progress,
+) -> Plan:
+    """`first` are the user's own choices, such as the outputs to keep. `inherited` precede them."""
+    given = [*inherited, *(Repair(Fix(step, safety="interface")) for step in first)]
+    history = History.start(source, target, ranges or {})
+    history.run(Plan(given).steps, progress)
+    search = Search(history, target, given, allow_inexact)
+    findings = search.prune(search.settle(progress))
+    offers = make_offers(search, findings)
+    offered = {found.identity: offer.fix for offer in offers for found in offer.findings}
+    advice, left = Advice(search.history.program, target), identities(findings)
+
+    def as_left(finding: Diagnostic) -> Diagnostic:
+        """The finding with the fix that is still open, and the reason why others were refused."""
+        offer = offered.get(finding.identity)
+        refusals = (search.refusals.get(option.key) for option in alternatives(finding))
+        if refusal := next(filter(None, refusals), None):
+            next_step = finding.help or advice.useful_part(refusal.help, finding.node)
+            parts = f"{refusal.where}: {refusal.message}", next_step
+            finding = replace(finding, help="; ".join(filter(None, parts)))
+        return replace(finding, fix=offer and own_share(finding, offer))
+
+    lasting = [found for identity, found in search.lasting.items() if identity not in left]
+    return Plan(search.repairs, offers, list(map(as_left, findings)), lasting)
