@@ -111,7 +111,9 @@ def _compare_numbers(
     spread = np.broadcast_to(np.asarray(noise), want.shape)
     farthest = spread.max(initial=0, where=np.isfinite(spread))
     if expectation.kind == "edge" and (tolerance.in_steps or tolerance.in_halves):
-        spread = np.maximum(spread, farthest)  # far from its training data, a model is chaotic
+        # Far from its training data a model is chaotic, so each value may move as any other did.
+        shares = np.max(spread / scales, initial=0, where=np.isfinite(spread / scales))
+        spread = np.maximum(spread, np.minimum(farthest, shares * scales))
     elif tolerance.in_steps:  # a value that no run happened to move may be one flip away too
         spread = np.where(spread > 0, spread, farthest / NOISE_FACTOR)
     plain = tolerance.relative * scales

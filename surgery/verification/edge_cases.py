@@ -29,6 +29,7 @@ from surgery.verification.thresholds import (
 LEAST_VALUE_CASES, LEAST_SIZE_CASES = 5, 2  # that even the largest model gets
 MOST_LONE_INPUTS = 6  # that are filled while the others keep ordinary values
 MOST_SEARCHES = 4
+MOST_SHARED_SIZE = 4096  # a larger limit is tried only if the models disagree on it
 MOST_HANGS = 3  # each costs the whole time limit
 ENOUGH_VALUES, MOST_REPEATS = 100, 4  # of one random pattern
 
@@ -163,7 +164,8 @@ class EdgeFinder:
 
     def _add_sizes(self, usual: Sizes) -> None:
         budget, shapes = self.budget(LEAST_SIZE_CASES), self._maker.shapes
-        limits = sorted({size for program in self._programs for size in size_thresholds(program)})
+        old, new = (set(size_thresholds(program)) for program in self._programs)
+        limits = [*sorted(old ^ new), *sorted(n for n in old & new if n <= MOST_SHARED_SIZE)]
         plain, tried = ZEROS._replace(label="made-up inputs"), [usual]
         worked = []
         for sizes in edge_sizes(usual, limits):

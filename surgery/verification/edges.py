@@ -15,7 +15,10 @@ Fill: TypeAlias = Callable[[tuple[int, ...], np.random.Generator, Bounds], Array
 LARGEST_WHOLE = 2**62
 # Past each of these some arithmetic wraps or rounds: 8 and 16 bits, float32's 24, and 32.
 WHOLE_LIMITS = (12, 400, 50_000, 2**25, 2**31 - 1)
-SOME_COLUMNS = (slice(1, None), slice(None, -1), slice(1), slice(-1, None))
+SOME_COLUMNS = (
+    *(slice(1, None), slice(None, -1), slice(1), slice(-1, None)),
+    *(slice(start, None, 2) for start in (0, 1)),
+)
 REACHED_LEVEL = 100  # values in the thousands go far past a smaller one, even behind a layer
 
 

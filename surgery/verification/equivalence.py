@@ -17,7 +17,7 @@ from surgery.core.contract.changes import (
     Reordered,
     Trace,
 )
-from surgery.core.graph import Array, Constant, is_float
+from surgery.core.graph import Array, Constant, downstream, is_float
 from surgery.core.graph.weights import LARGE_BYTES
 from surgery.core.program import Program
 from surgery.verification.agreement import FILE_ONLY, MARK, TIE_NOTE, Agreement, Comparison
@@ -123,9 +123,10 @@ class Equivalence:
             return frozenset()
         return untouched_nodes(self.original.program, self.result.program)
 
-    def _overflows_inside(self, finder: CaseFinder, case: Case) -> bool:
-        """Whether a float16 tensor of the original is finite on the first case, and not here."""
-        nodes = self.original.program.graph.nodes
+    def _spoilt_by_overflow(self, finder: CaseFinder, case: Case) -> set[str]:
+        """The outputs behind a float16 tensor that is finite on the first case, and not here."""
+        program = self.original.program
+        nodes = program.graph.nodes
         halves = [t.name for node in nodes for t in node.outputs if t.name and is_half(t)]
         try:
             usual, here = (
@@ -135,15 +136,19 @@ class Equivalence:
                 for each in (finder.cases[0], case)
             )
         except NativeError:
-            return False
-        return bool(_not_finite(here) - _not_finite(usual))
+            return set()
+        overflowed = _not_finite(here) - _not_finite(usual)
+        if not overflowed:
+            return set()
+        starts = [node for node in nodes if any(t.name in overflowed for t in node.outputs)]
+        behind = downstream(program.graph, starts)
+        return set(finder.wanted) - {t.name for t in program.outputs if t.producer not in behind}
 
     def _agreements(
         self, finder: CaseFinder, tolerances: Tolerances
     ) -> Iterator[tuple[Case, Agreement]]:
         usual = _answers([case for case in finder.cases if case.kind != "edge"], finder.wanted)
         sizes = {name: UsualSize(values) for name, values in usual.items()}
-        usual_trace = finder.cases[0].expected
         has_masks = _has_infinite_constants(self.original.program)
         untouched = cache(self._untouched)
         comparisons = {
@@ -162,18 +167,28 @@ class Equivalence:
         }
         for whole in finder.cases:
             for case in [whole] if finder.maker.calls_in_a_row else whole.call_by_call():
-                try:
-                    actual = self.result(case.feeds, finder.wanted)
-                    agreement = comparisons[case.kind].of(case.feeds, case.expected, actual)
-                except NativeError as error:
-                    agreement = Agreement([], f"the result fails: {error.message}")
-                    if case.kind == "edge" and _not_finite(case.expected) - _not_finite(
-                        usual_trace
-                    ):
-                        continue
-                is_suspect = agreement.problem and case.kind == "edge"
-                if not (is_suspect and self._overflows_inside(finder, case)):
+                agreement = self._agreement(finder, comparisons[case.kind], case)
+                if agreement:
                     yield case, agreement
+
+    def _agreement(
+        self, finder: CaseFinder, comparison: Comparison, case: Case
+    ) -> Agreement | None:
+        """None for an edge at which the original overflows, so that nothing is left to ask."""
+        try:
+            actual = self.result(case.feeds, finder.wanted)
+            agreement = comparison.of(case.feeds, case.expected, actual)
+            if agreement.problem and case.kind == "edge":
+                spoilt = self._spoilt_by_overflow(finder, case)
+                sound = [{n: v for n, v in c.items() if n not in spoilt} for c in case.expected]
+                if spoilt:
+                    return comparison.of(case.feeds, sound, actual) if any(sound) else None
+            return agreement
+        except NativeError as error:
+            overflows = _not_finite(case.expected) - _not_finite(finder.cases[0].expected)
+            if case.kind == "edge" and (overflows or self._spoilt_by_overflow(finder, case)):
+                return None
+            return Agreement([], f"the result fails: {error.message}")
 
 
 def _answers(cases: Sequence[Case], wanted: Sequence[str]) -> dict[str, list[Array]]:
@@ -210,6 +225,10 @@ def _lacking_evidence(
     for name in finder.wanted:
         if min((call[name].unstable for call in calls if name in call), default=0) > MOST_UNSTABLE:
             return f'rounding alone decides most of the original\'s "{name}"; {ask}'
+    for case, found in compared:
+        drowned = [n for c in found.differences for n in c if c[n].unstable > MOST_UNSTABLE]
+        if case.kind == "sample" and drowned:
+            return f'on {case.label}, rounding alone decides most of "{drowned[0]}"'
     later_answers = [call for case in cases for call in case.expected[1:]]
     return ONE_CALL_ONLY if result.state and not any(later_answers) else ""
 

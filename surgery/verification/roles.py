@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from surgery.core.graph import Node, Tensor, Variable, is_float
+from surgery.core.graph import Node, Tensor, Variable, is_float, upstream
 from surgery.core.graph.ops import COMPARISONS, REARRANGEMENTS, SIZE_READERS
 from surgery.core.values.bounds import Bounds
 
@@ -24,7 +24,9 @@ FIRST_SIZING_OPERAND = {
     **dict.fromkeys(("DFT", "Expand", "OneHot", "Pad", "Resize", "Tile", "Upsample"), 1),
 }
 # What these give stays small, however large their operands are.
-TAMING_OPS = (SIZE_READERS | COMPARISONS) | {"ArgMax", "ArgMin", "Sigmoid", "Softmax", "Tanh"}
+TAMING_OPS = (SIZE_READERS | COMPARISONS).union(
+    ("ArgMax", "ArgMin", "Sigmoid", "Sign", "Softmax", "Tanh")
+)
 FREE_AXIS_INDICES = 4  # the shortest ordinary length
 SMALL_COUNTS = Bounds(0, 40)
 
@@ -68,7 +70,8 @@ def limits_of(tensor: Variable, *, has_range: bool = False) -> Bounds:
 
 def is_partly_limited(tensor: Variable) -> bool:
     """Whether its readers limit it, although some of them get only a part of it."""
-    is_cut_up = any(node.op in ("Slice", "Split") for node in tensor.consumers)
+    nodes, _ = upstream((use for use, _, _ in _uses(tensor)), stop=[tensor])
+    is_cut_up = any(node.op in ("Slice", "Split") for node in nodes)
     return is_cut_up and math.isfinite(limits_of(tensor).magnitude)
 
 
@@ -101,10 +104,15 @@ def _sets_a_size(tensor: Tensor) -> bool:
                 return True
             if node.op == "Loop" and (index < 2 or not (node.input(0) or is_float(tensor.dtype))):
                 return True
-            if node.op not in TAMING_OPS:
+            if node.op not in TAMING_OPS and not _caps(node):
                 stack += [output for output in node.outputs if output not in seen]
                 seen.update(node.outputs)
     return False
+
+
+def _caps(node: Node) -> bool:
+    caps = {"Min": node.inputs, "Clip": node.inputs[2:]}.get(node.op, ())
+    return any(t.value is not None and (t.value <= SMALL_COUNTS.high).all() for t in caps)
 
 
 def _whole_number_role(tensor: Variable, uses: list[tuple[Tensor, Node, int]]) -> Role:

@@ -29,7 +29,7 @@ INVERSES: dict[str, Callable[[Array], Array]] = {
 MOST_DISTINCT = 8  # of a constant's values; one with more is a weight
 # Beyond these, a square or a cube leaves float32's range in any model.
 LEAST_VALUE, MOST_VALUE = 1e-12, 1e9
-MOST_SIZE = 4096
+MOST_SIZE = 2**17
 
 
 class Threshold(NamedTuple):

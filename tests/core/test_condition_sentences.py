@@ -19,3 +19,11 @@ def test_other_inputs_and_other_failures_keep_their_own_sentences():
         Condition("c", "x", ("x",), NOT_NAN),
     ]
     assert sentences(conditions) == tuple(each.sentence() for each in conditions)
+
+
+def test_the_narrowest_range_is_the_one_that_is_spelt_out():
+    wide, narrow = (
+        Condition("a", "x", ("x",), within(0, 9)),
+        Condition("b", "t", ("x",), within(0, 5)),
+    )
+    assert sentences([wide, narrow])[0].startswith(narrow.sentence())

@@ -360,7 +360,7 @@ def test_a_lost_branch_that_free_sizes_choose_is_not_verified():
     signature = "g (float[n] x) => (float[n] y)"
     sized = model(
         signature,
-        """n = Size(x) t = Constant<value_int=5000>() c = Greater(n, t)
+        """n = Size(x) t = Constant<value_int=500000>() c = Greater(n, t)
         y = If(c) <then_branch = a () => (float[n] p) { p = Neg(x) },
                    else_branch = b () => (float[n] q) { q = Identity(x) }>""",
     )

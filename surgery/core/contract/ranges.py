@@ -75,7 +75,8 @@ def carry_ranges(
         if low[name] is ends[0].get(name):
             carried[name] = ranges[name]
         elif (both := np.concatenate([low[name].ravel(), high[name].ravel()])).size:
-            carried[name] = Bounds(both.min().item(), both.max().item())
+            finite = name not in ranges or ranges[name].finite
+            carried[name] = Bounds(both.min().item(), both.max().item(), finite=finite)
     return {name: bounds for name, bounds in carried.items() if bounds.low <= bounds.high}
 
 

@@ -37,6 +37,7 @@ class Bounds(NamedTuple):
 
 
 ANYTHING = Bounds(finite=False)
+NEARLY_ZERO = 1e-20  # an everyday number over a smaller divisor comes near overflowing
 
 
 def exactly(number: float) -> Bounds:
@@ -100,7 +101,10 @@ def divided(a: Bounds, b: Bounds) -> Bounds:
     ends = [x / y if math.isfinite(y) else 0 for x in (a.low, a.high) for y in (b.low, b.high)]
     ends += [x * math.copysign(1, b.low) for x in (a.low, a.high) if math.isinf(x)]
     makes_nan = b.may_be_nan or (a.may_be_infinite and b.may_be_infinite)
-    return spanning(ends, a, makes_nan=makes_nan)._replace(whole=False)
+    found = spanning(ends, a, makes_nan=makes_nan)._replace(whole=False)
+    if math.isinf(found.magnitude) and absolute(b).low < NEARLY_ZERO:
+        return found._replace(finite=False, ordered=not found.may_be_nan)
+    return found
 
 
 def widened(x: Bounds, share: float) -> Bounds:

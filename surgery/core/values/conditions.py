@@ -18,7 +18,7 @@ class Assumption:
     failure: str  # reads on from the tensor's name, as in "holds NaN"
     holds: Callable[[Array], object]
     is_certain: Callable[[Tensor, Bounds], bool] = lambda tensor, bounds: False
-    is_range: bool = False
+    span: float | None = None  # of the range, if the assumption is one
 
 
 FINITE = Assumption(
@@ -37,7 +37,7 @@ def within(low: float, high: float) -> Assumption:
         f"holds a value outside {low:,} to {high:,}",
         lambda value: ((value >= low) & (value <= high)).all(),
         lambda _, bounds: bounds.within(low, high),
-        is_range=True,
+        span=high - low,
     )
 
 
@@ -59,11 +59,11 @@ class Condition:
 def sentences(conditions: Iterable[Condition]) -> tuple[str, ...]:
     """One for each kind, as an unrolled model repeats a condition at every step.
 
-    All ranges on the same inputs are one kind. The first often implies the others, but need not.
+    All ranges on the same inputs are one kind, of which the narrowest is spelt out.
     """
     kinds = defaultdict(list)
     for condition in conditions:
-        is_range = condition.assumption.is_range and condition.inputs
+        is_range = condition.assumption.span is not None and condition.inputs
         kinds[None if is_range else condition.assumption.failure, condition.inputs].append(
             condition
         )
@@ -71,7 +71,7 @@ def sentences(conditions: Iterable[Condition]) -> tuple[str, ...]:
 
 
 def _summary(conditions: list[Condition]) -> str:
-    first = conditions[0]
+    first = min(conditions, key=lambda each: each.assumption.span or 0)
     alike = [each for each in conditions if each.assumption.failure == first.assumption.failure]
     sentence = first.sentence(len({each.node for each in alike}) - 1)
     others = {(each.tensor, each.assumption.failure) for each in conditions if each not in alike}

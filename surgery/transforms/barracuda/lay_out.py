@@ -14,6 +14,7 @@ from surgery.core.program import Port, Program
 from surgery.core.shapes.inference import Inference
 from surgery.rewrite import Builder, Declined, Results, rewrite_nodes
 from surgery.rewrite.blocks import clip
+from surgery.rewrite.rounding import declare_lost_digits
 
 # Importing these, and what they import, fills LOWERINGS.
 from surgery.transforms.barracuda.layout import elementwise, layers, lookups
@@ -44,8 +45,8 @@ class LayOutForBarracuda:
 
     Integers are held as floats, so arithmetic on them is exact up to 2^24. On 1.0 a Where cannot
     leave out a NaN, and on no version can a lookup in computed values. A Cast to float16 does
-    not round, which matters to a truncation, Floor or Ceil behind it. Where the graph does not
-    rule these cases out, the verdict is `conditional`.
+    not round, which matters to a test or a truncation behind it, and float64 inputs lose digits.
+    Where the graph does not rule these cases out, the verdict is `conditional`.
 
     Options:
         version: The importer to build for: "1.0", "1.3", "2.0" or "3.0".
@@ -69,6 +70,7 @@ class LayOutForBarracuda:
         for tensor, sized in zip(program.graph.inputs, scene.original.graph.inputs, strict=True):
             if sized.size != 0:
                 _admit(tensor, sized, scene)
+                declare_lost_digits(sized, scene.original)
         holders = _lower_nodes(scene, self.version)
         outputs = zip(program.graph.outputs, scene.original.graph.outputs, strict=True)
         results = {tensor: _present(tensor, sized, scene) for tensor, sized in outputs}

@@ -23,9 +23,11 @@ from surgery.core.graph.ops import SIZE_READERS, SOFTMAXES
 from surgery.core.graph.protos import find_schema
 from surgery.core.graph.weights import onnx_dtype
 from surgery.core.program import Program
+from surgery.core.values.bounds import absolute
 from surgery.core.values.conditions import Assumption, within
 from surgery.core.values.intervals import Intervals
 from surgery.rewrite import Builder
+from surgery.rewrite.rounding import PERIODIC_OPS, declare_skipped_rounding
 from surgery.transforms.interface.change_dtype import ChangeDtype
 
 HALF, SINGLE = np.dtype(np.float16), np.dtype(np.float32)
@@ -37,6 +39,8 @@ SHRINKING_OPS = SOFTMAXES | {"Clip", "Div", "Log", "Reciprocal", "Sigmoid", "Sqr
 MAGNIFIED_OPERAND = {"Div": 1} | dict.fromkeys(
     ("Log", "LpNormalization", "Pow", "Reciprocal", "Sign", "Sqrt"), 0
 )
+# float16's steps are at most 1/128 below the first, and 1/8 below the second, which pixels need.
+FINE_ENOUGH_FOR_A_PERIOD, FINE_ENOUGH_TO_CANCEL = 16, 256
 HALF_TINY = float(np.finfo(HALF).tiny)
 FITS_HALF = within(-65504, 65504)
 CLEAR_OF_ZERO = Assumption(
@@ -58,7 +62,8 @@ class SetPrecision:
 
     Operands that an op takes only as float32, such as Resize's scales, stay so. So do nodes that
     overflow float16 even on inputs within ±3, or within their `--range`. Larger inputs can overflow
-    others, so a result in float16 is `conditional` unless ranges rule that out.
+    others, or lose their fractions before a difference or a sine. So a result in float16 is
+    `conditional` unless ranges rule that out.
 
     Options:
         dtype: The new precision.
@@ -73,6 +78,9 @@ class SetPrecision:
         old = SINGLE if new == HALF else HALF
         program.inline_functions()
         program.tidy()
+        for cast in program.nodes("Cast") if new == SINGLE else ():
+            if cast.outputs[0].dtype == HALF and cast.inputs[0].dtype in (SINGLE, np.float64):
+                declare_skipped_rounding(cast, program)
         change: Change | None = None
         if not self.keep_interface:
             inputs = {t.name: self.dtype for t in program.inputs if t.dtype == old}
@@ -123,6 +131,9 @@ def _declare_conditions(program: Program, kept: set[Node]) -> None:
         computed = [t for t in tensors if t.dtype == SINGLE and not isinstance(t, Constant)]
         for tensor in computed:
             program.assume(node.name, tensor, FITS_HALF)
+        for tensor in (t for t in node.inputs if t in computed):
+            if limit := _fine_enough_up_to(node, program):
+                program.assume(node.name, tensor, within(-limit, limit))
         index = MAGNIFIED_OPERAND.get(node.op)
         if index is not None and node.inputs[index] in computed:
             program.assume(node.name, node.inputs[index], CLEAR_OF_ZERO)
@@ -130,6 +141,18 @@ def _declare_conditions(program: Program, kept: set[Node]) -> None:
     _, sources = upstream(magnified)
     for tensor in (t for t in program.graph.inputs if t in sources and t.dtype == SINGLE):
         program.assume(tensor.consumers[0].name, tensor, NOT_ALL_TINY)
+
+
+def _fine_enough_up_to(node: Node, program: Program) -> int | None:
+    """For a node that passes on the absolute error of large operands, however small its result."""
+    if node.op in PERIODIC_OPS:
+        return FINE_ENOUGH_FOR_A_PERIOD
+    if node.op in ("Add", "Sub"):
+        first, second, result = map(program.bounds_of, (*node.inputs, *node.outputs))
+        are_large = min(first.magnitude, second.magnitude) > FINE_ENOUGH_TO_CANCEL
+        if are_large and absolute(result).low < FINE_ENOUGH_TO_CANCEL:
+            return FINE_ENOUGH_TO_CANCEL
+    return None
 
 
 class _Converter:

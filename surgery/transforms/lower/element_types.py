@@ -163,8 +163,13 @@ def _keeps_values(b: Builder, source: Tensor, dtype: DType) -> bool:
     if np.can_cast(dtype_of(source), dtype, "safe"):
         return True
     bounds = b.program.bounds_of(source)
-    is_narrow = dtype.name in NARROW_TYPES
-    return is_narrow and bounds.whole and _fitting(dtype).is_certain(source, bounds)
+    is_exact_cast = dtype.name in NARROW_TYPES or dtype_of(source).kind in "iu"
+    return (
+        is_exact_cast
+        and dtype.kind in "iu"
+        and bounds.whole
+        and _fitting(dtype).is_certain(source, bounds)
+    )
 
 
 def _fitting(dtype: DType) -> Assumption:

@@ -12,7 +12,7 @@ from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import Reading, shape_of
 from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.ops import LOGIC, RESHAPES
-from surgery.transforms.barracuda.layout.halves import reaches_whole_numbers
+from surgery.rewrite.rounding import decides_something
 from surgery.transforms.barracuda.layout.integers import may_wrap
 from surgery.transforms.interface.noise_inputs import MultinomialToLookup
 from surgery.transforms.lower.decompose import Decompose
@@ -44,8 +44,10 @@ def float_only(reading: Reading) -> Iterator[Finding]:
             continue
         x, result = node.inputs[0], node.outputs[0]
         rounds = result.dtype == np.float16 != x.dtype and result not in reading.fixed
-        if rounds and x not in whole and reaches_whole_numbers(node):
-            yield Finding(node, "does not round to float16, which can change a whole number")
+        if rounds and x not in whole and decides_something(node):
+            yield Finding(
+                node, "does not round to float16, which can change a test or a whole number"
+            )
         if result.dtype is None or is_float(result.dtype) or _is_exact(node):
             continue
         if result in reading.fixed:

@@ -13,9 +13,9 @@ from surgery.core.graph.ops import COMPARISONS
 from surgery.core.values.conditions import NOT_NAN
 from surgery.rewrite import Builder
 from surgery.rewrite.blocks import indicator
+from surgery.rewrite.rounding import declare_skipped_rounding
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.canvas import TO_NCHW, Canvas
-from surgery.transforms.barracuda.layout.halves import declare_skipped_rounding
 from surgery.transforms.barracuda.layout.movement import join, moved
 from surgery.transforms.barracuda.layout.scene import Scene, lowers
 from surgery.transforms.barracuda.layout.views import Lowered, NhwcShape, Sheet, Unfit, View

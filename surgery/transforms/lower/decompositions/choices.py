@@ -2,11 +2,14 @@
 
 import math
 
+import numpy as np
+
 from surgery.core.graph import Node, Tensor, is_float
-from surgery.core.graph.ops import CASTS, DRAWS, ELEMENTWISE
+from surgery.core.graph.ops import CASTS, DRAWS, ELEMENTWISE, PICKS
+from surgery.core.values.bounds import NEARLY_ZERO, absolute
 from surgery.core.values.conditions import NOT_NAN
 from surgery.rewrite import Builder, Declined
-from surgery.rewrite.blocks import as_type, shift, subtract_from, variant
+from surgery.rewrite.blocks import as_type, clip, shift, subtract_from, variant
 from surgery.rewrite.known import dtype_of
 from surgery.transforms.lower.decompositions.table import decomposition
 
@@ -30,7 +33,7 @@ def where_by_masking(node: Node, b: Builder) -> Tensor:
         raise Declined(f"it chooses between values of type {dtype}")
     fixed, mask = condition.value, as_type(b, condition, dtype)
     rest = subtract_from(b, 1, mask) if fixed is None else b.constant(~fixed, dtype)
-    x, y = _Side(b, mask, rest).made_finite(x), _Side(b, rest, mask).made_finite(y)
+    x, y = _Side(b, mask, rest).made_safe(x), _Side(b, rest, mask).made_safe(y)
     return b.op("Add", _product(b, x, mask), _product(b, y, rest))
 
 
@@ -53,6 +56,14 @@ class _Side:
         self._b, self._chosen, self._unchosen = b, chosen, unchosen
         self._repeated: dict[Tensor, Tensor] = {}
         self._count = 0
+
+    def made_safe(self, x: Tensor) -> Tensor:
+        """Even a product overflows where it is not meant to be used, as of 3.4e38 for "no hit"."""
+        bounds = self._b.program.bounds_of(x)
+        if bounds.finite and math.isinf(bounds.magnitude) and _is_computed(x):
+            largest = float(np.finfo(dtype_of(x)).max)
+            return clip(self._b, x, -largest, largest)
+        return self.made_finite(x)
 
     def made_finite(self, x: Tensor) -> Tensor:
         """`x` where the side is chosen, and some finite number elsewhere."""
@@ -83,7 +94,14 @@ def _is_safe_divisor(b: Builder, node: Node) -> bool:
     if node.op != "Div":
         return False
     divisor = b.program.bounds_of(node.inputs[1])
-    return divisor.finite and not divisor.allows(0)
+    return divisor.finite and absolute(divisor).low >= NEARLY_ZERO
+
+
+def _is_computed(x: Tensor) -> bool:
+    """Whether it can be larger than every input and weight."""
+    while x.producer and x.producer.op in PICKS | {"Abs", "Neg", "Relu"}:
+        x = x.producer.inputs[0]
+    return x.producer is not None
 
 
 def _product(b: Builder, x: Tensor, y: Tensor) -> Tensor:
