@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import string
 import textwrap
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -11,15 +12,22 @@ from surgery.checker.rule import Rule
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.emitters import EMITTERS
 from surgery.core.contract.steps import TRANSFORMS
+from surgery.describe.messages import LAST_RESORTS, MESSAGES
 from surgery.recipe import builtin_recipes
 
 WIDTH = 100
 # Unity's console shows rich text, and a copy keeps the tags.
 RICH_TEXT = re.compile(r"</?(?:b|i|color)(?:=[^>]*)?>")
+# A shell eats some of these, and a forum or a chat curls or adds others.
+QUOTES = "'\"`\u2018\u2019\u201c\u201d"
+QUOTE_OR_CLASS = re.compile(rf"((?<!\\)\[(?:\\.|[^\]])*\])|\\?[{QUOTES}]")
+OWN_FINDING = re.compile(r"\b(?:error|warning|note)\[([\w-]+)\]")
 
 
 def explain(text: str) -> str:
-    name = text.strip()
+    name = text.strip(QUOTES + string.whitespace)
+    if own := OWN_FINDING.search(name):
+        name = own[1]
     step, dashed = name.replace("-", "_"), name.replace("_", "-")
     steps, rules, recipes = TRANSFORMS.all(), RULES.all(), builtin_recipes()
     if name in steps or (step in steps and name not in rules and name not in recipes):
@@ -32,9 +40,8 @@ def explain(text: str) -> str:
         return f"{name} (emitter)\n\n{inspect.getdoc(emitter)}"
     if name in builtin_targets() or re.fullmatch(r".*\.ya?ml", name, re.IGNORECASE):
         return _describe_target(load_target(name))
-    if causes := _rules_behind(name):
-        opening = "That error comes from:" if len(causes) == 1 else "That error has these causes:"
-        return "\n\n".join([opening, *map(_describe_rule, causes)])
+    if explanation := _describe_error(text):
+        return explanation
     nearest = get_close_matches(name[:WIDTH], [*steps, *rules, *recipes, *builtin_targets()], n=1)
     guess = f'did you mean "{nearest[0]}"? ' if nearest else ""
     raise SurgeryError(
@@ -43,15 +50,28 @@ def explain(text: str) -> str:
     )
 
 
-def _rules_behind(error: str) -> list[Rule]:
-    """The rules whose findings make an importer say this, the closest match first."""
-    text = " ".join(RICH_TEXT.sub("", error).split())
-    longest: dict[Rule, int] = {}
-    for rule in RULES.all().values():
-        matches = (re.search(pattern, text) for pattern in rule.errors)
-        if lengths := [len(match[0]) for match in matches if match]:
-            longest[rule] = max(lengths)
-    return sorted(longest, key=longest.__getitem__, reverse=True)
+def _describe_error(pasted: str) -> str:
+    text = " ".join(re.sub(f"[{QUOTES}]", "", RICH_TEXT.sub("", pasted)).split())
+    rules = RULES.all()
+    lengths = {rule: _longest_match(rule.errors, text) for rule in rules.values()}
+    causes = sorted(filter(lengths.get, lengths), key=lengths.__getitem__, reverse=True)
+    known = MESSAGES if causes else [*MESSAGES, *LAST_RESORTS]
+    message = next((each for each in known if _longest_match([each.pattern], text)), None)
+    parts = [textwrap.fill(message.meaning, WIDTH)] if message else []
+    causes += [
+        rules[name] for name in (message.rules if message else ()) if not lengths[rules[name]]
+    ]
+    if causes:
+        parts.append(
+            "That error comes from:" if len(causes) == 1 else "That error has these causes:"
+        )
+    return "\n\n".join([*parts, *map(_describe_rule, causes)])
+
+
+def _longest_match(patterns: Iterable[str], text: str) -> int:
+    """`text` has lost its quotes, so the patterns do without theirs."""
+    bare = (QUOTE_OR_CLASS.sub(lambda found: found[1] or "(?:)", each) for each in patterns)
+    return max((len(found[0]) for each in bare if (found := re.search(each, text))), default=0)
 
 
 def _describe_rule(rule: Rule) -> str:

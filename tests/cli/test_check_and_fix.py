@@ -125,24 +125,81 @@ def test_a_nodes_name_stays_text(surgery, name):
     assert steps == [{"flatten_softmax": {"nodes": [name]}}]
 
 
+def last_line(run):
+    return run.out.splitlines()[-1].strip()
+
+
+def test_the_last_line_says_whether_the_model_will_work(surgery):
+    faulty, clean = saved(TWO_FAULTS), SAMPLES / "grid_sensor.onnx"
+    assert last_line(surgery("check", faulty, *TARGET)) == (
+        "2 errors: it will not work in sentis-2.4 as it is, and `surgery fix` repairs that"
+    )
+    assert "it should work in sentis-2.4 as it is" in last_line(surgery("check", clean, *TARGET))
+    assert "should work" not in surgery("check", faulty, *TARGET, "--select", "rank-limit").out
+    Path("out").mkdir()
+    Path("out/m.onnx").write_text("in the way")
+    assert last_line(surgery("fix", faulty, *TARGET, "-o", "out")).startswith("it should work in")
+    unverified = surgery("fix", faulty, *TARGET, "-o", "out", "--no-verify")
+    assert "its answers are not verified" in last_line(unverified)
+
+
+def test_with_nothing_to_repair_there_is_no_table(surgery):
+    out = surgery("fix", SAMPLES / "grid_sensor.onnx", *TARGET, "-o", "out").out
+    assert "nothing to repair" in out
+    assert "before" not in out
+
+
+def test_check_promises_no_repair_that_fix_refuses(surgery):
+    model = saved("g (float[2,2] x) => (float y) { n = Neg(x) y = Det(n) }")
+    check = surgery("check", model, "--target", "ml-agents-3", "--select", "unsupported-op")
+    assert "fix:" not in check.out
+    run = surgery("check", model, *TARGET)
+    assert "host code cannot compute Det" in run.out
+    assert last_line(run).endswith("`surgery fix` alone would leave 1 error")
+    assert "it will not work" in last_line(surgery("fix", model, *TARGET, "-o", "out"))
+
+
 @pytest.mark.parametrize(
-    ("text", "expected"),
+    ("ports", "body", "is_advised"),
     [
-        ("sentis-old-softmax", "surgery fix MODEL"),
-        ("fold-constants", "max_growth"),
-        ("sentis-2.2", "com.unity.ai.inference 2.2.1"),
-        ("static", "steps:"),
-        ("Unsupported ONNX Operator: <b>GRU</b>\nUnityEngine.Debug:LogError", "unsupported-op"),
-        ("Could not read tensor data for constant tensor.", "sentis-typed-field"),
+        ("float y", "", False),
+        ("float y, float z", "z = Neg(y)", False),
+        ("float y, float[2,2] z", "z = Neg(x)", True),
     ],
 )
-def test_explain(surgery, text, expected):
-    run = surgery("explain", text)
-    assert run.status == 0
-    assert expected in run.out
+def test_keep_is_advised_only_where_an_output_can_do_without_the_node(
+    surgery, ports, body, is_advised
+):
+    model = saved(f"g (float[2,2] x) => ({ports}) {{ y = Det(x) {body} }}")
+    assert ("--keep" in surgery("check", model, *TARGET).out) == is_advised
 
 
-def test_explain_suggests_a_near_name(surgery):
-    run = surgery("explain", "rank-limt")
-    assert run.status == 2
-    assert '"rank-limit"' in run.err
+def test_sizes_are_asked_for_only_while_some_are_open(surgery):
+    model = saved("""g (float[n] x, int64[m] s) => (float[a,b] y) {
+        kept = NonZero(s) flat = Squeeze<axes=[0]>(kept) t = Reshape(x, flat) y = Flatten(t)
+    }""")
+    assert "--dim" in surgery("check", model, *TARGET).out
+    out = surgery("fix", model, *TARGET, "--dim", "n=4", "--dim", "m=2", "-o", "out").out
+    assert "unknown-shape" in out
+    assert "--dim" not in out
+
+
+def test_a_repeated_warning_is_shown_once(surgery):
+    outputs = ", ".join(f"int64[1,k{n}] y{n}" for n in range(9))
+    model = saved(
+        f"g (float[4] x) => ({outputs}) {{ {' '.join(f'y{n} = NonZero(x)' for n in range(9))} }}"
+    )
+    out = surgery("check", model, *TARGET).out
+    assert (out.count("warning[sentis-readback]"), "and 8 more like it" in out) == (1, True)
+    assert surgery("check", model, *TARGET, "-v").out.count("warning[sentis-readback]") == 9
+
+
+def test_an_optional_fix_works_when_it_is_uncommented(surgery):
+    model = saved("g (float[4] x) => (int64[1,n] y) { t = Relu(x) y = NonZero(t) }")
+    assert surgery("fix", model, *TARGET, "-o", "out").status == 0
+    recipe = Path("out/m.recipe.yaml").read_text()
+    assert "# - split_tail" in recipe
+    Path("r.yaml").write_text(recipe.replace("# - ", "- "))
+    run = surgery("apply", "r.yaml", model, "-o", "again")
+    assert (run.status, Path("again/m.tail.onnx").exists()) == (0, True)
+    assert "--emit writes that code" in last_line(run)

@@ -4,11 +4,13 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import onnx
 import pytest
 
+from surgery.report import terminal
 from surgery.testing import parse
 from tests.support import FAULTS, ROOT, SAMPLES
 
@@ -91,3 +93,25 @@ def test_odd_types_get_a_result_or_a_refusal(surgery, recipe, kind):
     run = surgery(*apply, "--emit=csharp")
     assert run.status == (2 if kind in ("strings", "sequence") else 0)
     assert not run.status or f"host code has no {kind[:6]}" in run.err
+
+
+def test_long_work_shows_progress_in_a_pipe(monkeypatch):
+    said = threading.Event()
+    monkeypatch.setattr(terminal, "SECONDS_BETWEEN_LINES", 0.001)
+    monkeypatch.setattr(terminal, "_verbosity", "normal")
+    monkeypatch.setattr(terminal, "say", lambda _, text, stderr: "folding" in text and said.set())
+    with terminal.progress() as update:
+        update("folding")
+        assert said.wait(60)
+
+
+def test_onnxruntimes_own_dump_waits_for_verbose(surgery):
+    text = """g (float[n,4] x, int64[2] s) => (float[a,b] y) {
+        none = Sub(s, s) shape = Add(none, odd) y = Reshape(x, shape)
+    }"""
+    onnx.save(parse(text, odd=[7, 1003]), "m.onnx")
+    command = "apply", "static", "m.onnx", "-o", "out"
+    assert "Non-zero status code" in surgery(*command, "--verbose").out
+    out = surgery(*command).out
+    assert "cannot be reshaped" in out
+    assert "Non-zero status code" not in out

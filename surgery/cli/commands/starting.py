@@ -20,7 +20,7 @@ def explain(
     ],
     as_json: options.Json = False,
 ) -> None:
-    """Explain a rule, step, target or recipe, or an error pasted from Unity's console."""
+    """Explain a rule, step, target or recipe, or an error from Unity or TFLite Micro."""
     from surgery.describe import explaining
     from surgery.report.terminal import say, show_json
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from surgery.checker import Diagnostic, Fix, Target
 from surgery.checker.advice import Advice
+from surgery.checker.rules.general.state import forgetful_layers
 from surgery.core.contract.steps import Transform
 from surgery.core.values.bounds import Bounds
 from surgery.pipeline.history import History, Progress, no_progress
-from surgery.pipeline.planning.candidates import alternatives, identities
+from surgery.pipeline.planning.candidates import alternatives
 from surgery.pipeline.planning.offers import make_offers
 from surgery.pipeline.planning.plan import Plan, Repair, own_share
 from surgery.pipeline.planning.search import Search
@@ -33,7 +34,7 @@ def plan(
     findings = search.prune(search.settle(progress))
     offers = make_offers(search, findings)
     offered = {found.identity: offer.fix for offer in offers for found in offer.findings}
-    advice, left = Advice(search.history.program, target), identities(findings)
+    advice = Advice(search.history.program, target)
 
     def as_left(finding: Diagnostic) -> Diagnostic:
         """The finding with the fix that is still open, and the reason why others were refused."""
@@ -45,5 +46,5 @@ def plan(
             finding = replace(finding, help="; ".join(filter(None, parts)))
         return replace(finding, fix=offer and own_share(finding, offer))
 
-    lasting = [found for identity, found in search.lasting.items() if identity not in left]
+    lasting = search.forgetful[len(forgetful_layers(findings)) :]
     return Plan(search.repairs, offers, list(map(as_left, findings)), lasting)

@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from surgery.checker import Diagnostic, Fix, Phase, Target, check, saved_model
-from surgery.checker.rules.general.state import FORGETFUL_LAYER
+from surgery.checker.rules.general.state import forgetful_layers
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.steps import Step
 from surgery.core.program import Program
@@ -53,7 +53,7 @@ class Search:
         self.refusals: dict[tuple[str, ...], SurgeryError] = {}
         self._doubtful: list[Repair] = []
         self._lineage = Lineage()
-        self.lasting: dict[tuple[str, str | None], Diagnostic] = {}
+        self.forgetful: list[Diagnostic] = []  # which unrolling hides, and does not cure
 
     def settle(self, progress: Progress = no_progress) -> list[Diagnostic]:
         """Repair for as long as anything helps, and give the findings that are left."""
@@ -70,7 +70,7 @@ class Search:
 
     def findings(self) -> list[Diagnostic]:
         findings = check(self.history.program, self.target)
-        self.lasting |= {f.identity: f for f in findings if f.rule == FORGETFUL_LAYER}
+        self.forgetful = max(self.forgetful, forgetful_layers(findings), key=len)
         return findings
 
     def _candidates(self, findings: Sequence[Diagnostic]) -> list[Candidate]:

@@ -1,8 +1,8 @@
 """Recurrent layers that import well, and have no past to remember."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from surgery.checker import Finding, Target, rule
+from surgery.checker import Diagnostic, Finding, Target, rule
 from surgery.checker.removal import reach_of
 from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.ops import LOOPS, PRODUCTS
@@ -35,6 +35,10 @@ def forgetful_layer(program: Program, target: Target) -> Iterator[Finding]:
             backwards = node.op not in LOOPS and node.attrs.get("direction", "forward") != "forward"
             message = "takes one step from a constant state, so it forgets between calls"
             yield Finding(node, message, help=GIVE_WHOLE_SEQUENCE if backwards else STREAM_IT)
+
+
+def forgetful_layers(findings: Iterable[Diagnostic]) -> list[Diagnostic]:
+    return [found for found in findings if found.rule == FORGETFUL_LAYER]
 
 
 def _initial_state(node: Node) -> list[Tensor] | None:
