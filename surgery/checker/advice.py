@@ -28,6 +28,8 @@ class Advice:
             return self._has_open_sizes
         if "--pin NAME" in choice:
             return any((t.rank or 0) < 2 or t.size == 1 for t in self._program.inputs)
+        if "--range" in choice:
+            return not any(bounds.finite for bounds in self._program.ranges.values())
         if "--keep" in choice:
             return len(self._program.outputs) > 1 and node not in self._needed_by_all
         return True

@@ -15,7 +15,7 @@ from surgery.core.base.plugins import blaming_plugins
 from surgery.core.contract.steps import Transform
 from surgery.core.graph import Node
 from surgery.core.graph.protos import find_schema
-from surgery.core.program import Program, StateWire
+from surgery.core.program import Program
 from surgery.readers.source import Source
 from surgery.rewrite import Declined
 
@@ -23,15 +23,16 @@ SEVERITIES = ("error", "warning", "note")
 
 
 def check_file(
-    path: Path, target: Target, opening: Sequence[Transform] = (), state: Sequence[StateWire] = ()
+    path: Path, target: Target, opening: Sequence[Transform] = (), made_as: Program | None = None
 ) -> list[Diagnostic]:
     """`opening` steps are not run, but may say how to read a TensorFlow model.
 
-    `state` is what a recipe has wired, which the file itself cannot say.
+    `made_as` is the program that was written, whose state and ranges the file itself cannot say.
     """
     try:
         program = Source.open(path, opening).load()
-        program.state = list(state)
+        if made_as:
+            program.state, program.ranges = list(made_as.state), dict(made_as.ranges)
         findings = check(program, target)
     except BrokenGraph as error:
         findings = [Diagnostic("broken-graph", "error", None, error.message, help=error.help)]

@@ -161,7 +161,7 @@ class _Writer:
         verdict = self._verify(history, bundle)
         if verdict.status == "differs":
             return verdict, []
-        findings = check_file(path, target, state=bundle.state) if target else []
+        findings = check_file(path, target, made_as=history.program) if target else []
         emission = self._emission(history, bundle, verdict)
         try:
             emitted = self._emit(emission, findings)

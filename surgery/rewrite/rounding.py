@@ -33,11 +33,14 @@ HELD_BY_FLOAT32 = Assumption(
 )
 
 
+def reader_of_all_digits(fed: Tensor) -> Node | None:
+    """Of an input in float64. What float32 loses of two times may be all of their difference."""
+    readers = (n for n in fed.consumers if fed.dtype == np.float64 and n.op not in SIZE_READERS)
+    return next((n for n in readers if n.op != "Cast" or n.outputs[0].dtype != np.float32), None)
+
+
 def declare_lost_digits(fed: Tensor, program: Program) -> None:
-    """For an input in float64. The digits that it loses may be all of a difference of two times."""
-    readers = (node for node in fed.consumers if node.op not in SIZE_READERS)
-    reader = next((n for n in readers if n.op != "Cast" or n.outputs[0].dtype != np.float32), None)
-    if fed.dtype == np.float64 and reader:
+    if reader := reader_of_all_digits(fed):
         program.assume(reader.name, fed, HELD_BY_FLOAT32)
 
 

@@ -142,6 +142,17 @@ def test_a_fix_whose_result_has_the_same_fault_runs_once_and_is_left_out(planned
     assert "same fault" in result.remaining[0].help
 
 
+def test_a_fix_that_keeps_remaking_another_node_runs_once(planned):
+    names = []
+
+    def remake_the_first(_):
+        names.append(f"{names[-1]}/Neg" if names else "a")
+        return Remake("Neg", (names[-1],))
+
+    assert steps(planned(Abs=remake_the_first)) == []
+    assert len(names) < 5
+
+
 def test_fixes_that_undo_each_other_under_new_names_stop(planned):
     result = planned(Abs=lambda n: Remake("Cos", n), Cos=lambda n: Remake("Abs", n))
     assert len(result.steps) <= 4

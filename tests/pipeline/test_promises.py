@@ -88,3 +88,15 @@ EINSUM = 'g (float[8,20] x) => (float[8,20] y) { y = Einsum<equation="...i,ij->.
 def test_work_that_was_there_is_no_growth(text, step):
     model = parse(text, r=(20, 20))
     assert costs([step], model) == (8 * 400, 8 * 400, ())
+
+
+@pytest.mark.parametrize(("highest", "warnings"), [(10**9, {"lost-digits"}), (1000, set())])
+def test_a_range_settles_whether_the_importers_integers_are_wide_enough(highest, warnings):
+    run = fix(FAULTS / "hashed_ids.onnx", "sentis-2.4", ranges={"x": (0, highest)})
+    assert {found.rule for found in run.findings} == warnings
+    assert not any("--range" in found.help for found in run.findings)
+
+
+def test_a_cast_that_wraps_is_computed_without_the_narrow_type():
+    run = fix(FAULTS / "cast_wraps.onnx", "tflite-micro", inputs=FAULTS / "cast_wraps.npz")
+    assert run.succeeded

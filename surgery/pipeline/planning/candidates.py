@@ -21,6 +21,12 @@ class Candidate(NamedTuple):
         """The fault and the steps, without any name."""
         return self.finding.gist, str(self.fix)
 
+    @property
+    def subjects(self) -> set[str | None]:
+        """The finding's, and the nodes that the steps work on, which may be others."""
+        named = (name for step in self.fix.steps for name in getattr(step, "nodes", ()))
+        return {self.finding.node, *named}
+
 
 def alternatives(finding: Diagnostic) -> list[Candidate]:
     return [Candidate(finding, fix) for fix in finding.fix.alternatives()] if finding.fix else []

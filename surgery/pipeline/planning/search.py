@@ -157,7 +157,7 @@ class Search:
             for candidate in alternatives(finding)
             if candidate.key not in self._failed_at
             and self._tries[candidate.key] < MOST_TRIES
-            and not self._lineage.would_repeat(finding.node, candidate.kind)
+            and not any(self._lineage.would_repeat(n, candidate.kind) for n in candidate.subjects)
             and not self.needs_consent(candidate.fix)
         ]
         usable = [each for each in usable if each.key not in self._conditional] or usable
@@ -185,7 +185,8 @@ class Search:
     def _trace(self, group: Sequence[Candidate], old_names: set[str]) -> None:
         kinds: dict[str | None, set[Hashable]] = defaultdict(set)
         for candidate in group:
-            kinds[candidate.finding.node].add(candidate.kind)
+            for subject in candidate.subjects:
+                kinds[subject].add(candidate.kind)
         self._lineage.record(kinds, names_in(self.history.program) - old_names)
 
     def _note_futility(self, repair: Repair) -> None:

@@ -83,6 +83,15 @@ PAIRS = [
         "t = Abs(x) y = Neg(t)",
     ),
     Pair("local-function", SENTIS, CALLS_FUNCTION, with_functions_inlined(CALLS_FUNCTION)),
+    varied("lost-digits", SENTIS, "($[4] x) => ($[4] y) { y = Sub(x, x) }", "double", "float"),
+    varied(
+        "lost-digits",
+        "barracuda-3.0",
+        "($[4] x) => (int64[4] y) { wide = Cast<to=7>(x) y = Mul(wide, prime) }",
+        "int16",
+        "int8",
+        prime=[10007],
+    ),
     Pair("rank-limit", SENTIS, PROBES / "rank9.onnx", PROBES / "rank8.onnx"),
     Pair("unknown-op", SENTIS, relu_of("vendor"), relu_of("")),
     varied(

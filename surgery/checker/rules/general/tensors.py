@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from surgery.checker import Finding, Fix, Phase, Target, rule
 from surgery.checker.remedies import GIVE_SIZES, MERGE_AXES, first_of, fold, is_batch, settle_shapes
+from surgery.checker.removal import reach_of
 from surgery.core.graph import Tensor, show_shape
 from surgery.core.program import Program
+from surgery.rewrite.rounding import reader_of_all_digits
 from surgery.transforms.interface.change_dtype import ChangeDtype, TypeName
 
 
@@ -38,6 +40,30 @@ def _recast_port(tensor: Tensor, program: Program, target: Target) -> Fix | None
         return None
     step = ChangeDtype(**{side: {tensor.name: to}})
     return Fix(step, safety="interface", phase=Phase.DECOMPOSE, effect=f"{tensor.name} is {to}")
+
+
+@rule("lost-digits", severity="warning")
+def lost_digits(program: Program, target: Target, *, largest_integer: int) -> Iterator[Finding]:
+    """The importer computes in 32 bits, and the model may need more.
+
+    Sentis holds integers in 32 bits, Barracuda holds them as floats, and both round float64 to
+    float32. A hash or a timestamp then comes out wrong with no message. Verification runs in
+    onnxruntime, which has all the digits, so it cannot see that.
+    """
+    for tensor in program.graph.inputs:
+        if reader_of_all_digits(tensor):
+            help = "if 7 digits are too few, subtract an offset before you feed it"
+            yield Finding(tensor, "is float64, and the importer rounds it to float32", help=help)
+    for node in program.nodes("BitShift", "Mul", "Pow", "ReduceProd"):
+        result = node.outputs[0]
+        if result.dtype is None or result.dtype.kind not in "iu":
+            continue
+        sizes = [program.bounds_of(tensor).magnitude for tensor in node.inputs]
+        grows = node.op != "Mul" or min(sizes) > 1
+        passes = program.bounds_of(result).magnitude > largest_integer + 1
+        if grows and passes and result in reach_of(program).fed:
+            message = f"may give integers past {largest_integer:,}, which the importer gets wrong"
+            yield Finding(node, message, help="rule that out with --range NAME=LO:HI")
 
 
 @rule("free-dimension")
@@ -77,4 +103,4 @@ def unknown_shape(program: Program, target: Target) -> Iterator[Finding]:
         known = all(tensor.shape is not None for tensor in node.reads())
         if known and any(tensor.name and tensor.shape is None for tensor in node.outputs):
             message = "gives a result of unknown rank, so what follows it cannot be fully checked"
-            yield Finding(node, message, help=GIVE_SIZES)
+            yield Finding(node, message, help="" if node.domain else GIVE_SIZES)

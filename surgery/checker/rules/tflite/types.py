@@ -12,7 +12,7 @@ from surgery.core.program import Program
 from surgery.rewrite.retyping import data_inputs
 from surgery.transforms.interface.change_dtype import ChangeDtype, TypeName
 from surgery.transforms.interface.set_precision import SetPrecision
-from surgery.transforms.lower.element_types import ComputeAs, NarrowCut
+from surgery.transforms.lower.element_types import NARROW_TYPES, ComputeAs, NarrowCut, WrapCasts
 
 PORT_TYPES = ("bool", "float32", "int32")
 ANY_TYPE_OPS = RESHAPES | {"Cast", "Concat", "Slice"}
@@ -66,8 +66,18 @@ def kernel_type(program: Program, target: Target) -> Iterator[Finding]:
             continue
         step = ComputeAs((node.name,), "int32" if node.op in OPS_BY_TYPE["int32"] else "float32")
         folding = fold() if node.outputs[0].value is not None else None
-        fix = first_of(folding, Fix(step, phase=Phase.FINISH))
+        fix = first_of(folding, _after_wrapping(step, data, program), Fix(step, phase=Phase.FINISH))
         yield Finding(node, f"has no kernel for {data.dtype}", fix)
+
+
+def _after_wrapping(step: ComputeAs, data: Tensor, program: Program) -> Fix | None:
+    """A Cast that wraps around cannot be skipped until arithmetic has done that for it."""
+    cast = data.producer
+    if not cast or cast.op != "Cast" or str(data.dtype) not in NARROW_TYPES:
+        return None
+    limits = np.iinfo(str(data.dtype))
+    fits = program.bounds_of(cast.inputs[0]).within(limits.min, limits.max)
+    return None if fits else Fix(WrapCasts((cast.name,)), step, phase=Phase.FINISH)
 
 
 def _has_kernel(node: Node, data: Tensor) -> bool:
