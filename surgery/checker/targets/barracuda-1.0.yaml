@@ -27,6 +27,8 @@ rules:
   barracuda-cpu-worker:
   barracuda-dynamic-size:
   barracuda-element-order:
+  barracuda-empty-tensor:
+  barracuda-extreme-values:
   barracuda-float-only:
   barracuda-free-size-read:
   barracuda-gather-indices:
@@ -41,6 +43,7 @@ rules:
   barracuda-repeated-constant:
   barracuda-reserved-input:
   barracuda-resize-sampling:
+  barracuda-shared-buffer:
   barracuda-slice-range:
   barracuda-stored-form:
   barracuda-uneven-window:

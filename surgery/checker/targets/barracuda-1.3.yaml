@@ -15,4 +15,5 @@ rules:
   barracuda-merged-transposes:
   barracuda-reduce-axes:
   barracuda-softmax-axis:
+  barracuda-where-mask:
   barracuda-wrong-fusion:

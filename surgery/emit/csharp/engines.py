@@ -21,6 +21,8 @@ SETTLE_INPUTS = [
     "    foreach (Model.Input input in model.inputs)",
     "        if (input.name == port.Name) port.Settle(input.shape[input.shape.Length - 1]);",
 ]
+# 1.0 takes a vector for channels, and later versions for a batch.
+VECTOR_ON_CHANNELS = ["if (rank == 1) shape = new TensorShape(1, 1, 1, values.Size(0));"]
 
 
 def driver_name(names: CSharpNames, engine: CSharpEngine) -> str:
@@ -74,6 +76,7 @@ def _barracuda(
         inputs=list(map(find, inputs)),
         outputs=list(map(find, outputs)),
         settle_inputs=[] if engine == "barracuda-1.0" else SETTLE_INPUTS,
+        place_vector=VECTOR_ON_CHANNELS if engine == "barracuda-1.0" else [],
         feed=[f"Feed(inputs[{i}], {names.field(t)}, x => x);" for i, t in enumerate(inputs)],
         read=[f"Read(outputs[{i}], {names.field(t)}, {to_own(t)});" for i, t in enumerate(outputs)],
         **parts,

@@ -90,6 +90,8 @@ def _weights(node: Node) -> Array:
     weights = value_of(node.inputs[1])
     if weights.ndim != 2:
         raise Declined("its weights are not a matrix")
+    if not weights.size:
+        raise Declined("its weights are empty")
     if not is_float(weights.dtype):
         raise Declined("it multiplies integers")
     weights = weights.T if node.attrs.get("transB") else weights

@@ -10,15 +10,17 @@ import numpy as np
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Constant, Node, Tensor, Variable, is_float, take_over
+from surgery.core.graph.randomness import is_random
 from surgery.core.program import Port, Program
 from surgery.core.shapes.inference import Inference
 from surgery.rewrite import Builder, Declined, Results, rewrite_nodes
 from surgery.rewrite.blocks import clip
 from surgery.rewrite.rounding import declare_lost_digits
+from surgery.transforms.barracuda.buffers import SeparateBuffers
 
 # Importing these, and what they import, fills LOWERINGS.
-from surgery.transforms.barracuda.layout import elementwise, layers, lookups
-from surgery.transforms.barracuda.layout.importers import BarracudaVersion
+from surgery.transforms.barracuda.layout import draws, elementwise, layers, lookups  # noqa: F401
+from surgery.transforms.barracuda.layout.importers import ACTIVATIONS, BarracudaVersion
 from surgery.transforms.barracuda.layout.integers import is_integer, may_wrap
 from surgery.transforms.barracuda.layout.scene import LOWERINGS, Scene
 from surgery.transforms.barracuda.layout.views import SAMPLES, Unfit, View, require_room
@@ -79,6 +81,7 @@ class LayOutForBarracuda:
             _as_output(tensor, results[tensor], scene, shared=uses[results[tensor]] > 1)
             for tensor in program.graph.outputs
         ]
+        SeparateBuffers(self.version).apply(program)
         _restore_names(program, scene)
         # A tensor that `_simplify_ops` made has its name neither before this step nor after it.
         program.conditions = [
@@ -124,15 +127,28 @@ class LayOutForBarracuda:
 
 @cache
 def _ops_for(version: BarracudaVersion) -> frozenset[str]:
-    later = (ops for since, ops in elementwise.ACTIVATIONS.items() if since > version)
+    later = (ops for since, ops in ACTIVATIONS.items() if since > version)
     return frozenset(LOWERINGS).difference(" ".join(later).split())
 
 
 def _is_lowered(node: Node, version: BarracudaVersion) -> bool:
-    flat_norm = node.op.endswith("Normalization") and node.inputs[0].rank != 4
     known = not node.domain and node.op in _ops_for(version)
     held = all(_has_held_type(tensor) for tensor in (*node.inputs, *node.outputs))
-    return known and held and not flat_norm and not lookups.is_too_large(node)
+    return known and held and not _needs_decomposing(node, version)
+
+
+def _needs_decomposing(node: Node, version: BarracudaVersion) -> bool:
+    has_computed_settings = any(t.name and t.value is None for t in node.inputs[1:])
+    match node.op:
+        case "BatchNormalization" | "InstanceNormalization":
+            return node.inputs[0].rank != 4 or has_computed_settings
+        case "LRN":
+            return node.inputs[0].rank != 4 or version == "1.0"
+        case "Clip":
+            return has_computed_settings
+        case "Dropout":
+            return is_random(node) or len(node.outputs) > 1
+    return lookups.is_too_large(node)
 
 
 def _has_held_type(tensor: Tensor) -> bool:
@@ -226,7 +242,9 @@ def _restore_names(program: Program, scene: Scene) -> None:
 
 
 def _present(output: Tensor, sized: Tensor, scene: Scene) -> Tensor:
-    if not sized.producer:
+    if sized in scene.original.graph.inputs or (
+        not sized.producer and _is_stored_well(sized, scene)
+    ):
         return output
     b = scene.canvas.b
     b.prefix = output.name
@@ -234,14 +252,14 @@ def _present(output: Tensor, sized: Tensor, scene: Scene) -> Tensor:
         if sized.size == 0:
             raise Unfit("is empty, and Barracuda has no empty tensors")
         value, axes = scene.value(sized), scene.batch.axes(sized)
-        if not isinstance(value, View) and not axes:
+        if not isinstance(value, View) and not axes and _is_stored_well(sized, scene):
             constant = Constant(output.name, np.array(value))
             constant.declared = output.declared
             return constant
-        result = _in_its_shape(scene.view(sized), axes, scene)
+        result = _in_its_shape(scene.computed(scene.view(sized)), axes, scene)
     except Unfit as reason:
         raise SurgeryError(f'the output "{output.name}" {reason}', FIX_SIZES) from None
-    if is_integer(sized):
+    if sized.producer and is_integer(sized):
         scene.integers.require_exact(sized.producer, sized)
     # Barracuda skips a Cast. These make it plain that there is nothing for one to do.
     if output.dtype == np.bool_:
@@ -253,10 +271,17 @@ def _present(output: Tensor, sized: Tensor, scene: Scene) -> Tensor:
     return result
 
 
+def _is_stored_well(constant: Tensor, scene: Scene) -> bool:
+    """1.0 stores a constant of rank 2 or 3 with its axes in another order."""
+    is_line = constant.size == max(scene.shape(constant), default=1)
+    return is_line or constant.rank == MOST_AXES or scene.canvas.version != "1.0"
+
+
 def _as_output(output: Tensor, result: Tensor, scene: Scene, *, shared: bool) -> Tensor:
     if result is output or (isinstance(result, Constant) and result.name == output.name):
         return result
-    assert isinstance(output, Variable)
+    if not isinstance(output, Variable):
+        output = Variable(output.name, output.dtype, output.shape)
     if output.producer:  # it is listed twice
         return output
     # From 1.3 on, an output that a further node reads may be merged with that node.

@@ -2,10 +2,13 @@
 
 import math
 
+import numpy as np
+
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Constant, Node, Tensor
-from surgery.rewrite import Builder, NodeRewrite
-from surgery.rewrite.known import rank_of
+from surgery.rewrite import Builder, Declined, NodeRewrite
+from surgery.rewrite.blocks import indicator
+from surgery.rewrite.known import rank_of, size_of
 
 BROADCASTING_OPS = (
     *("Add", "And", "Div", "Equal", "Greater", "Less", "LessOrEqual", "Max", "Mean", "Min"),
@@ -43,6 +46,60 @@ class KeepLayersApart(NodeRewrite):
             return None
         operands = (b.op("Identity", x) if x.producer else x for x in node.inputs)
         return b.op(node.op, *operands, **node.attrs)
+
+
+@transform("plain_operands")
+class PlainOperands(NodeRewrite):
+    """Give a node the only operands that Barracuda gets right.
+
+    A Where gets a mask of its result's shape, a Concat loses its empty parts, a Gather's computed
+    indices count from the front, and an Asinh sees no negative number.
+    """
+
+    ops = ("Asinh", "Concat", "Gather", "Where")
+
+    def rewrite(self, node: Node, b: Builder) -> Tensor | None:
+        x, *others = node.inputs
+        if node.op == "Where":
+            mask = spread_mask(b, x, *others)
+            return None if mask is x else b.op("Where", mask, *others)
+        if node.op == "Concat":
+            parts = [part for part in node.inputs if 0 not in (part.shape or ())]
+            if len(parts) in (0, len(node.inputs)):
+                return None
+            return b.concat(parts, node.attrs["axis"])
+        signed = others[0] if node.op == "Gather" else x
+        if signed.value is not None or b.program.bounds_of(signed).low >= 0:
+            return None
+        if node.op == "Asinh":
+            above, below = (b.op("Asinh", b.op("Relu", side)) for side in (x, b.op("Neg", x)))
+            return b.op("Sub", above, below)
+        offset = b.op("Mul", indicator(b, "Less", signed, 0), size_of(x, node.attrs.get("axis", 0)))
+        # Abs changes no valid index, and shows that none is negative.
+        return b.op("Gather", x, b.op("Abs", b.op("Add", signed, offset)), **node.attrs)
+
+
+def spread_mask(b: Builder, mask: Tensor, *branches: Tensor) -> Tensor:
+    """The mask, repeated along every axis of the branches."""
+    for branch in branches:
+        if _covers(mask, branch):
+            continue
+        if branch.value is not None:
+            nowhere: Tensor = b.constant(np.zeros(branch.value.shape, bool))
+        elif branch.dtype == np.bool_:
+            raise Declined("it chooses between truth values")
+        else:
+            nowhere = b.op("Less", branch, branch)
+        mask = b.op("Or", mask, nowhere)
+        mask = mask if mask.value is None else b.constant(mask.value)
+    return mask
+
+
+def _covers(mask: Tensor, branch: Tensor) -> bool:
+    if mask.shape is None or branch.shape is None or len(mask.shape) < len(branch.shape):
+        return False
+    pairs = zip(reversed(mask.shape), reversed(branch.shape), strict=False)
+    return all(own != 1 or other == 1 for own, other in pairs)
 
 
 def _aligned(constant: Constant, rank: int, b: Builder) -> Constant:

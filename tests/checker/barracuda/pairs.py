@@ -92,6 +92,24 @@ def transposed(attributes):
     return on_map(f"y = Transpose{attributes}(x)")
 
 
+def joined_to_rows(count):
+    return on_map("y = Concat<axis=0>(x, k)", k=(count, 3, 6, 6))
+
+
+def masked(shape):
+    return on_map("y = Where(m, x, k)", m=np.ones(shape, bool), k=(1,))
+
+
+def softplus_of(op):
+    return on_map(f"t = {op}(x) y = Softplus(t)")
+
+
+def reshaped_result(op):
+    signature = "(float[1,4] x, float[1,4] z) => (float[2,2] y)"
+    body = f"t = {op}(x, z) c = Cast<to=1>(t) r = Reshape(c, s) y = Neg(r)"
+    return graph(signature, body, s=np.array([2, 2]))
+
+
 def model(source):
     return probe(source) if isinstance(source, str) else source
 
@@ -112,6 +130,8 @@ CASES = [
     ("element-order", "2.0", "flatten_gemm", "flatten_output"),
     ("element-order", "3.0", "reshape_like_transpose", "reshape_mix"),
     ("element-order", "3.0", "pool_squeeze_join", "pool_squeeze_join_fix"),
+    ("empty-tensor", "3.0", joined_to_rows(0), joined_to_rows(1)),
+    ("extreme-values", "3.0", softplus_of("Neg"), softplus_of("Tanh")),
     ("float-only", "3.0", "cast_to_int", "cast_to_int_fix"),
     ("float-only", "3.0", cast_to_int8("int32"), cast_to_int8("bool")),
     ("free-input", "1.3", reshaped("[1,n,4]"), reshaped("[n,1,4]")),
@@ -132,6 +152,7 @@ CASES = [
     ("repeated-constant", "1.0", "dup_const", "dup_live"),
     ("reserved-input", "1.0", scaled_by("sequence_length"), scaled_by("length")),
     ("resize-sampling", "3.0", "resize_linear_align_corners", "resize_nearest"),
+    ("shared-buffer", "1.0", reshaped_result("Less"), reshaped_result("Add")),
     ("slice-range", "1.0", "slice_to_end", "split_fix"),
     ("slice-range", "1.0", sliced_to(2**63 - 1), sliced_to(6)),
     ("softmax-axis", "3.0", "softmax_rank3_default", "softmax_rank3_last"),
@@ -141,6 +162,7 @@ CASES = [
     ("unsupported-rank", "3.0", "rank6", "rank5"),
     ("unsupported-transpose", "1.0", "transpose_hw", "mlagents_visual"),
     ("unsupported-transpose", "3.0", transposed(""), transposed("<perm=[3,2,1,0]>")),
+    ("where-mask", "3.0", masked((6, 6)), masked((1, 1, 6, 6))),
     ("window-attribute", "3.0", "pool_ceil", "pool_ceil_fix"),
     ("wrong-fusion", "3.0", shifted_conv("Add"), shifted_conv("Mul")),
 ]

@@ -212,6 +212,12 @@ NODE_REWRITES = {
         on_map("y = Conv<pads=[0,1,2,1]>(x, w)", w=(3, 4, 2, 3)),
         *(on_map(f"p = {op}Pool{OBLONG}(inf) y = Tanh(p)") for op in ("Average", "Max")),
     ],
+    "plain_operands": [
+        graph("y = Asinh(x)"),
+        on_map("y = Concat<axis=1>(x, k)", x="float[1,4,3,6]", k=(1, 0, 3, 6)),
+        graph("y = Gather(k, i)", "float[n,3]", "int64[n] i", k=(5, 3)),
+        graph("y = Where(m, nan, k)", m=np.arange(6) % 2 == 0, k=(4, 1, 1)),
+    ],
     "plain_gemm": [
         graph("y = Gemm<alpha=2.0>(x, w, c)", **ROWS, w=(4, 3), c=(1, 3)),
         graph("y = Gemm<beta=0.5>(x, w, z)", **ROWS, w=(4, 4)),

@@ -11,12 +11,15 @@ from surgery.checker.remedies import fold, resave
 from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import Reading, shape_of
 from surgery.checker.rules.barracuda.model.tracking import NEVER_BAKED, shape_as_parsed
-from surgery.core.graph import Array, Node, Tensor
+from surgery.core.graph import Array, Node, Tensor, downstream
 from surgery.core.graph.names import bare
+from surgery.core.graph.ops import ELEMENTWISE
 from surgery.core.graph.protos import tensor_protos
 from surgery.core.shapes import values
 from surgery.transforms.interface.rename import Rename
 from surgery.transforms.optimise.storage import EmbedWeights
+
+SIZE_ARITHMETIC = ("Concat", "Gather", "Slice", "Squeeze", "Unsqueeze")
 
 
 @barracuda_rule(
@@ -39,7 +42,10 @@ def repeated_constant(reading: Reading) -> Iterator[Finding]:
 def constant_arithmetic(reading: Reading) -> Iterator[Finding]:
     """The importer computes a node whose inputs are all constant, and loses track of its axes."""
     for node in reading.folded_nodes():
-        if node.op != "Shape" and _is_misfolded(node, reading):
+        if node.op == "Shape":
+            if node.attrs:
+                yield Finding(node, "sets start or end, which Barracuda ignores", fold())
+        elif _is_misfolded(node, reading):
             yield Finding(node, "is computed at import, with its axes mixed up", fold())
 
 
@@ -51,6 +57,11 @@ def free_size_read(reading: Reading) -> Iterator[Finding]:
     only a Reshape can make sense of, and only once.
     """
     guesses = _legacy_guesses(reading) if reading.legacy else {}
+    sizes = [node for node in reading.folded_nodes() if node.op == "Shape"]
+    behind_sizes = downstream(reading.graph, sizes).union(sizes)
+    for output in reading.graph.outputs:
+        if output in reading.fixed and output.producer in behind_sizes:
+            yield Finding(output, "is made from sizes, which the importer guesses or pads", fold())
     for node in reading.nodes():
         for tensor in (t for t in node.inputs if t in reading.fixed and t.producer):
             declared = reading.declared[tensor.name]
@@ -111,6 +122,8 @@ def _is_misfolded(node: Node, reading: Reading) -> bool:
     operands, result = [tensor for tensor in node.inputs if tensor.name], node.outputs[0]
     if result.size == 0 and node.op == "Slice":  # an empty range is taken for the whole
         return True
+    if not _is_seen_to_fold(node, reading):
+        return True
     if not reading.legacy:
         # A computed constant of one element has lost its rank, and an output is not folded.
         is_output = result in reading.graph.outputs and result not in reading.parsed
@@ -120,6 +133,25 @@ def _is_misfolded(node: Node, reading: Reading) -> bool:
         return node.op != "Reshape" and reshaped and operands[0].size != 1
     others = operands if node.op == "Concat" else operands[1:]
     return any(len(shape_as_parsed(t)) > 1 and t.size != 1 and t.rank != 4 for t in others)
+
+
+def _is_seen_to_fold(node: Node, reading: Reading) -> bool:
+    """Whether it is one of the few forms that the importers are known to compute rightly."""
+    tensors = [tensor for tensor in (*node.inputs, *node.outputs) if tensor.name]
+    rank = node.outputs[0].rank or 0
+    if node.op in ELEMENTWISE:
+        return rank <= 4 and all(tensor.rank == rank or tensor.size == 1 for tensor in tensors)
+    if node.op == "ConstantOfShape":
+        return reading.newest and 1 <= rank <= 4
+    if node.op in ("Concat", "Reshape", "Transpose") and reading.legacy:
+        return rank <= 4
+    if node.op in ("Reshape", "Transpose") and node.outputs[0] in reading.parsed:
+        return rank <= 4
+    if node.op in ("Squeeze", "Unsqueeze") and node.outputs[0] in reading.parsed:
+        axes = node.operand(1, "axes") or []
+        return rank <= 4 and len(axes) == 1 and axes[0] >= 0
+    is_on_vectors = all((tensor.rank or 0) <= 1 and tensor.size for tensor in tensors)
+    return is_on_vectors and node.op in SIZE_ARITHMETIC
 
 
 def _legacy_guesses(reading: Reading) -> dict[Tensor, Array | None]:

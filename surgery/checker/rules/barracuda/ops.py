@@ -1,6 +1,5 @@
 """Ops that the importer lists, and that do not do what ONNX says."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,11 +8,13 @@ from surgery.checker import Finding
 from surgery.checker.remedies import fold
 from surgery.checker.removal import move_to_host
 from surgery.checker.rules.barracuda.declaring import barracuda_rule
-from surgery.checker.rules.barracuda.model.reading import Reading, shape_of
+from surgery.checker.rules.barracuda.model.reading import Reading
 from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.ops import LOGIC, RESHAPES
+from surgery.core.graph.randomness import is_random
+from surgery.rewrite.known import is_used
 from surgery.rewrite.rounding import decides_something
-from surgery.transforms.barracuda.layout.integers import may_wrap
+from surgery.transforms.barracuda.layout.integers import is_integer, may_wrap
 from surgery.transforms.interface.noise_inputs import MultinomialToLookup
 from surgery.transforms.lower.decompose import Decompose
 from surgery.transforms.lower.element_types import CastToComparison
@@ -40,6 +41,8 @@ def float_only(reading: Reading) -> Iterator[Finding]:
         if node.outputs and node.outputs[0] not in reading.fixed and may_wrap(node, reading.sized):
             yield Finding(node, f"may overflow {node.outputs[0].dtype}, and Barracuda never wraps")
             continue
+        if node.op == "ReduceMean" and is_integer(node.outputs[0]):
+            yield Finding(node, "averages integers, and Barracuda keeps the fraction")
         if node.op not in ("Cast", "Div") or node.domain:
             continue
         x, result = node.inputs[0], node.outputs[0]
@@ -70,19 +73,23 @@ def broken_op(reading: Reading) -> Iterator[Finding]:
     for node in reading.graph.nodes:
         if not reading.target.accepts(node.op):
             continue
+        if fault := _needs_other_ops(node, reading):
+            yield Finding(node, fault, Decompose(nodes=(node.name,)))
         match node.op:
-            case "Round" if reading.version < "2.0":
-                yield Finding(node, "does nothing in this version", Decompose(nodes=(node.name,)))
             case "Multinomial" if reading.legacy:
                 yield Finding(node, "ignores its logits", MultinomialToLookup((node.name,)))
-            case "ArgMax" | "ArgMin" if reading.version == "1.3":
-                yield Finding(node, "fails at import", Decompose(nodes=(node.name,)))
             case "ConstantOfShape" if not reading.newest and node.inputs[0] in reading.parsed:
                 if node.outputs[0].size != 1:
                     yield Finding(node, "gives a constant that has no rank in this version", fold())
-            case "PRelu" if node.inputs[1].size not in (1, math.prod(shape_of(node.inputs[0])[1:])):
-                message = "has slopes that the fast CPU workers misread"
-                yield Finding(node, message, Decompose(nodes=(node.name,)))
+            case "TopK" if node.operand(1, "k") not in (1, [1]) and "k" not in node.attrs:
+                fix = move_to_host(reading.own(node), reading.program, reading.target)
+                yield Finding(node, "counts equal values once", fix)
+            case "RandomNormal" | "RandomUniform" if not reading.legacy:
+                yield Finding(node, "is taken to have rank 8")
+            case "RandomNormalLike" | "RandomUniformLike" | "Multinomial" if (
+                node.inputs[0] in reading.fixed
+            ):
+                yield Finding(node, "reads a constant, so it is drawn once or in another shape")
             case "TopK" if "k" in node.attrs:
                 yield Finding(node, "has `k` as an attribute, which fails at run time")
             case "ScatterND":
@@ -103,6 +110,39 @@ def dynamic_size(reading: Reading) -> Iterator[Finding]:
         if target.accepts(node.op):
             message = "has a size that depends on the data, and is wrong where that is 0"
             yield Finding(node, message, move_to_host(node, program, target))
+
+
+def _needs_other_ops(node: Node, reading: Reading) -> str | None:
+    """Why the node has to be decomposed, if it has."""
+    match node.op:
+        case "Round" if reading.version < "2.0":
+            return "does nothing in this version"
+        case "ArgMax" | "ArgMin" if reading.version == "1.3":
+            return "fails at import"
+        case "LRN" if reading.legacy:
+            return "takes the model's first weight for its bias"
+        case "PRelu" if node.inputs[1].size != 1:
+            return "has several slopes, which the fast CPU workers misread"
+        case "Swish" if node.attrs.get("alpha", 1) != 1:
+            return "sets alpha, which Barracuda ignores"
+        case "Max" | "Mean" | "Min" | "Sum" if len(node.inputs) == 1:
+            return "has one input, and Barracuda needs two"
+        case "Sum" if len(node.inputs) > 2 and not reading.fixed.isdisjoint(node.inputs):
+            return "has a constant among three or more inputs, which the importer cannot merge"
+        case "Clip" if _bounds_cross(node):
+            return "has a minimum above its maximum, and Barracuda gives the minimum"
+        case "Dropout" if is_random(node):
+            return "is in training mode, and Barracuda drops nothing"
+        case "Dropout" if len(node.outputs) > 1 and is_used(node, 1, reading.sized):
+            return "has a mask output, which Barracuda lacks"
+        case "OneHot" if node.inputs[2].value is not None and not _is_whole(node.inputs[2]):
+            return "has values with a fraction, which Barracuda cuts off"
+    return None
+
+
+def _bounds_cross(node: Node) -> bool:
+    low, high = node.operand(1, "min"), node.operand(2, "max")
+    return low is not None and high is not None and bool(np.all(np.greater(low, high)))
 
 
 def _is_exact(node: Node) -> bool:

@@ -33,8 +33,7 @@ def hidden_state(reading: Reading) -> Iterator[Finding]:
     for node in reading.nodes("LSTM"):
         given = node.input(5) and node.input(6)
         if reading.version < "2.0" or not given or _is_old_policy(node, reading):
-            own = next((n for n in reading.program.nodes("LSTM") if n.name == node.name), None)
-            fix = own and unroll(own, reading.program, reading.target)
+            fix = unroll(reading.own(node), reading.program, reading.target)
             yield Finding(node, "gets its state from Barracuda's memory of the last call", fix)
 
 

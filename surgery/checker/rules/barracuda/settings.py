@@ -7,13 +7,14 @@ from surgery.checker import Finding
 from surgery.checker.remedies import fold
 from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import REDUCERS, Reading, reduced_axes, shape_of
-from surgery.core.graph import Node
+from surgery.core.graph import Node, Tensor
 from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS
 from surgery.transforms.lower.decompose import Decompose
 from surgery.transforms.lower.fixed_indices import SliceToGather
 from surgery.transforms.lower.flatten_softmax import softmax_axes
 
 INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
+SMALL_BATCHES = range(1, 9)
 FLOAT32_SLACK = 64  # an int32 this close to the largest rounds past it as a float32
 # The inputs that an importer reads as it parses, and that nothing computed will do for.
 PARSED_INPUTS = {
@@ -35,7 +36,7 @@ PARSED_BY_VERSION: dict[str, dict[str, tuple[int, ...]]] = {
     },
     "1.3": {"Slice": (1, 2, 3, 4)},
     "2.0": {},
-    "3.0": {"ReduceSum": (1,)},
+    "3.0": dict.fromkeys(REDUCERS, (1,)),
 }
 
 
@@ -53,7 +54,8 @@ def computed_operand(reading: Reading) -> Iterator[Finding]:
         for tensor in filter(None, map(node.input, wanted[node.op])):
             if tensor not in reading.parsed and not _is_plain_product(node, reading):
                 message = f'needs "{tensor.name}" to be a constant, and it is computed'
-                yield Finding(node, message, fold() if tensor in reading.fixed else None)
+                fix = fold() if tensor in reading.fixed else _without_settings(node)
+                yield Finding(node, message, fix)
     for node in reading.nodes("Gather"):
         if reading.legacy and node.inputs[0] in reading.fixed:
             yield Finding(node, "looks up computed indices in a constant table")
@@ -69,14 +71,15 @@ def axes_spelling(reading: Reading) -> Iterator[Finding]:
     Barracuda ignores the opset. It reads the attributes of the older ones, with its own defaults.
     """
     for node in reading.graph.nodes:
-        spelt = "axes" in node.attrs or (reading.newest and node.input(1))
+        spelt = "axes" in node.attrs or (reading.newest and node.operand(1, "axes", []) != [])
         if node.op == "Split" and "split" not in node.attrs and reading.target.accepts("Split"):
             yield Finding(node, "has no `split` attribute", Decompose(nodes=(node.name,)))
         elif node.op in ("Squeeze", "Unsqueeze") and not spelt:
             fix = fold() if node.outputs[0] in reading.fixed else None
             yield Finding(node, "has no `axes` attribute", fix)
         elif node.op in REDUCERS and node.op.startswith("Reduce") and not spelt:
-            if reading.legacy or reduced_axes(node) != [0]:
+            is_no_op = node.attrs.get("noop_with_empty_axes") and not node.operand(1, "axes")
+            if reading.legacy or is_no_op or node.input(1) or reduced_axes(node) != [0]:
                 yield Finding(node, "has no `axes` attribute, so Barracuda takes axis 0 or fails")
         elif node.op == "Flatten" and node.outputs[0] not in reading.fixed:
             if shape_of(node.outputs[0])[:1] != shape_of(node.inputs[0])[:1]:
@@ -111,8 +114,11 @@ def softmax_axis(reading: Reading) -> Iterator[Finding]:
             if shape and axis == 1:
                 yield Finding(node, "has no axis, and Barracuda takes axis 1")
             continue
+        axis %= len(shape)
         flattens = node.op == "LogSoftmax" and not reading.newest
-        in_barracuda = range(1, len(shape)) if flattens else [axis % len(shape)]
+        # The Burst kernel takes a whole sample, unless the axis lies behind another of some size.
+        flattens |= not reading.newest and axis != 1 and math.prod(shape[1:axis]) == 1
+        in_barracuda = range(1, len(shape)) if flattens else [axis]
         in_onnx = softmax_axes(node, reading.sized.opset)
         meant = [a for a, size in enumerate(shape) if size > 1 and a in in_onnx]
         taken = [a for a in in_barracuda if shape[a] > 1]
@@ -136,11 +142,12 @@ def slice_range(reading: Reading) -> Iterator[Finding]:
         if None in (starts, ends, axes, steps):
             yield Finding(node, "has bounds that depend on the data")
             continue
-        shape = shape_of(node.inputs[0])
         for axis, start, end, step in zip(axes, starts, ends, steps, strict=False):
-            size = shape[axis] if shape else 0
             last = _legacy_end(end, node) if reading.legacy else end
-            if size and _taken(size, start, last, step, reading) != range(size)[start:end:step]:
+            sizes = _sizes_to_try(node.inputs[0], axis, reading)
+            meant = {size: range(size)[start:end:step] or None for size in sizes}
+            wrong = (n for n in sizes if _taken(n, start, last, step, reading) != meant[n])
+            if size := next(wrong, None):
                 message = f"takes {start}:{end}:{step} of {size}, and Barracuda takes another range"
                 yield Finding(node, message, SliceToGather((node.name,)) if step != 1 else None)
                 break
@@ -153,7 +160,7 @@ def gather_indices(reading: Reading) -> Iterator[Finding]:
         indices = node.inputs[1]
         if indices.value is not None and (indices.value < 0).any():
             yield Finding(node, "has a negative index")
-        elif (indices.rank or 0) > 1 and (indices in reading.fixed or not reading.newest):
+        elif (indices.rank or 0) > 1 and not _is_embedding(node, reading):
             yield Finding(node, f"has indices of rank {indices.rank}")
 
 
@@ -186,6 +193,20 @@ def pad_form(reading: Reading) -> Iterator[Finding]:
                 yield Finding(node, "pads in a way that Barracuda cannot")
 
 
+def _sizes_to_try(x: Tensor, axis: int, reading: Reading) -> list[int]:
+    shape, declared = shape_of(x), reading.declared[x.name].shape
+    if not shape or not shape[axis]:
+        return []
+    is_free_batch = declared and axis % len(shape) == 0 and isinstance(declared[0], str)
+    return [shape[axis], *(SMALL_BATCHES if is_free_batch else ())]
+
+
+def _is_embedding(node: Node, reading: Reading) -> bool:
+    table, indices = node.inputs
+    picks_rows = table.rank == indices.rank == 2 and node.attrs.get("axis", 0) == 0
+    return picks_rows and reading.newest and indices not in reading.fixed
+
+
 def _legacy_end(end: int, node: Node) -> int:
     """What 1.0 makes of a Slice's end, which may overflow."""
     if "ends" in node.attrs:
@@ -195,6 +216,8 @@ def _legacy_end(end: int, node: Node) -> int:
 
 def _taken(size: int, start: int, end: int, step: int, reading: Reading) -> range:
     """The indices that Barracuda's Slice takes from an axis."""
+    if reading.legacy and end == INT32_MIN:
+        return range(0)
     first, last = (size if at >= size else max(at, INT32_MIN) % size for at in (start, end))
     if reading.newest:
         last = size if first == last == 0 else last
@@ -212,4 +235,10 @@ def _taken(size: int, start: int, end: int, step: int, reading: Reading) -> rang
 
 def _is_plain_product(node: Node, reading: Reading) -> bool:
     """3.0 makes a MatMul of a Gemm whose weights are computed, and loses the bias."""
-    return node.op == "Gemm" and reading.newest and len(node.inputs) == 2
+    is_turned = node.attrs.get("transA") or node.attrs.get("transB")
+    return node.op == "Gemm" and reading.newest and len(node.inputs) == 2 and not is_turned
+
+
+def _without_settings(node: Node) -> Decompose | None:
+    has_plain_form = node.op in ("BatchNormalization", "Clip", "InstanceNormalization", "OneHot")
+    return Decompose(nodes=(node.name,)) if has_plain_form else None

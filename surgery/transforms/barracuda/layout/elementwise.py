@@ -16,19 +16,14 @@ from surgery.rewrite.blocks import indicator
 from surgery.rewrite.rounding import declare_skipped_rounding
 from surgery.transforms.barracuda.layout import views
 from surgery.transforms.barracuda.layout.canvas import TO_NCHW, Canvas
+from surgery.transforms.barracuda.layout.importers import ACTIVATIONS
 from surgery.transforms.barracuda.layout.movement import join, moved
 from surgery.transforms.barracuda.layout.scene import Scene, lowers
 from surgery.transforms.barracuda.layout.views import Lowered, NhwcShape, Sheet, Unfit, View
+from surgery.transforms.barracuda.operands import spread_mask
 
 Computation: TypeAlias = Callable[..., Tensor]
 
-# By the version that brought them. Barracuda's own Softplus overflows, so it is decomposed.
-ACTIVATIONS = {
-    "1.0": "Abs Ceil Elu Exp Floor LeakyRelu Log Neg Reciprocal Relu Selu Sigmoid Sqrt Tanh",
-    "1.3": "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Sin Sinh Tan",
-    "2.0": "Sign",
-    "3.0": "Erf HardSigmoid",
-}
 COMMUTATIVE = {"Add": "Add", "And": "Mul", "Max": "Max", "Min": "Min", "Mul": "Mul"}
 COMMUTATIVE |= {"Or": "Max", "Sum": "Add"}
 
@@ -150,6 +145,7 @@ def clip(node: Node, scene: Scene) -> View:
     for index, (name, default) in enumerate([("min", -limit), ("max", limit)], 1):
         given = node.input(index)
         bounds[name] = float(scene.fixed(given).item() if given else node.attrs.get(name, default))
+    bounds["min"] = min(bounds.values())  # where they cross, Barracuda lets the lower one win
     return _combine_inputs(node, scene, lambda x: scene.canvas.b.op("Clip", x, **bounds))
 
 
@@ -222,7 +218,7 @@ def _moved_by_mask(
 def _select(canvas: Canvas, mask: Tensor, x: Tensor, y: Tensor) -> Tensor:
     b = canvas.b
     if canvas.version != "1.0" and not isinstance(mask, Constant):
-        return b.op("Where", b.op("Greater", mask, 0.5), x, y)
+        return b.op("Where", spread_mask(b, b.op("Greater", mask, 0.5), x, y), x, y)
     # Unlike a product with the mask, this lets infinities through.
     kept = _commute(b, "Min", x, infinity(mask, np.inf, canvas))
     return _commute(b, "Max", kept, _commute(b, "Min", y, infinity(mask, -np.inf, canvas)))

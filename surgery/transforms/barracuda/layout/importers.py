@@ -9,6 +9,13 @@ from surgery.core.program import Program
 
 BarracudaVersion: TypeAlias = Literal["1.0", "1.3", "2.0", "3.0"]
 
+# By the version that brought them. Barracuda's own Softplus overflows, so it is decomposed.
+ACTIVATIONS = {
+    "1.0": "Abs Ceil Elu Exp Floor LeakyRelu Log Neg Reciprocal Relu Selu Sigmoid Sqrt Tanh",
+    "1.3": "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Sin Sinh Tan",
+    "2.0": "Sign",
+    "3.0": "Erf HardSigmoid",
+}
 NCHW_OPS = ("Conv", "ConvTranspose", "DepthToSpace", "SpaceToDepth")
 LAYOUT_PERMS = {(0, 2, 3, 1): "NHWC", (0, 3, 1, 2): "NCHW"}
 OTHER = {"NHWC": "NCHW", "NCHW": "NHWC"}

@@ -1,9 +1,7 @@
 """Ops that stay as they are, and get their operand in the shape that ONNX gave it."""
 
-import numpy as np
-
 from surgery.core.graph import Node
-from surgery.core.graph.ops import CONVOLUTIONS, DRAWS
+from surgery.core.graph.ops import CONVOLUTIONS
 from surgery.core.graph.protos import find_schema
 from surgery.transforms.barracuda.layout.scene import Scene, lowers
 from surgery.transforms.barracuda.layout.views import Unfit, View
@@ -29,25 +27,3 @@ def layer(node: Node, scene: Scene) -> View:
     result = scene.canvas.b.op(node.op, operand, *weights, **attrs)
     scene.namesakes |= {operand: node.inputs[0], result: node.outputs[0]}
     return scene.admit(result, scene.shape(node.outputs[0]), batched=x.sheet.batched)
-
-
-@lowers(*DRAWS - {"Bernoulli"})
-def draw(node: Node, scene: Scene) -> View:
-    """The numbers are drawn as one row per sample, in the order that the original has them."""
-    canvas, shape = scene.canvas, scene.shape(node.outputs[0])
-    attrs = {name: value for name, value in node.attrs.items() if name not in ("dtype", "shape")}
-    batched = bool(scene.batch.axes(node.outputs[0]))
-    if node.op == "Multinomial":
-        made = canvas.b.node(node.op, scene.present(scene.view(node.inputs[0])), **attrs)
-        drawn = scene.admit(canvas.b.cast(made.outputs[0], np.float32), shape, batched=batched)
-    elif node.inputs:
-        like = scene.view(node.inputs[0])
-        rows = like.reshaped(like.sheet.samples, -1)
-        made = canvas.b.node(node.op, scene.present(rows), **attrs)
-        drawn = scene.admit(made.outputs[0], rows.places.shape, batched=batched)
-    else:
-        size = int(np.prod(shape))
-        made = canvas.b.node(node.op, shape=[1, size], **attrs)
-        drawn = scene.admit(made.outputs[0], (1, size), batched=False)
-    made.name = node.name
-    return drawn.reshaped(*shape)

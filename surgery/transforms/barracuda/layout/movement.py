@@ -116,27 +116,45 @@ def _swap_channels(x: View, outer: int, inner: int) -> View:
 @lowers("Pad")
 def pad(node: Node, scene: Scene) -> Lowered:
     value, rank = scene.value(node.inputs[0]), len(scene.shape(node.inputs[0]))
-    mode, fill = node.attrs.get("mode", "constant"), np.ravel(_setting(node, 2, "value", [0]))[0]
+    mode, given = node.attrs.get("mode", "constant"), node.input(2)
+    fill = scene.value(given) if given and given.size else np.array(node.attrs.get("value", 0))
     widths = np.zeros((rank, 2), int)
     axes = _setting(node, 3, "axes", range(rank))
     widths[axes] = np.reshape(_setting(node, 1, "pads"), (2, -1)).T
-    for setting in filter(None, map(node.input, (1, 2))):
-        scene.batch.require_steady(setting)
+    if pads_tensor := node.input(1):
+        scene.batch.require_steady(pads_tensor)
     if (np.minimum(widths, 0).sum(axis=1) <= np.negative(contents(value).shape)).any():
         raise Unfit("crops an axis away, and Barracuda has no empty tensors")
     kept = tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in widths)
     value, widths = moved(value, lambda x: x[kept]), np.maximum(widths, 0)
     if mode != "constant":
         return moved(value, lambda x: np.pad(x, widths, mode))
-    if isinstance(value, View) and rank == 4 and not widths[:2].any():
+    is_spatial = rank == 4 and not widths[:2].any()
+    if isinstance(value, View) and is_spatial and not isinstance(fill, View):
         pads = widths.T.ravel().tolist()
-        padded = scene.canvas.b.op("Pad", scene.present(value), pads=pads, value=float(fill))
+        padded = scene.canvas.b.op("Pad", scene.present(value), pads=pads, value=float(fill.item()))
         return scene.admit(padded, scene.shape(node.outputs[0]), batched=value.sheet.batched)
     for axis in np.flatnonzero(widths.any(axis=1)):
         shape = contents(value).shape
-        ends = [np.full((*shape[:axis], n, *shape[axis + 1 :]), fill) for n in widths[axis]]
+        sizes = [(*shape[:axis], n, *shape[axis + 1 :]) for n in widths[axis]]
+        ends = [_filled(fill, size, value, scene) for size in sizes]
         value = join([ends[0], value, ends[1]], int(axis), scene)
     return value
+
+
+def _filled(fill: Lowered, shape: tuple[int, ...], beside: Lowered, scene: Scene) -> Lowered:
+    """One number all over. If that is computed, it gets the batch of the tensor beside it."""
+    if not isinstance(fill, View) or not math.prod(shape):
+        return np.full(shape, contents(fill).item())
+    if not isinstance(beside, View) or not beside.sheet.batched:
+        return fill.at(np.full(shape, fill.places.item()))
+    number = scene.canvas.as_map(scene.canvas.arrange(fill.sheet, fill.places.reshape(1, 1, 1, 1)))
+    column = scene.canvas.b.op("Add", scene.zero_per_sample(beside.sheet), number)
+    samples = beside.places // beside.sheet.size
+    first = tuple(slice(None if a == b else 1) for a, b in zip(shape, samples.shape, strict=True))
+    return View(
+        beside.sheet.with_tensor(column, (1, 1, 1, 1)), np.broadcast_to(samples[first], shape)
+    )
 
 
 @lowers("Concat")

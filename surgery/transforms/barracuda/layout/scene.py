@@ -39,6 +39,7 @@ class Scene:
         self.batch = Batch(program, self.original)
         self.integers = Integers(self.original)
         self._inputs: dict[str, Sheet] = {}  # the first that has each free size
+        self._first_input: Sheet | None = None
         self._zeros: dict[Sheet, Tensor] = {}
 
     def shape(self, tensor: Tensor) -> tuple[int, ...]:
@@ -71,14 +72,31 @@ class Scene:
             return value
         axes = self.batch.axes(tensor)
         if not axes:
-            sheet = self.spread(value.reshape(1, 1, 1, -1), like=None)
-            return View(sheet, sheet.places().reshape(value.shape))
+            return self.view_of(value)
         like, *others = self.inputs_behind(tensor)
         if others:
             raise Unfit("repeats a constant for several free sizes")
         batch_first = np.moveaxis(value, axes[0], 0)
         sheet = self.spread(batch_first.reshape(SAMPLES, 1, 1, -1), like=like)
         return View(sheet, np.moveaxis(sheet.places().reshape(batch_first.shape), 0, axes[0]))
+
+    def view_of(self, value: Array) -> View:
+        sheet = self.spread(value.reshape(1, 1, 1, -1), like=None)
+        return View(sheet, sheet.places().reshape(value.shape))
+
+    def computed(self, view: View) -> View:
+        """The same values, in a tensor that no importer takes for a constant."""
+        if view.sheet.tensor.value is None:
+            return view
+        if self._first_input is None:
+            raise Unfit("has to be computed, and the model has no input")
+        b, source = self.canvas.b, self._first_input
+        first = source.places().reshape(source.samples, 1, 1, -1)[..., :1]
+        number = self.canvas.as_map(self.canvas.arrange(source, first))
+        number = b.slice(number, 0, 0, 1) if source.batched else number
+        zero = b.cast(b.op("Less", number, number), np.float32)
+        tensor = b.op("Add", zero, self.canvas.as_map(view.sheet))
+        return View(view.sheet.with_tensor(tensor), view.places)
 
     def spread(self, array: Array, *, like: Sheet | None) -> Sheet:
         """A sheet of constant values, given as [N, H, W, C], with the batch of another sheet."""
@@ -106,6 +124,7 @@ class Scene:
         sizes = self.batch.origins[sized]
         view = self.values[sized] = self.admit(values, self.shape(sized), batched=bool(sizes))
         self._inputs = dict.fromkeys(sizes, view.sheet) | self._inputs
+        self._first_input = self._first_input or view.sheet
 
     def inputs_behind(self, tensor: Tensor) -> list[Sheet]:
         """An input for each free size that the tensor follows."""

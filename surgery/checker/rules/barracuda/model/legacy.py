@@ -46,6 +46,8 @@ class LegacyMemory(Memory):
                 rank = tracked.rank
                 if any(x.dims[slot] > 1 for slot in channels_last(4)[max(rank, 0) :]):
                     raise Misread(f"is taken to have rank {rank}, so further axes are cut to 1")
+            case "MatMul" if node.inputs[1].rank != 2:
+                raise Misread("has weights that are not a matrix")
             case "Gemm" | "MatMul" if x.shape and not node.attrs.get("transA"):
                 fits = tracked.width > 0 and x.shape[-1] % tracked.width == 0
                 # A wrong width on a plain vector is `barracuda-gemm-width`'s to report.

@@ -36,7 +36,8 @@ class Memory:
             if node in layers and placeable and 0 not in shape_of(node.outputs[0]):
                 self._visit(node)
         for output in reading.graph.outputs:
-            if output in self._placements and not self._is_readable(output, self.as_output(output)):
+            is_placed = output in self._placements or (reading.legacy and output in reading.fixed)
+            if is_placed and not self._is_readable(output, self.as_output(output)):
                 self.faults[output] = "comes out with its elements in another order"
 
     def placement(self, tensor: Tensor) -> Placement:

@@ -7,10 +7,17 @@ from surgery.checker.rules.barracuda.model.placement import Placement
 from surgery.checker.rules.barracuda.model.reading import REDUCERS, shape_of
 from surgery.checker.rules.barracuda.model.slots import C, H, N, W, channels_last, onnx_order
 from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import DRAWS, ELEMENTWISE
+from surgery.transforms.barracuda.operands import BROADCASTING_OPS
 
 # These are rewritten for the rank of their input, and leave their result as it should be.
 CONVERTED_OPS = REDUCERS | {"Expand", "Flatten", "Gather", "MatMul", "OneHot", "Reshape", "Squeeze"}
 CONVERTED_OPS |= {"Tile", "Transpose", "Unsqueeze"}
+# Of ranks above 4, these alone have been seen to work.
+HIGH_RANK_OPS = (
+    (ELEMENTWISE - DRAWS - {"PRelu"}) | REDUCERS | {"Concat", "Conv", "Reshape", "Slice"}
+)
+HIGH_RANK_OPS |= {"Split", "Squeeze", "Transpose", "Unsqueeze"}
 
 
 class ModernMemory(Memory):
@@ -89,7 +96,7 @@ class ModernMemory(Memory):
         shape, reading = shape_of(node.outputs[0]), self.reading
         if node.op in ("Squeeze", "Unsqueeze"):
             return Placement.of(self._squeezed(node, x.shape), channels_last).reshaped(shape)
-        # Before 3.0 the worker drops a Flatten inside the model, and keeps the Transpose in front of it.
+        # Before 3.0 the worker drops an inner Flatten, and keeps the Transpose in front of it.
         dropped = reading.from_tensorflow or node.outputs[0] not in reading.graph.outputs
         if node.op == "Flatten" and not reading.newest and len(x.shape) > 1 and dropped:
             return Placement.on_slots(x.shape, [N, H, W, C]).reshaped(shape)
@@ -120,6 +127,8 @@ class ModernMemory(Memory):
     def _squeezed(self, node: Node, shape: tuple[int, ...]) -> list[int]:
         """Axes go one by one, with no allowance for those gone. Any negative one is the last."""
         axes, seen = node.operand(1, "axes") or [], list(shape)
+        if len(axes) > 1 and (min(axes) < 0 or (node.op == "Unsqueeze" and axes != sorted(axes))):
+            raise Misread("has axes that Barracuda counts in another way")
         for axis in axes if self.reading.newest else axes[:1]:
             last = len(seen) - 1 if node.op == "Squeeze" else len(seen)
             axis = last if axis < 0 else min(axis, last)
@@ -137,8 +146,18 @@ class ModernMemory(Memory):
             return self.reading.version >= "2.0" and x.rank == node.inputs[1].size
         if node.op == "Tile":
             return self.reading.version >= "2.0" or x.rank == 4
-        high = max(x.rank or 0, result.rank or 0) > 4
-        return not (high and node.op in ("Flatten", "Gather", "MatMul", "OneHot"))
+        if node.op == "MatMul":
+            stacks = {shape_of(factor)[:-2] for factor in node.inputs} - {()}
+            broadcasts = self.reading.version == "1.3" and len(stacks) > 1
+            if broadcasts or 1 in (x.rank, node.inputs[1].rank):
+                return False
+        if node.op == "OneHot":
+            return 1 <= (x.rank or 0) <= (3 if self.reading.newest else 2)
+        if max(x.rank or 0, result.rank or 0) <= 4:
+            return True
+        if node.op in BROADCASTING_OPS:
+            return all(t.rank == result.rank or t.size == 1 for t in node.inputs)
+        return node.op in HIGH_RANK_OPS
 
     def _source(self, tensor: Tensor) -> Tensor:
         """What a layer reads once the changes of layout are dropped."""

@@ -48,6 +48,12 @@ class Reading:
         known = (n for n in nodes if n.outputs and not n.domain and self.target.accepts(n.op))
         return [node for node in known if folded or node.outputs[0] not in self.fixed]
 
+    def own(self, node: Node) -> Node:
+        """The model's node for one of `graph`."""
+        own = self.declared[next(t.name for t in node.outputs if t.name)].producer
+        assert own
+        return own
+
     def folded_nodes(self) -> list[Node]:
         """The nodes that the importer computes itself, as they read constants and shapes alone."""
         return [node for node in self.graph.nodes if node.outputs and node.outputs[0] in self.fixed]
