@@ -8,7 +8,8 @@ from onnx import TensorProto, helper
 
 from surgery.core.contract.changes import Chain
 from surgery.core.graph.ops import DRAWS
-from tests.robustness.judge import EXACT_OPS, SHAKE_MARGIN, SHAKES, runner
+from tests.robustness.judge import EXACT_OPS, SHAKE_MARGIN, SHAKES
+from tests.robustness.judge import runner as plain_runner
 
 TOLERANCE, COARSE_TOLERANCE = 1e-3, 5e-2  # shares of an output's largest finite value
 # onnxruntime's own Sigmoid, Tanh and Erf are approximations, good to about this much.
@@ -125,6 +126,24 @@ class Reference:
                 if name != exposed.graph.output[0].name:
                     exposed.graph.output.add(name=name)
         return runner(exposed), runner(scaled), rounded
+
+
+def runner(model: onnx.ModelProto):
+    """onnxruntime's Bernoulli gives 1 with the chance of 0, so it gets the chance of 0."""
+    mended = onnx.ModelProto()
+    mended.CopyFrom(model)
+    for place, node in reversed(list(enumerate(mended.graph.node))):
+        if node.op_type == "Bernoulli":
+            chance, stem = node.input[0], node.output[0]
+            node.input[0] = f"{stem}.other"
+            complement = [
+                helper.make_node("Constant", [], [f"{stem}.1"], value_float=1.0),
+                helper.make_node("CastLike", [f"{stem}.1", chance], [f"{stem}.one"]),
+                helper.make_node("Sub", [f"{stem}.one", chance], [f"{stem}.other"]),
+            ]
+            for added in reversed(complement):
+                mended.graph.node.insert(place, added)
+    return plain_runner(mended)
 
 
 def _oracle(run):

@@ -11,14 +11,13 @@ import onnx
 from onnx import helper
 
 import surgery
-from benchmarks.judging.reference import Arrays, Reference
-from surgery.checker import load_target
+from benchmarks.judging.reference import Arrays, Reference, runner
+from surgery.checker import check_file, load_target
 from surgery.core.contract.changes import Chain
 from surgery.core.contract.manifest import Manifest
 from surgery.core.files.save import to_proto
 from surgery.pipeline.history import History
 from surgery.readers.source import Source
-from tests.robustness.judge import runner
 
 Judge = Callable[[str, Path, Arrays], Arrays]
 NO_CHANGE = Chain(())
@@ -78,7 +77,7 @@ class Trial:
         case, record = self.case, self.record
         with tempfile.TemporaryDirectory() as folder:
             try:
-                found = surgery.check(case.path, self.target)
+                found = check_file(case.path, load_target(self.target))
                 record.errors = sorted({each.rule for each in found if each.severity == "error"})
                 options = {"inputs": case.samples, "pins": case.pins, "verify": verify}
                 run = surgery.fix(case.path, self.target, out or folder, **options)

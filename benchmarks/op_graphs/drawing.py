@@ -62,7 +62,7 @@ def _attempt(g: Maker, subject: str, setting: str, ops: list[str]) -> Drawn:
     after = g.between(0 if before else 1, 2 - before) if setting == "in a chain" else 0
     x = _start(g, subject, is_direct=setting != "behind a layer" and not before)
     if setting == "behind a layer":
-        x = _behind_layer(g, x)
+        x = plain_layer(g, x)
     passed = []
     for place in range(-before, after + 1):
         if passed:
@@ -99,12 +99,6 @@ def _start(g: Maker, subject: str, *, is_direct: bool) -> Value:
     if not form or form.operand is None or not is_direct:
         return g.input(shape, np.float32)
     return g.input(shape, g.element_type(subject, form.operand), form.domain)
-
-
-def _behind_layer(g: Maker, x: Value) -> Value:
-    if x.rank not in (2, 3, 4, 5):
-        raise Unfit
-    return plain_layer(g, x)
 
 
 def _add(g: Maker, subject: str, x: Value) -> list[str]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from benchmarks.op_graphs.forms import FORMS
 from benchmarks.op_graphs.forms.movement import factors
+from benchmarks.op_graphs.maker import Unfit
 from benchmarks.op_graphs.values import not_zero
 
 ACTIVATIONS = ["Relu", "Relu", "Tanh", "Sigmoid", "Neg", "Sqrt", "Exp", "Log", "Abs", "Softplus"]
@@ -16,6 +17,8 @@ ACTIVATIONS += ["LeakyRelu", "Elu", "Clip", "Softmax"]
 
 
 def layer(g, op, x):
+    if x.rank not in FORMS[op].ranks:
+        raise Unfit
     outputs = FORMS[op].add(g, op, x)
     return g.value(outputs if isinstance(outputs, str) else outputs[0])
 
@@ -26,6 +29,8 @@ def number(g, value):
 
 def plain_layer(g, x):
     """A Conv or Gemm as exporters write it."""
+    if x.rank not in (2, 3, 4, 5):
+        raise Unfit
     width = g.size()
     if x.rank == 2:
         return g.value(

@@ -94,6 +94,15 @@ def take(b: Builder, x: Tensor, axis: int, indices: Sequence[int] | Array) -> Te
     return x if whole else b.slice(x, axis, int(picked[0]), int(picked[-1]) + 1)
 
 
+def take_or_fill(b: Builder, x: Tensor, axis: int, indices: Array, fill: float = 0) -> Tensor:
+    """`take`, with `fill` for the indices that lie outside the axis."""
+    size, rank = size_of(x, axis), rank_of(x)
+    inside = (indices >= 0) & (indices < size)
+    if not inside.all():
+        x = pad(b, x, [int(side == axis + rank) for side in range(2 * rank)], fill)
+    return take(b, x, axis, np.where(inside, indices, size))
+
+
 def along(values: Array, axis: int, rank: int) -> Array:
     """A vector, shaped to broadcast along one axis."""
     return values.reshape(-1, *[1] * (rank - axis - 1))

@@ -51,18 +51,36 @@ class Resampling:
         return cls(node, mode, coordinates, rounding, given, sizes)
 
     @property
+    def crops(self) -> bool:
+        return self.coordinates == "tf_crop_and_resize"
+
+    @property
     def named_axes(self) -> list[int]:
         x = self.node.inputs[0]
         return [from_front(axis, x) for axis in self.node.attrs.get("axes", range(rank_of(x)))]
 
     def axes(self) -> dict[int, Scaling]:
         """The axes whose contents change. onnxruntime copies an input whose shape stays."""
+        if self.crops:
+            raise Declined("it crops as well as resizes")
+        return self.axes_with_crops()
+
+    def axes_with_crops(self) -> dict[int, Scaling]:
+        """As in onnxruntime, an axis with a scale of 1 is not cropped."""
         scalings = self._scalings()
         return scalings if any(before != after for before, after, _ in scalings.values()) else {}
 
+    def crop_sources(self, axis: int, scaling: Scaling) -> Array:
+        """Where each output entry lies among the input's. It may lie outside them."""
+        start, end = value_of(self.node.inputs[1]).reshape(2, -1)[:, self.named_axes.index(axis)]
+        start, end, last, count = np.array([start, end, scaling.before - 1, scaling.after], "f4")
+        if count == 1:
+            return np.array([HALF * (start + end) * last])
+        return start * last + np.arange(count, dtype=np.float32) * (end - start) * last / (
+            count - 1
+        )
+
     def _scalings(self) -> dict[int, Scaling]:
-        if self.coordinates == "tf_crop_and_resize":
-            raise Declined("it crops as well as resizes")
         x, y = self.node.inputs[0], self.node.outputs[0]
         if self.scales:
             factors = zip(self.named_axes, value_of(self.scales), strict=True)
@@ -80,7 +98,10 @@ class Resampling:
         # This one mode onnxruntime works out in float64, and rounds at the end.
         wide = np.float64 if self.coordinates == "half_pixel_symmetric" else np.float32
         at = self.sources(np, np.arange(after, dtype=wide), before, after, factor)
-        at = at.astype(np.float32)
+        return self.taps_at(at.astype(np.float32), scaling)
+
+    def taps_at(self, at: Array, scaling: Scaling) -> tuple[Array, Array]:
+        before, _, factor = np.array(scaling, np.float32)
         if self.mode == "nearest":
             nearest = self.nearest(np, at, factor).clip(0, before - 1).astype(np.int64)[None]
             return nearest, np.ones(nearest.shape)

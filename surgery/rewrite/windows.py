@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from surgery.core.graph import Node
+import numpy as np
+
+from surgery.core.graph import Array, Node
 from surgery.core.program import Program
 from surgery.rewrite.known import is_used, size_of, sizes_of
 from surgery.rewrite.node_rewrite import Declined
@@ -28,6 +30,24 @@ class Window:
     def reach(self) -> list[int]:
         return [(k - 1) * d + 1 for k, d in zip(self.kernel, self.dilations, strict=True)]
 
+    @property
+    def output_padding(self) -> list[int]:
+        return self.node.attrs.get("output_padding") or [0] * len(self.kernel)
+
+    def taps(self, axis: int) -> Array:
+        """The input entry that each tap (a row) of a convolution reads for each output entry.
+
+        Where it reads padding, or nothing, the index lies outside the input.
+        """
+        size, stride = size_of(self.node.inputs[0], axis + 2), self.strides[axis]
+        start, end = self.pads()[axis :: len(self.kernel)]
+        offsets = np.arange(0, self.reach[axis], self.dilations[axis])[:, None]
+        if self.node.op != "ConvTranspose":
+            return np.arange(-start, size + end - self.reach[axis] + 1, stride) + offsets
+        whole = (size - 1) * stride + self.reach[axis] + self.output_padding[axis]
+        places = np.arange(start, whole - end) - offsets
+        return np.where(places % stride, -1, places // stride)
+
     def pads(self) -> list[int]:
         """The padding at every start, then at every end, however the node spells it."""
         attrs, count = self.node.attrs, len(self.kernel)
@@ -49,7 +69,7 @@ class Window:
         if self.node.op != "ConvTranspose":
             leftover = size_of(x, axis + 2) % stride if stride > 1 else 0
             return max(reach - (leftover or stride), 0)
-        excess = reach - stride + attrs.get("output_padding", [0] * len(self.kernel))[axis]
+        excess = reach - stride + self.output_padding[axis]
         if "output_shape" not in attrs:
             return max(excess, 0)
         wanted = attrs["output_shape"][axis - len(self.kernel)]

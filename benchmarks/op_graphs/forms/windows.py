@@ -3,6 +3,7 @@
 import numpy as np
 
 from benchmarks.op_graphs.forms.table import IMAGES, form
+from benchmarks.op_graphs.maker import Unfit
 
 COORDINATES = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
 
@@ -30,6 +31,15 @@ def window(g, x, *, dilated: bool) -> dict:
     return settings
 
 
+def _require_fit(x, settings):
+    """ONNX's formula has no result for a window that is longer than the padded input."""
+    count = x.rank - 2
+    reach = (np.array(settings["kernel_shape"]) - 1) * settings.get("dilations", 1) + 1
+    padding = np.reshape(settings.get("pads", [0] * 2 * count), (2, count)).sum(axis=0)
+    if "SAME" not in settings.get("auto_pad", "") and (reach > padding + x.sizes[2:]).any():
+        raise Unfit
+
+
 def _groups(g, channels):
     divisors = [count for count in range(1, channels + 1) if channels % count == 0]
     return g.pick([1, 1, 1, channels or 1, g.pick(divisors)])
@@ -41,6 +51,7 @@ def convolution(g, op, x):
     kernel = settings["kernel_shape"] if g.chance(0.8) else settings.pop("kernel_shape")
     if "pads" in settings and g.chance(0.1):
         settings["pads"] = [g.between(0, 4) for _ in kernel * 2]
+    _require_fit(x, settings | {"kernel_shape": kernel})
     filters = g.size() if groups == 1 else groups * g.pick([1, 1, 2, 3])
     weights = g.operand((filters, x.sizes[1] // groups, *kernel), x.dtype, live=0.06)
     bias = g.operand([filters], x.dtype, live=0.06) if g.chance(0.7) else None
@@ -66,6 +77,7 @@ def transposed_convolution(g, op, x):
 @form("AveragePool MaxPool", IMAGES)
 def pool(g, op, x):
     settings = window(g, x, dilated="dilations" in g.schema(op).attributes)
+    _require_fit(x, settings)
     settings |= {"ceil_mode": g.maybe(0, 1), "count_include_pad": g.maybe(0, 1)}
     if op == "MaxPool" and g.chance(0.06):
         return g.node(op, x, storage_order=g.maybe(0, 1), outputs=2, **settings)
@@ -77,11 +89,18 @@ def global_pool(g, op, x):
     return g.node(op, x)
 
 
+def _blends(x, *modes):
+    """Between integers ONNX's reference rounds and onnxruntime truncates, so neither is right."""
+    return modes if x.dtype.kind == "f" else ()
+
+
 @form("Upsample", (2, *IMAGES))
 def upsample(g, op, x):
     resized = 2 if x.rank == 2 else x.rank - 2
     scales = [1] * (x.rank - resized) + per_axis(g, resized, [1, 2, 2, 2, 3, 4, 1.5, 2.5])
-    return g.node(op, x, scales=np.array(scales, np.float32), mode=g.maybe("nearest", "linear"))
+    return g.node(
+        op, x, scales=np.array(scales, np.float32), mode=g.maybe("nearest", *_blends(x, "linear"))
+    )
 
 
 @form("Resize", (1, 2, *IMAGES, *IMAGES))
@@ -92,8 +111,8 @@ def resize(g, op, x):
     scales = np.ones(x.rank, np.float32)
     scales[axes] = factors
     if g.opset < 11:
-        return g.node(op, x, scales=scales, mode=g.maybe("nearest", "linear"))
-    settings = _sampling(g)
+        return g.node(op, x, scales=scales, mode=g.maybe("nearest", *_blends(x, "linear")))
+    settings = _sampling(g, x)
     listed = axes if g.opset >= 18 and g.chance(0.25) else None
     chosen = listed or list(range(x.rank))
     unused = None if g.opset >= 13 and g.chance(0.7) else g.constant([], np.float32)
@@ -114,8 +133,8 @@ def resize(g, op, x):
     return g.node(op, x, region, unused, sizes=sizes, axes=listed, **settings)
 
 
-def _sampling(g) -> dict:
-    mode = g.pick([None, "nearest", "nearest", "linear", "linear", "linear", "cubic"])
+def _sampling(g, x) -> dict:
+    mode = g.pick([None, "nearest", "nearest", *_blends(x, "linear", "linear", "linear", "cubic")])
     coordinates = [None, None, *COORDINATES * 2, "tf_crop_and_resize"]
     coordinates += ["tf_half_pixel_for_nn"] if g.opset < 13 else []
     coordinates += ["half_pixel_symmetric"] if g.opset >= 19 else []
@@ -130,8 +149,15 @@ def _sampling(g) -> dict:
     return settings
 
 
+def _require_pixels(x):
+    """There is no value to sample in an empty map, and onnxruntime reads past it."""
+    if 0 in x.sizes:
+        raise Unfit
+
+
 @form("RoiAlign", [4])
 def roi_align(g, op, x):
+    _require_pixels(x)
     count, scale = g.between(1, 4), g.maybe(1.0, 0.5, 0.25)
     mode = g.pick([None, None, "avg", "avg", "max"])
     extent = np.array(x.sizes[:1:-1]) / (scale or 1)
@@ -144,7 +170,7 @@ def roi_align(g, op, x):
         op,
         x,
         g.operand((count, 4), x.dtype, regions, live=0.7),
-        g.operand([count], np.int64, lambda _: g.rng.integers(0, x.sizes[0] or 1, count)),
+        g.operand([count], np.int64, lambda _: g.rng.integers(0, x.sizes[0], count)),
         mode=mode,
         output_height=g.maybe(1, 2, 3),
         output_width=g.maybe(1, 2, 3),
@@ -157,6 +183,7 @@ def roi_align(g, op, x):
 
 @form("GridSample", (4, 4, 4, 5))
 def grid_sample(g, op, x):
+    _require_pixels(x)
     shape = (x.shape[0], *(g.between(1, 4) for _ in x.shape[2:]), x.rank - 2)
     grid = g.operand(shape, x.dtype, lambda values: 1.3 * np.tanh(values), live=0.7)
     modes = ["linear", "cubic"] if g.opset >= 20 else ["bilinear", "bicubic"]

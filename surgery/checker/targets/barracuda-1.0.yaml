@@ -50,3 +50,4 @@ rules:
   barracuda-unsupported-rank:
   barracuda-unsupported-transpose:
   barracuda-window-attribute:
+  barracuda-window-rank:

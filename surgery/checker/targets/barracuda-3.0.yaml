@@ -8,4 +8,5 @@ add_ops: [Erf, HardSigmoid, MirrorPad, Range, RoiAlign, ScatterND, Sign]
 rules:
   barracuda-reserved-input: off
   barracuda-legacy-importer:
+  barracuda-region-sampling:
   barracuda-unlinked-branch:

@@ -24,11 +24,11 @@ from surgery.transforms.barracuda.layout.importers import ACTIVATIONS, Barracuda
 from surgery.transforms.barracuda.layout.integers import is_integer, may_wrap
 from surgery.transforms.barracuda.layout.scene import LOWERINGS, Scene
 from surgery.transforms.barracuda.layout.views import SAMPLES, Unfit, View, require_room
+from surgery.transforms.barracuda.layout.windows import simplify_windows
 from surgery.transforms.lower.decompose import decomposition_for
 from surgery.transforms.lower.decompositions.table import expand
 from surgery.transforms.lower.fixed_indices import ResizeToGathers
 from surgery.transforms.lower.opsets.fit import standard_ops
-from surgery.transforms.lower.windows import LiftTo2d, PlainPooling
 from surgery.transforms.optimise.fold_constants import FoldConstants
 
 MOST_AXES = 4  # of an input or an output
@@ -117,8 +117,7 @@ class LayOutForBarracuda:
                 return None
 
         FoldConstants(LARGEST_FOLDED_BYTES).apply(program)
-        for step in (LiftTo2d(), PlainPooling(), ResizeToGathers()):
-            step.apply(program)
+        simplify_windows(program)
         if rewrite_nodes(program, standard_ops(), decompose):
             program.tidy()
             FoldConstants(LARGEST_FOLDED_BYTES).apply(program)

@@ -1,7 +1,7 @@
 """Convolutions and pools that Barracuda gets right.
 
 It reads strides, and a pool's kernel, with height and width swapped. Its fast CPU workers mishandle
-some of the padding that a window does itself.
+some of the padding that a window does itself, and a ConvTranspose has to pad both ends alike.
 """
 
 import math
@@ -13,9 +13,11 @@ from surgery.core.graph import Node, Tensor
 from surgery.core.graph.ops import CONVOLUTIONS
 from surgery.core.program import Program
 from surgery.rewrite import Builder, Declined, NodeRewrite
-from surgery.rewrite.blocks import along, pad, take
-from surgery.rewrite.known import dtype_of, rank_of, size_of
+from surgery.rewrite.blocks import take
+from surgery.rewrite.known import size_of
 from surgery.rewrite.windows import Window, refuse_indices
+from surgery.transforms.barracuda.layout.movement import OPEN_END
+from surgery.transforms.barracuda.taps import padded_input, with_one_stride
 from surgery.transforms.lower.windows import pool_by_gathering
 
 
@@ -31,15 +33,14 @@ class PadBeforehand(NodeRewrite):
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         window = Window.of(node)
-        x, pads, count = node.inputs[0], window.pads(), len(window.kernel)
+        pads = window.pads()
         if not any(pads):
             return None
         if node.op == "Conv":
-            padded = pad(b, x, [0, 0, *pads[:count], 0, 0, *pads[count:]])
             attrs = window.attrs_with(pads=None, auto_pad=None)
-            return b.op("Conv", padded, *node.inputs[1:], **attrs)
+            return b.op("Conv", padded_input(b, window), *node.inputs[1:], **attrs)
         _require_plain_pool(node, b.program)
-        return pool_by_gathering(b, window, x, pads)
+        return pool_by_gathering(b, window, node.inputs[0], pads)
 
 
 def _require_plain_pool(node: Node, program: Program) -> None:
@@ -50,9 +51,10 @@ def _require_plain_pool(node: Node, program: Program) -> None:
 
 @transform("square_windows")
 class SquareWindows(NodeRewrite):
-    """Give convolutions and pools the same stride on every axis, and pools a square kernel.
+    """Give convolutions the same stride on every axis, with no more multiply-adds.
 
-    The rows or columns that a longer stride skips are computed, and then dropped by a Gather.
+    A convolution becomes a sum of ones with parts of its kernel, each with a Gather. That also
+    rids a ConvTranspose of its dilations. A pool whose kernel is not square becomes Gathers.
     """
 
     ops = (*sorted(CONVOLUTIONS), "AveragePool", "MaxPool")
@@ -60,37 +62,55 @@ class SquareWindows(NodeRewrite):
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         window = Window.of(node)
         oblong = node.op not in CONVOLUTIONS and len(set(window.kernel)) > 1
-        if not oblong and len(set(window.strides)) == 1:
+        dilated = node.op == "ConvTranspose" and window.reach != window.kernel
+        if not oblong and not dilated and len(set(window.strides)) == 1:
             return None
+        if node.op in CONVOLUTIONS:
+            return with_one_stride(b, window)
         _require_plain_pool(node, b.program)
-        x = node.inputs[0]
         if oblong:
-            return pool_by_gathering(b, window, x, window.pads())
-        common = math.gcd(*window.strides)
-        steps = {axis: s // common for axis, s in enumerate(window.strides, 2) if s != common}
-        strides, pads = [common] * len(window.strides), window.pads()
-        attrs = window.attrs_with(strides=strides, pads=pads, auto_pad=None, output_shape=None)
-        if node.op == "ConvTranspose":
-            extra = node.attrs.get("output_padding") or [0] * len(strides)
-            if any(size >= stride for size, stride in zip(extra, window.strides, strict=True)):
-                raise Declined("its output_padding is no less than its stride")
-            for axis, step in steps.items():
-                x = _spaced(b, x, axis, step, extra[axis - 2] // common)
-            if any(extra):
-                attrs["output_padding"] = [size % common for size in extra]
-            return b.op(node.op, x, *node.inputs[1:], **attrs)
-        x = b.op(node.op, *node.inputs, **attrs)
-        for axis, step in steps.items():
-            x = take(b, x, axis, np.arange(0, size_of(x, axis), step))
-        return x
+            return pool_by_gathering(b, window, node.inputs[0], window.pads())
+        return _pool_and_drop(b, window)
 
 
-def _spaced(b: Builder, x: Tensor, axis: int, step: int, trailing: int) -> Tensor:
-    """With `step - 1` zeros between neighbours, and `trailing` more at the end."""
-    size, rank = size_of(x, axis), rank_of(x)
-    places = np.arange((size - 1) * step + 1 + trailing)
-    if not b.program.bounds_of(x).finite:  # a product with 0 would make NaN of an infinity
-        padded = pad(b, x, [int(side == axis + rank) for side in range(2 * rank)])
-        return take(b, padded, axis, np.where(places % step, size, places // step))
-    kept = (places % step == 0).astype(dtype_of(x))
-    return b.op("Mul", take(b, x, axis, places // step), along(kept, axis, rank))
+def _pool_and_drop(b: Builder, window: Window) -> Tensor:
+    """The rows or columns that a longer stride skips are pooled too, which multiplies nothing."""
+    common = math.gcd(*window.strides)
+    strides = [common] * len(window.strides)
+    attrs = window.attrs_with(strides=strides, pads=window.pads(), auto_pad=None)
+    y: Tensor = b.op(window.node.op, window.node.inputs[0], **attrs)
+    for axis, stride in enumerate(window.strides, 2):
+        if stride != common:
+            y = take(b, y, axis, np.arange(0, size_of(y, axis), stride // common))
+    return y
+
+
+@transform("crop_afterwards")
+class CropAfterwards(NodeRewrite):
+    """Give a ConvTranspose equal pads at both ends and one `output_padding`, and Slice the result.
+
+    Options:
+        nodes: The nodes to rewrite. By default, all that have uneven ones.
+    """
+
+    ops = ("ConvTranspose",)
+
+    def rewrite(self, node: Node, b: Builder) -> Tensor | None:
+        window = Window.of(node)
+        pads, count = window.pads(), len(window.kernel)
+        starts, ends, extra = pads[:count], pads[count:], max(window.output_padding)
+        if starts == ends and set(window.output_padding) == {extra}:
+            return None
+        if extra >= min(window.strides):
+            raise Declined(
+                "its output_padding is no less than a stride", "run square_windows first"
+            )
+        even = list(map(min, starts, ends))
+        attrs = window.attrs_with(pads=even * 2, auto_pad=None, output_shape=None)
+        attrs["output_padding"] = [extra] * count if extra else None
+        y: Tensor = b.op(node.op, *node.inputs, **attrs)
+        for axis, own_extra in enumerate(window.output_padding):
+            first, surplus = starts[axis] - even[axis], ends[axis] - even[axis] + extra - own_extra
+            if first or surplus:
+                y = b.slice(y, axis + 2, first, -surplus or OPEN_END)
+        return y

@@ -14,7 +14,7 @@ from surgery.core.graph.ops import RESIZES
 from surgery.core.shapes.values import slice_bounds
 from surgery.core.values.conditions import FINITE
 from surgery.rewrite import Builder, Declined, NodeRewrite, known
-from surgery.rewrite.blocks import along, chain, reshape_to, take
+from surgery.rewrite.blocks import along, chain, reshape_to, take, take_or_fill
 from surgery.rewrite.resampling import Resampling
 
 REDUCTION_TO_OP = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
@@ -37,8 +37,16 @@ def gather_resized(node: Node, b: Builder, opset: int) -> Tensor:
     x, resampling = node.inputs[0], Resampling.of(node, opset)
     if resampling.mode != "nearest" and not is_float(x.dtype):
         raise Declined("it interpolates integers")
-    for axis, scaling in resampling.axes().items():
-        indices, weights = resampling.taps(scaling)
+    inside, fill = {}, node.attrs.get("extrapolation_value", 0)
+    if resampling.crops and node.attrs.get("antialias"):
+        raise Declined("it crops and antialiases")
+    for axis, scaling in resampling.axes_with_crops().items():
+        if resampling.crops:
+            at = resampling.crop_sources(axis, scaling)
+            inside[axis] = (at >= 0) & (at <= scaling.before - 1)
+            indices, weights = resampling.taps_at(at.clip(0, scaling.before - 1), scaling)
+        else:
+            indices, weights = resampling.taps(scaling)
         if resampling.mode != "nearest":
             b.assume(node.inputs[0], FINITE)  # runtimes differ in which taps of weight 0 they read
         parts = []
@@ -49,6 +57,8 @@ def gather_resized(node: Node, b: Builder, opset: int) -> Tensor:
                     part = b.op("Mul", part, along(weight, axis, known.rank_of(x)))
                 parts.append(part)
         x = chain(b, "Add", parts) if parts else take(b, x, axis, [])
+    for axis, kept in inside.items():
+        x = take_or_fill(b, x, axis, np.where(kept, np.arange(len(kept)), -1), fill)
     return x
 
 

@@ -125,7 +125,7 @@ class PlainPooling(NodeRewrite):
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         window = Window.of(node)
         dilated, counted = window.reach != window.kernel, node.attrs.get("count_include_pad")
-        if not (dilated or counted or node.attrs.get("ceil_mode")):
+        if not (max(window.dilations) > 1 or counted or node.attrs.get("ceil_mode")):
             return None
         refuse_indices(node, b.program)
         x, pads, count = node.inputs[0], window.pads(), len(window.kernel)

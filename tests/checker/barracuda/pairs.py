@@ -13,6 +13,15 @@ def on_map(body, opset=11, **weights):
     return graph("(float[1,3,6,6] x) => (float[n,c,h,w] y)", body, opset, **weights)
 
 
+def box_from(left):
+    body = "y = RoiAlign<sampling_ratio=1>(x, boxes, images)"
+    return on_map(body, boxes=np.float32([[left, 0, 2, 2]]), images=np.array([0]))
+
+
+def in_3d(call):
+    return graph("(float[1,2,4,4,4] x) => (y)", f"y = {call}", w=(2, 2, 2, 2, 2))
+
+
 def named(proto, producer):
     proto.producer_name = producer
     return proto
@@ -151,6 +160,7 @@ CASES = [
     ("reduce-axes", "3.0", "reduce_negative_drop", "reduce_hw_keep"),
     ("repeated-constant", "1.0", "dup_const", "dup_live"),
     ("reserved-input", "1.0", scaled_by("sequence_length"), scaled_by("length")),
+    ("region-sampling", "3.0", box_from(-2.5), box_from(0)),
     ("resize-sampling", "3.0", "resize_linear_align_corners", "resize_nearest"),
     ("shared-buffer", "1.0", reshaped_result("Less"), reshaped_result("Add")),
     ("slice-range", "1.0", "slice_to_end", "split_fix"),
@@ -164,6 +174,7 @@ CASES = [
     ("unsupported-transpose", "3.0", transposed(""), transposed("<perm=[3,2,1,0]>")),
     ("where-mask", "3.0", masked((6, 6)), masked((1, 1, 6, 6))),
     ("window-attribute", "3.0", "pool_ceil", "pool_ceil_fix"),
+    ("window-rank", "3.0", in_3d("MaxPool<kernel_shape=[2,2,2]>(x)"), in_3d("Conv(x, w)")),
     ("wrong-fusion", "3.0", shifted_conv("Add"), shifted_conv("Mul")),
 ]
 PAIRS = [

@@ -203,6 +203,10 @@ NODE_REWRITES = {
         graph("y = Add(x, k)", **ROWS, k=(1, 4)),
         graph("m = Less(x, z) w = Where(m, nan, k) y = Tanh(w)", k=(6,)),
     ],
+    "crop_afterwards": [
+        on_map("y = ConvTranspose<pads=[0,2,1,0]>(x, w)", w=(4, 3, 2, 3)),
+        on_map("y = ConvTranspose<strides=[3,3], output_padding=[2,0]>(x, w)", w=(4, 3, 2, 2)),
+    ],
     "gemm_to_conv": [
         graph("y = MatMul(x, w)", **ROWS, w=(4, 3)),
         graph("f = Flatten(x) y = Gemm<transB=1>(f, w, c)", "float[n,3]", w=(3, 72), c=(1, 3)),
@@ -222,9 +226,24 @@ NODE_REWRITES = {
         graph("y = Gemm<alpha=2.0>(x, w, c)", **ROWS, w=(4, 3), c=(1, 3)),
         graph("y = Gemm<beta=0.5>(x, w, z)", **ROWS, w=(4, 4)),
     ],
+    "regions_to_points": [
+        on_map(
+            f"y = RoiAlign<output_height=2, spatial_scale=0.5{mode}>(x, boxes, images)",
+            opset=16,
+            boxes=np.float32([[0, 0, 5, 3], [-1, 1, 9, 9], [2, 2, 2.5, 2.5], [-9, -3, 1, 0]]),
+            images=ints(0, 0, 0, 0),
+        )
+        for mode in [
+            "",
+            ", sampling_ratio=2",
+            ', coordinate_transformation_mode="output_half_pixel"',
+        ]
+    ],
     "split_gemm": [graph("j = Concat<axis=1>(x, z) y = MatMul(j, w)", **ROWS, w=(8, 3))],
     "square_windows": [
         on_map("y = Conv<strides=[2,3]>(x, w)", w=(3, 4, 2, 2)),
+        on_map("y = Conv<strides=[1,2], dilations=[2,1], pads=[2,1,1,0]>(x, w)", w=(3, 4, 3, 5)),
+        on_map("y = ConvTranspose<dilations=[2,3], pads=[1,0,0,2]>(x, w)", w=(4, 3, 2, 2)),
         on_map("y = ConvTranspose<strides=[1,3]>(x, w)", w=(4, 3, 2, 2)),
         on_map("y = ConvTranspose<strides=[2,6], output_padding=[1,5]>(x, w)", w=(4, 3, 2, 2)),
         on_map("c = ConvTranspose<strides=[1,3]>(inf, w) y = Tanh(c)", w=(4, 1, 1, 1)),

@@ -1,10 +1,12 @@
+import numpy as np
 import pytest
 
 from surgery.core.base.errors import SurgeryError
 from surgery.testing import ops, parse, run_verified
 from surgery.transforms.barracuda.gemms import GemmToConv, PlainGemm, SplitGemm
 from surgery.transforms.barracuda.operands import AlignConstants, KeepLayersApart
-from surgery.transforms.barracuda.windows import PadBeforehand, SquareWindows
+from surgery.transforms.barracuda.regions import RegionsToPoints
+from surgery.transforms.barracuda.windows import CropAfterwards, PadBeforehand, SquareWindows
 from surgery.transforms.interface.noise_inputs import MultinomialToLookup
 from surgery.transforms.interface.reshape_ports import ReshapePorts
 from surgery.transforms.optimise.storage import SetProducer
@@ -35,11 +37,16 @@ def on_map(body, result="float[n,c,h,w]", **weights):
             on_map("f = Flatten(x) y = Gemm<transB=1>(f, w)", "float[n,3]", w=(3, 112)),
             "Conv Reshape",
         ),
-        (SquareWindows(), on_map("y = Conv<strides=[2,1]>(x, w)", w=(3, 2, 3, 3)), "Conv Gather"),
+        (SquareWindows(), on_map("y = Conv<strides=[2,1]>(x, w)", w=(3, 2, 1, 3)), "Gather Conv"),
+        (
+            CropAfterwards(),
+            on_map("y = ConvTranspose<pads=[0,1,1,1]>(x, w)", w=(2, 3, 2, 2)),
+            "ConvTranspose Slice",
+        ),
         (
             SquareWindows(),
-            on_map("y = ConvTranspose<strides=[1,2]>(x, w)", w=(2, 3, 2, 2)),
-            "Gather Mul ConvTranspose",
+            on_map("y = ConvTranspose<strides=[1,2]>(x, w)", w=(2, 3, 2, 1)),
+            "ConvTranspose Pad Gather",
         ),
         (PadBeforehand(), on_map("y = Conv<pads=[0,1,0,1]>(x, w)", w=(3, 2, 1, 3)), "Pad Conv"),
         (
@@ -106,6 +113,18 @@ def test_the_producer_is_renamed():
             PadBeforehand(("it",)),
             on_map("[it] y = MaxPool<kernel_shape=[2,2], pads=[0,1,0,0], ceil_mode=1>(x)"),
             "run plain_pooling first",
+        ),
+        (
+            CropAfterwards(("it",)),
+            on_map(
+                "[it] y = ConvTranspose<strides=[1,2], output_padding=[0,1]>(x, w)", w=(2, 3, 2, 2)
+            ),
+            "no less than a stride",
+        ),
+        (
+            RegionsToPoints(("it",)),
+            on_map('[it] y = RoiAlign<mode="max">(x, r, i)', r=(1, 4), i=np.array([0])),
+            "only averages",
         ),
         (AlignConstants(("it",)), on_rows("[it] y = Relu(x)"), "not of a kind"),
         (KeepLayersApart(("it",)), on_rows("[it] y = Relu(x)"), "not of a kind"),

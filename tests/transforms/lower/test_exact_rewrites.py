@@ -100,6 +100,15 @@ REWRITES = {
             ("linear", "align_corners", (2, 1.5)),
             ("cubic", "pytorch_half_pixel", (2, 1.5)),
         ]
+    ]
+    + [
+        node(
+            f"Resize<{sampled(mode, 'tf_crop_and_resize')}, extrapolation_value=2.0>(x, roi, s)",
+            IMAGE,
+            roi=f32([0, 0, 0.2, -0.2, 1, 1, 0.7, 1.3]),
+            s=f32([1, 1, 2, 1.5]),
+        )
+        for mode in ("nearest", "linear")
     ],
     "respell": [
         node("ConvTranspose<pads=[1,1]>(x, w)", LINE, w=(2, 2, 3)),

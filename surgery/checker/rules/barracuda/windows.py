@@ -1,20 +1,17 @@
-"""Convolutions, pools and resizing."""
+"""Convolutions and pools."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from surgery.checker import Finding
-from surgery.checker.remedies import fold
+from surgery.checker import Finding, Fix
+from surgery.checker.remedies import first_of, fold
 from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import Reading, shape_of
 from surgery.core.graph import Node, Shape
-from surgery.core.graph.ops import CONVOLUTIONS, POOLS, RESIZES
-from surgery.rewrite import Declined
-from surgery.rewrite.resampling import Resampling
+from surgery.core.graph.ops import CONVOLUTIONS, POOLS
 from surgery.rewrite.windows import Window
-from surgery.transforms.barracuda.windows import PadBeforehand, SquareWindows
-from surgery.transforms.lower.fixed_indices import ResizeToGathers
+from surgery.transforms.barracuda.windows import CropAfterwards, PadBeforehand, SquareWindows
 from surgery.transforms.lower.windows import (
     DilateKernels,
     ExplicitPads,
@@ -28,10 +25,14 @@ from surgery.transforms.lower.windows import (
 def uneven_window(reading: Reading) -> Iterator[Finding]:
     """Strides, or a pool's kernel, differ between height and width, and Barracuda swaps the two.
 
-    It also mishandles most windows over a single axis.
+    It also mishandles most windows over a single axis, and a ConvTranspose whose padding differs
+    between the ends or the axes.
     """
     for node, window in _windows(reading):
-        if len(window.kernel) == 1:
+        if node.op == "ConvTranspose" and len(set(window.strides)) == 1 and _is_lopsided(window):
+            message = "has uneven pads or output_padding, and Barracuda needs them alike"
+            yield Finding(node, message, CropAfterwards((node.name,)))
+        elif len(window.kernel) == 1:
             if not _is_right_in_1d(node, window, reading):
                 message = "slides along one axis, which Barracuda confuses with another"
                 yield Finding(node, message, LiftTo2d((node.name,)))
@@ -40,10 +41,18 @@ def uneven_window(reading: Reading) -> Iterator[Finding]:
             yield Finding(node, message, SquareWindows((node.name,)))
 
 
+@barracuda_rule("barracuda-window-rank")
+def window_rank(reading: Reading) -> Iterator[Finding]:
+    """A window slides along three axes. Barracuda has only a plain Conv for that, from 1.3 on."""
+    for node, window in _all_windows(reading):
+        if len(window.kernel) > 2 and not _is_right_in_3d(node, window, reading):
+            yield Finding(node, "slides along more axes than Barracuda can follow")
+
+
 @barracuda_rule("barracuda-grouped-conv")
 def grouped_conv(reading: Reading) -> Iterator[Finding]:
     """Barracuda runs any grouped Conv as a depthwise one, and ignores ConvTranspose's groups."""
-    for node in reading.nodes(*CONVOLUTIONS):
+    for node, _ in _windows(reading):
         groups = node.attrs.get("group", 1)
         if groups > 1 and (node.op != "Conv" or shape_of(node.inputs[1])[:2] != (groups, 1)):
             yield Finding(
@@ -67,9 +76,9 @@ def window_attribute(reading: Reading) -> Iterator[Finding]:
             if any(t.consumers or t in reading.graph.outputs for t in node.outputs[1:]):
                 yield Finding(node, "has an indices output, which Barracuda lacks")
         elif dilated and (node.op != "Conv" or (reading.legacy and len(set(window.dilations)) > 1)):
-            yield Finding(
-                node, "has dilations that Barracuda gets wrong", DilateKernels((node.name,))
-            )
+            by_taps = Fix(SquareWindows((node.name,))) if node.op != "Conv" else None
+            fix = first_of(Fix(DilateKernels((node.name,))), by_taps)
+            yield Finding(node, "has dilations that Barracuda gets wrong", fix)
 
 
 @barracuda_rule("barracuda-implied-pads", errors=[r"Unsupported attribute output_shape"])
@@ -88,41 +97,24 @@ def implied_pads(reading: Reading) -> Iterator[Finding]:
             yield Finding(node, "leaves its padding to be worked out", ExplicitPads((node.name,)))
 
 
-@barracuda_rule(
-    "barracuda-resize-sampling",
-    errors=[
-        r"Only (inverse of|integer) scale values",
-        r"Unsupported attribute (coordinate_transformation_mode|nearest_mode)",
-    ],
-)
-def resize_form(reading: Reading) -> Iterator[Finding]:
-    """A Resize samples other points than Barracuda's, which has no settings for that.
-
-    Barracuda takes the nearest pixel by rounding down, interpolates as `half_pixel` does, rounds
-    scales to whole numbers, and pools where they are below 1.
-    """
-    for node in reading.nodes(*RESIZES):
-        if not _resizes_alike(node, reading):
-            message = "samples other points than Barracuda will"
-            yield Finding(node, message, ResizeToGathers((node.name,)))
-
-
-@barracuda_rule("barracuda-cpu-worker", severity="warning")
+@barracuda_rule("barracuda-cpu-worker")
 def cpu_worker(reading: Reading) -> Iterator[Finding]:
     """Barracuda's reference worker gets this node right, and its fast CPU workers do not.
 
-    `CSharpBurst` pads the left of a pool or a depthwise Conv by as much as its top. It and `CSharp`
-    mishandle a strided Conv on a very narrow map. On 1.3, `CSharp` also garbles an output that is
-    an Identity of a constant.
+    `CSharpBurst`, the default, pads the left of a pool or a depthwise Conv by as much as its top.
+    It and `CSharp` mishandle a Conv with a column of its kernel that meets only padding. On 1.3,
+    `CSharp` also garbles an output that is an Identity of a constant, which is only a warning.
     """
     for node, window in _windows(reading):
-        if node.op != "ConvTranspose" and len(window.kernel) == 2 and _pads_wrongly(node, window):
+        if node.op != "ConvTranspose" and _pads_wrongly(node, window):
             message = "pads in a way that the fast CPU workers get wrong"
-            yield Finding(node, message, PadBeforehand((node.name,)))
+            step = PadBeforehand if len(window.kernel) == 2 else LiftTo2d
+            yield Finding(node, message, step((node.name,)))
     for node in reading.nodes("Identity", folded=True):
         is_output = node.outputs[0] in reading.graph.outputs
         if is_output and node.inputs[0] in reading.fixed and reading.version == "1.3":
-            yield Finding(node, "passes a constant out, which the CSharp worker garbles", fold())
+            message = "passes a constant out, which the CSharp worker garbles"
+            yield Finding(node, message, fold(), severity="warning")
 
 
 def _pads_differ_by_axis(window: Window, reading: Reading) -> bool:
@@ -136,44 +128,24 @@ def _pads_differ_by_axis(window: Window, reading: Reading) -> bool:
 
 
 def _pads_wrongly(node: Node, window: Window) -> bool:
-    top, left, *_ = window.pads()
+    """A window over one axis slides along the width."""
+    starts = window.pads()[: len(window.kernel)]
+    top, left = [0, *starts][-2:]
     if node.op in POOLS or node.attrs.get("group", 1) > 1:
         return top != left
-    stride, width = window.strides[1], shape_of(node.outputs[0])[-1]
-    return stride > 1 and left > (width - 1) * stride  # the kernel's first column is all padding
-
-
-def _resizes_alike(node: Node, reading: Reading) -> bool:
-    before, after = shape_of(node.inputs[0]), shape_of(node.outputs[0])
-    by_sizes = len(node.inputs) == 4
-    if len(before) not in (3, 4) or before[:2] != after[:2] or "axes" in node.attrs:
-        return False
-    if by_sizes and (not node.input(3) or len(before) != 4):
-        return False
-    try:
-        resampling = Resampling.of(node, reading.sized.opset)
-        taps = {axis: resampling.taps(scaling) for axis, scaling in resampling.axes().items()}
-    except Declined:
-        return False
-    for axis, (indices, weights) in taps.items():
-        size, count = before[axis], after[axis]
-        if count % size and not by_sizes:
-            return False
-        matrix = np.zeros((count, size))
-        np.add.at(matrix, (np.broadcast_to(np.arange(count), indices.shape), indices), weights)
-        if not np.allclose(matrix, _barracuda_taps(size, count, resampling.mode), atol=1e-4):
-            return False
-    return True
-
-
-def _barracuda_taps(size: int, count: int, mode: str) -> np.typing.NDArray[np.float64]:
-    """How much of each input pixel goes into each output pixel."""
-    scale, places = np.float32(count) / np.float32(size), np.arange(count, dtype=np.float32)
-    centres = np.floor(places / scale) if mode != "linear" else (places + 0.5) / scale - 0.5
-    return np.maximum(1 - abs(centres.clip(0, size - 1)[:, None] - np.arange(size)), 0)
+    width, count = shape_of(node.inputs[0])[-1], shape_of(node.outputs[0])[-1]
+    # Each column of the kernel copies one run of pixels a row, and that run may not be missing.
+    firsts = np.arange(window.reach[-1]) - left
+    columns = firsts[:, None] + np.arange(count) * window.strides[-1]
+    return not ((columns >= 0) & (columns < width)).any(axis=1).all()
 
 
 def _windows(reading: Reading) -> Iterator[tuple[Node, Window]]:
+    """Those over one or two axes."""
+    return ((node, window) for node, window in _all_windows(reading) if len(window.kernel) <= 2)
+
+
+def _all_windows(reading: Reading) -> Iterator[tuple[Node, Window]]:
     for node in reading.nodes(*CONVOLUTIONS, "AveragePool", "MaxPool"):
         weights_known = node.op in POOLS or node.inputs[1].static_shape is not None
         if weights_known and node.inputs[0].static_shape is not None:
@@ -193,6 +165,18 @@ def _may_overhang(window: Window, reading: Reading) -> bool:
     axes = zip(spans, window.reach, window.strides, strict=True)
     rounded_down = tuple((span - reach) // stride + 1 for span, reach, stride in axes)
     return rounded_down != shape_of(window.node.outputs[0])[2:]
+
+
+def _is_lopsided(window: Window) -> bool:
+    pads, count = window.pads(), len(window.kernel)
+    return pads[:count] != pads[count:] or len(set(window.output_padding)) > 1
+
+
+def _is_right_in_3d(node: Node, window: Window, reading: Reading) -> bool:
+    is_plain = node.attrs.get("group", 1) == 1 and len(set(window.strides)) == 1
+    if "SAME" in node.attrs.get("auto_pad", "") and max(window.strides) > 1:
+        return False
+    return node.op == "Conv" and len(window.kernel) == 3 and is_plain and not reading.legacy
 
 
 def _is_right_in_1d(node: Node, window: Window, reading: Reading) -> bool:
