@@ -158,9 +158,17 @@ def _defined_runs(g: Maker, model: onnx.ModelProto) -> list[dict[str, np.ndarray
     return runs if defined[2] else runs[:2]
 
 
+def _has_subnormals(values: np.ndarray) -> bool:
+    """Runtimes are free to take these for 0, and the next op may tell the difference."""
+    sizes = np.abs(values.astype(float))
+    return bool(np.any((sizes > 0) & (sizes < np.finfo(np.float32).tiny)))
+
+
 def _is_defined(node: onnx.NodeProto, tensors: dict[str, np.ndarray]) -> bool:
     floats = [tensors[n] for n in node.input if n in tensors and tensors[n].dtype.kind == "f"]
     result = tensors[node.output[0]]
+    if any(map(_has_subnormals, floats)):
+        return False
     if node.op_type in ("Cast", "CastLike") and result.dtype.kind in "iu":
         source, limits = tensors.get(node.input[0], result), np.iinfo(result.dtype)
         exact = source.astype(float)

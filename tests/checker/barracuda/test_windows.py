@@ -89,3 +89,8 @@ def test_fix_repairs_it_with_no_more_work(model, target):
     assert run.verdict.status == "verified"
     (result,) = run.outcome.results
     assert result.after.cost.multiply_adds <= 1.5 * result.before.cost.multiply_adds
+
+
+def test_a_conv_is_checked_even_if_its_result_has_no_known_size():
+    model = one("Conv<pads=[1,1]>(x, w)", "float[1,2,N] x", w=(2, 4, 3))
+    assert "barracuda-cpu-worker" not in errors(model, "barracuda-3.0")

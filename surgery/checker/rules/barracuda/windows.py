@@ -52,7 +52,7 @@ def window_rank(reading: Reading) -> Iterator[Finding]:
 @barracuda_rule("barracuda-grouped-conv")
 def grouped_conv(reading: Reading) -> Iterator[Finding]:
     """Barracuda runs any grouped Conv as a depthwise one, and ignores ConvTranspose's groups."""
-    for node, _ in _windows(reading):
+    for node in reading.nodes(*CONVOLUTIONS):
         groups = node.attrs.get("group", 1)
         if groups > 1 and (node.op != "Conv" or shape_of(node.inputs[1])[:2] != (groups, 1)):
             yield Finding(
@@ -133,11 +133,13 @@ def _pads_wrongly(node: Node, window: Window) -> bool:
     top, left = [0, *starts][-2:]
     if node.op in POOLS or node.attrs.get("group", 1) > 1:
         return top != left
-    width, count = shape_of(node.inputs[0])[-1], shape_of(node.outputs[0])[-1]
+    width = shape_of(node.inputs[0])[-1]
     # Each column of the kernel copies one run of pixels a row, and that run may not be missing.
-    firsts = np.arange(window.reach[-1]) - left
-    columns = firsts[:, None] + np.arange(count) * window.strides[-1]
-    return not ((columns >= 0) & (columns < width)).any(axis=1).all()
+    firsts = window.taps(len(window.kernel) - 1)[0]
+    columns = firsts + np.arange(window.reach[-1])[:, None]  # the importer fills in dilations
+    return (
+        left + window.pads()[-1] > 0 and not ((columns >= 0) & (columns < width)).any(axis=1).all()
+    )
 
 
 def _windows(reading: Reading) -> Iterator[tuple[Node, Window]]:
