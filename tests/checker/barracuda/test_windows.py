@@ -91,6 +91,6 @@ def test_fix_repairs_it_with_no_more_work(model, target):
     assert result.after.cost.multiply_adds <= 1.5 * result.before.cost.multiply_adds
 
 
-def test_a_conv_is_checked_even_if_its_result_has_no_known_size():
-    model = one("Conv<pads=[1,1]>(x, w)", "float[1,2,N] x", w=(2, 4, 3))
+def test_a_kernel_may_be_longer_than_the_size_that_stands_in_for_a_free_one():
+    model = one("Conv<strides=[128]>(x, w)", "float[1,1,N] x", w=(2, 1, 256))
     assert "barracuda-cpu-worker" not in errors(model, "barracuda-3.0")
