@@ -3,7 +3,6 @@
 import re
 from functools import cached_property
 
-from surgery.checker.remedies import is_batch
 from surgery.checker.target import Target
 from surgery.core.graph import Node, upstream
 from surgery.core.program import Program
@@ -38,7 +37,7 @@ class Advice:
     def _has_open_sizes(self) -> bool:
         """Those that a sample gave are not open, nor is a batch that has to stay free."""
         return any(
-            isinstance(dim, str) and not (self._target.free_batch and is_batch(dim, axis))
+            isinstance(dim, str) and not (self._target.free_batch and axis == 0)
             for tensor in self._program.inputs
             if tensor.name not in self._target.sample_shapes
             for axis, dim in enumerate(("?", "?") if tensor.shape is None else tensor.shape)

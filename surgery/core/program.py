@@ -60,12 +60,22 @@ class Port(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class StateWire:
-    """An output that the host feeds to an input at the next call."""
+    """An output that the host feeds to an input at the next call.
+
+    An axis with a number is fixed. One axis may grow from empty, as that of a cache of keys does.
+    Any other free axis is a batch, which takes its size from the inputs.
+    """
 
     input: str
     output: str
     initial: Array | None = None  # broadcast to the input's shape; None is zeros
     exposed: bool = False  # the original has this input and output too
+    growing: int | None = None  # the axis
+    capacity: int | None = None  # the most entries along it; None is no limit
+
+    def first_shape(self, shape: Shape) -> Shape:
+        """At the first call, given the shape that the input declares."""
+        return tuple(0 if axis == self.growing else dim for axis, dim in enumerate(shape))
 
 
 @dataclass(eq=False)

@@ -106,11 +106,17 @@ def _earlier_state(source: Source, target: Target) -> list[Repair]:
         return []
     graph = source.load().graph
     ports = {tensor.name for tensor in (*graph.inputs, *graph.outputs)}
-    wires = [wire for wire in manifest.state if {wire["input"], wire["output"]} <= ports]
-    pairs = {wire["input"]: wire["output"] for wire in wires}
-    initial = {wire["input"]: wire["initial"] for wire in wires if wire.get("initial")}
+    stored = manifest.bundle(source.path.parent).state
+    wires = [wire for wire in stored if {wire.input, wire.output} <= ports]
+    pairs = {wire.input: wire.output for wire in wires}
+    step = WireState(
+        pairs,
+        {w.input: w.initial.tolist() for w in wires if w.initial is not None and w.initial.any()},
+        {wire.input: wire.growing for wire in wires if wire.growing is not None},
+        min((wire.capacity for wire in wires if wire.capacity), default=None),
+    )
     finding = Diagnostic("unwired-state", "note", None, "the model's manifest lists state")
-    fix = Fix(WireState(pairs, initial), safety="interface", effect="generated code carries it")
+    fix = Fix(step, safety="interface", effect="generated code carries it")
     return [Repair(fix, (finding,))] if pairs else []
 
 

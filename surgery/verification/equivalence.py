@@ -25,7 +25,7 @@ from surgery.verification.cases import Case, CaseFinder
 from surgery.verification.comparison import CaseKind, Expectation, UsualSize
 from surgery.verification.coverage import cover_branches
 from surgery.verification.edge_cases import MOST_HANGS, EdgeFinder
-from surgery.verification.evidence import missing_evidence
+from surgery.verification.evidence import missing_evidence, undeclared_growth
 from surgery.verification.executor import Executor
 from surgery.verification.samples import LabelledSamples
 from surgery.verification.sampling import DETECTOR_FLAVOURS, FLAVOURS
@@ -229,6 +229,9 @@ def _lacking_evidence(
         drowned = [n for c in found.differences for n in c if c[n].unstable > MOST_UNSTABLE]
         if case.kind == "sample" and drowned:
             return f'on {case.label}, rounding alone decides most of "{drowned[0]}"'
+    for case in cases:
+        if case.kind != "edge" and (growth := undeclared_growth(result, case.expected)):
+            return growth
     later_answers = [call for case in cases for call in case.expected[1:]]
     return ONE_CALL_ONLY if result.state and not any(later_answers) else ""
 

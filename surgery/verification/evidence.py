@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from surgery.core.base.errors import listing
+from surgery.core.contract.changes import Trace
 from surgery.core.graph import Array, Node, downstream, is_float
 from surgery.core.graph.ops import FILTERS
 from surgery.core.program import Program
@@ -19,6 +20,19 @@ def missing_evidence(program: Program, answers: Mapping[str, Sequence[Array]]) -
     for name, values in answers.items():
         if name not in selected | always_empty and all(map(_is_void, values)):
             return f'the original gave only NaNs or empty tensors for "{name}"'
+    return ""
+
+
+def undeclared_growth(program: Program, answers: Trace) -> str:
+    """Both models would start such a state with an entry that is not there, and so agree."""
+    for wire in program.state:
+        shapes = [call[wire.output].shape for call in answers if wire.output in call]
+        for axis, sizes in enumerate(zip(*shapes, strict=False)):
+            if axis != wire.growing and len(set(sizes)) > 1:
+                return (
+                    f'the state "{wire.input}" changes its size along axis {axis}; if it grows '
+                    f"from empty, give wire_state `growing: {{{wire.input}: {axis}}}`"
+                )
     return ""
 
 

@@ -24,7 +24,7 @@ from surgery.verification.budget import refuse_huge_tensors, time_limit
 from surgery.verification.decisions import decide_on_inputs
 from surgery.verification.draws import draw_keys, make_pool, share_draws
 from surgery.verification.sampling import complete_feeds
-from surgery.verification.sizes import bind_sizes, shape_at
+from surgery.verification.sizes import bind_sizes, first_state_shape
 from surgery.verification.time_major import make_time_major
 
 
@@ -99,7 +99,7 @@ class Executor:
         tensor = self.files[0].tensors[wire.input]
         sizes = bind_sizes(self.program.graph.inputs, feeds)
         initial = 0 if wire.initial is None else wire.initial
-        return np.full(shape_at(tensor, sizes), initial, tensor.dtype)
+        return np.full(first_state_shape(wire, tensor, sizes), initial, tensor.dtype)
 
     def close(self) -> None:
         """Free the runtime's memory. The executor still works afterwards."""

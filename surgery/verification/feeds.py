@@ -20,7 +20,7 @@ from surgery.verification.roles import (
     role_of,
 )
 from surgery.verification.sampling import Flavour, fitted, kept_within, make_value
-from surgery.verification.sizes import Sizes, shape_at
+from surgery.verification.sizes import Sizes, first_state_shape, shape_at
 
 CALLS_WITH_STATE = 5  # one call cannot tell h from c
 LARGEST_COUNTED_FLOAT = 2**30  # ONNX leaves a cast to int32 undefined beyond its range
@@ -33,7 +33,7 @@ class FeedMaker:
 
     def __init__(self, original: Program, changes: Chain, result: Program) -> None:
         self.inputs = result.inputs
-        exposed = {wire.input: wire.initial for wire in result.state if wire.exposed}
+        exposed = {wire.input: wire for wire in result.state if wire.exposed}
         self._seeds = {t: exposed[t.name] for t in result.graph.inputs if t.name in exposed}
         self.sized = [*self.inputs, *self._seeds]
         self._schedule = changes.schedule(Calls())
@@ -117,9 +117,10 @@ class FeedMaker:
         lasting = {name: value for name, value in trace[0].items() if name in self._schedule.held}
         trace = [call | lasting for call in trace]
         rng = np.random.default_rng(self._count)
-        for tensor, initial in self._seeds.items():
+        for tensor, wire in self._seeds.items():
             value = make_value(tensor, SIGNAL, sizes, "unit", rng)
-            usual = np.full_like(value, 0 if initial is None else initial)
+            initial = 0 if wire.initial is None else wire.initial
+            usual = np.full(first_state_shape(wire, tensor, sizes), initial, value.dtype)
             trace[0][tensor.name] = value if seeded else usual
         return trace
 

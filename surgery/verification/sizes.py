@@ -7,6 +7,7 @@ import numpy as np
 
 from surgery.core.graph import Array, Tensor, Variable
 from surgery.core.graph.conventions import BATCH_NAME, TIME_NAME
+from surgery.core.program import StateWire
 
 Sizes: TypeAlias = dict[str, int]
 
@@ -31,6 +32,10 @@ def bind_sizes(inputs: Iterable[Variable], feeds: Mapping[str, Array]) -> Sizes:
 
 def shape_at(tensor: Tensor, sizes: Sizes) -> tuple[int, ...]:
     return tuple(sizes.get(dim, 1) if isinstance(dim, str) else dim for dim in tensor.shape or ())
+
+
+def first_state_shape(wire: StateWire, tensor: Tensor, sizes: Sizes) -> tuple[int, ...]:
+    return tuple(map(int, wire.first_shape(shape_at(tensor, sizes))))
 
 
 def fits(tensor: Tensor, shape: Sequence[int]) -> bool:

@@ -29,6 +29,7 @@ rules:
   rank-limit: {importer_error: "ValueError: TensorShape are capped to rank=8"}
   input-without-shape: {importer_error: NullReferenceException}
   unknown-shape:
+  unwired-state: {optional: true}
   lost-digits: {largest_integer: 2147483647}
 
   sentis-opset-domain:

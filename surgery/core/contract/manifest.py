@@ -55,15 +55,7 @@ class Manifest:
         self.renamed = {old: new for old, new in self.renamed.items() if old != new}
 
     def bundle(self, folder: Path) -> Bundle:
-        wires = tuple(
-            StateWire(
-                wire["input"],
-                wire["output"],
-                np.array(wire.get("initial", 0)),
-                wire.get("exposed", False),
-            )
-            for wire in self.state
-        )
+        wires = tuple(map(_read_wire, self.state))
         tail = folder / self.tail if self.tail else None
         return Bundle(folder / self.model, tail, wires, frozenset(self.internal_outputs))
 
@@ -127,9 +119,22 @@ def _checksum(data: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(data).encode()).hexdigest()
 
 
+def _read_wire(entry: dict[str, Any]) -> StateWire:
+    growing, capacity = (entry.get(key) for key in ("growing", "capacity"))
+    return StateWire(
+        entry["input"],
+        entry["output"],
+        np.array(entry.get("initial", 0)),
+        entry.get("exposed", False),
+        None if growing is None else int(growing),
+        None if capacity is None else int(capacity),
+    )
+
+
 def _describe_wire(wire: StateWire, program: Program) -> dict[str, Any]:
     tensor = next(tensor for tensor in program.graph.inputs if tensor.name == wire.input)
     port = Port.of(tensor).as_json()
+    growth = {"growing": wire.growing, "capacity": wire.capacity}
     return {
         "input": wire.input,
         "output": wire.output,
@@ -137,4 +142,5 @@ def _describe_wire(wire: StateWire, program: Program) -> dict[str, Any]:
         "shape": port["shape"],
         "initial": 0 if wire.initial is None else wire.initial.tolist(),
         "exposed": wire.exposed,
+        **({} if wire.growing is None else growth),
     }

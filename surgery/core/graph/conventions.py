@@ -18,6 +18,15 @@ POLICY_CONSTANTS = frozenset(
 )
 BATCH_NAME = re.compile(r".*batch.*|n|b|bs", re.IGNORECASE)
 TIME_NAME = re.compile(r".*(seq|time|frame|step|length|sample).*|t|l", re.IGNORECASE)
+PAST_NAME = re.compile(r"past|cache", re.IGNORECASE)  # of a dimension
+# Of an input. The first may be state if an output has its name, and the second nearly always is.
+STATE_NAME = re.compile(
+    r"recurrent|state|hidden|memory|cell|cache|past(?!_values)|(^|_)[hc]\d*(_|$)", re.IGNORECASE
+)
+KEPT_NAME = re.compile(r"recurrent|cache|past_key|(^|_)(state|hidden|memory|[hc]\d*)_in", re.I)
+# What tells an input from its output, and nothing else about them.
+EARLIER = re.compile(r"(?<![a-z])(past_key_values|past|prev(ious)?|old|in(put)?)(?![a-z])")
+LATER = re.compile(r"(?<![a-z])(present(_key_values)?|next|new|updated|out(put)?)(?![a-z])")
 
 
 def is_policy_constant(name: str) -> bool:
@@ -27,14 +36,23 @@ def is_policy_constant(name: str) -> bool:
 def state_pairs_by_name(inputs: Iterable[str], outputs: Iterable[str]) -> dict[str, str]:
     """Inputs that are evidently fed from an output, such as `recurrent_in`, with that output."""
     by_bare_name = {bare(name): name for name in outputs}
-    pairs = {}
-    for name in inputs:
-        stem = bare(name)
-        if not re.search(r"recurrent|state|hidden|memory|cell|(^|_)[hc]\d*(_|$)", stem):
-            continue
-        twins = (re.sub(r"(^|_)in(?=_|$|put)", r"\1out", stem), f"{stem}_out", f"{stem}N")
-        for twin in (*twins, f"next_{stem}", f"new_{stem}", re.sub(r"0$", "n", stem)):
-            if twin != stem and twin in by_bare_name:
-                pairs[name] = by_bare_name[twin]
-                break
+    later = [name for name in by_bare_name if LATER.search(_words(name))]
+    by_stem = {_stem(LATER, name): by_bare_name[name] for name in reversed(later)}
+    pairs: dict[str, str] = {}
+    for name in filter(STATE_NAME.search, inputs):
+        spelt = bare(name)
+        twins = [by_stem.get(_stem(EARLIER, spelt))]
+        twins += [
+            by_bare_name.get(n) for n in (f"{spelt}N", re.sub(r"0$", "n", spelt)) if n != spelt
+        ]
+        if twin := next((twin for twin in twins if twin and twin not in pairs.values()), None):
+            pairs[name] = twin
     return pairs
+
+
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+def _stem(markers: re.Pattern[str], name: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[a-z]+|\d+", markers.sub("", _words(name))))

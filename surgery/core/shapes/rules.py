@@ -79,7 +79,10 @@ def _slice(node: Node, entries: Entries, _: Symbols) -> Dims | None:
     dims: list[Dim | None] = list(source)
     for start, end, axis, step in zip(starts, ends, axes, steps, strict=True):
         to_the_end = end == source[axis] or (isinstance(end, int) and end >= TO_THE_END)
-        if not (start == 0 and step == 1 and to_the_end):
+        size = source[axis]
+        if isinstance(size, int) and isinstance(start, int) and isinstance(end, int) and step > 0:
+            dims[axis] = len(range(size)[start:end:step])  # ONNX gives up on unsorted attributes
+        elif not (start == 0 and step == 1 and to_the_end):
             dims[axis] = None
     return dims
 

@@ -33,7 +33,11 @@ class CNames:
         stem = stem if usable else f"{self.prefix}_model"
         self.header, self.source = f"{stem}.h", f"{stem}.c"
         scope = Scope(snake, RESERVED)
-        self._fields = {n: scope.claim(tensor_words(n), ["_shape"]) for n in port_names(program)}
+        growing = {n for w in program.state if w.growing is not None for n in (w.input, w.output)}
+        self._fields = {
+            name: scope.claim(tensor_words(name), ["_shape", *["_length"] * (name in growing)])
+            for name in port_names(program)
+        }
 
     def field(self, tensor_name: str) -> str:
         return self._fields[tensor_name]

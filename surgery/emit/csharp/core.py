@@ -12,6 +12,8 @@ from surgery.emit.shared.printing import Printer, fill
 from surgery.emit.shared.state import State, state_of, with_batch
 from surgery.emit.shared.variables import name_values
 
+FULL_STATE = 'throw new OverflowException("the state is full; call Reset()");'
+
 
 class CSharpPrinter(Printer):
     COMMENT = "//"
@@ -87,13 +89,21 @@ def _state(states: list[State], names: CSharpNames, scope: Scope) -> str:
         printer.names[first] = scope.claim(["first", *tensor_words(state.input.name)])
         free_axes = (axis for axis, dim in enumerate(state.shape) if isinstance(dim, str))
         reset += [f"{field}.FitLike({field}, {axis}, batch);" for axis in free_axes]
+        if state.growing is not None:
+            reset.append(f"{field}.FitLike({field}, {state.growing}, 0);")
         reset.append(f"Fill({field}, {printer.tensor(first)});")
+    carry = [
+        f"if ({names.field(s.output)}.Size({s.growing}) > {s.capacity}) {FULL_STATE}"
+        for s in states
+        if s.capacity
+    ]
+    carry += [f"Copy({names.field(s.input)}, {names.field(s.output)});" for s in states]
     free = any(state.input.static_shape is None for state in states)
     return fill(
         "state.cs.in",
         name=names.class_name,
         parameter="int batch = 1" if free else "",
         reset=reset,
-        carry=[f"Copy({names.field(s.input)}, {names.field(s.output)});" for s in states],
+        carry=carry,
         firsts=list(map(printer.declare, printer.names)),
     )

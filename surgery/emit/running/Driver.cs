@@ -42,6 +42,16 @@ namespace onnx_surgery
             replies.Write(bytes);
         }
 
+        static bool IsFull(Action carry)
+        {
+            int full = 0;
+            try { carry(); }
+            catch (OverflowException) { full = 1; }
+            replies.Write(0);  // the rank of one number
+            replies.Write(full);
+            return full == 1;
+        }
+
         static bool Time(Action tail, int repeats)
         {
             long allocated = 0, least = long.MaxValue;

@@ -18,10 +18,12 @@ import numpy as np
 
 from surgery.core.graph import Array, Tensor
 from surgery.emit.c.names import CNames, c_type
+from surgery.emit.c.state import with_capacities
 from surgery.emit.csharp.names import CSharpNames
 from surgery.emit.lowering.values import kind_of
 from surgery.emit.running.hosts import OverCapacity, Subject, TailError
 from surgery.emit.running.toolchains import HostFailure, Toolchain
+from surgery.emit.shared.state import State
 
 HERE = Path(__file__).parent
 KERNELS = HERE.with_name("kernels")
@@ -82,6 +84,8 @@ class CompiledHost(ABC):
 
     def carry(self, subject: Subject, outputs: Mapping[str, Array]) -> dict[str, Array]:
         self._send(subject, CARRY, 0, [(s.output, outputs[s.output.name]) for s in subject.states])
+        if self._array(np.dtype(np.int32)).item():
+            raise OverCapacity("the state is full")
         return self._state(subject)
 
     def close(self) -> None:
@@ -92,7 +96,10 @@ class CompiledHost(ABC):
             self._process.kill()
 
     def _state(self, subject: Subject) -> dict[str, Array]:
-        return {s.input.name: self._array(self.wire_type(s.input)) for s in subject.states}
+        return {state.input.name: self._held(state) for state in subject.states}
+
+    def _held(self, state: State) -> Array:
+        return self._array(self.wire_type(state.input))
 
     def _send(
         self, subject: Subject, command: int, number: int, arrays: Sequence[tuple[Tensor, Array]]
@@ -142,6 +149,15 @@ class CHost(CompiledHost):
     def wire_type(tensor: Tensor) -> np.dtype:
         return np.dtype(c_type(tensor.dtype).removesuffix("_t").replace("float", "float32"))
 
+    def _held(self, state: State) -> Array:
+        """Flat. A buffer that grows is followed by its length, and is cut to that."""
+        buffer = super()._held(state)
+        if state.growing is None:
+            return buffer
+        (limited,) = with_capacities([state])
+        length = self._array(np.dtype(np.int32)).item()
+        return buffer[: buffer.size // (limited.capacity or 1) * length]
+
     def _sources(self, folder: Path) -> list[Path]:
         includes, servers, sources = [], [], []
         for index, subject in enumerate(self.subjects):
@@ -162,10 +178,18 @@ class CHost(CompiledHost):
             yield f"if (command == {RESET}) {name}_reset(&state);"
             yield f"if (command == {CARRY}) {{"
             for state in subject.states:
-                yield f"READ(next.{names.field(state.output.name)});"
-            yield f"{name}_carry(&state, &next); }}"
+                field = f"next.{names.field(state.output.name)}"
+                yield f"READ({field});"
+                if state.growing is not None:
+                    yield f"{field}_length = shape[{state.growing}];"
+            grows = any(state.growing is not None for state in subject.states)
+            yield f"int32_t full = 0; {'full = ' if grows else ''}{name}_carry(&state, &next);"
+            yield "write_array(&full, 4, 0, shape); if (full) return; }"
             for state in subject.states:
-                yield f"if (command != {TAIL}) WRITE_FLAT(state.{names.field(state.input.name)});"
+                field = f"state.{names.field(state.input.name)}"
+                yield f"if (command != {TAIL}) WRITE_FLAT({field});"
+                if state.growing is not None:
+                    yield f"if (command != {TAIL}) write_array(&{field}_length, 4, 0, shape);"
         if not subject.program.tail:
             return
         yield f"static {name}_workspace work; static {name}_tail_outputs out;"
@@ -218,7 +242,7 @@ class CSharpHost(CompiledHost):
             is_free = any(state.input.static_shape is None for state in states)
             yield f"if (command == {RESET}) {model}.Reset({'number' if is_free else ''});"
             reads = each("Read", (state.output for state in states))
-            yield f"if (command == {CARRY}) {{ {reads} {model}.Carry(); }}"
+            yield f"if (command == {CARRY}) {{ {reads} if (IsFull({model}.Carry)) return; }}"
             yield f"if (command != {TAIL}) {{ {each('Write', (s.input for s in states))} }}"
         if subject.program.tail:
             yield f"if (command == {TAIL}) {{ {each('Read', subject.tail.inputs)}"

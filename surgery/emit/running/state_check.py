@@ -1,7 +1,9 @@
 """Checks that generated code starts, carries and resets a model's state as the verifier does."""
 
 import contextlib
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,12 +13,14 @@ from surgery.core.contract.emitters import Emission, Mismatch
 from surgery.core.graph import Array
 from surgery.core.graph.randomness import holds_random
 from surgery.core.program import Program
+from surgery.emit.c.state import with_capacities
 from surgery.emit.lowering.values import is_beyond_32_bits
 from surgery.emit.running.compiled import CompiledHost
-from surgery.emit.running.hosts import TailError
+from surgery.emit.running.hosts import OverCapacity, TailError
 from surgery.emit.running.module import PythonHost, run_class
 from surgery.emit.running.recording import Recording, recordings_of
 from surgery.emit.running.tail_check import HELP, Code
+from surgery.emit.shared.state import State, with_batch
 from surgery.verification.agreement import Comparison
 from surgery.verification.comparison import AT_AN_EDGE, NO_EXPECTATION, compare
 from surgery.verification.executor import Executor
@@ -31,27 +35,54 @@ def check_state(emission: Emission, code: Code, host: CompiledHost) -> None:
     C's buffers are for one batch size, and the values of a case are repeated or cut to fill them.
     """
     subject, batch = code.subject, code.state_batch
-    first = {state.input.name: state.initial_values(batch) for state in subject.states}
+    states = with_capacities(subject.states) if host.HAS_FIXED_STATE else subject.states
+    first = {state.input.name: state.initial_values(batch) for state in states}
     _require_state(code, host, host.reset(subject, batch), first, "after a reset")
     for case in recordings_of(emission):
         for answers in case.answers:
-            outputs = {state.output.name: answers[state.output.name] for state in subject.states}
+            outputs = {state.output.name: answers[state.output.name] for state in states}
             if host.HAS_FIXED_STATE:
-                _refuse_growth(code, case, outputs)
-                for state in subject.states:
-                    size = max(first[state.input.name].size, 1)
-                    outputs[state.output.name] = np.resize(outputs[state.output.name], size)
+                _refuse_undeclared_growth(code, case, answers)
+                outputs = {
+                    s.output.name: _resized(outputs[s.output.name], s, batch) for s in states
+                }
             elif any(map(is_beyond_32_bits, outputs.values())):
                 break
-            carried = {state.input.name: outputs[state.output.name] for state in subject.states}
-            _require_state(code, host, host.carry(subject, outputs), carried, "after a call")
+            if not _carries(code, host, states, outputs):
+                break
         _require_state(code, host, host.reset(subject, batch), first, "after a reset")
+
+
+def _carries(
+    code: Code, host: CompiledHost, states: Sequence[State], outputs: Mapping[str, Array]
+) -> bool:
+    """False if the code reports that the state is full, as it must exactly when it is."""
+    is_full = any(state.overflows(outputs[state.output.name]) for state in states)
+    try:
+        held = host.carry(code.subject, outputs)
+    except OverCapacity:
+        held = None
+    if is_full != (held is None):
+        raise Mismatch(f"the generated {code.language} misjudges when its state is full", HELP)
+    if held is not None:
+        carried = {state.input.name: outputs[state.output.name] for state in states}
+        _require_state(code, host, held, carried, "after a call")
+    return not is_full
+
+
+def _resized(value: Array, state: State, batch: int) -> Array:
+    shape = list(with_batch(state.shape, batch))
+    if state.growing is None:
+        return np.resize(value, max(math.prod(shape), 1))
+    shape[state.growing] = value.shape[state.growing]
+    return np.resize(value, shape)
 
 
 def check_class(emission: Emission, code: Code, host: PythonHost) -> int:
     """Run the module's `Model`, whose tail is known to be sound, and count the cases."""
     program, expected = emission.program, {}
-    recordings = recordings_of(emission)
+    recordings = [_until_full(case, code.subject.states) for case in recordings_of(emission)]
+    recordings = [case for case in recordings if case.feeds]
     names = {tensor.name for tensor in program.outputs} - _drawn_at_random(program)
     for index, case in enumerate(recordings):
         with contextlib.suppress(TailError):
@@ -72,6 +103,12 @@ def check_class(emission: Emission, code: Code, host: PythonHost) -> int:
             if problem := comparison.of(case.feeds, expected[index], actual).problem:
                 raise Mismatch(f"in the generated Python, {problem}", HELP)
     return len(expected)
+
+
+def _until_full(case: Recording, states: Sequence[State]) -> Recording:
+    fits = [not any(s.overflows(call[s.output.name]) for s in states) for call in case.answers]
+    count = [*fits, False].index(False)
+    return replace(case, feeds=case.feeds[:count], answers=case.answers[:count])
 
 
 class _NoInnerTensors:
@@ -111,9 +148,9 @@ def _drawn_at_random(program: Program) -> set[str]:
             return drawn
 
 
-def _refuse_growth(code: Code, case: Recording, outputs: Mapping[str, Array]) -> None:
-    for name, value in outputs.items():
-        if value.shape != case.answers[0][name].shape:
+def _refuse_undeclared_growth(code: Code, case: Recording, answers: Mapping[str, Array]) -> None:
+    for name in (state.output.name for state in code.subject.states if state.growing is None):
+        if answers[name].shape != case.answers[0][name].shape:
             message = f'the generated {code.language} has a fixed size for the state "{name}"'
             raise Mismatch(f"{message}, which changes its size from call to call", HELP)
 
@@ -127,7 +164,7 @@ def _require_state(
 ) -> None:
     for name, value in expected.items():
         held = actual[name]
-        if host.HAS_FIXED_STATE:
+        if host.HAS_FIXED_STATE and held.size in (value.size, max(value.size, 1)):
             held = held[: value.size].reshape(value.shape)
         with np.errstate(over="ignore"):
             found = compare(

@@ -13,11 +13,18 @@ from surgery.core.program import Program
 class State:
     input: Tensor
     output: Tensor
-    shape: Shape
+    shape: Shape  # at the first call
     initial: Array  # one number, or an array that broadcasts to the shape
+    growing: int | None = None
+    capacity: int | None = None
 
     def initial_values(self, batch: int) -> Array:
         return np.broadcast_to(self.initial, with_batch(self.shape, batch))
+
+    def overflows(self, value: Array) -> bool:
+        if self.growing is None or self.capacity is None:
+            return False
+        return value.shape[self.growing] > self.capacity
 
 
 def state_of(program: Program) -> list[State]:
@@ -31,7 +38,8 @@ def state_of(program: Program) -> list[State]:
         initial = np.asarray(0 if wire.initial is None else wire.initial, tensor.dtype)
         if initial.size and np.all(initial == initial.flat[0]):
             initial = np.asarray(initial.flat[0])
-        states.append(State(tensor, outputs[wire.output], tensor.shape, initial))
+        shape, output = wire.first_shape(tensor.shape), outputs[wire.output]
+        states.append(State(tensor, output, shape, initial, wire.growing, wire.capacity))
     return states
 
 

@@ -55,6 +55,7 @@ class FixShapes:
             shape = shapes.get(tensor, tensor.shape)
             if shape is not None:
                 shapes[tensor] = tuple(sizes.get(d, d) if isinstance(d, str) else d for d in shape)
+        _refuse_fixed_growth(program, shapes)
         with program.refusing_new_conflicts("give the sizes that the model was built for"):
             for tensor, shape in shapes.items():
                 tensor.shape = shape
@@ -75,8 +76,10 @@ class FixShapes:
         dims: list[str] = []
         state = {*find_state_pairs(program), *(wire.input for wire in program.state)}
         lengths = {Layer(node).length for node in program.nodes(*RECURRENT_LAYERS)}
+        wires = {wire.input: wire for wire in program.state}
         for tensor in inputs:
             shape = tensor.shape or ()
+            shape = wires[tensor.name].first_shape(shape) if tensor.name in wires else shape
             names = [str(dim) for dim in shape if is_named(dim)]
             # State is often [layers, batch, width], and a sequence can be [time, batch, width].
             may_be_second = len(shape) == 3 and (tensor.name in state or shape[0] in lengths - {1})
@@ -100,6 +103,14 @@ def note_free_sizes(program: Program) -> None:
     program.notes = [note for note in program.notes if not note.startswith(STILL_FREE)]
     if free := [Port.of(t) for t in every_input(program) if t.static_shape is None]:
         program.notes.append(f"{STILL_FREE} {listing(free)}")
+
+
+def _refuse_fixed_growth(program: Program, shapes: Mapping[Variable, Shape]) -> None:
+    growing = {wire.input: wire.growing for wire in program.state}
+    for tensor, shape in shapes.items():
+        if (axis := growing.get(tensor.name)) is not None and isinstance(shape[axis], int):
+            message = f'the state "{tensor.name}" grows along axis {axis}, so that cannot be fixed'
+            raise SurgeryError(message, "export the model with a cache of fixed size")
 
 
 def _of_namesakes(inputs: list[Variable], sizes: Mapping[str, int]) -> dict[str, int]:

@@ -12,7 +12,12 @@ from surgery.core.contract.state import Wired
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Node, Tensor, Variable
 from surgery.core.program import Port, Program, StateWire
-from surgery.transforms.recurrent.analysis.state_pairs import can_feed, find_state_pairs
+from surgery.transforms.recurrent.analysis.buffers import growing_axis
+from surgery.transforms.recurrent.analysis.state_pairs import (
+    can_feed,
+    find_state_pairs,
+    unpaired_state,
+)
 
 BEFORE_THE_SPLIT = "put this step before split_tail"
 HOW_TO_DECLARE = "name them, as in wire_state: {pairs: {h_in: h_out}}"
@@ -28,10 +33,20 @@ class WireState:
     Options:
         pairs: The output that feeds each input. If none is given, they are inferred.
         initial: The value of an input at the first call, as a number or nested lists. By default 0.
+        growing: The axis along which an input grows from empty, as a cache of keys does. By
+            default it is the free axis that the model appends to, if there is one.
+        capacity: The most entries that such an axis may hold. Generated code reports a call
+            that passes it as an error. By default there is no limit, but in C, where it is 256.
     """
 
     pairs: Mapping[str, str] = field(default_factory=dict)
     initial: Mapping[str, Any] = field(default_factory=dict)
+    growing: Mapping[str, int] = field(default_factory=dict)
+    capacity: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.capacity is not None and not 0 < self.capacity < 2**31:
+            raise SurgeryError(f"the capacity is {self.capacity}", "give a number from 1 up")
 
     def apply(self, program: Program) -> Change:
         pairs = self.pairs or find_state_pairs(program)
@@ -43,6 +58,10 @@ class WireState:
         change = Chain(wire(program, pairs))
         for name, value in self.initial.items():
             _start_from(program, program.find_tensor(name), value)
+        for name, axis in self.growing.items():
+            _grow_along(program, program.find_tensor(name), axis)
+        if self.capacity:
+            _limit_growth(program, self.capacity)
         return change
 
 
@@ -60,21 +79,17 @@ def wire(program: Program, pairs: Mapping[str, str]) -> tuple[Wired | None, Deri
     if len(set(ends.values())) < len(ends):
         raise SurgeryError("one output is to feed two inputs", "give each input its own output")
     named = {taker.name: giver.name for taker, giver in ends.items()}
-    program.state += [StateWire(taker, giver, exposed=True) for taker, giver in named.items()]
-    program.notes.append(f"state: {listing(f'{o} feeds {i}' for i, o in named.items())}")
-    program.notes += [
-        f'"{taker.name}" grows from call to call, and generated code starts it with one entry: '
-        "if it should start empty, feed it from your own code"
-        for taker in ends
-        if _is_appended_to(taker)
+    program.state += [
+        StateWire(taker.name, giver.name, exposed=True, growing=growing_axis(taker, giver))
+        for taker, giver in ends.items()
     ]
+    program.notes.append(f"state: {listing(f'{o} feeds {i}' for i, o in named.items())}")
+    if growing := [wire.input for wire in program.state if wire.growing is not None]:
+        program.notes.append(f"state that starts empty, and grows: {listing(growing)}")
+    if left := unpaired_state(program):
+        names = listing(tensor.name for tensor in left)
+        program.notes.append(f"not carried, though it looks like state: {names}; {HOW_TO_DECLARE}")
     return Wired(named), _keep_an_output(program)
-
-
-def _is_appended_to(state: Tensor) -> bool:
-    shape = state.shape or ()
-    axes = [node.attrs["axis"] for node in state.consumers if node.op == "Concat" and shape]
-    return any(not isinstance(shape[axis], int) for axis in axes)
 
 
 def _keep_an_output(program: Program) -> Derived | None:
@@ -91,15 +106,34 @@ def _keep_an_output(program: Program) -> Derived | None:
 
 
 def _start_from(program: Program, tensor: Tensor, value: Any) -> None:
-    if not any(wire.input == tensor.name for wire in program.state):
-        raise SurgeryError(f'"{tensor.name}" is not an input that takes state', "add it to `pairs`")
     try:
         initial = np.array(value, tensor.dtype)
         np.broadcast_to(initial, [d if isinstance(d, int) else 1 for d in tensor.shape or ()])
     except (OverflowError, TypeError, ValueError):
         message = f"the initial value does not fit {Port.of(tensor)}"
         raise SurgeryError(message, "give one number, or nested lists of that shape") from None
+    _amend(program, tensor, initial=initial)
+
+
+def _grow_along(program: Program, tensor: Tensor, axis: int) -> None:
+    shape = tensor.shape or ()
+    if not -len(shape) <= axis < len(shape) or isinstance(shape[axis], int):
+        message = f"{Port.of(tensor)} has no free axis {axis} to grow along"
+        raise SurgeryError(message, "name a free axis, or export the model with one")
+    _amend(program, tensor, growing=axis % len(shape))
+
+
+def _limit_growth(program: Program, capacity: int) -> None:
+    if all(wire.growing is None for wire in program.state):
+        raise SurgeryError("no state grows, so none has a capacity", "name its axis in `growing`")
     program.state = [
-        replace(wire, initial=initial) if wire.input == tensor.name else wire
-        for wire in program.state
+        wire if wire.growing is None else replace(wire, capacity=capacity) for wire in program.state
+    ]
+
+
+def _amend(program: Program, tensor: Tensor, **facts: Any) -> None:
+    if not any(wire.input == tensor.name for wire in program.state):
+        raise SurgeryError(f'"{tensor.name}" is not an input that takes state', "add it to `pairs`")
+    program.state = [
+        replace(wire, **facts) if wire.input == tensor.name else wire for wire in program.state
     ]

@@ -102,6 +102,21 @@ PAIRS = [
         "2",
     ),
     varied(
+        "unwired-state",
+        LITERT,
+        "(float[1,4] x, float[1,4] h_in) => (float[1,4] y, float[1,4] $) {"
+        " $ = Add(x, h_in) y = Tanh($) }",
+        "h_out",
+        "total",
+    ),
+    varied(
+        "unpaired-state",
+        SENTIS,
+        "(float[4] x, float[4] conv_cache) => (float[4] $) { $ = Add(x, conv_cache) }",
+        "result",
+        "conv_cache_out",
+    ),
+    varied(
         "unsupported-dtype", SENTIS, "($[4] x) => ($[4] y) { y = Identity(x) }", "string", "int8"
     ),
 ]

@@ -110,12 +110,4 @@ PAIRS = [
     varied("port-type", TARGET, "($[2] x) => (float[2] y) { y = Cast<to=1>(x) }", "int64", "int32"),
     varied("matmul-in-ram", TARGET, ON_ROWS + "{ y = $(x, w) }", "MatMul", "Gemm", w=(6, 6)),
     varied("weights-in-ram", TARGET, ON_ROWS + "{ n = Neg($) y = Mul(x, n) }", "w", "x", w=(2, 6)),
-    varied(
-        "unwired-state",
-        TARGET,
-        "(float[1,4] x, float[1,4] h_in) => (float[1,4] y, float[1,4] $) {"
-        " $ = Add(x, h_in) y = Tanh($) }",
-        "h_out",
-        "total",
-    ),
 ]

@@ -9,7 +9,6 @@ import onnx
 import pytest
 
 from surgery.core.base.errors import SurgeryError
-from surgery.core.files.load import from_proto
 from surgery.rewrite.builder import Builder
 from surgery.testing import run_verified
 from surgery.transforms.recurrent.step_recurrent import StepRecurrent
@@ -130,15 +129,3 @@ def test_inspect_reports_layers_state_and_streaming(surgery):
         ("LSTM", True)
     ] * 2
     assert "runs backwards" in surgery("inspect", CASES / "lstm_bidirectional_ragged.onnx").out
-
-
-@pytest.mark.parametrize(("past", "grows"), [("past", True), ("1", False)])
-def test_the_first_entry_of_a_growing_state_is_announced(past, grows):
-    cache = model(f"""m (float[1,1,2] x, float[1,{past},2] old) => (float[1,1,2] y, new) {{
-        all = Concat <axis = 1> (old, x)
-        y = ReduceMax <axes = [1]> (all)
-        new = Identity ({"all" if grows else "y"})
-    }}""")
-    program = from_proto(cache)
-    WireState({"old": "new"}).apply(program)
-    assert any("starts it with one entry" in note for note in program.notes) == grows

@@ -1,14 +1,17 @@
-"""Recurrent layers that import well, and have no past to remember."""
+"""Models that import well, and would forget their past."""
 
 from collections.abc import Iterable, Iterator
 
-from surgery.checker import Diagnostic, Finding, Target, rule
+from surgery.checker import Diagnostic, Finding, Fix, Phase, Target, rule
 from surgery.checker.removal import reach_of
+from surgery.checker.rules.tflite.types import PORT_TYPES
 from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.ops import LOOPS, PRODUCTS
 from surgery.core.program import Program
 from surgery.transforms.recurrent.analysis.layers import FIRST_STATE_INPUT, Layer, is_recurrent
 from surgery.transforms.recurrent.analysis.lengths import length_of
+from surgery.transforms.recurrent.analysis.state_pairs import find_state_pairs, unpaired_state
+from surgery.transforms.recurrent.wire_state import WireState
 
 FORGETFUL_LAYER = "forgetful-layer"
 STREAM_IT = (
@@ -16,6 +19,33 @@ STREAM_IT = (
     "and fix that result"
 )
 GIVE_WHOLE_SEQUENCE = "it also reads backwards, so give it sequences as long as it was trained on"
+
+
+@rule("unwired-state", severity="note")
+def unwired_state(program: Program, target: Target, *, optional: bool = False) -> Iterator[Finding]:
+    """An input is evidently fed from an output of the call before.
+
+    `fix` declares the pair as state, so that the manifest lists it and generated code carries it.
+    With `optional` it only offers that.
+    """
+    for taker, giver in find_state_pairs(program).items() if target.host_code else ():
+        tensor = program.find_input(taker)
+        if not optional and str(tensor.dtype) not in PORT_TYPES:
+            continue  # another rule changes that first
+        step, effect = WireState({taker: giver}), "generated code feeds it from call to call"
+        fix = Fix(step, safety="interface", phase=Phase.PIN, effect=effect, optional=optional)
+        yield Finding(tensor, f'is state, fed from "{giver}"', fix)
+
+
+@rule("unpaired-state", severity="warning", always=True)
+def unpaired_input(program: Program, target: Target) -> Iterator[Finding]:
+    """An input looks like state, and no output evidently feeds it, so nothing will carry it.
+
+    If your code gives it the same value at every call, the model forgets its past.
+    """
+    for tensor in unpaired_state(program) if target.host_code else ():
+        help = f"if one does, start a recipe with wire_state: {{pairs: {{{tensor.name}: OUTPUT}}}}"
+        yield Finding(tensor, "looks like state, and no output evidently feeds it", help=help)
 
 
 @rule(FORGETFUL_LAYER, severity="warning", always=True)

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 
-from surgery.core.graph import Tensor
-from surgery.core.graph.conventions import state_pairs_by_name
+from surgery.core.graph import Tensor, is_float
+from surgery.core.graph.conventions import KEPT_NAME, state_pairs_by_name
+from surgery.core.graph.names import bare
 from surgery.core.graph.ops import RESHAPES
 from surgery.core.program import Program
+from surgery.transforms.recurrent.analysis.buffers import updates_of
 from surgery.transforms.recurrent.analysis.recurrences import Slot, find_recurrences
 
 PACKING_OPS = RESHAPES | {"Cast", "Concat", "Gather", "Slice", "Split", "Transpose"}
@@ -15,7 +17,8 @@ def find_state_pairs(program: Program) -> dict[str, str]:
     """Each outer input that is evidently fed from an outer output, with that output.
 
     An input that is only unpacked into the initial state of layers goes with the output that
-    their final state is packed into. Names decide the rest, such as a cell made of plain ops.
+    their final state is packed into, and a buffer with the output that appends to it. Names decide
+    the rest, such as a cell made of plain ops.
     """
     inputs, outputs = program.inputs, program.outputs
     slots: dict[Tensor, list[Slot]] = defaultdict(list)
@@ -31,12 +34,29 @@ def find_state_pairs(program: Program) -> dict[str, str]:
         matches += [t for t in free if t.shape == tensor.shape and _holds_final_values(t, own)]
         if matches:
             pairs[tensor] = matches[0]
+    for tensor in (tensor for tensor in inputs if tensor not in pairs and inputs[1:]):
+        updates = [t for t in updates_of(tensor, outputs) if t not in pairs.values()]
+        if output := next((t for t in updates if can_feed(t, tensor)), None):
+            pairs[tensor] = output
     takers = {tensor.name: tensor for tensor in inputs if tensor not in pairs}
     givers = {tensor.name: tensor for tensor in outputs if tensor not in pairs.values()}
     for taker, giver in state_pairs_by_name(takers, givers).items():
         if can_feed(givers[giver], takers[taker]):
             pairs[takers[taker]] = givers[giver]
     return {tensor.name: pairs[tensor].name for tensor in inputs if tensor in pairs}
+
+
+def unpaired_state(program: Program) -> list[Tensor]:
+    """The outer inputs that look like state, and that no output evidently feeds."""
+    if not program.inputs[1:] and not program.state:
+        return []  # a policy's one observation is often called its state
+    layers = find_recurrences(program.graph, program.opset)
+    starts = [slot.initial for layer in layers for slot in layer.slots if slot.initial]
+    unpacked = {source for start in starts for source in _unpacked_from(start)}
+    suspects = [t for t in program.inputs if t in unpacked or KEPT_NAME.search(bare(t.name))]
+    suspects = [tensor for tensor in suspects if is_float(tensor.dtype)]
+    paired = find_state_pairs(program) if suspects else {}
+    return [tensor for tensor in suspects if tensor.name not in paired]
 
 
 def can_feed(output: Tensor, input: Tensor) -> bool:
