@@ -1,6 +1,7 @@
 """New nodes, spelt as the program's opset wants, with their shapes known at once."""
 
-from collections.abc import Callable, Collection, Sequence
+import hashlib
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -25,6 +26,8 @@ from surgery.core.values.conditions import Assumption
 Operand: TypeAlias = Tensor | Array | float | Sequence[int] | None
 Rewrite: TypeAlias = Callable[[Node, "Builder"], Tensor | Sequence[Tensor | None] | None]
 
+FEWEST_SHARED = 256  # elements; a smaller constant keeps the name of the node that it serves
+
 
 class Builder:
     """Appends nodes to a graph, the top one by default, naming them after `prefix`."""
@@ -34,6 +37,13 @@ class Builder:
         self.prefix = prefix
         self.graph = graph or program.graph
         self._made: set[Node] = set()
+        self._weights: dict[Hashable, Constant] = {}
+
+    def _for_another_node(self, prefix: str) -> "Builder":
+        """A builder that stores no weights again which this one has, as unrolled steps would."""
+        other = Builder(self.program, prefix, self.graph)
+        other._weights = self._weights
+        return other
 
     def constant(self, value: Any, dtype: DType | type | None = None, name: str = "") -> Constant:
         wish = f"{self.prefix}/{name or 'constant'}"
@@ -132,8 +142,18 @@ class Builder:
         if isinstance(operand, Variable | Constant):
             return operand
         if isinstance(operand, np.ndarray):
-            return self.constant(operand)
+            return (
+                self._shared(operand)
+                if np.size(operand) >= FEWEST_SHARED
+                else self.constant(operand)
+            )
         return self.constant(operand, np.int64 if isinstance(operand, Sequence) else dtype)
+
+    def _shared(self, value: Array) -> Constant:
+        key = value.dtype, value.shape, hashlib.blake2b(value.tobytes()).digest()
+        if key not in self._weights:
+            self._weights[key] = self.constant(value)
+        return self._weights[key]
 
 
 def rewrite_nodes(program: Program, ops: Collection[str], rewrite: Rewrite) -> int:
@@ -145,9 +165,10 @@ def rewrite_nodes(program: Program, ops: Collection[str], rewrite: Rewrite) -> i
     count = 0
     for graph in reversed(list(program.graph.graphs())):
         nodes, graph.nodes = graph.nodes, []
+        first = Builder(program, "", graph)
         for node in nodes:
             if node.op in ops and not node.domain and node.outputs:
-                builder = Builder(program, node.name, graph)
+                builder = first._for_another_node(node.name)
                 results = rewrite(node, builder)
                 if results is not None:
                     builder.replace(node, results if isinstance(results, Sequence) else [results])

@@ -67,6 +67,12 @@ def test_an_oblong_padded_pool_is_replaced(step, op):
     assert op not in ops(run_verified(model, step))
 
 
+def test_nodes_that_share_weights_share_the_rewritten_ones():
+    text = "g (float[n,16] x) => (float[n,16] y) { h = MatMul(x, w) y = MatMul(h, w) }"
+    result = run_verified(parse(text, w=(16, 16)), GemmToConv())
+    assert len({node.input[1] for node in result.graph.node if node.op_type == "Conv"}) == 1
+
+
 def test_constants_get_the_shapes_that_barracuda_reads():
     row = run_verified(on_rows("y = Add(x, k)", k=(1, 4)), AlignConstants())
     width = run_verified(on_map("y = Add(x, k)", k=(8,)), AlignConstants())
