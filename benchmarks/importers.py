@@ -12,6 +12,7 @@ import multiprocessing
 import runpy
 import sys
 import tempfile
+import traceback
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def main() -> None:
         work, items, describe = try_seed, options.seeds, tables.line
     tasks = [(target, item) for target in options.targets for item in items]
     records = []
-    for record in _each(functools.partial(work, options), tasks, options.jobs):
+    for record in _each(functools.partial(_guarded, work, options), tasks, options.jobs):
         records.append(record)
         if options.log:
             with options.log.open("a") as log:
@@ -77,6 +78,14 @@ def _each(work, tasks, jobs: int):
         return
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
         yield from pool.map(work, tasks)
+
+
+def _guarded(work, options: argparse.Namespace, task: tuple[str, int | Path]) -> Record:
+    """A fault of the benchmark or the judge counts as a traceback, and the run goes on."""
+    try:
+        return work(options, task)
+    except Exception:
+        return Record(str(task[1]), task[0], "(in the benchmark)", detail=traceback.format_exc())
 
 
 @functools.cache

@@ -8,6 +8,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from benchmarks.op_graphs.values import EXTREME_STYLES, ORDINARY, numbers, unchanged
+from surgery.core.base.errors import NativeError
+from surgery.core.base.isolation import Worker
 from tests.robustness.judge import runner
 
 BATCH, LENGTH = "batch", "length"
@@ -28,6 +30,7 @@ TYPE_WEIGHTS = {
     "uint32": 0.3,
     "uint64": 0.3,
 }
+RUNTIME = Worker("onnxruntime")  # it crashes on some empty tensors
 
 
 class Unfit(Exception):
@@ -207,8 +210,8 @@ class Maker:
             raise Unfit
         model = self.model([onnx.ValueInfoProto(name=name) for name in names])
         try:
-            return list(map(runner(model), self.feeds))
-        except Exception as error:  # onnxruntime's errors have no base class of their own
+            return RUNTIME.call(_run, model, self.feeds, timeout=60)
+        except NativeError as error:
             raise Unfit(str(error)) from None
 
     def model(self, outputs) -> onnx.ModelProto:
@@ -222,6 +225,10 @@ class Maker:
 
     def _name(self, stem: str) -> str:
         return f"{stem}{next(self._numbering)}"
+
+
+def _run(model: onnx.ModelProto, feeds: list[dict]) -> list[dict[str, np.ndarray]]:
+    return list(map(runner(model), feeds))
 
 
 def type_code(dtype) -> int:
