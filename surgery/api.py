@@ -23,7 +23,7 @@ from surgery.pipeline.replay import verify_manifest, verify_model
 from surgery.pipeline.result import Run
 from surgery.pipeline.runner import Settings, apply_recipe
 from surgery.pipeline.temporary_files import FilePath, Model, Samples, temporary_files
-from surgery.pipeline.user_steps import chosen_steps, reading_steps
+from surgery.pipeline.user_steps import chosen_steps, reading_steps, wrapping_steps
 from surgery.readers.source import Source
 from surgery.recipe import Recipe, load_recipe, recipe_of
 from surgery.verification.verdict import Verdict, worst_of
@@ -97,6 +97,7 @@ def fix(
     shapes: Mapping[str, Any] | None = None,
     dims: Mapping[str, Any] | None = None,
     pins: Mapping[str, Any] | None = None,
+    wrap: Mapping[str, Any] | None = None,
     tensorflow: Mapping[str, Any] | None = None,
     allow_inexact: bool = False,
     inputs: Samples = (),
@@ -112,6 +113,7 @@ def fix(
     loaded = load_target(os.fspath(target))
     first = reading_steps(tensorflow)
     first += chosen_steps(_names(keep), shapes or {}, dims or {}, pins or {})
+    first += wrapping_steps(wrap)
     with temporary_files() as files:
         settings = Settings(
             files.samples(inputs),

@@ -46,7 +46,7 @@ GROUPS = (
         "You are trimming a policy, or moving it into ML-Agents, out of it or to a newer package. "
         "See [ML-Agents](ml-agents.md).",
         """lean_policy standalone_policy keep_value_head wrap_policy upgrade_policy free_batch
-        pack_memory write_policy_constants""",
+        feed_floats pack_memory rebuild_lstm set_buffer_feed write_policy_constants""",
     ),
     _group(
         "Lower ops and opsets",

@@ -11,6 +11,7 @@ from surgery.transforms.interface.fix_shapes import FixShapes
 from surgery.transforms.interface.pin_inputs import PinInputs
 from surgery.transforms.interface.read_tensorflow import ReadTensorflow
 from surgery.transforms.interface.select_outputs import KeepOutputs
+from surgery.transforms.policy.wrap_policy import WrapPolicy
 
 
 def chosen_steps(
@@ -26,6 +27,24 @@ def chosen_steps(
     if keep:
         steps.append(KeepOutputs(tuple(keep)))
     return steps
+
+
+def wrapping_steps(wrap: Mapping[str, Any] | None) -> list[Transform]:
+    """The step for the options of `wrap_policy`, if any is given."""
+    if not wrap:
+        return []
+    options = {}
+    for name, value in wrap.items():
+        where = f"--wrap {name}"
+        is_bare_text = isinstance(value, str) and not value.startswith(("[", "{"))
+        if not is_bare_text:
+            read = parse_document if isinstance(value, str) else plain_document
+            options[name] = read(value, where)
+        elif "," in value or name in ("observations", "branches"):
+            options[name] = Item([Item(part.strip(), where) for part in value.split(",")], where)
+        else:
+            options[name] = Item(value, where)
+    return [read_dataclass(WrapPolicy, Item(options, "--wrap"))]
 
 
 def reading_steps(tensorflow: Mapping[str, Any] | None) -> list[Transform]:

@@ -1,7 +1,7 @@
 version: 1
 extends: barracuda-1.0
 ml_agents_version: 1
-description: Unity ML-Agents 1.x. Its contract is read in the source of 1.0.8, and not measured.
+description: Unity ML-Agents 1.0, measured with the model checks and the ModelRunner of 1.0.8.
 free_batch: true
 host_code: false
 rules:
@@ -11,6 +11,10 @@ rules:
   policy-constant:
   policy-input:
   policy-missing-input:
+  policy-free-size:
+  policy-observation-shape:
+  policy-turned-input:
+  policy-pixel-range:
   policy-batch:
   policy-action: {needs_old_name: true}
   policy-action-size:

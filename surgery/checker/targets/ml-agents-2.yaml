@@ -1,9 +1,7 @@
 version: 1
-extends: barracuda-3.0
+extends: barracuda-2.0
 ml_agents_version: 2
-description: >-
-  Unity ML-Agents 2.x. Its contract is read in the source of 2.0.1, and Barracuda 3.0 is assumed:
-  these packages shipped several versions.
+description: Unity ML-Agents 2.0, measured with the model checks and the ModelRunner of 2.0.1.
 free_batch: true
 host_code: false
 rules:
@@ -13,6 +11,10 @@ rules:
   policy-constant:
   policy-input:
   policy-missing-input:
+  policy-free-size:
+  policy-observation-shape:
+  policy-pixel-range:
+  policy-buffer-feed: {package: 2}
   policy-batch:
   policy-action:
   policy-action-size:

@@ -10,6 +10,11 @@ rules:
   policy-constant: {typed_outputs: true}
   policy-input: {floats_only: true}
   policy-missing-input:
+  policy-free-size:
+  policy-input-type:
+  policy-observation-shape:
+  policy-pixel-range:
+  policy-buffer-feed: {package: 4}
   policy-batch:
   policy-action:
   policy-action-size:

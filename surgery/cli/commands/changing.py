@@ -74,6 +74,10 @@ def fix(
     ] = None,
     dim: Annotated[Texts, Option(metavar="NAME=N", help="Fix a named dimension.")] = None,
     pin: Annotated[Texts, Option(metavar="NAME=VALUE", help="Make an input a constant.")] = None,
+    wrap: Annotated[
+        Texts,
+        Option(metavar="OPTION=VALUE", help="Wrap a policy for ML-Agents, as in discrete=logits."),
+    ] = None,
     allow_inexact: Annotated[
         bool, Option("--allow-inexact", help="Also apply fixes that change values.")
     ] = False,
@@ -105,6 +109,7 @@ def fix(
         shapes=options.assignments("--shape", shape),
         dims=options.assignments("--dim", dim),
         pins=options.assignments("--pin", pin),
+        wrap=options.assignments("--wrap", wrap),
         tensorflow={"inputs": tf_input, "outputs": tf_output, "signature": tf_signature},
         allow_inexact=allow_inexact,
         inputs=inputs or (),

@@ -14,7 +14,7 @@ from surgery.transforms.policy.shared.greedy import put_greedy_outputs
 
 Actions: TypeAlias = Literal["sampled", "deterministic", "both"]
 
-NEWER_PACKAGES = ("ml-agents-2", "ml-agents-3", "ml-agents-4")
+NEWER_PACKAGES = ("ml-agents-2", "ml-agents-2.3", "ml-agents-3", "ml-agents-4")
 
 
 @transform("lean_policy")

@@ -8,10 +8,20 @@ from surgery.transforms.interface.fix_shapes import FixShapes
 from surgery.transforms.interface.pin_inputs import PinInputs
 from surgery.transforms.interface.rename import Rename
 from surgery.transforms.interface.select_outputs import DropOutputs
+from surgery.transforms.policy.rebuild_lstm import RebuildLstm
 from surgery.transforms.tail.split_tail import SplitTail
 from tests.checker.pair import Pair
 from tests.support import SAMPLES, names, run_unverified
-from tests.transforms.policy.policies import floats, hybrid, old_discrete, outside
+from tests.transforms.policy.policies import (
+    attending,
+    floats,
+    hybrid,
+    old_discrete,
+    outside,
+    policy_of,
+    remembering,
+    tensorflow_camera,
+)
 
 TARGET = "ml-agents-3"
 
@@ -105,13 +115,15 @@ def with_tail():
     return program
 
 
-def old_with_memory_size(size):
-    model = old_discrete()
-    stored = next(tensor for tensor in model.graph.initializer if tensor.name == "memory_size")
-    stored.CopyFrom(numpy_helper.from_array(floats(size), stored.name))
-    return model
+def observing(declared, first="Cast<to=1>(obs_0)"):
+    """One dense layer on an observation of 12 values, or of 75 if it is an image."""
+    nodes = f"x = {first} flat = Flatten(x) actions = MatMul(flat, w)"
+    weights = {"w": (75 if ",5,5" in declared else 12, 2), "brightest": floats(255)}
+    return policy_of(f"{declared} obs_0", nodes, **weights)
 
 
+IMAGE, VECTOR = observing("float[batch,3,5,5]"), observing("float[batch,12]")
+REBUILT = run_unverified(remembering(), RebuildLstm())
 # Each other break is one change to the hybrid policy.
 NEAR_MISSES = {
     "misleading name": after(NO_DISCRETE, twins=False),
@@ -123,8 +135,21 @@ PAIRS = [
         Pair(rule, TARGET, model, NEAR_MISSES.get(case) or unbroken(model))
         for case, (model, rule) in (REPAIRABLE | BEYOND_REPAIR).items()
     ),
-    Pair("policy-memory-layer", "ml-agents-1", old_with_memory_size(4), SAMPLES / "rover.onnx"),
-    Pair("policy-memory-layer", "ml-agents-1", old_with_memory_size(4), old_with_memory_size(0)),
+    Pair("policy-memory-layer", "ml-agents-1", remembering(), REBUILT),
+    Pair("policy-memory-layer", "ml-agents-1", SAMPLES / "rover.onnx", old_discrete()),
+    Pair("policy-buffer-feed", TARGET, attending(2), attending(3)),
+    Pair("policy-free-size", TARGET, observing("float[batch,width]"), VECTOR),
+    Pair("policy-input-type", TARGET, observing("int32[batch,12]"), VECTOR),
+    Pair("policy-observation-shape", TARGET, observing("float[batch,5,5,3]"), IMAGE),
+    Pair("policy-observation-shape", TARGET, observing("float[batch,1,2,2,3]"), VECTOR),
+    Pair("policy-pixel-range", TARGET, observing("uint8[batch,3,5,5]"), IMAGE),
+    Pair(
+        "policy-pixel-range",
+        TARGET,
+        observing("float[batch,3,5,5]", "Div(obs_0, brightest)"),
+        IMAGE,
+    ),
+    Pair("policy-turned-input", "ml-agents-1", tensorflow_camera(), old_discrete()),
     Pair("policy-tail", TARGET, with_tail(), hybrid()),
     Pair("policy-unread-output", TARGET, hybrid(), without("value_estimate", twins=False)),
     Pair("policy-without-twin", TARGET, hybrid(), hybrid(twins=True)),

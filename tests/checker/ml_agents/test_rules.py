@@ -1,6 +1,6 @@
 import pytest
 
-from surgery.testing import errors, findings, ops, run_fixed
+from surgery.testing import errors, findings, run_fixed
 from surgery.transforms.policy.lean_policy import LeanPolicy
 from tests.checker.ml_agents.pairs import BEYOND_REPAIR, REPAIRABLE, TARGET, after
 from tests.support import SAMPLES, dims, names
@@ -60,11 +60,3 @@ def test_the_grid_sensor_is_repaired_within_the_contract():
     fixed = run_fixed(SAMPLES / "grid_sensor.onnx", "ml-agents-1")
     assert [dims(info)[0] for info in fixed.graph.input] == ["batch", "batch"]
     assert {"action", "version_number", "memory_size"} <= set(names(fixed.graph.output))
-
-
-def test_an_unrolled_lstm_keeps_its_packed_memory():
-    fixed = run_fixed(SAMPLES / "rover.onnx", "ml-agents-1")
-    assert "LSTM" not in ops(fixed)
-    assert names(fixed.graph.input) == ["vector_observation:0", "epsilon:0", "recurrent_in:0"]
-    assert dims(fixed.graph.input[-1])[1:] == [40]
-    assert "recurrent_out:0" in names(fixed.graph.output)

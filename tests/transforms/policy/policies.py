@@ -127,6 +127,103 @@ def outside(batch="batch"):
     )
 
 
+def policy_of(inputs, nodes, version=3, memory=0, **weights):
+    """A policy whose nodes give two continuous `actions`, and with a memory `recurrent_out`."""
+    action, constants = "continuous_actions", {"continuous_action_output_shape": 2}
+    if version == 2:
+        action, constants = "action", {"is_continuous_control": 1, "action_output_shape": 2}
+    constants |= {"version_number": version, "memory_size": memory}
+    outputs = [f"float[batch,2] {action}", *(f"float[1] {name}" for name in constants)]
+    if memory:
+        inputs += f", float[batch,{memory}] recurrent_in"
+        outputs.append(f"float[batch,{memory}] recurrent_out")
+    text = f"policy ({inputs}) => ({', '.join(outputs)}) {{ {nodes.replace('actions', action)} }}"
+    return parse(text, opset=9, **weights, **{name: floats(n) for name, n in constants.items()})
+
+
+def attending(trainer, count=4, width=3):
+    """A buffer sensor's entities are embedded, masked and summed, as the trainers do it.
+
+    The trainers of package 2 unpack the buffer once for the mask, and once for the embedding.
+    """
+    unpack = "{0}_t = Transpose<perm=[0,2,1]>(obs_0) {0} = Reshape({0}_t, rows)"
+    if trainer == 3:
+        unpack = "{0} = Identity(obs_0)"
+    return policy_of(
+        f"float[batch,{count},{width}] obs_0",
+        f"""{unpack.format("judged")} {unpack.format("entities")}
+        squares = Mul(judged, judged)
+        sizes = ReduceSum<axes=[2]>(squares)
+        present = Greater(sizes, small)
+        mask = Cast<to=1>(present)
+        embedded = MatMul(entities, w)
+        bent = Sigmoid(embedded)
+        kept = Mul(bent, mask)
+        actions = ReduceSum<axes=[1], keepdims=0>(kept)""",
+        w=(width, 2),
+        small=floats(0.01),
+        **({"rows": np.array([-1, count, width])} if trainer == 2 else {}),
+    )
+
+
+def written_by(package, observation):
+    """What an input holds once that package's sensor has written to it."""
+    if package == 3 or observation.ndim != 3:
+        return observation
+    batch, count, width = observation.shape
+    return np.ascontiguousarray(observation.reshape(batch, width, count).transpose(0, 2, 1))
+
+
+def tensorflow_camera():
+    """Version 2, with a convolution between the Transposes that tf2onnx puts around it."""
+    return policy_of(
+        "float[batch,6,7,3] visual_observation_0",
+        """first = Transpose<perm=[0,3,1,2]>(visual_observation_0)
+        seen = Conv(first, kernel)
+        last = Transpose<perm=[0,2,3,1]>(seen)
+        flat = Reshape(last, rows)
+        actions = MatMul(flat, head)""",
+        version=2,
+        kernel=(2, 3, 3, 3),
+        rows=np.array([-1, 40]),
+        head=(40, 2),
+    )
+
+
+CELL = """
+    c = Slice<axes=[1], starts=[0], ends=[3]>(recurrent_in)
+    h = Slice<axes=[1], starts=[3], ends=[6]>(recurrent_in)
+    joined = Concat<axis=1>(features, h)
+    gates = Gemm(joined, w, bias)
+    i, j, f, o = Split<axis=1>(gates)
+    biased = Add(f, one)
+    forget = Sigmoid(biased)
+    admit = Sigmoid(i)
+    show = Sigmoid(o)
+    candidate = Tanh(j)
+    kept = Mul(c, forget)
+    added = Mul(admit, candidate)
+    new_c = Add(kept, added)
+    squashed = Tanh(new_c)
+    new_h = Mul(squashed, show)
+    recurrent_out = Concat<axis=1>(new_c, new_h)
+    actions = MatMul(new_h, head)"""
+
+
+def remembering(cell=CELL, front="features = Tanh(vector_observation)", **weights):
+    """Version 2, with one step of TensorFlow's LSTM cell in plain ops."""
+    weights |= {"w": (7, 12), "bias": (12,), "one": floats(1), "head": (3, 2)}
+    return policy_of("float[batch,4] vector_observation", front + cell, 2, 6, **weights)
+
+
+def remembering_behind_a_transpose():
+    """Barracuda 1.0 needs this one laid out anew, which leaves no LSTM node."""
+    front = """square = Reshape(vector_observation, two_by_two)
+        turned = Transpose<perm=[0,2,1]>(square)
+        features = Flatten(turned)"""
+    return remembering(front=front, two_by_two=np.array([-1, 2, 2]))
+
+
 def feeds_for(model, batch=3):
     """Random values, with the first action of each branch masked for the first agent."""
     rng, feeds = np.random.default_rng(0), {}

@@ -11,6 +11,7 @@ from surgery.testing import errors, ops, parse, run_verified
 from surgery.transforms.optimise.simplify import Simplify
 from surgery.transforms.policy.lean_policy import LeanPolicy
 from surgery.transforms.policy.standalone import KeepValueHead, StandalonePolicy
+from surgery.transforms.policy.write_policy_constants import WritePolicyConstants
 from tests.support import SAMPLES, dims, names, run_onnx, run_unverified
 from tests.transforms.policy.policies import feeds_for, floats, hybrid, old_discrete, outside
 
@@ -162,6 +163,7 @@ def test_a_policy_that_runs_in_package_1_goes_on_running(surgery, tmp_path):
         "action_output_shape": floats(2),
     }
     model.graph.initializer.extend(onnx.numpy_helper.from_array(v, k) for k, v in stored.items())
+    model = run_unverified(model, WritePolicyConstants())
     onnx.save(model, tmp_path / "p.onnx")
     assert errors(run_verified(model, Simplify()), "ml-agents-1")
     assert surgery("apply", "policy-inference", "p.onnx", "-o", "out").status == 0

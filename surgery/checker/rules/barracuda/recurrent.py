@@ -69,7 +69,8 @@ def _fault(node: Node, reading: Reading) -> str | None:
     through_nodes = all(state and state.producer for state in (node.input(5), node.input(6)))
     if not through_nodes or len(node.outputs) < 3 or not node.input(3):
         return "needs a bias, three outputs, and a state that comes through nodes"
-    if steps != 1 or batch != 1:
+    # ML-Agents feeds the state itself, with a row for each agent.
+    if steps != 1 or (batch != 1 and not reading.target.ml_agents_version):
         return "has several steps or samples, and Barracuda keeps state for one"
     return None
 

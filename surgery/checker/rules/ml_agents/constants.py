@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from surgery.checker import Finding, Fix, Phase, Target, rule
+from surgery.checker.rules.ml_agents.observations import with_free_sizes
+from surgery.core.graph import Constant, Tensor
 from surgery.core.program import Program
 from surgery.transforms.policy.shared.contract import (
     CONTINUOUS,
@@ -42,13 +44,21 @@ REWRITE_CONSTANTS = Fix(
 def not_a_policy(program: Program, target: Target) -> Iterator[Finding]:
     """The model has neither ML-Agents' constants nor its names.
 
-    `wrap_policy` gives them to a policy from another trainer. Only you know which input belongs
-    to which sensor, so `fix` runs it only with `--allow-inexact`.
+    `wrap_policy` gives them to a policy from another trainer, for package 2 and later. Only you
+    know which input belongs to which sensor, so `fix` runs it only with `--allow-inexact`, or with
+    its options in `--wrap`.
     """
-    if Policy.view(program).is_foreign:
+    if not Policy.view(program).is_foreign:
+        return
+    message = "the model is not an ML-Agents policy"
+    if target.ml_agents_version == 1:
+        yield Finding(None, message, help="use package 2.0 or later, for which fix can wrap it")
+    elif unsized := with_free_sizes(program):  # the options for sizes go by the present names
+        yield Finding(None, f'{message}, and "{unsized[0].name}" needs its sizes before it is one')
+    else:
         effect = "the inputs become obs_0, obs_1, ... in their present order"
         fix = Fix(WrapPolicy(), safety="inexact", phase=Phase.PIN, effect=effect)
-        yield Finding(None, "the model is not an ML-Agents policy", fix)
+        yield Finding(None, message, fix)
 
 
 @rule("policy-version", errors=[r"trained with an? (older|newer) version", "recurrent neural net"])
@@ -79,9 +89,9 @@ def policy_constant(
 ) -> Iterator[Finding]:
     """A constant that ML-Agents reads at load is missing, or is in a form that it cannot read.
 
-    General tools delete them, since nothing in the graph reads them. Barracuda's packages find
-    them among the stored constants. From package 3 on (`typed_outputs`) they have to be outputs,
-    of type float, but `is_continuous_control` and `action_output_shape` are read as integers.
+    General tools delete them, since nothing in the graph reads them, and so do the importers unless
+    they are outputs. Only package 1 also finds a Constant node. From package 3 on (`typed_outputs`)
+    they have to be floats, but `is_continuous_control` and `action_output_shape` integers.
     """
     policy = Policy.view(program)
     for name in _required(policy):
@@ -90,12 +100,17 @@ def policy_constant(
         if constant is None:
             harm = HARM_IF_MISSING.get(name, "the agents get no such actions")
             yield Finding(name, f"is missing, so {harm}", REWRITE_CONSTANTS)
-        elif typed_outputs and name not in policy.outputs:
+        elif name not in policy.outputs and not _survives_unread(constant, target):
             yield Finding(name, "is no output, so the package cannot find it", REWRITE_CONSTANTS)
         elif typed_outputs and np.dtype(constant.dtype).kind != wanted:
             message = f"is {constant.dtype}, which the package cannot read"
             fix = REWRITE_CONSTANTS if wanted == "f" else UPGRADE
             yield Finding(name, message, fix, importer_error="InvalidCastException")
+
+
+def _survives_unread(constant: Tensor, target: Target) -> bool:
+    is_node = isinstance(constant, Constant) and constant.saved_node is not None
+    return target.ml_agents_version == 1 and is_node and not constant.consumers
 
 
 def _required(policy: Policy) -> list[str]:

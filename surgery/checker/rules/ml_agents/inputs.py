@@ -32,6 +32,9 @@ def policy_input(
         if name not in known:
             help = "pin it with --pin NAME=VALUE, or, if it is state, pack it into recurrent_in"
             yield Finding(tensor, "is not an input that ML-Agents feeds", help=help)
+        elif target.ml_agents_version == 1 and policy.version == 2 and name.startswith("obs_"):
+            message = "is for a buffer sensor, which package 1.0 lacks"
+            yield Finding(tensor, message, help="use package 2.0 or later")
         elif floats_only and name in contract.INTEGER_INPUTS:
             message = "needs integers, and this package feeds every input as floats"
             help = "stay on package 1.x, or train the policy again with a PyTorch trainer"

@@ -8,9 +8,14 @@ from surgery.checker.rules.ml_agents.outputs import START_AGAIN
 from surgery.core.graph import Dim, show_shape
 from surgery.core.program import Program
 from surgery.transforms.policy.pack_memory import PackMemory
+from surgery.transforms.policy.rebuild_lstm import RebuildLstm
 from surgery.transforms.policy.shared.contract import MEMORY_IN, MEMORY_OUT, Policy
+from surgery.transforms.policy.shared.entries import for_one_agent
+from surgery.transforms.policy.shared.lstm_cell import NEWER_PACKAGE, carried_lstm
+from surgery.transforms.recurrent.analysis.layers import is_recurrent
 
 PACKED = "the state is one recurrent_in and one recurrent_out of [batch, 1, M]"
+ONE_LSTM = "the memory is that of the actions' LSTM alone, and outputs that need more are gone"
 REPACK = Fix(PackMemory(), safety="interface", phase=Phase.PIN, effect=PACKED)
 
 
@@ -46,13 +51,19 @@ def _may_be(dim: Dim, size: int) -> bool:
     return isinstance(dim, str) or dim == size
 
 
-@rule("policy-memory-layer", severity="warning")
+@rule("policy-memory-layer", errors=[r"same key has already been added\. Key: recurrent_"])
 def policy_memory_layer(program: Program, target: Target) -> Iterator[Finding]:
-    """Package 1.x stores only the memories that Barracuda derives from an LSTM node.
+    """Package 1.x stores only the memory that Barracuda derives from one LSTM node.
 
-    This is read in its source and not measured. With the LSTM unrolled, upgrade the policy and
-    the package.
+    With plain ops in its place, the agent forgets everything between decisions. Two nodes that
+    share `recurrent_in`, as in TensorFlow's policies with a value stream, fail to import.
     """
-    if Policy.view(program).number("memory_size") and not any(program.nodes("LSTM")):
-        message = "comes from no LSTM node, so package 1.x is not expected to store it"
-        yield Finding(MEMORY_OUT, message, help="move to package 2.0 or later, and run fix for it")
+    policy = Policy.view(program)
+    has_ports = MEMORY_IN in policy.inputs and MEMORY_OUT in policy.outputs
+    if policy.version != 2 or not has_ports or carried_lstm(for_one_agent(program)):
+        return
+    # Barracuda's own fixes may have unrolled the LSTM to get at the rest, so they finish first.
+    phase = Phase.STATE if any(map(is_recurrent, program.nodes())) else Phase.FINISH
+    fix = Fix(RebuildLstm(), safety="interface", phase=phase, effect=ONE_LSTM)
+    message = "is not the state of one LSTM node, and package 1.x carries no other memory"
+    yield Finding(MEMORY_OUT, message, fix, help=NEWER_PACKAGE)

@@ -76,7 +76,7 @@ def pickers_of(indices: Tensor) -> list[Node]:
             return [node]
     raise SurgeryError(
         f'"{indices.name}" does not come from an ArgMax or a Multinomial, so it cannot be masked',
-        "export the logits, and name them in the option `discrete`",
+        "export the logits, and name them with --wrap discrete=OUTPUT (`discrete` in a recipe)",
     )
 
 

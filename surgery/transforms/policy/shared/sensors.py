@@ -1,5 +1,6 @@
-"""Version 2 joins an agent's vector sensors in one input. Version 3 has an input per sensor."""
+"""An agent's sensors. Version 2 joins the vectors in one input, and version 3 has one for each."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import count
@@ -10,6 +11,7 @@ import numpy as np
 from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.contract.changes import Change, Derived, Formula
 from surgery.core.graph import Tensor, Variable
+from surgery.core.graph.ops import CONVOLUTIONS, ELEMENTWISE, POOLS, RESIZES
 from surgery.core.program import Program
 from surgery.rewrite import Builder
 from surgery.transforms.interface.change_layout import ChangeLayout
@@ -20,6 +22,7 @@ from surgery.transforms.policy.shared.contract import Policy, width_of
 Sensor: TypeAlias = int | Literal["visual"]
 
 VECTOR = "vector_observation"
+KEEPING_AXES = ELEMENTWISE | RESIZES | {"Concat", "Gather", "Pad", "Slice"}
 
 
 def one_input_per_sensor(program: Program, sensors: Sequence[Sensor]) -> Iterator[Change]:
@@ -30,7 +33,7 @@ def one_input_per_sensor(program: Program, sensors: Sequence[Sensor]) -> Iterato
     # Version 2 already names a sensor of rank 2 after its place.
     free = (f"obs_{place}" for place in count() if f"obs_{place}" not in observations)
     named = dict(zip(free, sensors, strict=False))
-    channels_last = [name for name in images if _has_channels_last(observations[name])]
+    channels_last = [name for name in images if channel_axis(observations[name]) == 3]
     yield ChangeLayout(dict.fromkeys(channels_last, "NCHW")).apply(program)
     image_names = [name for name, sensor in named.items() if sensor == "visual"]
     yield rename_ports(program, dict(zip(images, image_names, strict=True)))
@@ -58,13 +61,39 @@ def _checked(program: Program, given: Sequence[Sensor], images: int, width: int)
     return sensors
 
 
-def _has_channels_last(image: Tensor) -> bool:
-    """TensorFlow's exports transpose an image before their first convolution."""
-    while image.consumers and image.consumers[0].op not in ("Conv", "Transpose"):
-        image = image.consumers[0].outputs[0]
-        if image.rank != 4:
-            return False
-    return any(node.attrs.get("perm") == [0, 3, 1, 2] for node in image.consumers)
+def channel_axis(image: Tensor) -> int | None:
+    """The axis that the first convolution or pool takes for the channels, if there is one."""
+    waiting, seen = [(image, [0, 1, 2, 3])], {image}
+    for tensor, axes in waiting:
+        for node in tensor.consumers:
+            result, order = node.outputs[0], axes
+            if node.op in CONVOLUTIONS | POOLS:
+                return axes[1]
+            if node.op == "Transpose":
+                order = [axes[axis] for axis in node.attrs.get("perm", (3, 2, 1, 0))]
+            elif node.op == "Reshape" and _moves_one_channel(tensor, result):
+                order = [axes[axis] for axis in (0, 3, 1, 2)]
+            elif node.op not in KEEPING_AXES:
+                continue
+            if result.rank == 4 and result not in seen:
+                seen.add(result)
+                waiting.append((result, order))
+    return None
+
+
+def _moves_one_channel(image: Tensor, result: Tensor) -> bool:
+    """tf2onnx turns a grey image with a Reshape."""
+    _, height, width, channels = image.shape or ()
+    return channels == 1 and height != 1 and (result.shape or ())[1:] == (1, height, width)
+
+
+def sensor_shape(observation: Tensor) -> tuple[int, ...] | None:
+    """The vector that stands in for an observation of a rank that no sensor has."""
+    sizes = (observation.shape or ())[1:]
+    if observation.rank in (None, 0, 2, 3, 4) or str in map(type, sizes):
+        return None
+    batch = (observation.shape or ())[0]
+    return batch if isinstance(batch, int) else -1, math.prod(map(int, sizes))
 
 
 def _split_vector(program: Program, vector: Variable, sizes: dict[str, int]) -> Change:

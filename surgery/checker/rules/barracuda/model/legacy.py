@@ -18,6 +18,8 @@ class LegacyMemory(Memory):
             parsed = shape_as_parsed(tensor)
             slots = channels_last(4) if len(parsed) >= 4 else [C, W, H]
             return Placement.on_slots(parsed, slots).reshaped(shape)
+        if tensor.producer and tensor.producer.op == "LSTM":  # built from Dense layers
+            return Placement.on_slots((math.prod(shape[:-1]), shape[-1]), [N, C]).reshaped(shape)
         nhwc = tensor in self.reading.nhwc_for_caller and len(shape) > 1
         return Placement.of(shape, onnx_order if nhwc else _legacy_slots)
 

@@ -1,0 +1,96 @@
+"""Each of these was run through the sensors and the ModelRunner of packages 2.0.1 and 3.0.0."""
+
+import numpy as np
+import onnx
+import pytest
+
+import surgery as api
+from surgery.testing import errors, ops, run_verified
+from surgery.transforms.policy.wrap_policy import WrapPolicy
+from tests.support import dims, names, run_onnx
+from tests.transforms.policy.outsiders import OUTSIDERS, X, graph
+from tests.transforms.policy.policies import written_by
+
+IN_PACKAGE_2 = ("policy_gelu", "policy_bool_mask", "a flattened buffer", "a square buffer")
+
+
+@pytest.mark.parametrize(
+    ("case", "package"), [*((case, 3) for case in OUTSIDERS), *((case, 2) for case in IN_PACKAGE_2)]
+)
+def test_a_wrapped_agent_acts_as_the_export_did(case, package):
+    outsider, rng = OUTSIDERS[case], np.random.default_rng(0)
+    greedy = {"sample": False} if outsider.scores else {}
+    wrap = outsider.wrap | greedy
+    run = api.fix(outsider.model, f"ml-agents-{package}", wrap=wrap, allow_inexact=True)
+    assert run.succeeded
+    seen = outsider.observe(rng, 16)
+    allowed = (rng.random((16, sum(outsider.branches))) < 0.6).astype(np.float32)
+    allowed[:, np.cumsum(outsider.branches, dtype=int) - 1] = 1
+    feeds = {"obs_0": written_by(package, seen)} | ({"action_masks": allowed} if greedy else {})
+    assert set(names(run.model().graph.input)) == set(feeds)
+    found = run_onnx(run.model(), feeds)
+    taken = [found[name] for name in ("continuous_actions", "discrete_actions") if name in found]
+    expected = outsider.actions(run_onnx(outsider.model, outsider.feed(seen, allowed)), allowed)
+    np.testing.assert_allclose(np.concatenate(taken, axis=1), expected, atol=1e-4)
+
+
+def test_package_2_has_barracuda_2():
+    model = run_verified(OUTSIDERS["policy_gelu"].model, WrapPolicy())
+    assert "unsupported-op" in errors(model, "ml-agents-2")
+    assert "unsupported-op" not in errors(model, "ml-agents-2.3")
+
+
+def test_probabilities_are_sampled_by_their_logits():
+    assert ops(run_verified(OUTSIDERS["probabilities"].model, WrapPolicy())).count("Softmax") == 1
+
+
+def test_a_flag_that_is_observed_is_no_mask():
+    nodes = "chosen = Where(flags, x, lowest) l = MatMul(chosen, w) y = Softmax(l)"
+    wrapped = run_verified(graph(f"{X}, bool[b,6] flags", "float[b,5] y", nodes), WrapPolicy())
+    assert set(names(wrapped.graph.input)) == {"obs_0", "obs_1", "action_masks"}
+
+
+def fix(surgery, model, *options, target="ml-agents-3"):
+    onnx.save(model, "p.onnx")
+    return surgery("fix", "p.onnx", "--target", target, "-o", "out", *options)
+
+
+@pytest.mark.parametrize("kind", ["continuous", "discrete"])
+def test_a_bare_layer_is_asked_about_and_the_answer_works(surgery, kind):
+    asked = fix(surgery, OUTSIDERS["godot"].model, "--allow-inexact")
+    assert asked.status == 1
+    assert f"--wrap {kind}=output" in asked.out
+    assert fix(surgery, OUTSIDERS["godot"].model, "--wrap", f"{kind}=output").status == 0
+    assert f"{kind}_actions" in names(onnx.load("out/p.onnx").graph.output)
+    assert surgery("apply", "out/p.recipe.yaml", "p.onnx", "-o", "again").status == 0
+
+
+def test_one_bounded_number_beside_odds_is_asked_about(surgery):
+    nodes = "l = MatMul(x, w) y = Softmax(l) k = MatMul(x, wv) z = Tanh(k)"
+    asked = fix(surgery, graph(X, "float[b,5] y, float[b,1] z", nodes), "--allow-inexact")
+    assert (asked.status, "--wrap discrete=y" in asked.out) == (1, True)
+
+
+def test_policy_free_rows(surgery):
+    nodes = "most = ReduceMax<axes=[1], keepdims=0>(x) actions = MatMul(most, w2)"
+    model = graph("float[b,n,6] x", "float[b,2] actions", nodes)
+    asked = fix(surgery, model, "--allow-inexact")
+    assert (asked.status, "--shape x=-1,N,6" in asked.out) == (1, True)
+    assert fix(surgery, model, "--allow-inexact", "--shape", "x=-1,5,6").status == 0
+    assert dims(onnx.load("out/p.onnx").graph.input[0]) == ["b", 5, 6]
+
+
+def test_package_1_is_offered_no_wrap(surgery):
+    refused = fix(surgery, OUTSIDERS["unnamed_action"].model, target="ml-agents-1")
+    assert refused.status == 1
+    assert "package 2.0 or later" in refused.out
+    assert "--allow-inexact" not in refused.out
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [("discret=y", "discrete"), ("discrete=z", 'no output "z"'), ("branches=2,two", "two")],
+)
+def test_mistakes_in_the_option(surgery, option, message):
+    refused = fix(surgery, OUTSIDERS["probabilities"].model, "--wrap", option)
+    assert (refused.status, message in refused.err) == (2, True)
