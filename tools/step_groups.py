@@ -54,7 +54,7 @@ GROUPS = (
         "`surgery fix` picks these for a target that it knows.",
         """set_opset decompose dequantise matmul_to_gemm lift_to_2d split_groups dilate_kernels
         explicit_pads plain_pooling flatten_softmax resize_to_gathers slice_to_gather
-        scatter_to_slices cast_to_comparison""",
+        scatter_to_slices cast_to_comparison lower_rank""",
     ),
     _group(
         "Change how the file is stored",
@@ -72,8 +72,8 @@ GROUPS = (
     _group(
         "Repairs for Sentis",
         "`surgery fix` plans these for Sentis. Look one up when a saved recipe names it.",
-        """respell block_fusion compute_in_float wrap_casts widen_constants spread_scalars
-        copy_echoed_inputs sample_linearly""",
+        """respell block_fusion hide_values fill_empty_axes compute_in_float wrap_casts
+        widen_constants spread_scalars narrow_large_doubles copy_echoed_inputs sample_linearly""",
     ),
     _group(
         "Repairs for TFLite",

@@ -7,7 +7,7 @@ import numpy as np
 
 from surgery.core.graph import Node, Tensor, Variable, is_float
 from surgery.core.graph.ops import ARITHMETIC, CASTS, REARRANGEMENTS, RECURRENT_LAYERS, SIZE_READERS
-from surgery.core.graph.weights import is_native
+from surgery.core.graph.weights import is_native, onnx_dtype
 from surgery.core.program import Program
 from surgery.rewrite import Builder
 from surgery.verification.tolerance import quantises
@@ -72,6 +72,20 @@ def add_jitter(program: Program, share: float, spared: Collection[str]) -> None:
                     )
             for output in results:
                 _pass_through(builder, output, partial(_jittered_result, node, share))
+            if node.op in ("DFT", "STFT"):
+                _compute_in_doubles(builder, node)
+
+
+def _compute_in_doubles(b: Builder, node: Node) -> None:
+    """onnxruntime's float32 FFT of 400 points is off by 3e-5 of its largest bin, in every bin.
+
+    No jitter of the operands shows that, and the distance to the precise result does.
+    """
+    for index, tensor in enumerate(list(node.inputs)):
+        if _is_number(tensor):
+            node.inputs[index] = b.cast(tensor, np.float64)
+    dtype = node.outputs[0].dtype or np.dtype(np.float32)
+    _pass_through(b, node.outputs[0], lambda b, x: b.op("Cast", x, to=onnx_dtype(dtype)))
 
 
 def _jittered_result(node: Node, share: float, b: Builder, result: Tensor) -> Tensor:

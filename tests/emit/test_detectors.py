@@ -85,6 +85,7 @@ def test_a_wrong_lowering_is_caught(surgery, tmp_path, monkeypatch):
         ("barracuda-1.3", "csharp", "NegBarracuda.cs", "Unity.Barracuda"),
         ("sentis-2.1", "csharp", "NegSentis.cs", "Unity.Sentis"),
         ("sentis-2.4", "csharp", "NegSentis.cs", "Unity.InferenceEngine"),
+        ("sentis-2.6", "csharp", "NegSentis.cs", "Unity.InferenceEngine"),
         ("barracuda-3.0", "csharp:engine=sentis-2.1", "NegSentis.cs", "Unity.Sentis"),
     ],
 )

@@ -43,11 +43,16 @@ rules:
   sentis-integer-op:
     ops: [
       DepthToSpace, Einsum, Erf, Gemm, GridSample, MatMul, MaxPool, PRelu, Pow, ReduceL2,
-      ReduceLogSum, ReduceLogSumExp, ReduceMean, Relu, Resize, Shrink, SpaceToDepth, TopK
+      ReduceLogSum, ReduceLogSumExp, ReduceMean, Relu, Resize, Shrink, SpaceToDepth, TopK, Upsample
     ]
   sentis-bool-cast:
   sentis-narrow-cast:
+  sentis-narrow-arithmetic:
   sentis-large-integer:
+  sentis-large-double:
+  sentis-extreme-value:
+  sentis-signed-zero:
+  sentis-score-threshold:
 
   sentis-pool-attribute:
   sentis-transposed-convolution: {grouped_and_dilated: false}
@@ -61,10 +66,12 @@ rules:
   sentis-layer-norm:
   sentis-missing-output:
   sentis-single-operand: {ops: [Mean, Sum], importer_error: required Input 1 was not found.}
-  sentis-one-hot:
+  sentis-one-hot: {any_axis: false}
   sentis-smallest-k:
   sentis-negative-index:
-  sentis-unhandled-form: {empty_reductions: false}
+  sentis-slice:
+  sentis-pending-read: {ops: [AveragePool, Compress, Einsum, MaxPool, Resize, Upsample]}
+  sentis-unhandled-form: {empty_reductions: false, idle_reductions: false}
   sentis-ignored-attribute:
     understood:
       BatchNormalization.training_mode: 0
@@ -79,6 +86,9 @@ rules:
   sentis-lost-rank: {arithmetic_on_scalars: false}
   sentis-dense-weights:
   sentis-linear-fusion:
+  sentis-fused-output:
+  sentis-formula: {by_ops_alone: true}
+  sentis-foreseen-size:
   sentis-requantising:
   sentis-einsum:
 

@@ -8,9 +8,11 @@ rules:
   sentis-integer-op:
     ops: [
       Einsum, Erf, Gemm, GridSample, MatMul, MaxPool, PRelu, Pow, ReduceL2, ReduceLogSum,
-      ReduceLogSumExp, ReduceMean, Relu, Resize, Shrink
+      ReduceLogSumExp, ReduceMean, Relu, Resize, Shrink, Upsample
     ]
   sentis-same-padding: off
+  sentis-one-hot: {any_axis: true}
+  sentis-foreseen-value: {ops: [Div, Max, Min]}
   sentis-ignored-attribute:
     understood:
       BatchNormalization.training_mode: 0

@@ -21,14 +21,21 @@ rules:
   sentis-integer-op:
     ops: [
       Einsum, Erf, Gemm, GridSample, MatMul, MaxPool, PRelu, ReduceL2, ReduceLogSum,
-      ReduceLogSumExp, ReduceMean, Relu, Resize, Shrink
+      ReduceLogSumExp, ReduceMean, Relu, Resize, Shrink, Upsample
     ]
   sentis-transposed-convolution: {grouped_and_dilated: true, padded_3d: false}
   sentis-lstm-outputs: off
   sentis-lstm-activations: {by_position: false}
   sentis-single-operand: {ops: [Sum], importer_error: ""}
   sentis-negative-index: off
-  sentis-unhandled-form: {empty_reductions: true}
+  sentis-unhandled-form: {empty_reductions: true, idle_reductions: false}
+  sentis-spectrum:
   sentis-lost-rank: {arithmetic_on_scalars: true}
   sentis-linear-fusion: off
+  sentis-fused-output: off
   sentis-row-bias:
+  sentis-empty-operand:
+  sentis-dense-weights: {any_bias: true}
+  sentis-formula: {by_ops_alone: false}
+  sentis-truncated-quotient:
+  sentis-foreseen-value: {ops: [Cast, Div]}

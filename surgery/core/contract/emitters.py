@@ -16,7 +16,7 @@ from surgery.core.program import Program
 T = TypeVar("T")
 
 CSharpEngine: TypeAlias = Literal[
-    "sentis", "sentis-2.1", "sentis-2.2", "sentis-2.4",
+    "sentis", "sentis-2.1", "sentis-2.2", "sentis-2.4", "sentis-2.6",
     "barracuda", "barracuda-1.0", "barracuda-1.3", "barracuda-2.0", "barracuda-3.0",
 ]  # fmt: skip
 TfliteInterpreter: TypeAlias = Literal["litert", "micro"]

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import NodeProto, TypeProto, helper, numpy_helper
 
-from surgery.core.graph import Array, DType, Node, Tensor
+from surgery.core.graph import Array, DType, Node, Tensor, Variable
 from surgery.core.graph.protos import find_schema, is_other_type, make_attribute, read_type, type_of
 from surgery.core.shapes.rules import Dims, ShapeConflict
 
@@ -63,6 +63,30 @@ def _setting(node: Node, tensor: Tensor) -> Array | None:
     return tensor.value if tensor.dtype.kind == "i" or node.op in SIZED_BY_FLOATS else None
 
 
+def _as_onnx_wants(node: Node) -> list[Tensor]:
+    """PyTorch exports an STFT's real signal without its last axis, and runtimes accept that."""
+    inputs = list(node.inputs)
+    if node.op == "STFT" and inputs and (shape := inputs[0].shape) and len(shape) == 2:
+        inputs[0] = Variable(inputs[0].name, inputs[0].dtype, (*shape, 1))
+    return _broadcast_by_label(node) if node.op == "Einsum" else inputs
+
+
+def _broadcast_by_label(einsum: Node) -> list[Tensor]:
+    """ONNX takes a label's size from the first operand that has it, even if it is 1 there."""
+    terms = einsum.attrs.get("equation", "").replace(" ", "").partition("->")[0].split(",")
+    if len(terms) != len(einsum.inputs) or any(x.shape is None for x in einsum.inputs):
+        return list(einsum.inputs)
+    operands = []
+    for term, x in zip(terms, einsum.inputs, strict=True):
+        labels = term.replace("...", "." * ((x.rank or 0) - len(term) + len("...")))
+        if len(labels) != x.rank:
+            return list(einsum.inputs)
+        operands.append(list(zip(labels, x.shape or (), strict=True)))
+    full = {label: size for axes in operands for label, size in axes if size != 1 and label != "."}
+    shapes = (tuple(full.get(label, 1) if n == 1 else n for label, n in axes) for axes in operands)
+    return [Variable(x.name, x.dtype, s) for x, s in zip(einsum.inputs, shapes, strict=True)]
+
+
 def _ask_onnx(
     node: Node, schema: onnx.defs.OpSchema, opset: int, settings: list[Array | None]
 ) -> list[Inferred]:
@@ -73,7 +97,7 @@ def _ask_onnx(
         output=[tensor.name and f"output {i}" for i, tensor in enumerate(node.outputs)],
         attribute=[make_attribute(name, value, schema) for name, value in node.attrs.items()],
     )
-    inputs = list(zip(proto.input, node.inputs, settings, strict=True))
+    inputs = list(zip(proto.input, _as_onnx_wants(node), settings, strict=True))
     try:
         types = onnx.shape_inference.infer_node_outputs(
             schema,

@@ -23,7 +23,7 @@ from surgery.rewrite.retyping import compute_in, data_inputs
 FLOAT_ONLY_OPS = (
     *("DepthToSpace", "Einsum", "Erf", "Gemm", "GridSample", "MatMul", "MaxPool", "PRelu", "Pow"),
     *("ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMean", "Relu", "Resize", "Shrink"),
-    *("SpaceToDepth", "TopK"),
+    *("SpaceToDepth", "TopK", "Upsample"),
 )
 NARROW_TYPES = ("int8", "int16", "uint8", "uint16")
 RARE_INTEGERS = ("int16", "uint16", "uint32", "uint64")

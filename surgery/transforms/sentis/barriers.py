@@ -6,8 +6,12 @@ from surgery.core.contract.steps import transform
 from surgery.core.graph import Constant, Node, Tensor, is_float
 from surgery.core.program import Program
 from surgery.rewrite import Builder, NodeRewrite
-from surgery.rewrite.blocks import along
+from surgery.rewrite.blocks import along, variant
+from surgery.rewrite.known import rank_of
 from surgery.rewrite.node_rewrite import find_nodes
+
+MOST_FORESEEN = 16  # Sentis follows the entries of tensors up to this size
+INTEGER_MAX_SINCE = 12
 
 
 @transform("block_fusion")
@@ -31,7 +35,31 @@ class BlockFusion:
 def _separate(node: Node, b: Builder) -> None:
     for index, x in enumerate(node.inputs):
         if x.producer and x.value is None:
-            node.inputs[index] = b.op("Max", x, x)
+            has_max = is_float(x.dtype) or b.program.opset >= INTEGER_MAX_SINCE
+            node.inputs[index] = b.op("Max", x, x) if has_max else b.op("Neg", b.op("Neg", x))
+
+
+@transform("hide_values")
+class HideValues(NodeRewrite):
+    """Keep an importer from working out a small node's result by itself.
+
+    Sentis follows values only through vectors and through a few ops. So Div, Max and Min work on
+    a matrix of one row, and a Cast gets an idle Clip in front.
+    """
+
+    ops = ("Cast", "Div", "Max", "Min")
+
+    def rewrite(self, node: Node, b: Builder) -> Tensor | None:
+        x, y = node.inputs[0], node.outputs[0]
+        if y.size is None or y.size > MOST_FORESEEN:
+            return None
+        if node.op == "Cast":
+            truncates = is_float(x.dtype) and y.dtype is not None and y.dtype.kind in "iu"
+            return variant(b, node, b.op("Clip", x))[0] if truncates else None
+        if rank_of(y) > 1:
+            return None
+        rows = (b.unsqueeze(operand, range(2 - rank_of(operand))) for operand in node.inputs)
+        return b.squeeze(variant(b, node, *rows)[0], range(2 - rank_of(y)))
 
 
 @transform("spread_scalars")

@@ -6,6 +6,7 @@ import onnx
 
 from surgery.testing import parse
 from tests.checker.pair import Pair, varied
+from tests.checker.sentis.recorded import GRAPHS
 
 PROBES = Path(__file__).parent / "probes"
 NORM = {"s": (3,), "b": (3,), "v": np.ones(3, np.float32)}
@@ -78,6 +79,25 @@ PROBE_CASES = [
     ("typed-field", "2.4", "const_typed_float16", "const_raw_float16"),
 ]
 
+# And so were the graphs of `recorded.txt`.
+RECORDED_CASES = [
+    ("empty-operand", "2.4", "times_nothing", "divide_by_small"),
+    ("extreme-value", "2.4", "relu_of_log", "softmax_of_mask"),
+    ("foreseen-size", "2.4", "resize_fraction", "resize_whole"),
+    ("foreseen-value", "2.4", "divide_by_zero", "divide_by_small"),
+    ("formula", "2.2", "scaled_sigmoid", "swapped_sigmoid"),
+    ("formula", "2.4", "rms_wide_scale", "rms_plain"),
+    ("fused-output", "2.2", "dense_tapped", "dense_vector_input"),
+    ("large-double", "2.4", "large_double", "small_double"),
+    ("narrow-arithmetic", "2.4", "bytes_added", "bytes_that_fit"),
+    ("pending-read", "2.4", "compress_computed", "long_condition"),
+    ("score-threshold", "2.4", "nms_at_threshold", "nms_above_threshold"),
+    ("signed-zero", "2.4", "argmax_of_rounded", "argmax_of_scores"),
+    ("slice", "2.4", "slice_without_axes", "slice_every_axis"),
+    ("spectrum", "2.4", "stft_onesided", "stft_both_sides"),
+    ("truncated-quotient", "2.4", "truncated_integers", "truncated_floats"),
+]
+
 
 def on(rule, text, faulty, fine, opset=18, version="2.4", **weights):
     return varied(f"sentis-{rule}", f"sentis-{version}", text, faulty, fine, opset, **weights)
@@ -86,11 +106,6 @@ def on(rule, text, faulty, fine, opset=18, version="2.4", **weights):
 def on_rows(rule, body, faulty, fine, opset=18, **weights):
     text = f"(float[2,4] x) => (float[a,b] y) {{ {body} }}"
     return on(rule, text, faulty, fine, opset, **weights)
-
-
-def dft(attributes, opset):
-    body = f"y = DFT<inverse=1{attributes}>(x)"
-    return parse(f"g (float[1,8,2] x) => (float[1,a,b] y) {{ {body} }}", opset)
 
 
 def in_default_domain(probe):
@@ -114,6 +129,10 @@ PAIRS = [
     *(
         Pair(f"sentis-{rule}", f"sentis-{version}", *(PROBES / f"{name}.onnx" for name in probes))
         for rule, version, *probes in PROBE_CASES
+    ),
+    *(
+        Pair(f"sentis-{rule}", f"sentis-{version}", *(GRAPHS[name].model for name in names))
+        for rule, version, *names in RECORDED_CASES
     ),
     # The rest have not been through the importer in this very form.
     Pair("sentis-opset-domain", "sentis-2.4", AI_ONNX, in_default_domain(AI_ONNX)),
@@ -154,10 +173,6 @@ PAIRS = [
     on_rows("unhandled-form", 'y = Pad<mode="wrap">(x, $)',
             "crop", "grow", 19, crop=[0, -1, 0, 1], grow=[0, 1, 0, 1]),
     on("unhandled-form", "($[4] x) => ($[4] y) { y = BitwiseNot(x) }", "uint8", "int8"),
-    Pair("sentis-unhandled-form", "sentis-2.4", dft("", 17), dft("", 20)),
-    Pair("sentis-unhandled-form", "sentis-2.4", dft(", onesided=1", 20), dft("", 20)),
-    on("unhandled-form", "(float[1,16,1] x) => (float[1,a,b,2] y) { y = STFT(x, hop, $, size) }",
-       '""', "window", hop=np.int64(4), size=np.int64(8), window=(8,)),
     on("unhandled-form", "(float[2,$] x) => (float[2,1] y) { y = ReduceSum(x, axes) }",
        "0", "1", version="2.2", axes=[1]),
 ]  # fmt: skip

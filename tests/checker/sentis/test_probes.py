@@ -10,8 +10,7 @@ from tests.checker.sentis.pairs import PROBES
 
 VERDICTS = json.loads((PROBES / "verdicts.json").read_text())["probes"]
 RELEASES = {"sentis-2.1": "2.1.3", "sentis-2.2": "2.2.1", "sentis-2.4": "2.4.0"}
-WITHOUT_FIX = {"gridsample_cubic", "input_no_shape", "output_dangling", "rank9", "rank9_inside"}
-WITHOUT_FIX |= {"int64_large", "maxpool_indices"}  # host code cannot compute these either
+WITHOUT_FIX = {"gridsample_cubic", "input_no_shape", "output_dangling", "rank9"}
 
 
 def is_faulty(probe, target):

@@ -6,7 +6,8 @@ import pytest
 from surgery.core.base.errors import SurgeryError
 from surgery.testing import errors, findings, ops, parse, run_fixed
 from surgery.transforms.lower.element_types import ComputeInFloat, WidenConstants, WrapCasts
-from surgery.transforms.sentis.barriers import BlockFusion, SpreadScalars
+from surgery.transforms.sentis.barriers import BlockFusion, HideValues, SpreadScalars
+from surgery.transforms.sentis.empties import FillEmptyAxes
 from surgery.transforms.sentis.respell import Respell
 from surgery.transforms.sentis.sample_linearly import SampleLinearly
 from tests.checker.sentis.pairs import CASES
@@ -52,7 +53,9 @@ def test_a_quantised_network_keeps_its_arithmetic_apart():
     [
         (BlockFusion(("nothing",)), "no node"),
         (ComputeInFloat(("y",)), "not of a kind"),
-        (Respell(("y",)), "not of a kind"),
+        (FillEmptyAxes(("y",)), "not of a kind"),
+        (HideValues(("nothing",)), "no node"),
+        (Respell(("nothing",)), "no node"),
         (SpreadScalars(("y",)), "not of a kind"),
         (WrapCasts(("y",)), "opset 10"),
         (SampleLinearly(), "no bicubic"),

@@ -110,7 +110,51 @@ REWRITES = {
         )
         for mode in ("nearest", "linear")
     ],
+    "fill_empty_axes": [
+        node("Conv(x, w, c)", "float[N,0,M] x", w=(2, 0, 1), c=(2,)),
+        node("Gemm<transB=1>(x, w, c)", "float[N,0] x", w=(2, 0), c=(2,)),
+        node("MatMul(x, w)", "float[N,M,0] x", w=(0, 2)),
+        *(node(f"Reduce{op}(x, a)", "float[N,0] x", a=i64([1])) for op in ("Min", "Prod", "Sum")),
+    ],
+    "hide_values": [
+        node("Cast<to=7>(x)", "float[M] x"),
+        *(node(f"{op}(x, w)", "float[M] x, float[1] w") for op in ("Div", "Max", "Min")),
+    ],
+    "lower_rank": [
+        node(f"{op}(u)", CUBE, before="u = Unsqueeze(x, a)", a=i64([0, 2]))
+        for op in ("Elu", "Flatten", "Transpose")
+    ],
     "respell": [
+        *(node(f"{op}(r)", before="r = Round(x)") for op in ("ArgMax", "ArgMin", "Hardmax")),
+        node("ArgMax(r)", opset=9, before="r = Ceil(x)"),
+        node("Asinh(x)"),
+        *(node(f"{op}Pool<kernel_shape=[1,1,2]>(x)", DEEP) for op in ("Average", "Max")),
+        node("Cast<to=1>(a)", "int64[N] x", before="a = Mul(x, c)", c=i64(2**33), conditional=True),
+        node("Compress<axis=1>(x, c)", "float[N,K] x, bool[M] c"),
+        node("Compress(x, c)", "float[N,K] x, bool[M] c"),
+        node('Einsum<equation="ab,ab->a">(x, w)', "float[N,M] x, float[N,1] w"),
+        node("Mul(x, w)", "float[N,1] x", w=(0,)),
+        node(
+            "NonMaxSuppression(x, s, k, iou, t)",
+            "float[1,M,4] x, float[1,2,M] s",
+            k=i64([9]),
+            iou=f32([0.5]),
+            t=f32([0]),
+        ),
+        node("OneHot<axis=0>(i, d, v)", "int64[N,M] i", d=i64(4), v=f32([2, 5])),
+        node("NonZero(s)", before="s = ReduceMax<keepdims=0>(x)"),
+        node(
+            "RoiAlign<spatial_scale=0.5>(x, boxes, i)",
+            IMAGE,
+            boxes=f32([[1, 0, 5, 3]]),
+            i=i64([0]),
+            conditional=True,
+        ),
+        node("ScatterND(x, i, u)", "float[M,N] x, int64[1,1] i, float[1,N] u"),
+        node("Shape<start=1, end=0>(x)"),
+        node("Slice(x, s, e)", s=i64([1]), e=i64([9])),
+        node("Slice(x, s, e, a, t)", s=i64([0]), e=i64([-3]), a=i64([1]), t=i64([-1])),
+        node("Slice(x, s, e, a, t)", s=i64([3]), e=i64([2**63 - 1]), a=i64([1]), t=i64([-1])),
         node("ConvTranspose<pads=[1,1]>(x, w)", LINE, w=(2, 2, 3)),
         node("Expand(x, s)", s=i64([1])),
         node("LSTM<hidden_size=2>(x, w, r)", "float[M,K,2] x", **LSTM),

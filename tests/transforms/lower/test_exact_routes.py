@@ -174,6 +174,29 @@ EXAMPLES = [
     ),
     ("minimum", node("ReduceMin(x)", "int32[N,M] x")),
     ("l2", node("ReduceL2(x)", "int32[2,3] x", conditional=True)),
+    *(
+        ("max_pool_with_indices", node(f"MaxPool<{how}>(x)", IMAGE, outputs="y, y2"))
+        for how in ("kernel_shape=[2,2], pads=[1,0,0,1]", "kernel_shape=[3,1], storage_order=1")
+    ),
+    *each("einsum", 'Einsum<equation="aba->ab">', "(x)", "float[M,K,M] x"),
+    *(
+        ("short_time_transform", node(call, signal, hop=i64(3), w=(8,), n=i64(8)))
+        for call, signal in [
+            ("STFT(x, hop, w)", "float[N,20,1] x"),
+            ("STFT<onesided=0>(x, hop, , n)", "float[N,20,2] x"),
+            ("STFT(x, hop, v, n)", "float[N,20,1] x, float[8] v"),
+        ]
+    ),
+    *(
+        ("fourier_transform", node(call, f"float[N,8,M,{parts}] x", opset, n=i64(n), a=i64(-3)))
+        for call, parts, opset, n in [
+            ("DFT<onesided=1>(x)", 1, 17, 0),
+            ("DFT(x, n, a)", 2, 20, 4),
+            ("DFT<inverse=1>(x, n, a)", 2, 20, 16),
+            ("DFT<inverse=1, onesided=1>(x, n, a)", 2, 20, 14),
+            ("DFT<inverse=1, onesided=1>(x, n, a)", 2, 20, 15),
+        ]
+    ),
     *each("global_pool", "GlobalAveragePool GlobalMaxPool", "(x)", IMAGE),
     *each("index_of_extreme", "ArgMax<axis=1> ArgMin<axis=1,select_last_index=1>", "(x)"),
     *each("running_total", "CumSum CumSum<exclusive=1,reverse=1>", "(x, a)", a=i64(1)),

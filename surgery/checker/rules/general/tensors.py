@@ -9,6 +9,7 @@ from surgery.core.graph import Tensor, show_shape
 from surgery.core.program import Program
 from surgery.rewrite.rounding import reader_of_all_digits
 from surgery.transforms.interface.change_dtype import ChangeDtype, TypeName
+from surgery.transforms.lower.ranks import LowerRank
 
 
 @rule("rank-limit")
@@ -17,7 +18,9 @@ def rank_limit(program: Program, target: Target) -> Iterator[Finding]:
     for tensor in program.graph.all_tensors():
         if target.max_rank is not None and (tensor.rank or 0) > target.max_rank:
             message = f"has a tensor of rank {tensor.rank}, and the limit is {target.max_rank}"
-            yield Finding(tensor.producer or tensor, message, fold(), help=MERGE_AXES)
+            readers = [n.name for n in tensor.consumers if n.op in LowerRank.ops]
+            fix = first_of(fold(), Fix(LowerRank(tuple(readers))) if readers else None)
+            yield Finding(tensor.producer or tensor, message, fix, help=MERGE_AXES)
 
 
 @rule("unsupported-dtype")

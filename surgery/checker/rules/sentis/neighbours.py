@@ -1,23 +1,49 @@
 """A node's surroundings, as Sentis's optimiser sees them."""
 
-from surgery.core.graph import Constant, Node, Tensor
-from surgery.core.graph.ops import ARITHMETIC
+from surgery.core.graph import Constant, Node, Tensor, is_float
+from surgery.core.graph.ops import ARITHMETIC, CASTS, DRAWS
+
+FOLDED_DEPTH = 4  # weights reach their layer through a Cast or a Transpose, seldom through more
 
 
-def is_fixed(tensor: Tensor) -> bool:
-    return isinstance(tensor, Constant) or tensor.value is not None
+def is_fixed(tensor: Tensor, depth: int = FOLDED_DEPTH) -> bool:
+    """Whether it is a constant once the importer has folded the graph."""
+    if isinstance(tensor, Constant) or tensor.value is not None:
+        return True
+    node = tensor.producer
+    if not depth or not node or node.op in DRAWS:
+        return False
+    return all(is_fixed(operand, depth - 1) for operand in node.inputs if operand.name)
 
 
 def reader_ops(node: Node) -> list[str]:
     return [reader.op for reader in node.outputs[0].consumers]
 
 
+def is_idle(node: Node) -> bool:
+    """Such nodes are gone by the time that others are fused."""
+    if node.op in ("Dropout", "Identity"):
+        return True
+    if not node.inputs or node.inputs[0].shape != node.outputs[0].shape:
+        return False
+    if node.op in CASTS:
+        return is_float(node.inputs[0].dtype) == is_float(node.outputs[0].dtype)
+    if node.op == "Transpose":
+        return node.attrs.get("perm") == list(range(node.inputs[0].rank or 0))
+    if node.op in ("Concat", "Mean"):
+        return len(node.inputs) == 1
+    reductions = ("ReduceLogSumExp", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum")
+    return node.op in ("Expand", "Reshape", "Tile", *reductions)
+
+
+def origin(tensor: Tensor) -> Tensor:
+    while tensor.producer and is_idle(tensor.producer):
+        tensor = tensor.producer.inputs[0]
+    return tensor
+
+
 def source(tensor: Tensor) -> Node | None:
-    """Identities are gone by the time that nodes are fused."""
-    node = tensor.producer
-    while node and node.op in ("Dropout", "Identity"):
-        node = node.inputs[0].producer
-    return node
+    return origin(tensor).producer
 
 
 def fusable_source(node: Node) -> Node | None:

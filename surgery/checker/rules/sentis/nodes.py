@@ -4,20 +4,20 @@ import math
 from collections.abc import Iterator, Mapping
 
 from surgery.checker import Finding, Fix, Target, rule
-from surgery.checker.removal import how_to_avoid, must_go, remove_node, rewrite, unroll
+from surgery.checker.remedies import first_of
+from surgery.checker.removal import how_to_avoid, remove_node, rewrite, unroll
+from surgery.checker.rules.sentis.formulas import spans_last_axis
+from surgery.checker.rules.sentis.neighbours import is_fixed
 from surgery.checker.rules.sentis.numbers import NULL_REFERENCE
 from surgery.core.graph import Node, is_float
 from surgery.core.graph.ops import SOFTMAXES
 from surgery.core.graph.protos import find_schema, read_attribute
-from surgery.core.graph.randomness import is_random
 from surgery.core.program import Program
 from surgery.rewrite.known import is_used
 from surgery.transforms.lower.flatten_softmax import SINGLE_AXIS_SINCE, FlattenSoftmax
 from surgery.transforms.recurrent.unrolling.activations import PARAMETERS, read_activations
 from surgery.transforms.sentis.respell import Respell
-
-LAST_OLD_HAMMING = 27  # the last opset in which HammingWindow has Sentis's coefficients
-DFT_AXIS_INPUT_SINCE = 20
+from surgery.transforms.sentis.spellings.indices import has_inner_axis, may_count_back
 
 
 @rule("sentis-old-softmax")
@@ -80,14 +80,16 @@ def _misreads_parameters(lstm: Node, by_position: bool) -> bool:
     errors=["Object reference not set", r"RankError: incorrect rank, expecting \d, got 1"],
 )
 def layer_norm(program: Program, target: Target) -> Iterator[Finding]:
-    """LayerNormalization needs a bias, and works over the last axis alone."""
+    """LayerNormalization needs a full scale and bias, and works over the last axis alone."""
     for node in program.nodes("LayerNormalization"):
         rank, axis = node.inputs[0].rank, node.attrs.get("axis", -1)
         several = axis != -1 and (rank is None or axis != rank - 1)
-        if several or any((tensor.rank or 1) != 1 for tensor in node.inputs[1:]):
+        vectors = (tensor for tensor in node.inputs[1:] if tensor.name)
+        if several or not all(spans_last_axis(vector, node.inputs[0]) for vector in vectors):
             fix = remove_node(node, program, target)
             error = "RankError: incorrect rank"
-            yield Finding(node, "spans more than the last axis", fix, importer_error=error)
+            message = "spans more than the last axis" if several else "broadcasts its scale or bias"
+            yield Finding(node, message, fix, importer_error=error)
         elif not node.input(2):
             fix = rewrite(Respell, node, program, target)
             yield Finding(node, "has no bias", fix, importer_error=NULL_REFERENCE)
@@ -117,7 +119,10 @@ def ignored_attribute(
         for node in program.nodes(op):
             value = node.attrs.get(name, _default(op, name, program.opset))
             if value is not None and str(value) not in values:
-                yield must_go(node, f"has {name}={value}, which is ignored", program, target)
+                respelt = Fix(Respell((node.name,))) if op == "RoiAlign" else None
+                fix = first_of(respelt, remove_node(node, program, target))
+                message = f"has {name}={value}, which is ignored"
+                yield Finding(node, message, fix, help=how_to_avoid(node, program))
 
 
 def _default(op: str, attribute: str, opset: int) -> object:
@@ -135,11 +140,13 @@ def single_operand(program: Program, target: Target, *, ops: tuple[str, ...]) ->
 
 
 @rule("sentis-one-hot", errors=["Object reference not set"])
-def one_hot(program: Program, target: Target) -> Iterator[Finding]:
-    """OneHot needs integers for its indices and its depth."""
+def one_hot(program: Program, target: Target, *, any_axis: bool = True) -> Iterator[Finding]:
+    """OneHot needs integers for its indices and its depth. In 2.1 it needs the last axis too."""
     for node in program.nodes("OneHot"):
         if any(is_float(tensor.dtype) for tensor in node.inputs[:2]):
             yield Finding(node, "has floats for its indices or depth", Respell((node.name,)))
+        elif not any_axis and has_inner_axis(node):
+            yield Finding(node, "puts its new axis before others", Respell((node.name,)))
 
 
 @rule("sentis-smallest-k")
@@ -152,49 +159,15 @@ def smallest_k(program: Program, target: Target) -> Iterator[Finding]:
 
 @rule("sentis-negative-index")
 def negative_index(program: Program, target: Target) -> Iterator[Finding]:
-    """Before 2.3, ScatterND does not count a negative index from the end."""
+    """Before 2.3, ScatterND does not count a negative index from the end.
+
+    It is a warning where the indices are computed.
+    """
     for node in program.nodes("ScatterND"):
-        indices = node.inputs[1].value
-        if indices is not None and (indices < 0).any():
-            yield Finding(node, "has negative indices", rewrite(Respell, node, program, target))
-
-
-@rule(
-    "sentis-unhandled-form", errors=["Gemm.ShapeError", "IndexOutOfRangeException", "Layer.Signal"]
-)
-def unhandled_form(
-    program: Program, target: Target, *, empty_reductions: bool = True
-) -> Iterator[Finding]:
-    """A node uses a rare part of its op that Sentis lacks, such as a Gemm of rank 3."""
-    for node in program.graph.nodes:
-        form = _rare_form(node, program.opset)
-        if node.op.startswith("Reduce") and not empty_reductions and _fills_from_nothing(node):
-            form = "reduces an empty tensor"
-        if form and target.accepts(node.op):
-            yield must_go(node, form, program, target)
-
-
-def _fills_from_nothing(node: Node) -> bool:
-    return node.inputs[0].size == 0 and node.outputs[0].size != 0
-
-
-def _rare_form(node: Node, opset: int) -> str:
-    attrs = node.attrs
-    match node.op:
-        case "Gemm" if any(tensor.rank not in (2, None) for tensor in node.inputs[:2]):
-            return "has an operand that is not a matrix"
-        case "Dropout" if is_random(node) and node.operand(1, "ratio", 0.5):
-            return "is in training mode"
-        case "Pad" if attrs.get("mode") == "wrap" and min(node.operand(1, "pads") or [0]) < 0:
-            return "crops as well as wraps"
-        case "BitwiseNot" if node.inputs[0].dtype and node.inputs[0].dtype.kind == "u":
-            return "inverts unsigned integers, and is given 32 signed bits"
-        case "DFT" if opset < DFT_AXIS_INPUT_SINCE:
-            return "has its axis as an attribute"
-        case "DFT" if attrs.get("inverse") and attrs.get("onesided"):
-            return "is a one-sided inverse"
-        case "STFT" if not node.input(2):
-            return "has no window"
-        case "HammingWindow" if "alpha" in attrs or opset > LAST_OLD_HAMMING:
-            return "has other coefficients than Sentis's"
-    return ""
+        indices = node.inputs[1]
+        if may_count_back(indices, program):
+            fix = rewrite(Respell, node, program, target)
+            if is_fixed(indices):
+                yield Finding(node, "has negative indices", fix)
+            else:
+                yield Finding(node, "is right only for indices from 0 up", fix, severity="warning")

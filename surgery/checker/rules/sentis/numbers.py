@@ -4,23 +4,27 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from surgery.checker import Finding, Target, rule
+from surgery.checker import Finding, Fix, Target, rule
 from surgery.checker.remedies import first_of, fold
-from surgery.checker.removal import move_to_host
-from surgery.core.graph import Constant, Node
-from surgery.core.graph.ops import ARITHMETIC, CASTS
+from surgery.checker.removal import move_to_host, must_go
+from surgery.core.graph import Constant, Node, is_float
+from surgery.core.graph.ops import ARITHMETIC, CASTS, RESIZES
 from surgery.core.program import Program
 from surgery.core.values.bounds import Bounds
 from surgery.core.values.intervals import Intervals
+from surgery.core.values.op_bounds import RULES
 from surgery.transforms.lower.element_types import (
     NARROW_TYPES,
     CastToComparison,
+    ComputeAs,
     ComputeInFloat,
     WrapCasts,
 )
+from surgery.transforms.sentis.doubles import NarrowLargeDoubles, large_doubles
+from surgery.transforms.sentis.respell import Respell
+from surgery.transforms.sentis.spellings.values import is_beyond_int32
 
 NULL_REFERENCE = "NullReferenceException: Object reference not set to an instance of an object"
-INT32 = np.iinfo(np.int32)
 
 
 @rule("sentis-integer-op", errors=["NullReferenceException"])
@@ -29,11 +33,22 @@ def integer_op(program: Program, target: Target, *, ops: tuple[str, ...]) -> Ite
 
     The model imports, and throws when it is scheduled.
     """
-    for node in program.nodes(*ops):
+    for node in program.nodes(*ops, "Pow"):
         dtype = node.inputs[0].dtype
-        if dtype is not None and dtype.kind in "biu":
+        if dtype is None or dtype.kind not in "biu" or not (node.op in ops or _is_fractional(node)):
+            continue
+        if node.op in RESIZES and node.attrs.get("mode", "nearest") != "nearest":
+            # The last bit of a float would decide between two integers.
+            yield must_go(node, f"interpolates {dtype} values", program, target)
+        else:
             fix = ComputeInFloat((node.name,))
             yield Finding(node, f"is given {dtype} values", fix, importer_error=NULL_REFERENCE)
+
+
+def _is_fractional(power: Node) -> bool:
+    """Even 2.4 takes such a power of integers for a float."""
+    exponent = power.inputs[1]
+    return is_float(exponent.dtype) or (exponent.size == 1 and exponent.value == -1)
 
 
 @rule("sentis-bool-cast")
@@ -81,6 +96,18 @@ def narrow_cast(program: Program, target: Target) -> Iterator[Finding]:
             yield Finding(node, message, fix, severity="warning")
 
 
+@rule("sentis-narrow-arithmetic", severity="warning")
+def narrow_arithmetic(program: Program, target: Target) -> Iterator[Finding]:
+    """Arithmetic on 8-bit and 16-bit integers does not wrap around."""
+    for node in program.nodes("Abs", "Add", "Mul", "Neg", "Sub"):
+        dtype = str(node.outputs[0].dtype)
+        if dtype in NARROW_TYPES:
+            result = RULES[node.op](node, *map(program.bounds_of, node.inputs))
+            if not result or not result.within(np.iinfo(dtype).min, np.iinfo(dtype).max):
+                message = f"is right only while its result fits {dtype}"
+                yield Finding(node, message, ComputeAs((node.name,)))
+
+
 @rule("sentis-large-integer")
 def large_integer(program: Program, target: Target) -> Iterator[Finding]:
     """Arithmetic uses a constant beyond int32, which Sentis clamps.
@@ -91,13 +118,27 @@ def large_integer(program: Program, target: Target) -> Iterator[Finding]:
         if node.op == "Cast" and node.outputs[0].dtype == np.int64 and node.outputs[0].consumers:
             continue  # it only hands the constant on, most often as a Slice's end
         for tensor in node.inputs:
-            if isinstance(tensor, Constant) and tensor.dtype.kind in "iu" and tensor.size:
-                values = tensor.value
-                if values.min() < INT32.min or values.max() > INT32.max:
-                    message = f'reads "{tensor.name}", whose values do not fit int32'
-                    fix = first_of(fold(), move_to_host(node, program, target))
-                    help = "export the model with smaller integers, or with floats"
-                    yield Finding(node, message, fix, help=help)
+            if isinstance(tensor, Constant) and is_beyond_int32(tensor):
+                message = f'reads "{tensor.name}", whose values do not fit int32'
+                fix = first_of(
+                    fold(), _as_floats(node, program), move_to_host(node, program, target)
+                )
+                help = "export the model with smaller integers, or with floats"
+                yield Finding(node, message, fix, help=help)
+
+
+def _as_floats(node: Node, program: Program) -> Fix | None:
+    casts = node.outputs[0].consumers
+    if casts and all(cast.op == "Cast" and Respell().can_rewrite(program, cast) for cast in casts):
+        return Fix(Respell(tuple(cast.name for cast in casts)))
+    return None
+
+
+@rule("sentis-large-double")
+def large_double(program: Program, target: Target) -> Iterator[Finding]:
+    """A float64 constant is clamped to the range of int32, even an infinity."""
+    for tensor in large_doubles(program):
+        yield Finding(tensor, "holds values beyond 2^31", NarrowLargeDoubles())
 
 
 def _doubtful_casts(

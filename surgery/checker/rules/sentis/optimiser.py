@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 
 from surgery.checker import Finding, Target, rule
-from surgery.checker.removal import remove_node, rewrite
+from surgery.checker.removal import must_go, rewrite
 from surgery.checker.rules.sentis.neighbours import is_fixed, reader_ops, source
 from surgery.core.graph import Node, downstream
 from surgery.core.graph.ops import ARITHMETIC
 from surgery.core.program import Program
+from surgery.transforms.lower.decompositions.products import parse_equation
 from surgery.transforms.sentis.barriers import SpreadScalars
 from surgery.transforms.sentis.respell import Respell
+from surgery.transforms.sentis.spellings.values import empty_operand
 
 
 @rule("sentis-transpose-chain", errors=["permutations length do not match"])
@@ -60,6 +62,14 @@ def lost_rank(
             yield Finding(node, message, Respell((node.name,)))
 
 
+@rule("sentis-empty-operand")
+def empty_constant(program: Program, target: Target) -> Iterator[Finding]:
+    """In 2.4, arithmetic with an empty constant takes it for one number, and fails to import."""
+    for node in program.nodes(*ARITHMETIC, "Pow"):
+        if empty_operand(node) and node.outputs[0].static_shape is None:  # or else it is folded
+            yield Finding(node, "reads an empty constant", Respell((node.name,)))
+
+
 @rule("sentis-requantising", severity="warning")
 def requantising(program: Program, target: Target) -> Iterator[Finding]:
     """Sentis reorders the arithmetic of a quantised network, which tips its roundings.
@@ -84,15 +94,15 @@ def _is_clipped(division: Node) -> bool:
 
 @rule("sentis-einsum")
 def einsum(program: Program, target: Target) -> Iterator[Finding]:
-    """An Einsum of two operands becomes a MatMul, whose result can be put in the wrong order."""
+    """An Einsum does not broadcast, and as a MatMul its result can be put in the wrong order."""
     for node in program.nodes("Einsum"):
-        operands, arrow, result = node.attrs["equation"].replace(" ", "").partition("->")
-        if len(node.inputs) == 2 and "." not in operands:
-            a, b = operands.split(",")
-            result = result if arrow else "".join(sorted(set(a) ^ set(b)))
-            if _is_misordered(a, b, result):
-                fix = remove_node(node, program, target)
-                yield Finding(node, "has its result's axes mixed up", fix)
+        if any(tensor.shape is None for tensor in node.inputs):
+            continue
+        terms, result = parse_equation(node)
+        if Respell().can_rewrite(program, node):
+            yield Finding(node, "broadcasts an axis of size 1", Respell((node.name,)))
+        elif len(terms) == 2 and _is_misordered(terms[0], terms[1], result):
+            yield must_go(node, "has its result's axes mixed up", program, target)
 
 
 def _is_misordered(a: str, b: str, result: str) -> bool:

@@ -43,10 +43,12 @@ def cpu_fallback(program: Program, target: Target) -> Iterator[Finding]:
 
 
 @rule("sentis-readback", severity="warning")
-def readback(program: Program, target: Target) -> Iterator[Finding]:
+def readback(program: Program, target: Target, *, lrn: bool = True) -> Iterator[Finding]:
     """A node makes the CPU wait for the GPU in the middle of the model, which stalls the frame."""
     for node in program.nodes(*FILTERS, "LRN"):
         if node.op == "LRN":
+            if not lrn:
+                continue
             fix = decompose(node, program, target)
             fix = fix and Fix(*fix.steps, phase=fix.phase, optional=True)
         else:
@@ -55,10 +57,10 @@ def readback(program: Program, target: Target) -> Iterator[Finding]:
 
 
 @rule("sentis-pixel-backend", severity="note")
-def pixel_backend(program: Program, target: Target) -> Iterator[Finding]:
-    """The GPUPixel backend throws on LSTM, TopK and Einsum. No GPU backend pools in 3-D."""
+def pixel_backend(program: Program, target: Target, *, volumes: bool = False) -> Iterator[Finding]:
+    """The GPUPixel backend throws on LSTM, TopK and Einsum. Before 2.5, no GPU pools in 3-D."""
     for node in program.nodes("AveragePool", "Einsum", "LSTM", "MaxPool", "TopK"):
         if "Pool" not in node.op:
             yield Finding(node, "does not run on the GPUPixel backend")
-        elif len(node.attrs["kernel_shape"]) > 2:
+        elif not volumes and len(node.attrs["kernel_shape"]) > 2:
             yield Finding(node, "is 3-D, and runs on the CPU backend alone", severity="warning")

@@ -3,9 +3,9 @@
 from typing import TypeAlias
 
 from surgery.core.graph import Node, Tensor
-from surgery.rewrite import Builder, Declined
-from surgery.rewrite.blocks import scale
-from surgery.rewrite.known import rank_of
+from surgery.rewrite import Builder
+from surgery.rewrite.blocks import scale, take
+from surgery.rewrite.known import rank_of, size_of
 from surgery.transforms.lower.decompositions.table import decomposition
 
 Labelled: TypeAlias = tuple[Tensor, str]  # a tensor, and a letter for each of its axes
@@ -25,8 +25,8 @@ def gemm(node: Node, b: Builder) -> Tensor:
 
 @decomposition("Einsum")
 def einsum(node: Node, b: Builder) -> Tensor:
-    terms, result = _parse(node)
-    done, *waiting = zip(node.inputs, terms, strict=True)
+    terms, result = parse_equation(node)
+    done, *waiting = (_diagonal(b, term) for term in zip(node.inputs, terms, strict=True))
     while waiting:
         following = waiting.pop(0)
         needed = result + "".join(labels for _, labels in waiting)
@@ -40,7 +40,7 @@ def _transposed(b: Builder, matrix: Tensor) -> Tensor:
     return b.transpose(matrix, [1, 0]) if value is None else b.constant(value.T)
 
 
-def _parse(node: Node) -> tuple[list[str], str]:
+def parse_equation(node: Node) -> tuple[list[str], str]:
     """The labels of each input and of the result, with digits for the axes of an ellipsis."""
     given, arrow, result = node.attrs["equation"].replace(" ", "").partition("->")
     terms, widest = [], ""
@@ -49,11 +49,23 @@ def _parse(node: Node) -> tuple[list[str], str]:
         digits = ELLIPSIS_LABELS[len(ELLIPSIS_LABELS) - count :]
         terms.append(term.replace("...", digits))
         widest = max(widest, digits, key=len)
-    if any(len(set(term)) < len(term) for term in terms):
-        raise Declined("it takes a diagonal")
     if not arrow:
         result = "..." + "".join(sorted(c for c in given if c.isalpha() and given.count(c) == 1))
     return terms, result.replace("...", widest)
+
+
+def _diagonal(b: Builder, term: Labelled) -> Labelled:
+    """The entries at which the axes that share a label have the same index."""
+    tensor, labels = term
+    label = next((label for label in labels if labels.count(label) > 1), None)
+    if label is None:
+        return term
+    first, second = labels.index(label), labels.rindex(label)
+    others = [axis for axis in range(len(labels)) if axis not in (first, second)]
+    size, kept = size_of(tensor, first), [0] * len(others)
+    flat = b.op("Reshape", b.transpose(tensor, [*others, first, second]), [*kept, size * size])
+    picked = take(b, flat, len(others), range(0, size * size, size + 1))
+    return _diagonal(b, (picked, "".join(labels[axis] for axis in others) + label))
 
 
 def _summed(b: Builder, term: Labelled, needed: str) -> Labelled:

@@ -1,0 +1,82 @@
+"""Kernels that are right for ordinary values, and wrong at an edge.
+
+The graph seldom shows that the edge is reached, so these are warnings, which `fix` repairs.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from surgery.checker import Finding, Fix, Target, rule
+from surgery.checker.removal import decompose
+from surgery.checker.rules.sentis.neighbours import reader_ops, source
+from surgery.core.graph import Node, Tensor
+from surgery.core.graph.ops import ELEMENTWISE, REARRANGEMENTS
+from surgery.core.program import Program
+from surgery.transforms.sentis.respell import Respell
+from surgery.transforms.sentis.spellings.values import has_both_zeros, keeps_ties
+
+LARGEST_EXPONENT = math.log(np.finfo(np.float32).max)
+# Beyond these, adding 1 in float32 costs more than a ten-thousandth of the result.
+LOWEST_FOR_ASINH, LOWEST_FOR_SOFTPLUS = -20, -6
+TRACED_DEPTH = 4
+
+
+@rule("sentis-extreme-value", severity="warning")
+def extreme_value(program: Program, target: Target) -> Iterator[Finding]:
+    """An op is computed by a formula that fails for large, tiny or infinite values.
+
+    Relu is (x + |x|) / 2, which is NaN for the minus infinity of a mask or of Log(0). Asinh and
+    Softplus lose their digits far below zero, and Sinh and Cosh overflow early.
+    """
+    for node in program.nodes("Asinh", "Cosh", "LeakyRelu", "PRelu", "Relu", "Sinh", "Softplus"):
+        if fault := _fault_at_edge(node, program):
+            respelt = node.op == "Asinh"
+            fix = Fix(Respell((node.name,))) if respelt else decompose(node, program, target)
+            yield Finding(node, fault, fix)
+
+
+def _fault_at_edge(node: Node, program: Program) -> str:
+    x = node.inputs[0]
+    match node.op:
+        case "Asinh" if program.bounds_of(x).low < LOWEST_FOR_ASINH:
+            return "is inexact for large negative values"
+        case "Cosh" | "Sinh" if program.bounds_of(x).magnitude > LARGEST_EXPONENT:
+            return "overflows a little too early"
+        case "Softplus" if {"Div", "Log", "Reciprocal", "Sqrt"}.intersection(reader_ops(node)):
+            if program.bounds_of(x).low < LOWEST_FOR_SOFTPLUS:
+                return "rounds its smallest results to 0, and what reads it magnifies that"
+        case "LeakyRelu" | "PRelu" | "Relu" if _meets_infinity(x):
+            if program.bounds_of(x).allows(-math.inf):
+                return "gives NaN for minus infinity"
+    return ""
+
+
+def _meets_infinity(tensor: Tensor, depth: int = TRACED_DEPTH) -> bool:
+    """Whether one is put there on purpose. Almost any network may overflow by accident."""
+    node = source(tensor)
+    if not node:
+        values = tensor.value
+        return values is not None and values.dtype.kind == "f" and bool(np.isinf(values).any())
+    if node.op in ("Log", "ReduceLogSum"):
+        return True
+    passes = node.op in ELEMENTWISE | REARRANGEMENTS or node.op in ("Concat", "Pad")
+    return passes and depth > 0 and any(_meets_infinity(x, depth - 1) for x in node.inputs)
+
+
+@rule("sentis-signed-zero", severity="warning")
+def signed_zero(program: Program, target: Target) -> Iterator[Finding]:
+    """ArgMax and its like tell -0 from +0, and so break a tie between them the wrong way."""
+    for node in program.nodes("ArgMax", "ArgMin", "Hardmax"):
+        if has_both_zeros(node.inputs[0], program):
+            yield Finding(node, "may pick a later zero than the first", Respell((node.name,)))
+
+
+@rule("sentis-score-threshold", severity="warning")
+def score_threshold(program: Program, target: Target) -> Iterator[Finding]:
+    """NonMaxSuppression keeps a box whose score equals the threshold, such as a masked one at 0."""
+    for node in program.nodes("NonMaxSuppression"):
+        if keeps_ties(node, program):
+            message = "keeps the boxes whose score equals its threshold"
+            yield Finding(node, message, Respell((node.name,)))
