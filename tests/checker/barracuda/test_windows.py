@@ -43,6 +43,10 @@ RECORDED = {
     "1-D padded pool": ("xxxx", one("MaxPool<kernel_shape=[3], pads=[1,1]>(x)", LINE)),
     "idle dilation": ("xxxx", one("AveragePool<kernel_shape=[1], dilations=[3]>(x)", LINE, 19)),
     "pool padded above": ("xxxx", one("MaxPool<kernel_shape=[2,2], pads=[1,0,0,0]>(x)")),
+    "pool indices": (
+        "xxxx",
+        parse("g (float[1,2,4,5] x) => (y, i) { y, i = MaxPool<kernel_shape=[2,2]>(x) }"),
+    ),
     "computed bias": ("xxxx", one("Conv(x, w, b)", f"{MAP}, float[2] b", w=(2, 4, 3, 3))),
     "computed kernel": ("xxxx", one("Conv<group=2>(x, w)", f"{MAP}, float[6,2,2,3] w")),
     "computed transposed": ("xxxx", one("ConvTranspose(x, w)", f"{MAP}, float[4,2,2,2] w")),
@@ -75,6 +79,8 @@ FAULTS = {
     for name, (verdicts, model) in RECORDED.items()
     if "x" in verdicts
 }
+# 1.0 cannot look indices up in a table, and picks them by a product.
+FAULTS["pool indices"] = RECORDED["pool indices"][1], "barracuda-1.3"
 
 
 @pytest.mark.parametrize(("model", "target", "verdict"), CASES)

@@ -6,11 +6,12 @@ from surgery.core.graph import Array, Node, Tensor
 from surgery.core.graph.ops import CONVOLUTIONS
 from surgery.core.program import Program
 from surgery.core.values.conditions import FINITE
-from surgery.rewrite import Builder, NodeRewrite
+from surgery.rewrite import Builder, NodeRewrite, Results
 from surgery.rewrite.blocks import chain, take_or_fill
-from surgery.rewrite.known import sizes_of, value_of
+from surgery.rewrite.known import is_used, sizes_of, value_of
 from surgery.rewrite.windows import Window, refuse_indices
 from surgery.transforms.barracuda.taps import with_bias
+from surgery.transforms.lower.decompositions.pools import max_pool_with_indices
 from surgery.transforms.lower.fixed_indices import ResizeToGathers
 from surgery.transforms.lower.windows import LiftTo2d, PlainPooling, pool_by_gathering
 
@@ -19,8 +20,16 @@ SWAP_DEPTH = (0, 2, 1, 3, 4)  # with the channels
 
 
 def simplify_windows(program: Program) -> None:
-    for step in (_ComputedWeights(), PlainPooling(), _Volumes(), LiftTo2d(), ResizeToGathers()):
-        step.apply(program)
+    steps = _PoolIndices, _ComputedWeights, PlainPooling, _Volumes, LiftTo2d, ResizeToGathers
+    for step in steps:
+        step().apply(program)
+
+
+class _PoolIndices(NodeRewrite):
+    ops = ("MaxPool",)
+
+    def rewrite(self, node: Node, b: Builder) -> Results | None:
+        return max_pool_with_indices(node, b) if is_used(node, 1, b.program) else None
 
 
 class _ComputedWeights(NodeRewrite):
