@@ -1,5 +1,6 @@
 """The records of a run, as text."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -18,7 +19,9 @@ def is_false_alarm(record: Record) -> bool:
 
 def work_ratio(record: Record) -> float:
     before, after = record.multiply_adds
-    return after / before if before else 1
+    if not before:
+        return math.inf if after else 1
+    return after / before
 
 
 def line(record: Record) -> str:

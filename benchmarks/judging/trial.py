@@ -64,7 +64,7 @@ class Trial:
     def __init__(self, case: Case, target: str, judge: Judge):
         self.case, self.target, self.judge = case, target, judge
         self.reference = Reference(onnx.load(case.path))
-        self.record = Record(case.name, target)
+        self.record, self.rules = Record(case.name, target), load_target(target).rules
 
     def try_original(self) -> None:
         names = [port.name for port in self.reference.original.graph.output]
@@ -117,6 +117,8 @@ class Trial:
     def _fault(self, model, tail, feeds, names, changes=NO_CHANGE) -> str:
         graph = onnx.load(model, load_external_data=False).graph
         given = {port.name: feeds[port.name] for port in graph.input if port.name in feeds}
+        if "sentis-name-suffix" in self.rules:  # the finding tells the caller to leave it off
+            given = {name.removesuffix(":0"): value for name, value in given.items()}
         try:
             got = self.judge(self.target, model, given)
         except RuntimeError as error:
