@@ -33,7 +33,7 @@ GROUPS = (
         "Sequence models",
         "The model has an LSTM, GRU, RNN or loop, or state that goes from one call to the next. "
         "See [Recurrent models](recurrent.md).",
-        "step_recurrent unroll_recurrent wire_state",
+        "step_recurrent unroll_recurrent wire_state carry_cache",
     ),
     _group(
         "Detectors",

@@ -71,7 +71,9 @@ class StateWire:
     initial: Array | None = None  # broadcast to the input's shape; None is zeros
     exposed: bool = False  # the original has this input and output too
     growing: int | None = None  # the axis
-    capacity: int | None = None  # the most entries along it; None is no limit
+    capacity: int | None = (
+        None  # the most entries along it; without one, the most that it may count
+    )
 
     def first_shape(self, shape: Shape) -> Shape:
         """At the first call, given the shape that the input declares."""

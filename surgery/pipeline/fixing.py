@@ -113,7 +113,8 @@ def _earlier_state(source: Source, target: Target) -> list[Repair]:
         pairs,
         {w.input: w.initial.tolist() for w in wires if w.initial is not None and w.initial.any()},
         {wire.input: wire.growing for wire in wires if wire.growing is not None},
-        min((wire.capacity for wire in wires if wire.capacity), default=None),
+        min((w.capacity for w in wires if w.capacity and w.growing is not None), default=None),
+        {wire.input: wire.capacity for wire in wires if wire.capacity and wire.growing is None},
     )
     finding = Diagnostic("unwired-state", "note", None, "the model's manifest lists state")
     fix = Fix(step, safety="interface", effect="generated code carries it")

@@ -142,5 +142,5 @@ def _describe_wire(wire: StateWire, program: Program) -> dict[str, Any]:
         "shape": port["shape"],
         "initial": 0 if wire.initial is None else wire.initial.tolist(),
         "exposed": wire.exposed,
-        **({} if wire.growing is None else growth),
+        **({} if wire.growing is None and not wire.capacity else growth),
     }

@@ -10,8 +10,10 @@ from surgery.core.base.errors import NativeError
 from surgery.core.contract.changes import Calls, Change, Oracle, Trace
 from surgery.core.graph import Array, Shape
 from surgery.core.graph.randomness import DRAW_PREFIX
+from surgery.core.program import Port
 
 CALLS_AT_FREE_LENGTH = 12
+MOST_CALLS_TO_FILL = 16  # of a cache with a limit
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,80 @@ class Wired(Change):
             return [{name: call[name] for name in wanted if name in call} for call in answers]
 
         return oracle
+
+
+@dataclass(frozen=True)
+class Threaded(Change):
+    """A call gives only new tokens. The oracle feeds them to the old decoder one by one, with its
+    cache threaded from empty, so a prompt of several is held to what each would give alone.
+    """
+
+    tokens: str
+    caches: Mapping[str, tuple[Port, int]]  # by output: the input that it feeds, and their axis
+    sources: Mapping[str, tuple[Port, int]]  # likewise, but taken from the first token alone
+    mask: Port | None
+    positions: tuple[Port, ...]
+    switch: Port | None  # false for the first token
+    for_each_token: frozenset[str]  # of the outputs; the others are those of a call's last token
+    held: frozenset[str]
+    limit: int | None  # of the tokens, if a call takes one
+
+    def schedule(self, calls: Calls) -> Calls:
+        length = self.limit and min(self.limit, MOST_CALLS_TO_FILL)
+        return Calls(length or calls.length, calls.held | self.held)
+
+    def adapt(self, before: Oracle) -> Oracle:
+        def oracle(feeds: Trace, wanted: Sequence[str]) -> Trace:
+            batch, count = len(feeds[0][self.tokens]), 0
+            kept = {
+                port.name: _empty(port, axis, batch)
+                for port, axis in (*self.caches.values(), *self.sources.values())
+            }
+            answers = []
+            for call in feeds:
+                results = []
+                for token in self._one_by_one(call):
+                    renewed = self.caches if count else {**self.caches, **self.sources}
+                    fed = token | kept | self._counts(batch, count)
+                    results += before([fed], list(dict.fromkeys((*wanted, *renewed))))
+                    kept |= {port.name: results[-1][name] for name, (port, _) in renewed.items()}
+                    count += 1
+                answers.append({name: self._joined(name, results) for name in wanted})
+            return answers
+
+        return oracle
+
+    def carry(self, feeds: Trace, before: Oracle) -> Trace:
+        """A sample's tokens are a prompt. Its cache, mask and positions are left out."""
+        sample = {n: v for n, v in feeds[0].items() if n in self.held or n == self.tokens}
+        if not self.limit or self.tokens not in sample:
+            return [sample]
+        return self._one_by_one(sample)[: self.limit]
+
+    def _one_by_one(self, call: Mapping[str, Array]) -> Trace:
+        tokens = call[self.tokens]
+        return [{**call, self.tokens: tokens[:, at : at + 1]} for at in range(tokens.shape[1])]
+
+    def _counts(self, batch: int, count: int) -> dict[str, Array]:
+        made = {
+            port.name: np.full((batch, 1)[-len(port.shape or (0, 0)) :], count, port.dtype)
+            for port in self.positions
+        }
+        if self.mask:
+            made[self.mask.name] = np.ones((batch, count + 1), self.mask.dtype)
+        if self.switch:
+            made[self.switch.name] = np.full([1] * len(self.switch.shape or ()), count > 0)
+        return made
+
+    def _joined(self, name: str, results: Trace) -> Array:
+        if name in self.for_each_token:
+            return np.concatenate([result[name] for result in results], axis=1)
+        return results[-1][name]
+
+
+def _empty(cache: Port, axis: int, batch: int) -> Array:
+    sizes = [dim if isinstance(dim, int) else batch for dim in cache.shape or ()]
+    return np.zeros([*sizes[:axis], 0, *sizes[axis + 1 :]], cache.dtype)
 
 
 @dataclass(frozen=True)

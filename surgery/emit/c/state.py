@@ -28,20 +28,21 @@ class CState:
 
     def __init__(self, states: list[State], names: CNames, batch: int) -> None:
         self.states, self.names, self.batch = with_capacities(states), names, batch
-        self.growing = [state for state in self.states if state.capacity]
+        self.growing = [state for state in self.states if state.growing is not None]
+        self.limited = [state for state in self.states if state.capacity]
 
     def header(self) -> str:
         sizes, fields, next_fields = [], [], []
         for state in self.states:
             field, next_field, macro = self._spell(state)
             kind, shape = c_type(state.input.dtype), [*with_batch(state.shape, self.batch)]
-            size = self._entry_size(state) * (state.capacity or 1)
-            sizes.append(f"#define {macro} {max(size, 1)}")
+            entries = state.capacity if state in self.growing else None
+            sizes.append(f"#define {macro} {max(self._entry_size(state) * (entries or 1), 1)}")
             shown = [f"{field}_length" if i == state.growing else n for i, n in enumerate(shape)]
             remark = f"{quoted(state.input.name)} {describe_shape(tuple(shown))}"
             fields.append(f"{kind} {field}[{macro}];  // {remark}")
             next_fields.append(f"const {kind} *{next_field};  // {quoted(state.output.name)}")
-            if state.capacity:
+            if state in self.growing:
                 fields.append(f"int32_t {field}_length;  // from 0 to {state.capacity}")
                 next_fields.append(f"int32_t {next_field}_length;  // its axis {state.growing}")
         return fill(
@@ -50,8 +51,8 @@ class CState:
             sizes=sizes,
             fields=fields,
             next_fields=list(dict.fromkeys(next_fields)),
-            result="int" if self.growing else "void",
-            when_full=FULL_STATE if self.growing else [],
+            result="int" if self.limited else "void",
+            when_full=FULL_STATE if self.limited else [],
         )
 
     def usage(self) -> list[str]:
@@ -70,8 +71,8 @@ class CState:
 
     def source(self) -> str:
         reset, carry = [], []
-        for state in self.growing:
-            length = f"next->{self._spell(state)[1]}_length"
+        for state in self.limited:
+            length = f"next->{self._spell(state)[1]}{'_length' if state in self.growing else '[0]'}"
             carry.append(f"if ({length} < 0 || {length} > {state.capacity}) return 1;")
         for state in self.states:
             reset += self._reset(state)
@@ -80,13 +81,13 @@ class CState:
             "state.c.in",
             name=self.names.prefix,
             reset=reset,
-            carry=[*carry, "return 0;"] if self.growing else carry,
-            result="int" if self.growing else "void",
+            carry=[*carry, "return 0;"] if self.limited else carry,
+            result="int" if self.limited else "void",
         )
 
     def _reset(self, state: State) -> list[str]:
         printer, (field, _, macro) = CPrinter({}), self._spell(state)
-        if state.capacity:
+        if state in self.growing:
             return [f"state->{field}_length = 0;"]
         if not state.initial.ndim:
             value = printer.number(state.initial.item())
@@ -99,7 +100,7 @@ class CState:
 
     def _carry(self, state: State) -> list[str]:
         field, next_field, _ = self._spell(state)
-        if not state.capacity:
+        if state not in self.growing:
             return [f"memmove(state->{field}, next->{next_field}, sizeof state->{field});"]
         count = f"(size_t)state->{field}_length * {self._entry_size(state)}"
         return [

@@ -92,11 +92,7 @@ def _state(states: list[State], names: CSharpNames, scope: Scope) -> str:
         if state.growing is not None:
             reset.append(f"{field}.FitLike({field}, {state.growing}, 0);")
         reset.append(f"Fill({field}, {printer.tensor(first)});")
-    carry = [
-        f"if ({names.field(s.output)}.Size({s.growing}) > {s.capacity}) {FULL_STATE}"
-        for s in states
-        if s.capacity
-    ]
+    carry = [f"if ({_filled(s, names)} > {s.capacity}) {FULL_STATE}" for s in states if s.capacity]
     carry += [f"Copy({names.field(s.input)}, {names.field(s.output)});" for s in states]
     free = any(state.input.static_shape is None for state in states)
     return fill(
@@ -106,4 +102,10 @@ def _state(states: list[State], names: CSharpNames, scope: Scope) -> str:
         reset=reset,
         carry=carry,
         firsts=list(map(printer.declare, printer.names)),
+    )
+
+
+def _filled(state: State, names: CSharpNames) -> str:
+    return names.field(state.output) + (
+        "[0]" if state.growing is None else f".Size({state.growing})"
     )

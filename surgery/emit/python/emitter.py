@@ -17,11 +17,11 @@ from surgery.emit.shared.printing import fill, write_source
 from surgery.emit.shared.state import State, state_of
 
 TAIL_IMPORTS = ["import math", "from pathlib import Path", "from typing import Any"]
-CAPACITIES = "# Output: (the axis along which that state grows, the most entries that it may hold)."
+CAPACITIES = "# Output: (the axis along which it grows, or None if it counts; its capacity)."
 CHECK_CAPACITIES = [
     "for name, (axis, most) in CAPACITIES.items():",
-    "    if values[name].shape[axis] > most:",
-    '        raise OverflowError(f"{name} would pass its capacity of {most}; call reset()")',
+    "    if (values[name].item() if axis is None else values[name].shape[axis]) > most:",
+    '        raise OverflowError(f"the state would pass its capacity of {most}; call reset()")',
 ]
 
 

@@ -182,8 +182,8 @@ class CHost(CompiledHost):
                 yield f"READ({field});"
                 if state.growing is not None:
                     yield f"{field}_length = shape[{state.growing}];"
-            grows = any(state.growing is not None for state in subject.states)
-            yield f"int32_t full = 0; {'full = ' if grows else ''}{name}_carry(&state, &next);"
+            may_fill = any(state.capacity for state in with_capacities(subject.states))
+            yield f"int32_t full = 0; {'full = ' if may_fill else ''}{name}_carry(&state, &next);"
             yield "write_array(&full, 4, 0, shape); if (full) return; }"
             for state in subject.states:
                 field = f"state.{names.field(state.input.name)}"

@@ -9,7 +9,7 @@ from surgery.core.graph import Array, Shape, Tensor
 from surgery.core.program import Program
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class State:
     input: Tensor
     output: Tensor
@@ -22,9 +22,10 @@ class State:
         return np.broadcast_to(self.initial, with_batch(self.shape, batch))
 
     def overflows(self, value: Array) -> bool:
-        if self.growing is None or self.capacity is None:
+        if self.capacity is None:
             return False
-        return value.shape[self.growing] > self.capacity
+        filled = value.flat[0] if self.growing is None else value.shape[self.growing]
+        return bool(filled > self.capacity)
 
 
 def state_of(program: Program) -> list[State]:

@@ -120,6 +120,9 @@ class _Wrapper:
 
     def _feed(self) -> Iterator[str]:
         """The arena reuses the inputs' memory, so all of them are written at every step."""
+        for wire in (wire for wire in self.program.state if wire.capacity):
+            calls, full = f"state.{self.names.field(wire.input)}[0]", self.names.macro("TFLM_FULL")
+            yield f"if ({calls} >= {wire.capacity}) return {full};"
         wired = {wire.input for wire in self.program.state}
         for name, (position, port) in self.inputs.items():
             place, count = f"input<{_c_type(port)}>({position})", math.prod(port.shape)

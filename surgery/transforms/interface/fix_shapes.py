@@ -14,6 +14,7 @@ from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.graph.symbols import public_name
 from surgery.core.program import Port, Program
 from surgery.transforms.interface.rename import every_input
+from surgery.transforms.recurrent.analysis.buffers import growing_axis
 from surgery.transforms.recurrent.analysis.layers import Layer
 from surgery.transforms.recurrent.analysis.state_pairs import find_state_pairs
 
@@ -74,12 +75,13 @@ class FixShapes:
 
     def _batch_dims(self, inputs: list[Variable], program: Program) -> list[str]:
         dims: list[str] = []
-        state = {*find_state_pairs(program), *(wire.input for wire in program.state)}
+        state = {wire.input: wire.growing for wire in program.state}
+        for taker, giver in find_state_pairs(program).items():
+            state[taker] = growing_axis(program.find_input(taker), program.find_output(giver))
         lengths = {Layer(node).length for node in program.nodes(*RECURRENT_LAYERS)}
-        wires = {wire.input: wire for wire in program.state}
         for tensor in inputs:
-            shape = tensor.shape or ()
-            shape = wires[tensor.name].first_shape(shape) if tensor.name in wires else shape
+            declared, growing = enumerate(tensor.shape or ()), state.get(tensor.name)
+            shape = tuple(0 if axis == growing else dim for axis, dim in declared)
             names = [str(dim) for dim in shape if is_named(dim)]
             # State is often [layers, batch, width], and a sequence can be [time, batch, width].
             may_be_second = len(shape) == 3 and (tensor.name in state or shape[0] in lengths - {1})

@@ -37,16 +37,19 @@ class WireState:
             default it is the free axis that the model appends to, if there is one.
         capacity: The most entries that such an axis may hold. Generated code reports a call
             that passes it as an error. By default there is no limit, but in C, where it is 256.
+        counters: For an input that counts the calls, the most that there may be.
     """
 
     pairs: Mapping[str, str] = field(default_factory=dict)
     initial: Mapping[str, Any] = field(default_factory=dict)
     growing: Mapping[str, int] = field(default_factory=dict)
     capacity: int | None = None
+    counters: Mapping[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.capacity is not None and not 0 < self.capacity < 2**31:
-            raise SurgeryError(f"the capacity is {self.capacity}", "give a number from 1 up")
+        for limit in (self.capacity, *self.counters.values()):
+            if limit is not None and not 0 < limit < 2**31:
+                raise SurgeryError(f"a capacity is {limit}", "give a number from 1 up")
 
     def apply(self, program: Program) -> Change:
         pairs = self.pairs or find_state_pairs(program)
@@ -62,6 +65,8 @@ class WireState:
             _grow_along(program, program.find_tensor(name), axis)
         if self.capacity:
             _limit_growth(program, self.capacity)
+        for name, limit in self.counters.items():
+            _limit_count(program, program.find_tensor(name), limit)
         return change
 
 
@@ -129,6 +134,14 @@ def _limit_growth(program: Program, capacity: int) -> None:
     program.state = [
         wire if wire.growing is None else replace(wire, capacity=capacity) for wire in program.state
     ]
+
+
+def _limit_count(program: Program, tensor: Tensor, limit: int) -> None:
+    if tensor.size != 1:
+        raise SurgeryError(
+            f"{Port.of(tensor)} is no counter", "name an input that holds one number"
+        )
+    _amend(program, tensor, capacity=limit)
 
 
 def _amend(program: Program, tensor: Tensor, **facts: Any) -> None:
