@@ -23,7 +23,7 @@ from surgery.pipeline.replay import verify_manifest, verify_model
 from surgery.pipeline.result import Run
 from surgery.pipeline.runner import Settings, apply_recipe
 from surgery.pipeline.temporary_files import FilePath, Model, Samples, temporary_files
-from surgery.pipeline.user_steps import chosen_steps, reading_steps, wrapping_steps
+from surgery.pipeline.user_steps import chosen_steps, reading_steps, with_wrap_options
 from surgery.readers.source import Source
 from surgery.recipe import Recipe, load_recipe, recipe_of
 from surgery.verification.verdict import Verdict, worst_of
@@ -110,10 +110,9 @@ def fix(
     _journal: bool = False,
 ) -> Run:
     """Plan a recipe from the findings, run it as `apply` does, and check the result."""
-    loaded = load_target(os.fspath(target))
+    loaded = with_wrap_options(load_target(os.fspath(target)), wrap)
     first = reading_steps(tensorflow)
     first += chosen_steps(_names(keep), shapes or {}, dims or {}, pins or {})
-    first += wrapping_steps(wrap)
     with temporary_files() as files:
         settings = Settings(
             files.samples(inputs),

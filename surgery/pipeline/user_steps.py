@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from surgery.checker import Target
+from surgery.core.base.errors import SurgeryError
 from surgery.core.config.document import Item, parse_document, plain_document
 from surgery.core.config.options import read_dataclass
 from surgery.core.contract.steps import Transform
@@ -12,6 +15,8 @@ from surgery.transforms.interface.pin_inputs import PinInputs
 from surgery.transforms.interface.read_tensorflow import ReadTensorflow
 from surgery.transforms.interface.select_outputs import KeepOutputs
 from surgery.transforms.policy.wrap_policy import WrapPolicy
+
+WRAP_RULE = "not-a-policy"
 
 
 def chosen_steps(
@@ -29,10 +34,13 @@ def chosen_steps(
     return steps
 
 
-def wrapping_steps(wrap: Mapping[str, Any] | None) -> list[Transform]:
-    """The step for the options of `wrap_policy`, if any is given."""
+def with_wrap_options(target: Target, wrap: Mapping[str, Any] | None) -> Target:
+    """The planner runs `wrap_policy` itself, as sizes are first settled under the old names."""
     if not wrap:
-        return []
+        return target
+    if WRAP_RULE not in target.rules:
+        message = f"--wrap is for ML-Agents, and the target is {target.name}"
+        raise SurgeryError(message, "leave it out, or use a target such as ml-agents-3")
     options = {}
     for name, value in wrap.items():
         where = f"--wrap {name}"
@@ -44,7 +52,9 @@ def wrapping_steps(wrap: Mapping[str, Any] | None) -> list[Transform]:
             options[name] = Item([Item(part.strip(), where) for part in value.split(",")], where)
         else:
             options[name] = Item(value, where)
-    return [read_dataclass(WrapPolicy, Item(options, "--wrap"))]
+    step = read_dataclass(WrapPolicy, Item(options, "--wrap"))
+    settings = {**target.rules[WRAP_RULE], "wrap": step}
+    return replace(target, rules={**target.rules, WRAP_RULE: settings})
 
 
 def reading_steps(tensorflow: Mapping[str, Any] | None) -> list[Transform]:

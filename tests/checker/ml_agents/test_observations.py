@@ -112,8 +112,8 @@ def test_constants_that_barracuda_would_drop_become_outputs(target):
     ("rows", "advice", "options"),
     [
         ("rows", "--dim rows=N", {"dims": {"rows": 5}}),
-        ("n", "--shape obs_0=-1,N,3", {"shapes": {"obs_0": "-1,5,3"}}),
-        ("n", "--shape obs_0=-1,N,3", {"inputs": {"obs_0": entities(5)}}),
+        ("?", "--shape obs_0=-1,N,3", {"shapes": {"obs_0": "-1,5,3"}}),
+        ("n", "--dim n=N", {"inputs": {"obs_0": entities(5)}}),
     ],
 )
 def test_a_free_size_is_asked_for_in_words_that_work(rows, advice, options):

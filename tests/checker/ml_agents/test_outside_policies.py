@@ -71,13 +71,16 @@ def test_one_bounded_number_beside_odds_is_asked_about(surgery):
     assert (asked.status, "--wrap discrete=y" in asked.out) == (1, True)
 
 
-def test_policy_free_rows(surgery):
+@pytest.mark.parametrize("consent", [["--allow-inexact"], ["--wrap", "continuous=actions"]])
+def test_policy_free_rows(surgery, consent):
     nodes = "most = ReduceMax<axes=[1], keepdims=0>(x) actions = MatMul(most, w2)"
     model = graph("float[b,n,6] x", "float[b,2] actions", nodes)
-    asked = fix(surgery, model, "--allow-inexact")
-    assert (asked.status, "--shape x=-1,N,6" in asked.out) == (1, True)
-    assert fix(surgery, model, "--allow-inexact", "--shape", "x=-1,5,6").status == 0
-    assert dims(onnx.load("out/p.onnx").graph.input[0]) == ["b", 5, 6]
+    asked = fix(surgery, model, *consent)
+    assert (asked.status, "--dim n=N" in asked.out) == (1, True)
+    np.savez("sample.npz", x=np.ones((2, 5, 6), np.float32))
+    for answer in (["--dim", "n=5"], ["--inputs", "sample.npz"]):
+        assert fix(surgery, model, *consent, *answer).status == 0
+        assert dims(onnx.load("out/p.onnx").graph.input[0]) == ["b", 5, 6]
 
 
 def test_package_1_is_offered_no_wrap(surgery):
@@ -88,9 +91,23 @@ def test_package_1_is_offered_no_wrap(surgery):
 
 
 @pytest.mark.parametrize(
-    ("option", "message"),
-    [("discret=y", "discrete"), ("discrete=z", 'no output "z"'), ("branches=2,two", "two")],
+    ("option", "target", "status", "message"),
+    [
+        ("discret=y", "ml-agents-3", 2, "discrete"),
+        ("branches=2,two", "ml-agents-3", 2, "two"),
+        ("discrete=z", "ml-agents-3", 1, 'no output "z"'),
+        ("discrete=y", "sentis-2.1", 2, "is for ML-Agents"),
+    ],
 )
-def test_mistakes_in_the_option(surgery, option, message):
-    refused = fix(surgery, OUTSIDERS["probabilities"].model, "--wrap", option)
-    assert (refused.status, message in refused.err) == (2, True)
+def test_mistakes_in_the_option(surgery, option, target, status, message):
+    refused = fix(surgery, OUTSIDERS["probabilities"].model, "--wrap", option, target=target)
+    assert (refused.status, message in refused.out + refused.err) == (status, True)
+
+
+def test_lists_and_pairs_in_the_option(surgery):
+    nodes = "a = Add(x, rays) kept = Add(a, last) l = MatMul(kept, w2) y = Tanh(l)"
+    model = graph(f"{X}, float[b,1] rays, float[b,6] last", "float[b,2] y, float[b,6] kept", nodes)
+    options = ["--wrap", "observations=rays,x", "--wrap", "state={last: kept}"]
+    assert fix(surgery, model, *options).status == 0
+    inputs = {info.name: dims(info)[1:] for info in onnx.load("out/p.onnx").graph.input}
+    assert inputs == {"obs_0": [1], "obs_1": [6], "recurrent_in": [1, 6]}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from surgery.checker import Finding, Fix, Phase, Target, rule
+from surgery.checker.findings import Safety
 from surgery.checker.rules.ml_agents.observations import with_free_sizes
 from surgery.core.graph import Constant, Tensor
 from surgery.core.program import Program
@@ -41,12 +42,14 @@ REWRITE_CONSTANTS = Fix(
 
 
 @rule("not-a-policy")
-def not_a_policy(program: Program, target: Target) -> Iterator[Finding]:
+def not_a_policy(
+    program: Program, target: Target, *, wrap: WrapPolicy | None = None
+) -> Iterator[Finding]:
     """The model has neither ML-Agents' constants nor its names.
 
     `wrap_policy` gives them to a policy from another trainer, for package 2 and later. Only you
     know which input belongs to which sensor, so `fix` runs it only with `--allow-inexact`, or with
-    its options in `--wrap`.
+    its options in `--wrap`, which fills the setting `wrap`.
     """
     if not Policy.view(program).is_foreign:
         return
@@ -56,8 +59,10 @@ def not_a_policy(program: Program, target: Target) -> Iterator[Finding]:
     elif unsized := with_free_sizes(program):  # the options for sizes go by the present names
         yield Finding(None, f'{message}, and "{unsized[0].name}" needs its sizes before it is one')
     else:
-        effect = "the inputs become obs_0, obs_1, ... in their present order"
-        fix = Fix(WrapPolicy(), safety="inexact", phase=Phase.PIN, effect=effect)
+        order = "the order given" if wrap and wrap.observations else "their present order"
+        effect = f"the inputs become obs_0, obs_1, ... in {order}"
+        safety: Safety = "interface" if wrap else "inexact"
+        fix = Fix(wrap or WrapPolicy(), safety=safety, phase=Phase.PIN, effect=effect)
         yield Finding(None, message, fix)
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from surgery.checker import Finding, Fix, Phase, Target, rule
 from surgery.checker.findings import Severity
-from surgery.checker.remedies import is_batch
 from surgery.checker.rules.barracuda.rebuild import rebuild
 from surgery.core.contract.steps import Transform
 from surgery.core.graph import Tensor, is_float, is_named, show_shape
@@ -69,7 +68,7 @@ def _known_sizes(tensor: Tensor, policy: Policy, target: Target) -> tuple[int, .
 def _how_to_size(tensor: Tensor) -> str:
     batch, *sizes = tensor.shape or ()
     free = [dim for dim in sizes if isinstance(dim, str)]
-    if all(is_named(dim) and dim != batch and not is_batch(dim, axis=1) for dim in free):
+    if all(map(is_named, free)) and batch not in free:
         options = " ".join(dict.fromkeys(f"--dim {public_name(dim)}=N" for dim in free))
     else:
         spelt = ",".join("N" if dim in free else str(dim) for dim in sizes)
