@@ -8,7 +8,7 @@ from surgery.core.files.load import load
 from surgery.testing import errors, findings, parse
 from tests.checker.barracuda.probing import RELEASES, VERDICTS, is_faulty, probe
 
-# These are right on the inputs that were tried. Two are wrong if they find nothing, and TopK at a tie.
+# These are right on the inputs that were tried. Two fail if they find nothing, and TopK at a tie.
 FALSE_ALARMS = {"dup_tile", "nms", "nonzero_gather", "topk"}
 
 
