@@ -65,7 +65,7 @@ GROUPS = (
         "Repairs for Barracuda",
         "`surgery fix` plans these for Barracuda. Look one up when a saved recipe names it.",
         """lay_out_for_barracuda align_constants plain_gemm split_gemm gemm_to_conv
-        plain_operands separate_buffers
+        plain_operands axes_from_front separate_buffers
         keep_layers_apart pad_beforehand crop_afterwards square_windows regions_to_points
         multinomial_to_lookup""",
     ),

@@ -8,7 +8,7 @@ from surgery.core.contract.steps import transform
 from surgery.core.graph import Constant, Node, Tensor
 from surgery.rewrite import Builder, Declined, NodeRewrite
 from surgery.rewrite.blocks import indicator
-from surgery.rewrite.known import rank_of, size_of
+from surgery.rewrite.known import from_front, rank_of, setting, size_of
 
 BROADCASTING_OPS = (
     *("Add", "And", "Div", "Equal", "Greater", "Less", "LessOrEqual", "Max", "Mean", "Min"),
@@ -77,6 +77,24 @@ class PlainOperands(NodeRewrite):
         offset = b.op("Mul", indicator(b, "Less", signed, 0), size_of(x, node.attrs.get("axis", 0)))
         # Abs changes no valid index, and shows that none is negative.
         return b.op("Gather", x, b.op("Abs", b.op("Add", signed, offset)), **node.attrs)
+
+
+@transform("axes_from_front")
+class AxesFromFront(NodeRewrite):
+    """Count the axes of a Gather, a Squeeze or an Unsqueeze from the front."""
+
+    ops = ("Gather", "Squeeze", "Unsqueeze")
+
+    def rewrite(self, node: Node, b: Builder) -> Tensor | None:
+        x = node.inputs[0]
+        axes = [node.attrs.get("axis", 0)] if node.op == "Gather" else setting(node, 1, "axes", [])
+        if min(axes, default=0) >= 0:
+            return None
+        if node.op == "Gather":
+            return b.op("Gather", *node.inputs, axis=from_front(axes[0], x))
+        if node.op == "Squeeze":
+            return b.squeeze(x, sorted(from_front(axis, x) for axis in axes))
+        return b.unsqueeze(x, sorted(from_front(axis, node.outputs[0]) for axis in axes))
 
 
 def spread_mask(b: Builder, mask: Tensor, *branches: Tensor) -> Tensor:

@@ -8,8 +8,9 @@ from surgery.core.files.load import load
 from surgery.testing import errors, findings, parse
 from tests.checker.barracuda.probing import RELEASES, VERDICTS, is_faulty, probe
 
-# These are right on the inputs that were tried. Two fail if they find nothing, and TopK at a tie.
-FALSE_ALARMS = {"dup_tile", "nms", "nonzero_gather", "topk"}
+# These are right as they were tried. Two fail if they find nothing, and TopK at a tie. On 1.3, a
+# stacked MatMul fails in a model that goes on to reuse its memory.
+FALSE_ALARMS = {"dup_tile", "matmul_rank3", "nms", "nonzero_gather", "topk"}
 
 
 @pytest.mark.parametrize("target", RELEASES)

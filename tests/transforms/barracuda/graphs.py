@@ -207,6 +207,10 @@ NODE_REWRITES = {
         on_map("y = ConvTranspose<pads=[0,2,1,0]>(x, w)", w=(4, 3, 2, 3)),
         on_map("y = ConvTranspose<strides=[3,3], output_padding=[2,0]>(x, w)", w=(4, 3, 2, 2)),
     ],
+    "axes_from_front": [
+        graph("y = Gather<axis=-3>(x, i)", "float[n,3,6]", i=np.array(1)),
+        graph("u = Unsqueeze(x, a) y = Squeeze(u, a)", a=ints(-2, 0)),
+    ],
     "gemm_to_conv": [
         graph("y = MatMul(x, w)", **ROWS, w=(4, 3)),
         graph("f = Flatten(x) y = Gemm<transB=1>(f, w, c)", "float[n,3]", w=(3, 72), c=(1, 3)),

@@ -16,6 +16,7 @@ from surgery.core.graph.names import bare
 from surgery.core.graph.ops import ELEMENTWISE
 from surgery.core.graph.protos import tensor_protos
 from surgery.core.shapes import values
+from surgery.transforms.barracuda.buffers import SKIPPED_OPS
 from surgery.transforms.interface.rename import Rename
 from surgery.transforms.optimise.storage import EmbedWeights
 
@@ -45,6 +46,10 @@ def constant_arithmetic(reading: Reading) -> Iterator[Finding]:
         if node.op == "Shape":
             if node.attrs:
                 yield Finding(node, "sets start or end, which Barracuda ignores", fold())
+            elif node.inputs[0] in reading.parsed and not reading.legacy:
+                yield Finding(node, "reads a constant, and then gives nothing", fold())
+            elif reading.misjudges_sizes and node.inputs[0].producer:
+                yield Finding(node, "gives sizes that the importer may have got wrong", fold())
         elif _is_misfolded(node, reading):
             yield Finding(node, "is computed at import, with its axes mixed up", fold())
 
@@ -139,6 +144,8 @@ def _is_seen_to_fold(node: Node, reading: Reading) -> bool:
     """Whether it is one of the few forms that the importers are known to compute rightly."""
     tensors = [tensor for tensor in (*node.inputs, *node.outputs) if tensor.name]
     rank = node.outputs[0].rank or 0
+    if node.op in SKIPPED_OPS and reading.version == "2.0" and node.outputs[0].consumers:
+        return rank < 2 or 1 not in shape_of(node.outputs[0])  # it counts only the longer axes
     if node.op in ELEMENTWISE:
         return rank <= 4 and all(tensor.rank == rank or tensor.size == 1 for tensor in tensors)
     if node.op == "ConstantOfShape":

@@ -11,6 +11,7 @@ from surgery.core.graph import Dim, Tensor
 from surgery.core.graph.ops import PRODUCTS
 from surgery.transforms.barracuda.gemms import GemmToConv, PlainGemm, SplitGemm
 from surgery.transforms.lower.decompose import Decompose
+from surgery.transforms.lower.matmul_to_gemm import MatmulToGemm
 
 
 @barracuda_rule(
@@ -51,8 +52,13 @@ def gemm_form(reading: Reading) -> Iterator[Finding]:
     """A Gemm is more than a product by constant weights plus one constant bias per column.
 
     Barracuda ignores alpha and beta, and drops a bias that is computed or has another shape.
-    Version 3.0 refuses a Gemm with no bias.
+    Version 3.0 refuses a Gemm with no bias. From 2.0 on, the importer leaves a MatMul's weights to
+    the garbage collector, so it fails now and then if another MatMul needs them.
     """
+    for node in reading.nodes("MatMul") if reading.version >= "2.0" else ():
+        x, weights = node.inputs
+        if x.rank == weights.rank == 2 and weights in reading.fixed and len(weights.consumers) > 1:
+            yield Finding(node, "shares its weights", MatmulToGemm((node.name,)))
     for node in reading.nodes("Gemm"):
         attrs, bias = node.attrs, node.input(2)
         columns = (node.outputs[0].shape or (0,))[-1]

@@ -105,7 +105,7 @@ def _merges_wrongly(first: Node, second: Node, reading: Reading) -> bool:
     same_kind = first.op == second.op or "Mul" not in (first.op, second.op)
     if early and late and same_kind:
         lower = min(early, late, key=lambda constant: constant.rank or 0)
-        return reading.version == "1.3" and early.rank != late.rank and lower.size != 1
+        return not reading.newest and early.rank != late.rank and lower.size != 1
     return reading.version >= "2.0" and _spoils_dense(first, second, reading)
 
 

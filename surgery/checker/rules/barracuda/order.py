@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from surgery.checker import Finding, Fix
+from surgery.checker import Finding, Fix, Phase
 from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import Reading, source_of
 from surgery.checker.rules.barracuda.rebuild import broadcasts_constant, memory_of
 from surgery.core.graph.ops import CONVOLUTIONS
 from surgery.transforms.barracuda.operands import AlignConstants
 from surgery.transforms.interface.select_outputs import DropUnusedInputs
+from surgery.transforms.lower.decompose import Decompose
 
 SKIPPED_PERMS = ([0, 2, 3, 1], [0, 3, 1, 2], [0, 2, 1], [1, 0, 2])
 MISSING_KEY = r"The given key .*was not present in the dictionary"
@@ -24,9 +25,11 @@ def element_order(reading: Reading) -> Iterator[Finding]:
     and Flattens, and reshapes that memory as it is. Later versions convert those ops, but drop any
     that look like a change between NCHW and NHWC. The result is usually wrong without a warning.
     """
+    flattens = sorted(node.name for node in reading.sides.dropped if node.op == "Flatten")
+    reshaped = Fix(Decompose(nodes=tuple(flattens)), phase=Phase.DECOMPOSE) if flattens else None
     for subject, fault in memory_of(reading.program, reading.target).faults.items():
-        aligned = AlignConstants((subject.name,)) if broadcasts_constant(subject) else None
-        yield Finding(subject, fault, aligned)
+        aligned = Fix(AlignConstants((subject.name,))) if broadcasts_constant(subject) else None
+        yield Finding(subject, fault, reshaped or aligned)
 
 
 @barracuda_rule(

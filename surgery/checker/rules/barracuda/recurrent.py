@@ -64,8 +64,11 @@ def _fault(node: Node, reading: Reading) -> str | None:
         return "has gates or a layout that Barracuda ignores"
     if node.input(4) or node.input(7):
         return "has sequence lengths or peepholes, which Barracuda ignores"
+    if not reading.parsed.issuperset(tensor for tensor in node.inputs[1:4] if tensor.name):
+        return "has computed weights, which the importer cannot read"
     if reading.version >= "2.0":
-        return None
+        skips_bias = len(node.inputs) > 3 and not node.input(3)
+        return "has a state and no bias, which the importer cannot read" if skips_bias else None
     through_nodes = all(state and state.producer for state in (node.input(5), node.input(6)))
     if not through_nodes or len(node.outputs) < 3 or not node.input(3):
         return "needs a bias, three outputs, and a state that comes through nodes"

@@ -9,6 +9,7 @@ from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import REDUCERS, Reading, reduced_axes, shape_of
 from surgery.core.graph import Node, Tensor
 from surgery.transforms.barracuda.layout.canvas import ONNX_AXIS
+from surgery.transforms.barracuda.operands import AxesFromFront
 from surgery.transforms.lower.decompose import Decompose
 from surgery.transforms.lower.fixed_indices import SliceToGather
 from surgery.transforms.lower.flatten_softmax import softmax_axes
@@ -70,6 +71,7 @@ def axes_spelling(reading: Reading) -> Iterator[Finding]:
 
     Barracuda ignores the opset. It reads the attributes of the older ones, with its own defaults.
     """
+    layers = set(reading.nodes())
     for node in reading.graph.nodes:
         spelt = "axes" in node.attrs or (reading.newest and node.operand(1, "axes", []) != [])
         if node.op == "Split" and "split" not in node.attrs and reading.target.accepts("Split"):
@@ -84,6 +86,9 @@ def axes_spelling(reading: Reading) -> Iterator[Finding]:
         elif node.op == "Flatten" and node.outputs[0] not in reading.fixed:
             if shape_of(node.outputs[0])[:1] != shape_of(node.inputs[0])[:1]:
                 yield Finding(node, "flattens from another axis than 1, which Barracuda ignores")
+        elif _miscounts_from_end(node) and not reading.legacy and node in layers:
+            message = "counts an axis from the end, which Barracuda gets wrong"
+            yield Finding(node, message, AxesFromFront((node.name,)))
         elif node.op == "OneHot" and node.attrs.get("axis", -1) not in (-1, node.inputs[0].rank):
             yield Finding(node, "sets an axis, which Barracuda ignores")
 
@@ -107,18 +112,19 @@ def reduce_axes(reading: Reading) -> Iterator[Finding]:
 
 @barracuda_rule("barracuda-softmax-axis")
 def softmax_axis(reading: Reading) -> Iterator[Finding]:
-    """Barracuda's Softmax runs along one axis, 1 by default, whatever the opset means."""
+    """Barracuda's Softmax runs along one axis, 1 by default, whatever the opset means.
+
+    Before 3.0, any other axis stands for all from there on, but for the batch.
+    """
     for node in reading.nodes("LogSoftmax", "Softmax"):
         shape, axis = shape_of(node.inputs[0]), node.attrs.get("axis", 1)
         if len(shape) < 2:
             if shape and axis == 1:
                 yield Finding(node, "has no axis, and Barracuda takes axis 1")
+            elif math.prod(shape) > 1 and not reading.newest:
+                yield Finding(node, "runs along a vector, which Barracuda takes for a batch")
             continue
-        axis %= len(shape)
-        flattens = node.op == "LogSoftmax" and not reading.newest
-        # The Burst kernel takes a whole sample, unless the axis lies behind another of some size.
-        flattens |= not reading.newest and axis != 1 and math.prod(shape[1:axis]) == 1
-        in_barracuda = range(1, len(shape)) if flattens else [axis]
+        in_barracuda = _softmax_axes(node, axis % len(shape), reading)
         in_onnx = softmax_axes(node, reading.sized.opset)
         meant = [a for a, size in enumerate(shape) if size > 1 and a in in_onnx]
         taken = [a for a in in_barracuda if shape[a] > 1]
@@ -182,15 +188,31 @@ def pad_form(reading: Reading) -> Iterator[Finding]:
             yield Finding(node, "takes its pads as an input, which the importer ignores")
         elif node.operand(2, "value") not in (0, [0]) and node.input(2) and not reading.newest:
             yield Finding(node, "takes its value as an input, which the importer ignores")
+        elif len(pads) != 8 and not reading.legacy:
+            yield Finding(node, "pads a tensor whose rank is not 4")
         elif any(pads):
             rank = len(pads) // 2
             padded = {index % rank for index, width in enumerate(pads) if width}
             if node.outputs[0] in reading.sides.nhwc and reading.newest:
                 padded = {ONNX_AXIS[axis] for axis in padded if axis < 4}
             allowed = {1, 2, 3} if reading.newest and mode == "constant" else {2, 3}
-            ranks = (4,) if reading.newest else (3, 4)
-            if rank not in ranks or not padded <= allowed or mode == "wrap":
+            if rank not in (3, 4) or not padded <= allowed or mode == "wrap" or min(pads) < 0:
                 yield Finding(node, "pads in a way that Barracuda cannot")
+
+
+def _miscounts_from_end(node: Node) -> bool:
+    """A Gather by one number is followed by a Squeeze, and a lone -1 happens to work for that."""
+    if node.op == "Gather":
+        return node.inputs[1].rank == 0 and node.attrs.get("axis", 0) < -1
+    axes = node.operand(1, "axes") if node.op in ("Squeeze", "Unsqueeze") else None
+    return min(axes or [0]) < 0 and axes != [-1]
+
+
+def _softmax_axes(node: Node, axis: int, reading: Reading) -> range:
+    rank = node.inputs[0].rank or 0
+    if reading.newest or (node.op == "Softmax" and axis == 1):
+        return range(axis, axis + 1)
+    return range(max(axis, 1) if node.op == "Softmax" else 1, rank)
 
 
 def _sizes_to_try(x: Tensor, axis: int, reading: Reading) -> list[int]:
@@ -216,7 +238,7 @@ def _legacy_end(end: int, node: Node) -> int:
 
 def _taken(size: int, start: int, end: int, step: int, reading: Reading) -> range:
     """The indices that Barracuda's Slice takes from an axis."""
-    if reading.legacy and end == INT32_MIN:
+    if (reading.legacy and end == INT32_MIN) or (step < 0 and not reading.newest):
         return range(0)
     first, last = (size if at >= size else max(at, INT32_MIN) % size for at in (start, end))
     if reading.newest:

@@ -18,6 +18,7 @@ LARGEST_EXPONENT = 87  # of e, either way, that gives a normal float32
 SOFTPLUS_VANISHES = -9  # below this, 1 + exp(x) keeps fewer than three digits of exp(x)
 ASINH_CANCELS = -30  # below this, x + sqrt(x * x + 1) keeps fewer than three digits
 FIRST_OPSET_WITH_NEGATIVE_INDICES = 11
+READ_EVERY_INPUT = ("Concat", "Expand", "Reshape", "Tile")  # others have settings that may be empty
 FRAGILE_OPS = {"Asinh", "Cosh", "Gather", "LeakyRelu", "LogSoftmax", "OneHot", "Relu", "Sinh"}
 FRAGILE_OPS |= {"Softplus"}
 
@@ -26,7 +27,7 @@ FRAGILE_OPS |= {"Softplus"}
 def empty_tensor(reading: Reading) -> Iterator[Finding]:
     """A tensor has no elements. Barracuda takes a size of 0 for 1, and loses an empty constant."""
     for node in reading.nodes():
-        operands = node.inputs if node.op == "Concat" else node.inputs[:1]
+        operands = node.inputs if node.op in READ_EVERY_INPUT else node.inputs[:1]
         if empty := next((t for t in (*operands, *node.outputs) if t.size == 0 and t.name), None):
             fix = PlainOperands((node.name,)) if node.op == "Concat" else None
             yield Finding(node, f'works on "{empty.name}", which is empty', fix)

@@ -166,7 +166,7 @@ def _product(x: Lowered, y: Lowered, scene: Scene) -> View:
         turned = dense(y.at(y.places.swapaxes(-1, -2)), x.T, 0, scene)
         return turned.at(turned.places.swapaxes(-1, -2))
     b = scene.canvas.b
-    if isinstance(x, View) and isinstance(y, View) and scene.canvas.version != "1.0":
+    if isinstance(x, View) and isinstance(y, View) and scene.canvas.version >= "2.0":
         stack = np.broadcast_shapes(x.places.shape[:-2], y.places.shape[:-2])
         samples = x.sheet.samples
         if samples == y.sheet.samples and math.prod(stack) % samples == 0:

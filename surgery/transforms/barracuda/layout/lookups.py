@@ -41,7 +41,7 @@ def gather(node: Node, scene: Scene) -> Lowered:
     else:
         rows = _constant_rows(column, table, scene)
     rank = indices.places.ndim
-    places = rows.places.reshape(*indices.places.shape, *shape[:axis], *shape[axis + 1 :])
+    places = rows.places.reshape(indices.places.shape + shape[:axis] + shape[axis + 1 :])
     return rows.at(np.moveaxis(places, range(rank), range(axis, axis + rank)))
 
 

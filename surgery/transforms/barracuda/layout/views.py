@@ -106,8 +106,9 @@ def axes_by_stride(view: View) -> list[int]:
     places, strides = view.places, {}
     inner = 0.0
     for axis in reversed(range(places.ndim)):
-        line = places[tuple(slice(2) if a == axis else 0 for a in range(places.ndim))]
-        stride = abs(int(line[-1]) - int(line[0]))
+        line = places[tuple(slice(None) if a == axis else 0 for a in range(places.ndim))]
+        steps = np.diff(line)  # an enlarged axis starts with repeats
+        stride = abs(int(steps[steps != 0][0])) if steps.any() else 0
         # An axis with no stride of its own goes just outside those that follow it.
         strides[axis] = stride or inner + 0.5
         if stride < view.sheet.size:

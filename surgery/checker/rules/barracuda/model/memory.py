@@ -157,14 +157,14 @@ class Memory:
         return node.operand(3, "axes", list(range(len(node.operand(1, "starts") or ())))) or []
 
     def _is_readable(self, tensor: Tensor, x: Placement) -> bool:
-        """A caller goes by the shape, and where both layouts have the same, by the graph."""
-        orders = [channels_last, onnx_order]
-        if tensor in self.reading.nhwc_for_caller:
-            orders.reverse()
-        options = [Placement.of(x.shape, order) for order in orders]
-        fitting = [option for option in options if option.dims == x.dims]
-        fitting += [option for option in options if _sizes(option) == _sizes(x)]
-        return bool(fitting) and fitting[0].runs == x.runs
+        """As the generated driver reads it: by its channels if they tell, or else by the graph."""
+        shape, reading = x.shape, self.reading
+        is_turned_back = reading.from_tensorflow and not reading.legacy and len(set(shape[1:])) > 1
+        is_moved = tensor not in reading.nhwc_for_caller and not is_turned_back
+        if len(shape) > 2 and (shape[1] == x.dims[C]) != (shape[-1] == x.dims[C]):
+            is_moved = shape[1] == x.dims[C]
+        expected = Placement.of(shape, channels_last if is_moved else onnx_order)
+        return _sizes(expected) == _sizes(x) and expected.runs == x.runs
 
 
 def lined_up(shape: Sequence[int], operands: Sequence[Axes | None]) -> Placement:

@@ -1,5 +1,6 @@
 """1.3 and later move elements as ONNX means, except in what they take for an NHWC section."""
 
+import math
 from dataclasses import replace
 
 from surgery.checker.rules.barracuda.model.memory import Memory, Misread
@@ -13,11 +14,12 @@ from surgery.transforms.barracuda.operands import BROADCASTING_OPS
 # These are rewritten for the rank of their input, and leave their result as it should be.
 CONVERTED_OPS = REDUCERS | {"Expand", "Flatten", "Gather", "MatMul", "OneHot", "Reshape", "Squeeze"}
 CONVERTED_OPS |= {"Tile", "Transpose", "Unsqueeze"}
+SQUEEZES = ("Squeeze", "Unsqueeze")
 # Of ranks above 4, these alone have been seen to work.
 HIGH_RANK_OPS = (
     (ELEMENTWISE - DRAWS - {"PRelu"}) | REDUCERS | {"Concat", "Conv", "Reshape", "Slice"}
 )
-HIGH_RANK_OPS |= {"Split", "Squeeze", "Transpose", "Unsqueeze"}
+HIGH_RANK_OPS |= {"Split", "Transpose", *SQUEEZES}
 
 
 class ModernMemory(Memory):
@@ -41,8 +43,7 @@ class ModernMemory(Memory):
     def operand(self, tensor: Tensor, node: Node) -> Placement:
         shape, rank = shape_of(tensor), node.outputs[0].rank or 0
         fixed = tensor in self.reading.fixed
-        if self._source(tensor).rank != tensor.rank and self.reading.version >= "2.0":
-            raise Misread(f'takes "{tensor.name}" to have a rank that it no longer has')
+        self._require_own_rank(tensor)
         if len(shape) == rank or (self.reading.version == "1.3" and not fixed):
             return self.placement(tensor)
         slots = onnx_order if self._is_nhwc(node) else channels_last
@@ -61,6 +62,8 @@ class ModernMemory(Memory):
         x = self.placement(tensor)
         wanted, axes = Placement.of(x.shape, onnx_order).dims, x.axes
         turnable = x.dims != wanted and sorted(x.dims) == sorted(wanted)
+        if self.reading.from_tensorflow and not self._knows_shape(tensor):
+            return replace(x, runs=None)
         if not self.reading.from_tensorflow or not turnable or axes is None:
             return x
         # The sizes are matched over Barracuda's eight dimensions, and the match is used backwards.
@@ -77,6 +80,8 @@ class ModernMemory(Memory):
             return x.transposed(node.attrs["perm"]) if node.op == "Transpose" else x.reshaped(shape)
         if not self._takes_rank(node):
             raise Misread("is not converted correctly for tensors of this rank")
+        for part in node.inputs if node.op == "Concat" else ():
+            self._require_own_rank(part)
         if node.op == "Gemm" or (node.op == "MatMul" and self._is_dense(node)):
             return self.usual(node.outputs[0]) if node.attrs.get("transA") else self.dense(node)
         if node.op == "LogSoftmax" and not self.reading.newest:
@@ -94,7 +99,7 @@ class ModernMemory(Memory):
         for tensor in node.inputs if node.op == "MatMul" else node.inputs[:1]:
             self.require(tensor, channels_last)
         shape, reading = shape_of(node.outputs[0]), self.reading
-        if node.op in ("Squeeze", "Unsqueeze"):
+        if node.op in SQUEEZES:
             return Placement.of(self._squeezed(node, x.shape), channels_last).reshaped(shape)
         # Before 3.0 the worker drops an inner Flatten, and keeps the Transpose in front of it.
         dropped = reading.from_tensorflow or node.outputs[0] not in reading.graph.outputs
@@ -107,7 +112,7 @@ class ModernMemory(Memory):
         in_order = Placement.of(shape, onnx_order)
         if node.op == "Reshape":
             return replace(in_order, runs=x.runs)
-        if node.op == "Flatten" or (node.op in ("Squeeze", "Unsqueeze") and not newest):
+        if node.op == "Flatten" or (node.op in SQUEEZES and not newest):
             return x.reshaped(shape)
         if not self._converts_in_nhwc(node):
             raise Misread("lies in what is taken for an NHWC section, where it is not converted")
@@ -127,7 +132,7 @@ class ModernMemory(Memory):
     def _squeezed(self, node: Node, shape: tuple[int, ...]) -> list[int]:
         """Axes go one by one, with no allowance for those gone. Any negative one is the last."""
         axes, seen = node.operand(1, "axes") or [], list(shape)
-        if len(axes) > 1 and (min(axes) < 0 or (node.op == "Unsqueeze" and axes != sorted(axes))):
+        if node.op == "Unsqueeze" and axes != sorted(axes):
             raise Misread("has axes that Barracuda counts in another way")
         for axis in axes if self.reading.newest else axes[:1]:
             last = len(seen) - 1 if node.op == "Squeeze" else len(seen)
@@ -142,22 +147,45 @@ class ModernMemory(Memory):
 
     def _takes_rank(self, node: Node) -> bool:
         x, result = node.inputs[0], node.outputs[0]
-        if node.op == "Expand":
-            return self.reading.version >= "2.0" and x.rank == node.inputs[1].size
+        is_high = max(x.rank or 0, result.rank or 0) > 4
+        is_early = self.reading.version == "1.3"
+        if is_high and (node.op not in HIGH_RANK_OPS or (is_early and node.op in SQUEEZES)):
+            return False
+        if node.op == "Expand":  # the worker plans its memory by the shape that the node spells
+            spelt = node.operand(1, "shape") == list(shape_of(result))
+            return self.reading.version >= "2.0" and x.rank == result.rank and spelt
+        if node.op == "Transpose" and (x.rank or 0) < 2:
+            return False
         if node.op == "Tile":
             return self.reading.version >= "2.0" or x.rank == 4
         if node.op == "MatMul":
-            stacks = {shape_of(factor)[:-2] for factor in node.inputs} - {()}
-            broadcasts = self.reading.version == "1.3" and len(stacks) > 1
-            if broadcasts or 1 in (x.rank, node.inputs[1].rank):
-                return False
+            return self._multiplies(shape_of(x), shape_of(node.inputs[1]))
         if node.op == "OneHot":
             return 1 <= (x.rank or 0) <= (3 if self.reading.newest else 2)
-        if max(x.rank or 0, result.rank or 0) <= 4:
-            return True
-        if node.op in BROADCASTING_OPS:
-            return all(t.rank == result.rank or t.size == 1 for t in node.inputs)
-        return node.op in HIGH_RANK_OPS
+        if is_high and node.op in BROADCASTING_OPS:
+            operands = [tensor for tensor in node.inputs if tensor.size != 1]
+            misplaced = is_early and not self.reading.fixed.isdisjoint(operands)
+            return not misplaced and all(tensor.rank == result.rank for tensor in operands)
+        return True
+
+    def _knows_shape(self, output: Tensor) -> bool:
+        declared = self.reading.declared[output.name].shape or ()
+        batches = {t.shape[0] for t in self.reading.program.graph.inputs if t.shape}
+        has_moved_batch = any(isinstance(dim, str) and dim in batches for dim in declared[1:])
+        return not self.reading.misjudges_sizes and not has_moved_batch
+
+    def _multiplies(self, x: tuple[int, ...], y: tuple[int, ...]) -> bool:
+        if not {len(x), len(y)} <= {2, 3, 4}:
+            return False
+        if self.reading.version == "1.3":  # which joins a stack's products by Concats of its own
+            return math.prod(x[:-2] + y[:-2]) == 1
+        broadcasts = len({x[:-2], y[:-2]} - {()}) > 1
+        return self.reading.newest or not broadcasts or len(x) == len(y) == 4
+
+    def _require_own_rank(self, tensor: Tensor) -> None:
+        """From 2.0 on, operands are lined up by the rank that they had before a dropped turn."""
+        if self._source(tensor).rank != tensor.rank and self.reading.version >= "2.0":
+            raise Misread(f'takes "{tensor.name}" to have a rank that it no longer has')
 
     def _source(self, tensor: Tensor) -> Tensor:
         """What a layer reads once the changes of layout are dropped."""

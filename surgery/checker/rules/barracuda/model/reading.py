@@ -8,6 +8,7 @@ from surgery.checker.rule import once_per_check
 from surgery.checker.rules.barracuda.model import sides, tracking
 from surgery.checker.rules.barracuda.model.tracking import Tracked
 from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.graph.ops import CONVOLUTIONS, POOLS
 from surgery.core.graph.randomness import is_random
 from surgery.core.program import Program
 from surgery.transforms.barracuda.layout.importers import nhwc_by_convention, sized_copy
@@ -69,6 +70,15 @@ class Reading:
     @cached_property
     def nhwc_for_caller(self) -> set[Tensor]:
         return nhwc_by_convention(self.graph, self.fixed)
+
+    @cached_property
+    def misjudges_sizes(self) -> bool:
+        """Whether the shapes that 1.3 and later infer may be wrong, though the layers run."""
+        slides = any(n.inputs[0].rank == 3 for n in self.nodes(*CONVOLUTIONS, *POOLS))
+        axes = [a for n in self.nodes("Squeeze", "Unsqueeze") for a in n.operand(1, "axes") or ()]
+        axes += [n.attrs.get("axis", 0) for n in self.nodes("Gather") if n.inputs[1].rank == 0]
+        is_high = any((tensor.rank or 0) > 4 for tensor in self.graph.all_tensors())
+        return not self.legacy and (slides or is_high or min(axes, default=0) < 0)
 
     def _parse(self, node: Node) -> None:
         inputs = [tensor for tensor in node.inputs if tensor.name]
