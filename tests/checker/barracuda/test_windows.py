@@ -1,10 +1,13 @@
 """Windows that the real importers were asked about, on the worker `CSharpBurst`."""
 
+import math
+
 import numpy as np
 import pytest
 
 from surgery import fix
-from surgery.testing import errors, parse
+from surgery.testing import errors, parse, run_verified
+from surgery.transforms.barracuda.lay_out import LayOutForBarracuda
 
 VERSIONS = ("1.0", "1.3", "2.0", "3.0")
 LINE, MAP, VOLUME = "float[N,4,9] x", "float[N,4,7,8] x", "float[1,4,3,4,5] x"
@@ -100,3 +103,10 @@ def test_fix_repairs_it_with_no_more_work(model, target):
 def test_a_kernel_may_be_longer_than_the_size_that_stands_in_for_a_free_one():
     model = one("Conv<strides=[128]>(x, w)", "float[1,1,N] x", w=(2, 1, 256))
     assert "barracuda-cpu-worker" not in errors(model, "barracuda-3.0")
+
+
+def test_an_enlarged_map_needs_no_index_for_each_element():
+    corners = 'mode="linear", coordinate_transformation_mode="align_corners"'
+    model = resized(corners, (1, 1, 2, 2), "float[1,16,20,20] x")
+    result = run_verified(model, LayOutForBarracuda("1.0"))
+    assert max(math.prod(constant.dims) for constant in result.graph.initializer) == 40
