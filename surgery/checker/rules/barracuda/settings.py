@@ -182,7 +182,8 @@ def pad_form(reading: Reading) -> Iterator[Finding]:
         pads = node.operand(1, "pads")
         mode = node.attrs.get("mode", "constant")
         skips_value = len(node.inputs) > 2 and not node.input(2)
-        if pads is None or node.input(3) or (skips_value and reading.newest):
+        computes_value = node.input(2) and node.inputs[2] not in reading.fixed
+        if pads is None or node.input(3) or computes_value or (skips_value and reading.newest):
             yield Finding(node, "has inputs that the importer cannot read")
         elif len(node.inputs) > 1 and reading.version < "2.0" and any(pads):
             yield Finding(node, "takes its pads as an input, which the importer ignores")
@@ -191,12 +192,12 @@ def pad_form(reading: Reading) -> Iterator[Finding]:
         elif len(pads) != 8 and not reading.legacy:
             yield Finding(node, "pads a tensor whose rank is not 4")
         elif any(pads):
-            rank = len(pads) // 2
+            rank, crops_early = len(pads) // 2, min(pads) < 0 and reading.legacy
             padded = {index % rank for index, width in enumerate(pads) if width}
             if node.outputs[0] in reading.sides.nhwc and reading.newest:
                 padded = {ONNX_AXIS[axis] for axis in padded if axis < 4}
             allowed = {1, 2, 3} if reading.newest and mode == "constant" else {2, 3}
-            if rank not in (3, 4) or not padded <= allowed or mode == "wrap" or min(pads) < 0:
+            if rank not in (3, 4) or not padded <= allowed or mode == "wrap" or crops_early:
                 yield Finding(node, "pads in a way that Barracuda cannot")
 
 

@@ -19,8 +19,7 @@ SOFTPLUS_VANISHES = -9  # below this, 1 + exp(x) keeps fewer than three digits o
 ASINH_CANCELS = -30  # below this, x + sqrt(x * x + 1) keeps fewer than three digits
 FIRST_OPSET_WITH_NEGATIVE_INDICES = 11
 READ_EVERY_INPUT = ("Concat", "Expand", "Reshape", "Tile")  # others have settings that may be empty
-FRAGILE_OPS = {"Asinh", "Cosh", "Gather", "LeakyRelu", "LogSoftmax", "OneHot", "Relu", "Sinh"}
-FRAGILE_OPS |= {"Softplus"}
+FRAGILE_OPS = {"Asinh", "Cosh", "Gather", "LeakyRelu", "OneHot", "Relu", "Sinh", "Softplus"}
 
 
 @barracuda_rule("barracuda-empty-tensor")
@@ -56,9 +55,8 @@ def where_mask(reading: Reading) -> Iterator[Finding]:
 def extreme_values(reading: Reading) -> Iterator[Finding]:
     """Barracuda's formula for a node fails on some values that the graph does not rule out.
 
-    Softplus, Cosh and Sinh overflow early, Asinh cancels, LogSoftmax takes its logarithm last, Relu
-    makes NaN of minus infinity, and no index may count from the end. If your values never get
-    there, say so with `--range NAME=LO:HI`.
+    Softplus, Cosh and Sinh overflow early, Asinh cancels, Relu makes NaN of minus infinity, and no
+    index may count from the end. If your values never get there, say so with `--range NAME=LO:HI`.
     """
     for node in reading.nodes():
         if found := _fails_on(node, reading):
@@ -94,9 +92,6 @@ def _fails_on(node: Node, reading: Reading) -> tuple[str, Transform] | None:
                 return "inputs above 88, and inexact far below 0", without_relu
         case "Cosh" | "Sinh" if not bounds.within(-LARGEST_EXPONENT, LARGEST_EXPONENT):
             return "inputs near 89", Decompose(nodes=names)
-        case "LogSoftmax" if bounds.high - bounds.low > LARGEST_EXPONENT and not reading.newest:
-            if abs(node.attrs.get("axis", 0)) <= (operand.rank or 0):
-                return "inputs that lie far apart", Decompose(nodes=names)
         case "LeakyRelu" | "Relu" if bounds.may_be_infinite and bounds.allows(-math.inf):
             return "minus infinity", without_relu
         case "Asinh" if bounds.low < ASINH_CANCELS:

@@ -8,7 +8,7 @@ from surgery.checker.rules.barracuda.model.placement import Placement
 from surgery.checker.rules.barracuda.model.reading import REDUCERS, shape_of
 from surgery.checker.rules.barracuda.model.slots import C, H, N, W, channels_last, onnx_order
 from surgery.core.graph import Node, Tensor
-from surgery.core.graph.ops import DRAWS, ELEMENTWISE
+from surgery.core.graph.ops import DRAWS, ELEMENTWISE, SOFTMAXES
 from surgery.transforms.barracuda.operands import BROADCASTING_OPS
 
 # These are rewritten for the rank of their input, and leave their result as it should be.
@@ -149,7 +149,8 @@ class ModernMemory(Memory):
         x, result = node.inputs[0], node.outputs[0]
         is_high = max(x.rank or 0, result.rank or 0) > 4
         is_early = self.reading.version == "1.3"
-        if is_high and (node.op not in HIGH_RANK_OPS or (is_early and node.op in SQUEEZES)):
+        is_known = node.op in HIGH_RANK_OPS or (self.reading.newest and node.op in SOFTMAXES)
+        if is_high and (not is_known or (is_early and node.op in SQUEEZES)):
             return False
         if node.op == "Expand":  # the worker plans its memory by the shape that the node spells
             spelt = node.operand(1, "shape") == list(shape_of(result))

@@ -1,0 +1,137 @@
+"""Small graphs, with what the real importers made of them on the worker `CSharpBurst`."""
+
+import numpy as np
+from onnx import shape_inference
+
+from surgery.testing import parse
+
+ROWS, LINES, MAP = "float[N,4] x", "float[N,3,4] x", "float[N,3,4,5] x"
+VOLUME = "float[2,3,2,4,5] x"
+NORM = dict.fromkeys("bmv", np.ones(3, np.float32))
+
+
+def ints(*values):
+    return np.array(values, np.int64)
+
+
+def graph(body, inputs=ROWS, opset=11, outputs="y", producer="", **weights):
+    model = parse(f"g ({inputs}) => ({outputs}) {{ {body} }}", opset, **weights)
+    model.producer_name = producer
+    return shape_inference.infer_shapes(model)
+
+
+def masked(mask, other):
+    return graph("y = Where(m, x, k)", "float[2,3,4] x", m=np.resize([True, False], mask), k=other)
+
+
+def lstm(operands, inputs=""):
+    state = "float[2,1,4] x, float[1,1,2] h, float[1,1,2] c"
+    weights = {"r": (1, 8, 2), "b": (1, 16)} | ({} if inputs else {"w": (1, 8, 4)})
+    used = {name: shape for name, shape in weights.items() if f"{name}," in operands}
+    return graph(f"y = LSTM<hidden_size=2>({operands})", state + inputs, **used)
+
+
+# The verdict of each version: "." is right, "x" is wrong or fails, and "-" lacks an op.
+# The inputs were ordinary, in the hundreds, and tied, with a free batch at 1 and at 3.
+RECORDED = {
+    "LRN": ("x...", graph("c = Conv(x, w) y = LRN<size=3>(c)", MAP, w=(6, 3, 1, 1))),
+    "empty part": ("xxxx", graph("y = Concat<axis=0>(x, k)", "float[2,4] x", k=(0, 4))),
+    "scalar shape": ("xxxx", graph("y = Reshape(x, s)", "float[1,1] x", s=ints())),
+    "mask of low rank": ("-xxx", masked((3, 4), ())),
+    "thin mask": ("-xx.", masked((1, 1, 4), ())),
+    "thin mask, full branches": ("-xxx", masked((1, 1, 4), (2, 3, 4))),
+    "full mask": ("-...", masked((2, 3, 4), ())),
+    "Softplus": ("-xxx", graph("y = Softplus(x)")),
+    "Asinh": ("-xxx", graph("s = Mul(x, k) y = Asinh(s)", k=np.float32(50))),
+    "Relu of a logarithm": ("xxxx", graph("r = Relu(x) l = Log(r) y = Relu(l)")),
+    "signed index": ("xxxx", graph("y = Gather<axis=1>(x, i)", f"{ROWS}, int64[2] i")),
+    "signed class": ("xxxx", graph("y = OneHot(i, d, v)", "int64[N] i", d=4, v=np.float32([0, 1]))),
+    "soft classes": (
+        "xxxx",
+        graph("a = Abs(i) y = OneHot(a, d, v)", "int64[N] i", d=4, v=np.float32([0.1, 0.7])),
+    ),
+    "tied TopK": ("-xxx", graph("y, i = TopK(x, k)", outputs="y, i", k=ints(2))),
+    "vector weights": ("xxxx", graph("y = MatMul(x, w)", LINES, w=(4,))),
+    "vector rows": (".xxx", graph("y = MatMul(x, w)", "float[4] x", w=(4, 3))),
+    "broadcast stack": ("xxx.", graph("y = MatMul(x, w)", LINES, w=(1, 4, 2))),
+    "drawn noise": (
+        ".xxx",
+        graph("r = RandomNormal<shape=[1,2]>() y = Concat<axis=1>(r, x)", "float[1,4] x"),
+    ),
+    "noise like a constant": (  # from 1.3 on it is drawn once, at import
+        "xxxx",
+        graph("r = RandomUniformLike(k) y = Add(x, r)", LINES, k=(1, 3, 4)),
+    ),
+    "lone Max": ("xxxx", graph("y = Max(x)")),
+    "lone Sum": ("xxxx", graph("y = Sum(x)")),
+    "Swish with alpha": ("xxxx", graph("y = Swish<alpha=0.5>(x)", opset=24)),
+    "slopes": ("xxxx", graph("y = PRelu(x, k)", k=(4,))),
+    "crossed bounds": ("xxxx", graph("y = Clip(x, a, b)", a=np.float32(2), b=np.float32(1))),
+    "computed bound": ("xxxx", graph("y = Clip(x, low)", f"{ROWS}, float low")),
+    "computed gain": (
+        "xxxx",
+        graph("y = BatchNormalization(x, g, b, m, v)", f"{MAP}, float[3] g", **NORM),
+    ),
+    "Dropout's mask": ("xxxx", graph("y, m = Dropout(x)", opset=13, outputs="y, m")),
+    "mean of integers": ("xxxx", graph("y = ReduceMean<axes=[1]>(i)", "int32[N,4] i")),
+    "Softmax of a vector": (".xx.", graph("y = Softmax<axis=0>(x)", "float[4] x")),
+    "Softmax down the height": ("xxx.", graph("y = Softmax<axis=2>(x)", MAP, 13)),
+    "Softmax down the batch": ("xxx.", graph("y = Softmax<axis=0>(x)", "float[2,3,4] x", 13)),
+    "Transpose of a vector": ("xxxx", graph("y = Transpose<perm=[0]>(x)", "float[4] x")),
+    "batch moved inwards": ("x...", graph("y = Transpose<perm=[1,0,2]>(x)", "float[N,1,4] x")),
+    "Unsqueeze from the end": (".xxx", graph("y = Unsqueeze<axes=[-2]>(x)", "float[4] x")),
+    "Gather from the end": ("xxxx", graph("y = Gather<axis=-4>(x, i)", MAP, i=0)),
+    "Expand left to broadcast": (
+        "xxxx",
+        graph("e = Expand(x, s) y = Reshape(e, t)", "float[1,3,4] x", s=ints(1, 1, 4), t=[1, 12]),
+    ),
+    "cropping Pad": ("x...", graph("y = Pad<pads=[0,0,-1,1,0,0,1,1]>(x)", MAP, 9)),
+    "Pad of rank 3": (".xxx", graph("y = Pad<pads=[0,0,1,0,0,2]>(x)", LINES, 9)),
+    "computed padding": (
+        "xxxx",
+        graph("y = Pad(x, p, v)", f"{MAP}, float v", p=ints(0, 1, 1, 0, 0, 0, 0, 2)),
+    ),
+    "Slice to the largest int32": (
+        "x...",
+        graph("y = Slice(x, s, e, a)", s=ints(1), e=ints(2**31 - 1), a=ints(1)),
+    ),
+    "pooled volume": ("xxxx", graph("y = GlobalMaxPool(x)", VOLUME)),
+    "Softmax in a volume": ("xxx.", graph("y = Softmax<axis=4>(x)", VOLUME, 13)),
+    "sizes as an output": ("xxxx", graph("r = Relu(x) y = Shape(r)", "float[2,3,4] x")),
+    "some sizes": (
+        "xxxx",
+        graph("s = Shape<start=1>(x) c = Cast<to=1>(s) y = Add(x, c)", "float[2,4] x", 15),
+    ),
+    "constant matrix output": (
+        "x...",
+        graph("y = Relu(x) z = Identity(k)", outputs="y, z", k=(2, 3)),
+    ),
+    "Cast of a thin constant": (
+        "..x.",
+        graph("c = Cast<to=1>(k) y = Add(x, c)", LINES, k=ints(1, 2, 3)[:, None]),
+    ),
+    "pooled features beside a vector": (
+        ".xx.",
+        graph(
+            "c = Conv(x, w) f = Flatten(c) y = Concat<axis=1>(f, z)",
+            f"{MAP}, float[N,6] z",
+            w=(2, 3, 4, 5),
+        ),
+    ),
+    "TensorFlow's 1-D Conv": (
+        ".xxx",
+        graph("y = Conv(x, w)", LINES, producer="tf2onnx", w=(2, 3, 3)),
+    ),
+    "LSTM without a bias": ("xxxx", lstm("x, w, r, , , h, c")),
+    "LSTM with computed weights": ("xxxx", lstm("x, w, r, b, , h, c", ", float[1,8,4] w")),
+    "shared comparison": (
+        "x...",
+        graph(
+            "l = Less(x, z) c = Cast<to=1>(l) r = Reshape(c, s) a = Add(r, k) "
+            "t = Tanh(c) u = Exp(t) v = Add(t, u) w = Reshape(v, s) y = Add(a, w)",
+            f"{ROWS}, float[N,4] z",
+            s=ints(-1, 2),
+            k=(2,),
+        ),
+    ),
+}
