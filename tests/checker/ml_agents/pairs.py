@@ -137,6 +137,12 @@ PAIRS = [
     ),
     Pair("policy-memory-layer", "ml-agents-1", remembering(), REBUILT),
     Pair("policy-memory-layer", "ml-agents-1", SAMPLES / "rover.onnx", old_discrete()),
+    Pair(
+        "policy-action",
+        "ml-agents-1",
+        run_unverified(old_discrete(), ChangeDtype(outputs={"action": "int64"})),
+        old_discrete(),
+    ),
     Pair("policy-buffer-feed", TARGET, attending(2), attending(3)),
     Pair("policy-free-size", TARGET, observing("float[batch,width]"), VECTOR),
     Pair("policy-input-type", TARGET, observing("int32[batch,12]"), VECTOR),

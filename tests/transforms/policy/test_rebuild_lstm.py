@@ -1,11 +1,14 @@
 """Package 1.0.8 was seen to carry the form that `assert_carried` describes, for several agents."""
 
+import copy
+
 import numpy as np
 import onnx
 import pytest
 
+import surgery
 from surgery.core.base.errors import SurgeryError
-from surgery.testing import errors, ops, run_fixed, run_verified
+from surgery.testing import errors, ops, parse, run_fixed, run_verified
 from surgery.transforms.policy.rebuild_lstm import RebuildLstm
 from surgery.transforms.recurrent.unroll_recurrent import UnrollRecurrent
 from tests.support import SAMPLES, dims, names, run_onnx, run_unverified
@@ -61,6 +64,30 @@ def test_a_policy_keeps_its_memory_in_package_1(model):
     fixed = run_fixed(model, "ml-agents-1")
     assert_carried(fixed)
     np.testing.assert_allclose(episode(fixed), episode(model), atol=1e-5)
+
+
+def test_the_lstm_is_rebuilt_again_after_a_fix_has_unrolled_it():
+    """The Transpose has to be laid out anew, and that step has no form for an LSTM."""
+    model = copy.deepcopy(ROVER)
+    first = model.graph.node[0]
+    observed, first.input[0] = first.input[0], "turned"
+    extra = parse(
+        """g (float[b,7] x) => (float[b,7] turned) {
+        column = Unsqueeze<axes=[2]>(x)
+        both = Concat<axis=2>(column, column)
+        rows = Transpose<perm=[0,2,1]>(both)
+        turned = ReduceMax<axes=[1], keepdims=0>(rows)
+    }""",
+        opset=9,
+    )
+    extra.graph.node[0].input[0] = observed
+    for node in reversed(extra.graph.node):
+        model.graph.node.insert(0, node)
+    for place, node in enumerate(model.graph.node):
+        node.name = f"n{place}"  # so that the name recurrent_out is new when the :0 goes
+    run = surgery.fix(model, "ml-agents-1", verify=False)
+    assert [step.name for step in run.plan.steps].count("rebuild_lstm") == 2
+    assert_carried(run.model())
 
 
 def test_the_value_stream_goes_with_its_half_of_the_memory():

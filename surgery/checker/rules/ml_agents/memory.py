@@ -65,5 +65,5 @@ def policy_memory_layer(program: Program, target: Target) -> Iterator[Finding]:
     # Barracuda's own fixes may have unrolled the LSTM to get at the rest, so they finish first.
     phase = Phase.STATE if any(map(is_recurrent, program.nodes())) else Phase.FINISH
     fix = Fix(RebuildLstm(), safety="interface", phase=phase, effect=ONE_LSTM)
-    message = "is not the state of one LSTM node, and package 1.x carries no other memory"
-    yield Finding(MEMORY_OUT, message, fix, help=NEWER_PACKAGE)
+    message = "the memory is not the state of one LSTM node, and package 1.x carries no other"
+    yield Finding(None, message, fix, help=NEWER_PACKAGE)

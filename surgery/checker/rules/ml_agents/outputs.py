@@ -34,6 +34,10 @@ def policy_action(
         message = "is missing, and packages before 1.7 need it"
         yield Finding(contract.OLD_ACTION, message, severity="warning")
     if not policy.has_new_actions:
+        old = policy.outputs.get(contract.OLD_ACTION)
+        if old and old.dtype and not is_float(old.dtype):
+            message = "holds indices, and the packages read floats under that name"
+            yield Finding(old, message, help="export it with a newer trainer")
         return
     for name, twin in contract.TWINS.items():
         if name not in policy.outputs and twin in policy.outputs:

@@ -60,7 +60,8 @@ class Policy:
     @property
     def is_foreign(self) -> bool:
         """Neither a policy, nor one that has lost its constants."""
-        acts = self.has_new_actions or OLD_ACTION in self.outputs
+        old = self.outputs.get(OLD_ACTION)
+        acts = self.has_new_actions or (old is not None and is_float(old.dtype))
         return not self.is_recognised and not (acts and self.observations)
 
     def numbers(self, constant: str) -> tuple[int, ...]:
