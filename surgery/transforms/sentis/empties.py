@@ -12,9 +12,9 @@ from surgery.rewrite.known import dtype_of, rank_of, reduced_axes, shape_of
 
 @transform("fill_empty_axes")
 class FillEmptyAxes(NodeRewrite):
-    """Give an empty axis that a product, convolution or reduction runs over one neutral entry."""
+    """Give an empty axis that a layer or a reduction runs over one neutral entry."""
 
-    ops = CONVOLUTIONS | PRODUCTS | REDUCE_OPS
+    ops = CONVOLUTIONS | PRODUCTS | REDUCE_OPS | {"LSTM"}
 
     def rewrite(self, node: Node, b: Builder) -> Results | None:
         operands, neutral = list(node.inputs), _neutral(node.op, dtype_of(node.inputs[0]))
@@ -36,6 +36,8 @@ def _summed_axes(node: Node) -> list[dict[int, int]]:
             return [{1: groups}, {0: groups}]
         case "Gemm":
             return [{1 - node.attrs.get("transA", 0): 1}, {node.attrs.get("transB", 0): 1}]
+        case "LSTM":
+            return [{2: 1}, {2: 1}]
         case "MatMul":
             return [{-1: 1}, {max(rank_of(node.inputs[1]) - 2, 0): 1}]
     return [dict.fromkeys(reduced_axes(node), 1)]

@@ -9,7 +9,7 @@ from tests.checker.sentis.recorded import GRAPHS, TARGETS
 from tests.support import FAULTS
 
 FAULTY = [name for name, graph in GRAPHS.items() if graph.faulty_in]
-WITHOUT_VALUES = ("nonzero_scalar", "times_nothing")  # their outputs prove nothing
+WITHOUT_VALUES = ("nonzero_scalar", "resize_nothing", "times_nothing")  # nothing to compare
 
 
 def repairs(model, target):

@@ -7,7 +7,7 @@ from surgery.checker.remedies import first_of
 from surgery.checker.removal import decompose, must_go, remove_node, rewrite
 from surgery.checker.rules.sentis.neighbours import is_fixed, source
 from surgery.core.graph import Node
-from surgery.core.graph.ops import CONVOLUTIONS, PRODUCTS, REDUCE_OPS, RESIZES
+from surgery.core.graph.ops import PRODUCTS, REDUCE_OPS, RESIZES
 from surgery.core.graph.randomness import is_random
 from surgery.core.program import Program
 from surgery.rewrite import NodeRewrite
@@ -53,7 +53,7 @@ def _sums_over_nothing(node: Node, empty_reductions: bool) -> bool:
         return False
     if node.op in REDUCE_OPS:  # the least int32 is not false
         return not empty_reductions or node.inputs[0].dtype == bool
-    return node.op in CONVOLUTIONS or (node.op in PRODUCTS and is_fixed(node.inputs[1]))
+    return node.op not in PRODUCTS or is_fixed(node.inputs[1])
 
 
 def _maps_without_reducing(node: Node) -> bool:

@@ -3,6 +3,7 @@
 from surgery.core.graph import Constant, Node, Tensor, is_float
 from surgery.core.graph.ops import ARITHMETIC, CASTS, DRAWS
 
+COPIES = ("Dropout", "Identity")
 FOLDED_DEPTH = 4  # weights reach their layer through a Cast or a Transpose, seldom through more
 
 
@@ -22,7 +23,7 @@ def reader_ops(node: Node) -> list[str]:
 
 def is_idle(node: Node) -> bool:
     """Such nodes are gone by the time that others are fused."""
-    if node.op in ("Dropout", "Identity"):
+    if node.op in COPIES:
         return True
     if not node.inputs or node.inputs[0].shape != node.outputs[0].shape:
         return False

@@ -55,12 +55,14 @@ def lstm_activations(
 ) -> Iterator[Finding]:
     """An LSTM's `activation_alpha` and `activation_beta` are ignored in 2.4, and misread before.
 
-    ONNX hands them only to the activations that take one, and Sentis to each in turn.
+    ONNX hands them only to the activations that take one, and Sentis to each in turn. Its Softsign
+    lacks the numerator, too.
     """
     for node in program.nodes("LSTM"):
-        if "activations" in node.attrs and _misreads_parameters(node, by_position):
+        names = [name.lower() for name in node.attrs.get("activations", ())]
+        if "softsign" in names or (names and _misreads_parameters(node, by_position)):
             fix, help = unroll(node, program, target), how_to_avoid(node, program)
-            yield Finding(node, "has activations with parameters", fix, help=help)
+            yield Finding(node, "has activations that Sentis computes wrongly", fix, help=help)
 
 
 def _misreads_parameters(lstm: Node, by_position: bool) -> bool:

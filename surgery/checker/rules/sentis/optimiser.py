@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from surgery.checker import Finding, Target, rule
 from surgery.checker.removal import must_go, rewrite
-from surgery.checker.rules.sentis.neighbours import is_fixed, reader_ops, source
+from surgery.checker.rules.sentis.neighbours import COPIES, is_fixed, reader_ops
 from surgery.core.graph import Node, downstream
 from surgery.core.graph.ops import ARITHMETIC
 from surgery.core.program import Program
@@ -18,10 +18,21 @@ from surgery.transforms.sentis.spellings.values import empty_operand
 def transpose_chain(program: Program, target: Target) -> Iterator[Finding]:
     """Two Transposes in a row are merged, which fails if one has no `perm`."""
     for node in program.nodes("Transpose"):
-        neighbours = [source(node.inputs[0]), *node.outputs[0].consumers]
-        if "perm" not in node.attrs and any(n and n.op == "Transpose" for n in neighbours):
+        if "perm" not in node.attrs and (_follows_transpose(node) or _precedes_transpose(node)):
             message = "has no perm, and is next to another Transpose"
             yield Finding(node, message, rewrite(Respell, node, program, target))
+
+
+def _follows_transpose(node: Node) -> bool:
+    before = node.inputs[0].producer
+    if before and before.op in COPIES:
+        return _follows_transpose(before)
+    return bool(before and before.op == "Transpose")
+
+
+def _precedes_transpose(node: Node) -> bool:
+    readers = node.outputs[0].consumers
+    return any(n.op == "Transpose" or (n.op in COPIES and _precedes_transpose(n)) for n in readers)
 
 
 @rule("sentis-short-expand")

@@ -43,6 +43,8 @@ def _unknown_setting(wanted: Resampling) -> str:
     x, y = wanted.node.inputs[0], wanted.node.outputs[0]
     if x.rank == 1 or (x.rank == 2 and x.shape == y.shape):
         return "has no spatial axis"
+    if 0 in (*(x.shape or ()), *(y.shape or ())):
+        return "takes or gives an empty tensor"
     if wanted.mode == "cubic":
         return "is cubic, and is done as nearest"
     if wanted.scales and wanted.named_axes != list(range(wanted.node.inputs[0].rank or 0)):

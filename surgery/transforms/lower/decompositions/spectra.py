@@ -84,5 +84,5 @@ def _basis(count: int, bins: int, period: int) -> Array:
     if 4 * count * bins > MOST_WEIGHTS:
         raise Declined(f"a transform of {abs(period):,} entries needs too many weights")
     angles = -2 * np.pi * (np.outer(np.arange(count), np.arange(bins)) % period) / period
-    cos, sin = np.cos(angles), np.sin(angles)
+    cos, sin = np.cos(angles).round(15), np.sin(angles).round(15)  # sin(pi) is to be 0
     return np.stack([np.stack([cos, sin], -1), np.stack([-sin, cos], -1)], 1)
