@@ -98,6 +98,7 @@ def fix(
     dims: Mapping[str, Any] | None = None,
     pins: Mapping[str, Any] | None = None,
     wrap: Mapping[str, Any] | None = None,
+    stream: bool = False,
     tensorflow: Mapping[str, Any] | None = None,
     allow_inexact: bool = False,
     inputs: Samples = (),
@@ -113,6 +114,7 @@ def fix(
     loaded = with_wrap_options(load_target(os.fspath(target)), wrap)
     first = reading_steps(tensorflow)
     first += chosen_steps(_names(keep), shapes or {}, dims or {}, pins or {})
+    first += [step.transform for step in load_recipe("streaming").steps] if stream else []
     with temporary_files() as files:
         settings = Settings(
             files.samples(inputs),

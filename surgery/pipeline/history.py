@@ -22,6 +22,7 @@ from surgery.readers.source import Source
 from surgery.recipe import Recipe
 from surgery.transforms.interface.fix_shapes import FixShapes
 from surgery.transforms.interface.pin_inputs import PinInputs
+from surgery.transforms.optimise.fold_constants import FoldConstants
 
 Progress: TypeAlias = Callable[[str], None]
 
@@ -109,15 +110,16 @@ class History:
         return [Rise(step.name, *both) for step, *both in steps if not _settles_sizes(step)]
 
     def original_burden(self) -> Burden:
-        """At the sizes that the steps have fixed since, so that it compares with the result's."""
-        first, settling = self.burdens[0], list(filter(_settles_sizes, self.steps))
-        if not settling or self.burdens[-1].multiply_adds <= first.multiply_adds:
+        """With the sizes that the steps have fixed or folded since, to compare with the result."""
+        first, last = self.burdens[0], self.burdens[-1]
+        if last.multiply_adds <= first.multiply_adds:
             return first
         program = self.source.load()
-        for step in settling:
+        for step in (*filter(_settles_sizes, self.steps), Step(FoldConstants())):
             with suppress(SurgeryError):  # it may name what another step has made
                 step.run(program)
-        return first._replace(multiply_adds=Burden.of(program).multiply_adds)
+        work = max(Burden.of(program).multiply_adds, first.multiply_adds)
+        return first._replace(multiply_adds=work)
 
     def replayed(self, count: int) -> Program:
         """The program as it was after the first `count` steps."""

@@ -38,7 +38,16 @@ CURVES = {
 # Ops that add in an order that ONNX leaves open. Two sums of the same terms need not be equal.
 SUMS = {
     *("AveragePool", "Conv", "Gemm", "GlobalAveragePool", "LayerNormalization", "LogSoftmax"),
-    *("MatMul", "ReduceL2", "ReduceMean", "ReduceSum", "Softmax"),
+    *("ConvTranspose", "CumSum", "Einsum", "InstanceNormalization", "MatMul", "Mean", "ReduceL1"),
+    *(
+        "ReduceL2",
+        "ReduceLogSumExp",
+        "ReduceMean",
+        "ReduceSum",
+        "ReduceSumSquare",
+        "Softmax",
+        "Sum",
+    ),
 }
 LAST_BIT = 2.0**-23
 SHAKES = 12

@@ -74,6 +74,9 @@ def fix(
     ] = None,
     dim: Annotated[Texts, Option(metavar="NAME=N", help="Fix a named dimension.")] = None,
     pin: Annotated[Texts, Option(metavar="NAME=VALUE", help="Make an input a constant.")] = None,
+    stream: Annotated[
+        bool, Option("--stream", help="First make it take one step a call, as `streaming` does.")
+    ] = False,
     wrap: Annotated[
         Texts,
         Option(metavar="OPTION=VALUE", help="Wrap a policy for ML-Agents, as in discrete=logits."),
@@ -109,6 +112,7 @@ def fix(
         shapes=options.assignments("--shape", shape),
         dims=options.assignments("--dim", dim),
         pins=options.assignments("--pin", pin),
+        stream=stream,
         wrap=options.assignments("--wrap", wrap),
         tensorflow={"inputs": tf_input, "outputs": tf_output, "signature": tf_signature},
         allow_inexact=allow_inexact,

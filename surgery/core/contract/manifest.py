@@ -12,6 +12,7 @@ import numpy as np
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.bundle import Bundle
 from surgery.core.contract.changes import Chain, Pinned, Renamed
+from surgery.core.contract.framing import Framed
 from surgery.core.program import Port, Program, StateWire
 
 FORMAT = 1
@@ -27,6 +28,8 @@ class Manifest:
     model: str
     tail: str | None = None
     state: list[dict[str, Any]] = field(default_factory=list)
+    frames: dict[str, Any] = field(default_factory=dict)  # of each port that has them, by name
+    window: int | None = None  # the frames that each answer of a streamed classifier is for
     internal_outputs: list[str] = field(default_factory=list)
     pinned: dict[str, Any] = field(default_factory=dict)
     renamed: dict[str, str] = field(default_factory=dict)
@@ -50,7 +53,12 @@ class Manifest:
             first_names = {new: old for old, new in self.renamed.items()}
             if isinstance(change, Pinned):
                 self.pinned |= {first_names.get(k, k): v.tolist() for k, v in change.values.items()}
+            elif isinstance(change, Framed):
+                ports = {**change.inputs, **change.outputs}
+                self.frames = {name: frames._asdict() for name, frames in ports.items()}
+                self.window = change.window
             elif isinstance(change, Renamed):
+                self.frames = {change.names.get(k, k): v for k, v in self.frames.items()}
                 self.renamed |= {first_names.get(k, k): v for k, v in change.names.items()}
         self.renamed = {old: new for old, new in self.renamed.items() if old != new}
 

@@ -1,9 +1,12 @@
 """A sequence model becomes a cell."""
 
+import math
+
 import numpy as np
 
 from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.contract.changes import Chain, Change
+from surgery.core.contract.framing import Framed
 from surgery.core.contract.state import Streamed, TimeAxis
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Shape, is_float
@@ -16,6 +19,7 @@ from surgery.transforms.recurrent.analysis.lengths import length_of
 from surgery.transforms.recurrent.analysis.recurrences import Recurrence, find_recurrences
 from surgery.transforms.recurrent.analysis.state_pairs import find_state_pairs
 from surgery.transforms.recurrent.analysis.timeline import Packing, cannot_stream
+from surgery.transforms.recurrent.framing.time_axis import frame
 from surgery.transforms.recurrent.stepping.hidden_state import expose, hidden_slots
 from surgery.transforms.recurrent.stepping.shorten import shorten
 from surgery.transforms.recurrent.stepping.survey import Survey, survey_sequence
@@ -28,17 +32,21 @@ from surgery.transforms.recurrent.wire_state import BEFORE_THE_SPLIT, HOW_TO_DEC
 class StepRecurrent:
     """Turn a sequence model into a cell of plain ops, with its state as inputs and outputs.
 
-    The time axis stays, with a size of `steps`. State that the model already exposes keeps its
-    names and packing, and an input that gave the length is removed. A model that needs later
-    steps to compute earlier ones, or that pools or convolves across time, is refused.
+    The time axis stays, with a size of `steps`, or that many times the product of the strides.
+    State that the model already exposes keeps its names and packing, and an input that gave the
+    length is removed. Convolutions, pools and shifts across time get buffers, and those that look
+    ahead delay the result. A model that needs the whole sequence is refused, unless it is a
+    classifier of a fixed window.
 
     Options:
         steps: How many steps one call takes.
         fused: Use wide Gemms and a Split: a little faster, but not for Barracuda.
+        time_axis: Which axis of the first input is time, where convolutions leave that unclear.
     """
 
     steps: int = 1
     fused: bool = False
+    time_axis: int | None = None
 
     def __post_init__(self) -> None:
         if self.steps < 1:
@@ -56,12 +64,25 @@ class StepRecurrent:
         lists_to_scan_outputs(program)
         wired, copied = wire(program, find_state_pairs(program))
         program.tidy()
+        backup = program.copy()
+        try:
+            change = self._step_layers(program, wired)
+        except SurgeryError:
+            cell = None if backup.tail else frame(backup, self.steps, self.time_axis)
+            if cell is None:
+                raise
+            program.restore(cell.program)
+            program.notes += _notes_on(cell.change, program)
+            change = cell.change
+        program.tidy()
+        return Chain([change, copied])
+
+    def _step_layers(self, program: Program, wired: Change | None) -> Change | None:
+        """For a model in which nothing but recurrent layers and loops looks back."""
         recurrences = _recurrences_to_step(program)
         lengths = {length_of(recurrence.node, program) for recurrence in recurrences} or {1}
         is_cell_already = lengths == {self.steps} and not hidden_slots(program, recurrences)
-        change = wired if is_cell_already else self._stream(program, recurrences)
-        program.tidy()
-        return Chain([change, copied])
+        return wired if is_cell_already else self._stream(program, recurrences)
 
     def _stream(self, program: Program, recurrences: list[Recurrence]) -> Change:
         if program.tail:
@@ -85,6 +106,22 @@ class StepRecurrent:
         return change
 
 
+def _notes_on(change: Framed, program: Program) -> list[str]:
+    (name, frames), *_ = change.inputs.items()
+    new = [f"{wire.output} feeds {wire.input}" for wire in program.state if not wire.exposed]
+    notes = [f"a call takes {frames.per_call} along axis {frames.axis} of {name}"]
+    notes += [f"new state: {listing(new)}"] if new else []
+    notes += [
+        f"{name} has a delay: leave out its first {frames.delay} along axis {frames.axis}"
+        for name, frames in change.outputs.items()
+        if frames.delay
+    ]
+    if change.window:
+        first = math.ceil(change.window / frames.per_call)
+        notes.append(f"from call {first} on, the answer is that for a window of {change.window}")
+    return notes
+
+
 def _recurrences_to_step(program: Program) -> list[Recurrence]:
     recurrences = find_recurrences(program.graph, program.opset)
     for recurrence in recurrences:
@@ -104,7 +141,7 @@ def _recurrences_to_step(program: Program) -> list[Recurrence]:
         if loops:
             raise cannot_stream(loops[0], "does not read a sequence one step after another")
         raise SurgeryError(
-            "the model has no recurrent layer or loop, and no evident state",
+            "the model has no recurrent layer or loop, no window across time, and no evident state",
             "if the exporter unrolled the steps, export one step with its state as inputs and "
             f"outputs; if it has those, {HOW_TO_DECLARE}",
         )

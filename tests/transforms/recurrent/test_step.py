@@ -79,15 +79,11 @@ REFUSED = {
     'MatMul "y" compares every step': after_lstm(
         "keys = Transpose <perm = [0, 2, 1]> (ys)\n y = MatMul (ys, keys)"
     ),
-    'Conv "y" is a convolution across': after_lstm(
-        "turned = Transpose <perm = [0, 2, 1]> (ys)\n y = Conv <pads = [2, 0]> (turned, kernel)",
-        kernel=(2, 4, 3),
-    ),
     'Gather "y" picks other steps': after_lstm("y = Gather <axis = 1> (ys, axis0)"),
     'Slice "y" picks other steps': after_lstm(
         "y = Slice (ys, back, end, axis1, back)", back=ints(-1), end=ints(-(2**40))
     ),
-    'CumSum "y"': after_lstm("y = CumSum (ys, one)"),
+    'CumSum "y"': after_lstm("y = CumSum <reverse = 1> (ys, one)"),
     'Add "y" has a different constant': after_lstm("y = Add (ys, places)", time=6, places=(6, 4)),
     'Add "y" gives the end': after_lstm("y = Add (yt, h)"),
     "starts from the end of another": after_lstm(

@@ -15,8 +15,8 @@ from surgery.transforms.recurrent.wire_state import WireState
 
 FORGETFUL_LAYER = "forgetful-layer"
 STREAM_IT = (
-    "to carry its state from call to call, run `surgery apply streaming` on the original, "
-    "and fix that result"
+    "to carry its state from call to call, use the recipe `streaming`, as `fix --stream` does, "
+    "and leave the length as it was exported"
 )
 GIVE_WHOLE_SEQUENCE = "it also reads backwards, so give it sequences as long as it was trained on"
 

@@ -101,9 +101,9 @@ class Timeline:
         if any(_count_among(self.packing, axis.tensor) > 1 for axis in timed):
             return "compares every step with every other, as attention does"
         if not linked.issuperset(read):
-            return _across_time(node)
+            return across_time(node)
         if not linked.issuperset(timed) and node.op not in REPEATING_OPS and self.length != 1:
-            return _across_time(node) if node.op in WINDOWED else "makes the steps out of one whole"
+            return across_time(node) if node.op in WINDOWED else "makes the steps out of one whole"
         constants = [(t.value, position) for t, position in read if isinstance(t, Constant)]
         if any((value != value.take([0], position)).any() for value, position in constants):
             return "has a different constant for each step"
@@ -172,7 +172,7 @@ def _count_among(axes: Collection[Axis], tensor: Tensor) -> int:
     return len([i for i in range(tensor.rank or 0) if Axis(tensor, i) in axes])
 
 
-def _across_time(node: Node) -> str:
+def across_time(node: Node) -> str:
     if "Conv" in node.op:
         return "is a convolution across time"
     if "Pool" in node.op or node.op.startswith(("Reduce", "ArgM")):

@@ -59,15 +59,15 @@ def _expose(slot: Slot, b: Builder) -> Tensor:
         shape = final.static_shape or given.shape
         if shape is None or given.dtype is None:
             raise cannot_stream(node, "carries something other than a tensor of a known rank")
-        return _add_wire(shape, initial, b.op("Identity", final), given, b)
+        return add_wire(shape, initial, b.op("Identity", final), given, b)
     layer = Layer(node)
     axis = layer.time_axis
     initial = None if initial is None else initial.squeeze(axis)
-    state = _add_wire(layer.state_shape, initial, b.squeeze(final, [axis]), node.inputs[1], b)
+    state = add_wire(layer.state_shape, initial, b.squeeze(final, [axis]), node.inputs[1], b)
     return b.unsqueeze(state, [axis])
 
 
-def _add_wire(
+def add_wire(
     shape: Shape, initial: Array | None, result: Variable, like: Tensor, b: Builder
 ) -> Variable:
     program = b.program
@@ -85,7 +85,7 @@ def _started_flag(program: Program) -> Tensor:
     """State that is 0 at the first call and 1 ever after."""
     b, one = Builder(program, "started"), np.ones(1, np.float32)
     result = Variable("")
-    flag = _add_wire((1,), None, result, b.constant(one), b)
+    flag = add_wire((1,), None, result, b.constant(one), b)
     b.define(result, b.op("Add", b.op("Mul", flag, 0), one))
     return flag
 

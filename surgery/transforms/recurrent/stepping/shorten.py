@@ -26,7 +26,7 @@ def shorten(program: Program, survey: Survey, recurrences: list[Recurrence], ste
             _shorten_picks(node, axis, steps, timeline.picks_last_step(node), b)
         made = timeline.axes.get(node.outputs[0])
         if made and isinstance(made.size, int):
-            _resize(node, made.position, made.size, made.size * steps // survey.length, b)
+            resize_result(node, made.position, made.size, made.size * steps // survey.length, b)
     for recurrence in recurrences:
         _run_to_the_end(recurrence.node, steps, program)
     for tensor, position in timeline.axes.values():
@@ -60,24 +60,22 @@ def _shorten_picks(node: Node, axis: Axis, steps: int, last: bool, b: Builder) -
         index = node.inputs[1]
         node.inputs[1] = b.constant(np.full(index.static_shape or (), steps - 1), index.dtype)
     elif entry is not None:
-        _set_entry(node, 1, "starts", entry, steps - 1 if last else 0, b)
-        _set_entry(node, 2, "ends", entry, TO_THE_END, b)
+        set_entry(node, 1, "starts", entry, steps - 1 if last else 0, b)
+        set_entry(node, 2, "ends", entry, TO_THE_END, b)
 
 
-def _resize(node: Node, position: int, old: int, new: int, b: Builder) -> None:
+def resize_result(node: Node, position: int, old: int, new: int, b: Builder) -> None:
     if "shape" in node.attrs:
-        _set_entry(node, 0, "shape", position, new, b)
+        set_entry(node, 0, "shape", position, new, b)
     elif node.op in SHAPE_OPERANDS:
         operand = SHAPE_OPERANDS[node.op]
         entries = b.program.inference.entries(node.input(operand)) or []
         entry = position - ((node.outputs[0].rank or 0) - len(entries))
         if entry >= 0 and entries[entry] == old:
-            _set_entry(node, operand, "", entry, new, b)
+            set_entry(node, operand, "", entry, new, b)
 
 
-def _set_entry(
-    node: Node, operand: int, attribute: str, entry: int, value: int, b: Builder
-) -> None:
+def set_entry(node: Node, operand: int, attribute: str, entry: int, value: int, b: Builder) -> None:
     if attribute in node.attrs:
         node.attrs[attribute] = list(node.attrs[attribute])
         node.attrs[attribute][entry] = value
