@@ -13,6 +13,7 @@ from surgery.core.contract.changes import Trace
 from surgery.core.contract.steps import Transform
 from surgery.readers.source import ConvertedSource, reader
 from surgery.readers.tensorflow import child
+from surgery.readers.tensorflow.mending import mended
 from surgery.readers.tensorflow.recognition import SavedFiles, recognise
 from surgery.readers.tensorflow.request import Request
 
@@ -60,7 +61,7 @@ class TensorFlowSource(ConvertedSource):
             ) from None
         if isinstance(model, SurgeryError):
             raise model
-        return model
+        return mended(model)
 
     def judge(self) -> Self:
         return self
