@@ -34,6 +34,7 @@ rules:
   sentis-linear-fusion: off
   sentis-fused-output: off
   sentis-row-bias:
+  sentis-twin-outputs:
   sentis-empty-operand:
   sentis-dense-weights: {any_bias: true}
   sentis-formula: {by_ops_alone: false}

@@ -36,7 +36,11 @@ def _separate(node: Node, b: Builder) -> None:
     for index, x in enumerate(node.inputs):
         if x.producer and x.value is None:
             has_max = is_float(x.dtype) or b.program.opset >= INTEGER_MAX_SINCE
-            node.inputs[index] = b.op("Max", x, x) if has_max else b.op("Neg", b.op("Neg", x))
+            if has_max and x.dtype != bool:
+                node.inputs[index] = b.op("Max", x, x)
+            else:
+                inverse = "Not" if x.dtype == bool else "Neg"
+                node.inputs[index] = b.op(inverse, b.op(inverse, x))
 
 
 @transform("hide_values")

@@ -95,6 +95,7 @@ RECORDED_CASES = [
     ("signed-zero", "2.4", "argmax_of_rounded", "argmax_of_scores"),
     ("slice", "2.4", "slice_without_axes", "slice_every_axis"),
     ("spectrum", "2.4", "stft_onesided", "stft_both_sides"),
+    ("twin-outputs", "2.4", "reshaped_twice_over", "twin_outputs"),
     ("truncated-quotient", "2.4", "truncated_integers", "truncated_floats"),
 ]
 
@@ -172,6 +173,10 @@ PAIRS = [
             "yes", "no", half=np.float32(0.5), yes=True, no=False),
     on_rows("unhandled-form", 'y = Pad<mode="wrap">(x, $)',
             "crop", "grow", 19, crop=[0, -1, 0, 1], grow=[0, 1, 0, 1]),
+    on("unhandled-form",
+       """(float[1,1,4,4] x) => (float[1,1,1,1] y) {
+           t = $(x) y = RoiAlign<mode="max">(t, box, i) }""",
+       "Tanh", "Relu", box=(1, 4), i=[0]),
     on("unhandled-form", "($[4] x) => ($[4] y) { y = BitwiseNot(x) }", "uint8", "int8"),
     on("unhandled-form", "(float[2,$] x) => (float[2,1] y) { y = ReduceSum(x, axes) }",
        "0", "1", version="2.2", axes=[1]),

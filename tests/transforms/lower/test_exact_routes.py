@@ -197,6 +197,7 @@ EXAMPLES = [
             ("DFT<inverse=1, onesided=1>(x, n, a)", 2, 20, 15),
         ]
     ),
+    *(("bitwise_not", node("BitwiseNot(x)", f"{kind}[N,M] x")) for kind in ("int32", "uint8")),
     *each("global_pool", "GlobalAveragePool GlobalMaxPool", "(x)", IMAGE),
     *each("index_of_extreme", "ArgMax<axis=1> ArgMin<axis=1,select_last_index=1>", "(x)"),
     *each("running_total", "CumSum CumSum<exclusive=1,reverse=1>", "(x, a)", a=i64(1)),

@@ -21,6 +21,7 @@ LARGEST_EXPONENT = math.log(np.finfo(np.float32).max)
 # Beyond these, adding 1 in float32 costs more than a ten-thousandth of the result.
 LOWEST_FOR_ASINH, LOWEST_FOR_SOFTPLUS = -20, -6
 TRACED_DEPTH = 4
+FEW_ENTRIES = (2, 3)  # which are often close together by chance
 
 
 @rule("sentis-extreme-value", severity="warning")
@@ -28,9 +29,10 @@ def extreme_value(program: Program, target: Target) -> Iterator[Finding]:
     """An op is computed by a formula that fails for large, tiny or infinite values.
 
     Relu is (x + |x|) / 2, which is NaN for the minus infinity of a mask or of Log(0). Asinh and
-    Softplus lose their digits far below zero, and Sinh and Cosh overflow early.
+    Softplus lose their digits far below zero, and Sinh and Cosh overflow early. LayerNormalization
+    takes the variance as a difference of squares.
     """
-    for node in program.nodes("Asinh", "Cosh", "LeakyRelu", "PRelu", "Relu", "Sinh", "Softplus"):
+    for node in program.graph.nodes:
         if fault := _fault_at_edge(node, program):
             respelt = node.op == "Asinh"
             fix = Fix(Respell((node.name,))) if respelt else decompose(node, program, target)
@@ -38,8 +40,12 @@ def extreme_value(program: Program, target: Target) -> Iterator[Finding]:
 
 
 def _fault_at_edge(node: Node, program: Program) -> str:
+    if not node.inputs or node.domain:
+        return ""
     x = node.inputs[0]
     match node.op:
+        case "LayerNormalization" if x.shape and x.shape[-1] in FEW_ENTRIES:
+            return "loses the variance of its few entries when they are large and close together"
         case "Asinh" if program.bounds_of(x).low < LOWEST_FOR_ASINH:
             return "is inexact for large negative values"
         case "Cosh" | "Sinh" if program.bounds_of(x).magnitude > LARGEST_EXPONENT:

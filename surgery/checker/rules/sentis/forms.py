@@ -42,7 +42,7 @@ def unhandled_form(
             yield Finding(node, "ends before it starts", Respell((node.name,)))
         elif not idle_reductions and _maps_without_reducing(node):
             yield must_go(node, "has no axes, and is taken to change nothing", program, target)
-        elif form := _rare_form(node):
+        elif form := _rare_form(node, program):
             yield must_go(node, form, program, target)
 
 
@@ -63,7 +63,7 @@ def _maps_without_reducing(node: Node) -> bool:
     return maps and bool(node.attrs.get("noop_with_empty_axes")) and not (axes and axes.size != 0)
 
 
-def _rare_form(node: Node) -> str:
+def _rare_form(node: Node, program: Program) -> str:
     attrs = node.attrs
     match node.op:
         case "Gemm" if any(tensor.rank not in (2, None) for tensor in node.inputs[:2]):
@@ -72,6 +72,10 @@ def _rare_form(node: Node) -> str:
             return f"has more than {MOST_WINDOW_AXES} spatial axes"
         case "BatchNormalization" if node.inputs[0].rank == 1:
             return "is given a vector"
+        case "Einsum" if any(0 in (tensor.shape or ()) for tensor in node.inputs):
+            return "has an empty operand"
+        case "RoiAlign" if attrs.get("mode") == "max" and program.bounds_of(node.inputs[0]).low < 0:
+            return "takes the largest of values that may be negative, and gives at least 0"
         case "Dropout" if is_random(node) and node.operand(1, "ratio", 0.5):
             return "is in training mode"
         case "Pad" if attrs.get("mode") == "wrap" and min(node.operand(1, "pads") or [0]) < 0:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from surgery.checker import Finding, Target, rule
 from surgery.checker.removal import must_go, rewrite
 from surgery.checker.rules.sentis.neighbours import COPIES, is_fixed, reader_ops
-from surgery.core.graph import Node, downstream
+from surgery.checker.rules.sentis.numbers import NULL_REFERENCE
+from surgery.core.graph import Node, Tensor, downstream
 from surgery.core.graph.ops import ARITHMETIC
 from surgery.core.program import Program
 from surgery.transforms.lower.decompositions.products import parse_equation
-from surgery.transforms.sentis.barriers import SpreadScalars
+from surgery.transforms.sentis.barriers import BlockFusion, SpreadScalars
 from surgery.transforms.sentis.respell import Respell
 from surgery.transforms.sentis.spellings.values import empty_operand
 
@@ -24,15 +25,31 @@ def transpose_chain(program: Program, target: Target) -> Iterator[Finding]:
 
 
 def _follows_transpose(node: Node) -> bool:
-    before = node.inputs[0].producer
-    if before and before.op in COPIES:
-        return _follows_transpose(before)
+    before = _copied_from(node.inputs[0]).producer
     return bool(before and before.op == "Transpose")
 
 
 def _precedes_transpose(node: Node) -> bool:
     readers = node.outputs[0].consumers
     return any(n.op == "Transpose" or (n.op in COPIES and _precedes_transpose(n)) for n in readers)
+
+
+@rule("sentis-twin-outputs")
+def twin_outputs(program: Program, target: Target) -> Iterator[Finding]:
+    """In 2.4, a Reshape whose result is copied to two outputs fails to import."""
+    seen: set[Tensor] = set()
+    for output in sorted(program.graph.outputs, key=lambda t: _copied_from(t) is not t):
+        shared, copy = _copied_from(output), output.producer
+        if copy and shared in seen and shared.producer and shared.producer.op == "Reshape":
+            message = "makes a second output of one Reshape's result"
+            yield Finding(copy, message, BlockFusion((copy.name,)), importer_error=NULL_REFERENCE)
+        seen.add(shared)
+
+
+def _copied_from(tensor: Tensor) -> Tensor:
+    while tensor.producer and tensor.producer.op in COPIES:
+        tensor = tensor.producer.inputs[0]
+    return tensor
 
 
 @rule("sentis-short-expand")

@@ -45,6 +45,13 @@ def xor(node: Node, b: Builder) -> Tensor:
     return b.op("And", b.op("Or", *node.inputs), b.op("Not", b.op("And", *node.inputs)))
 
 
+@decomposition("BitwiseNot")
+def bitwise_not(node: Node, b: Builder) -> Tensor:
+    """A subtraction from the number whose bits are all set."""
+    (x,) = node.inputs
+    return b.op("Sub", np.array(~np.zeros((), dtype_of(x))), x)
+
+
 @decomposition("IsNaN")
 def is_nan(node: Node, b: Builder) -> Tensor:
     return b.op("Not", _is_number(b, node.inputs[0]))

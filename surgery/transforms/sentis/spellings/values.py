@@ -56,10 +56,12 @@ def with_one_zero(node: Node, b: Builder) -> Results | None:
 
 
 def has_both_zeros(x: Tensor, program: Program) -> bool:
-    """Whether it is likely to hold -0 beside +0: it is rounded, or multiplied by a mask."""
+    """Whether it is likely to hold -0 beside +0: it is fed, rounded, or multiplied by a mask."""
     while x.producer and x.producer.op in REARRANGEMENTS | {"Neg"}:
         x = x.producer.inputs[0]
     node = x.producer
+    if x in program.graph.inputs:
+        return is_float(x.dtype) and program.bounds_of(x).allows(0)
     if not node or node.op not in ("Ceil", "Mul", "Round") or not is_float(x.dtype):
         return False
     bounds = [program.bounds_of(operand) for operand in node.inputs]
