@@ -5,6 +5,7 @@ import pytest
 
 from surgery.cli import main
 from surgery.emit.tflite import tools
+from surgery.report import terminal
 
 
 @dataclass
@@ -18,6 +19,9 @@ class Run:
 def surgery(capsys, tmp_path, monkeypatch):
     """Runs the command line in an empty working folder."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(
+        terminal, "SECONDS_BETWEEN_LINES", 3600
+    )  # so that no output depends on time
 
     def run(*arguments):
         with pytest.raises(SystemExit) as stop:
