@@ -22,6 +22,12 @@ def test_a_fault_is_found_and_fixed_and_its_near_miss_passes(case):
     run_fixed(case.model(case.faulty), target)
 
 
+def test_floats_are_not_offered_for_a_sum_of_truncated_powers():
+    model = parse("g (int64[9] x) => (int64[1] y) { y = ReduceLogSumExp(x) }")
+    (found,) = findings(model, "sentis-2.4", "sentis-integer-op")
+    assert "compute_in_float" not in str(found.fix)
+
+
 def test_a_cast_that_cannot_be_decided_is_a_warning_that_fix_repairs():
     model = parse("g (int64[3] x) => (bool[3] y) { y = Cast<to=9>(x) }")
     assert [(d.rule, d.severity) for d in findings(model, "sentis-2.4")] == [

@@ -46,8 +46,8 @@ def foreseen_value(program: Program, target: Target, *, ops: tuple[str, ...]) ->
 def _wrong_value(node: Node, program: Program) -> str:
     x, y = node.inputs[0], node.outputs[0]
     if node.op == "Cast":
-        values = x.value
-        is_whole = values is not None and np.all((values % 1 == 0) & (np.abs(values) < 2**31))
+        values = x.value if is_float(x.dtype) else None
+        is_whole = values is not None and np.all((values == values.round()) & (abs(values) < 2**31))
         truncates = is_float(x.dtype) and not is_float(y.dtype) and y.dtype != bool
         if truncates and not is_whole and not program.bounds_of(x).whole and _is_foreseen(x):
             return "rounds at import, where it should truncate"

@@ -40,6 +40,8 @@ def integer_op(program: Program, target: Target, *, ops: tuple[str, ...]) -> Ite
         if node.op in RESIZES and node.attrs.get("mode", "nearest") != "nearest":
             # The last bit of a float would decide between two integers.
             yield must_go(node, f"interpolates {dtype} values", program, target)
+        elif node.op == "ReduceLogSumExp":  # onnxruntime truncates each term, and floats do not
+            yield Finding(node, f"is given {dtype} values", move_to_host(node, program, target))
         else:
             fix = ComputeInFloat((node.name,))
             yield Finding(node, f"is given {dtype} values", fix, importer_error=NULL_REFERENCE)
