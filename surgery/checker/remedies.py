@@ -67,7 +67,8 @@ def settle_shapes(
 
 
 def free_as_minus_one(shape: Shape) -> tuple[int, ...]:
-    return tuple(dim if isinstance(dim, int) else -1 for dim in shape)
+    """As `fix_shapes` takes it, to which -1 is any size that stays, also one of 0."""
+    return tuple(dim if isinstance(dim, int) and dim else -1 for dim in shape)
 
 
 def _settled(tensor: Variable, sample: tuple[int, ...] | None, keep_batch: bool) -> Shape | None:

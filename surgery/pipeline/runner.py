@@ -182,6 +182,8 @@ class _Writer:
             tolerance=self.settings.tolerance,
             comparison={name: asdict(error) for name, error in verdict.outputs.items()},
         )
+        if history.program.state and (earlier := Manifest.beside(history.source.path)):
+            manifest.frames, manifest.window = earlier.frames, earlier.window
         manifest.describe(history.program, bundle, changes)
         if self.recipe_text:
             path.with_suffix(RECIPE_SUFFIX).write_text(self.recipe_text, "utf-8", newline="\n")

@@ -100,3 +100,8 @@ def test_a_range_settles_whether_the_importers_integers_are_wide_enough(highest,
 def test_a_cast_that_wraps_is_computed_without_the_narrow_type():
     run = fix(FAULTS / "cast_wraps.onnx", "tflite-micro", inputs=FAULTS / "cast_wraps.npz")
     assert run.succeeded
+
+
+def test_a_batch_is_fixed_beside_a_size_of_zero():
+    model = parse("g (float[batch,4,0] x) => (float[batch,4,0] y) { y = Neg(x) }")
+    assert fix(model, "litert", verify=False).outcome.results[0].after.inputs[0].shape == (1, 4, 0)

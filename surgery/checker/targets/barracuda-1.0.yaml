@@ -19,6 +19,7 @@ rules:
   local-function: {importer_error: "Unknown type {op} encountered while parsing layer"}
   input-without-shape:
   unknown-shape:
+  empty-state:
   unwired-state: {optional: true}
   lost-digits: {largest_integer: 16777216}
   barracuda-axes-spelling:

@@ -42,6 +42,8 @@ def state_pairs_by_name(inputs: Iterable[str], outputs: Iterable[str]) -> dict[s
     for name in filter(STATE_NAME.search, inputs):
         spelt = bare(name)
         twins = [by_stem.get(_stem(EARLIER, spelt))]
+        if not EARLIER.search(_words(spelt)) and _words(twins[0] or "").startswith("out"):
+            twins = []  # as output_hidden_states, which is what a block makes of hidden_states
         twins += [
             by_bare_name.get(n) for n in (f"{spelt}N", re.sub(r"0$", "n", spelt)) if n != spelt
         ]

@@ -7,13 +7,14 @@ from typing import NamedTuple
 from surgery.core.base.errors import SurgeryError
 from surgery.core.graph import Tensor, Variable
 from surgery.core.program import Port, Program
-from surgery.transforms.recurrent.analysis.buffers import growing_axis
+from surgery.transforms.recurrent.analysis.buffers import growing_axis, trimming_of
 from surgery.transforms.recurrent.analysis.state_pairs import find_state_pairs
 
 EXPORT_WITH_PAST = (
     "export it with its cache, as Optimum's tasks that end in -with-past do, and take the merged "
     "decoder if there is one"
 )
+KEEP_ALL_KEYS = "export it with a cache that keeps every key, as Optimum does"
 
 
 class Cache(NamedTuple):
@@ -36,6 +37,9 @@ class DecoderPorts:
         caches, sources = [], []
         for taker, giver in find_state_pairs(program).items():
             past, present = program.find_input(taker), program.find_output(giver)
+            if past.static_shape is None and (cut := trimming_of(present)):
+                message = f"{cut} drops the oldest keys, so the cache does not tell the position"
+                raise SurgeryError(message, KEEP_ALL_KEYS)
             if (axis := growing_axis(past, present)) is not None:
                 caches.append(Cache(past, present, axis))
             else:

@@ -1,5 +1,6 @@
 """A sequence model becomes a cell."""
 
+import contextlib
 import math
 
 import numpy as np
@@ -19,13 +20,18 @@ from surgery.transforms.recurrent.analysis.lengths import length_of
 from surgery.transforms.recurrent.analysis.recurrences import Recurrence, find_recurrences
 from surgery.transforms.recurrent.analysis.state_pairs import find_state_pairs
 from surgery.transforms.recurrent.analysis.timeline import Packing, cannot_stream
-from surgery.transforms.recurrent.framing.time_axis import frame
+from surgery.transforms.recurrent.framing.time_axis import frame, has_free_time
 from surgery.transforms.recurrent.stepping.hidden_state import expose, hidden_slots
 from surgery.transforms.recurrent.stepping.shorten import shorten
 from surgery.transforms.recurrent.stepping.survey import Survey, survey_sequence
 from surgery.transforms.recurrent.unroll_recurrent import fold, unroll
 from surgery.transforms.recurrent.unrolling.sequences import lists_to_scan_outputs
 from surgery.transforms.recurrent.wire_state import BEFORE_THE_SPLIT, HOW_TO_DECLARE, wire
+
+A_CELL_ALREADY = (
+    "the model carries state already, so each call is computed as before: "
+    "no layer remembers more than that state holds"
+)
 
 
 @transform("step_recurrent")
@@ -64,18 +70,36 @@ class StepRecurrent:
         lists_to_scan_outputs(program)
         wired, copied = wire(program, find_state_pairs(program))
         program.tidy()
-        backup = program.copy()
+        change = self._make_stream(program, wired)
+        if change is wired and has_free_time(program):
+            program.notes.append(A_CELL_ALREADY)
+        program.tidy()
+        return Chain([change, copied])
+
+    def _make_stream(self, program: Program, wired: Change | None) -> Change | None:
+        """Time is the axis of the recurrent layers, unless other layers look back along one."""
+        if program.tail:
+            return self._step_layers(program, wired)
+        before = program.copy()
+        if self.time_axis is not None and (framed := self._frame(before, program)):
+            return framed
         try:
             change = self._step_layers(program, wired)
         except SurgeryError:
-            cell = None if backup.tail else frame(backup, self.steps, self.time_axis)
-            if cell is None:
-                raise
+            if framed := self._frame(before, program):
+                return framed
+            raise
+        if isinstance(change, Streamed) and has_free_time(program):  # they run over frequency
+            with contextlib.suppress(SurgeryError):
+                return self._frame(before, program) or change
+        return change
+
+    def _frame(self, before: Program, program: Program) -> Framed | None:
+        cell = frame(before, self.steps, self.time_axis)
+        if cell:
             program.restore(cell.program)
             program.notes += _notes_on(cell.change, program)
-            change = cell.change
-        program.tidy()
-        return Chain([change, copied])
+        return cell.change if cell else None
 
     def _step_layers(self, program: Program, wired: Change | None) -> Change | None:
         """For a model in which nothing but recurrent layers and loops looks back."""

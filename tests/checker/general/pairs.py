@@ -1,9 +1,12 @@
 import onnx
 import onnx.inliner
 
+from surgery.core.files.load import from_proto
+from surgery.core.program import StateWire
 from surgery.testing import parse
 from tests.checker.pair import Pair, varied
 from tests.checker.sentis.pairs import PROBES
+from tests.support import FAULTS
 
 SENTIS, LITERT = "sentis-2.4", "litert"
 ON_VECTOR = "(float[4] x) => (float[4] y)"
@@ -18,6 +21,12 @@ def relu_of(domain):
     model.graph.node[0].domain = domain
     model.opset_import.add(domain="vendor", version=1)
     return model
+
+
+def with_state(growing):
+    program = from_proto(onnx.load(FAULTS / "growing_state.onnx"))
+    program.state = [StateWire("past_key", "present_key", growing=growing)]
+    return program
 
 
 CALLS_FUNCTION = PROBES / "local_function.onnx"
@@ -82,6 +91,7 @@ PAIRS = [
         "y = Neg(t) t = Abs(x)",
         "t = Abs(x) y = Neg(t)",
     ),
+    Pair("empty-state", "barracuda-3.0", with_state(1), with_state(None)),
     Pair("local-function", SENTIS, CALLS_FUNCTION, with_functions_inlined(CALLS_FUNCTION)),
     varied("lost-digits", SENTIS, "($[4] x) => ($[4] y) { y = Sub(x, x) }", "double", "float"),
     varied(

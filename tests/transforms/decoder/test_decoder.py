@@ -128,6 +128,14 @@ def attention(bias):
     return parse(text, zero=0, one=1)
 
 
+def test_a_cache_that_drops_its_oldest_keys_is_refused():
+    text = """g (float[1,1,2] x, float[1,past,2] past_key) => (y, present_key) {
+        all = Concat<axis=1>(past_key, x) y = Softmax(all) present_key = Slice(all, back, end, one)
+    }"""
+    with pytest.raises(SurgeryError, match='Slice "present_key" drops the oldest keys'):
+        apply("decoder", parse(text, back=[-64], end=[999], one=[1]))
+
+
 def test_a_bias_by_distance_survives_a_fixed_length():
     run = apply("decoder", attention("Identity(slots)"), params={"max_length": 6})
     assert run.verdict.status == "verified"

@@ -55,6 +55,7 @@ def test_a_buffer_is_paired_whatever_its_name(body, length, is_state):
         ("input_state_1:0", "output_state_1:0", True),
         ("h0", "hn", True),
         ("state", "stateN", True),
+        ("hidden_states", "output_hidden_states", False),
         ("audio_in", "audio_out", False),
         ("input_buffer", "output_buffer", False),
         ("past_values", "next_values", False),
@@ -62,6 +63,11 @@ def test_a_buffer_is_paired_whatever_its_name(body, length, is_state):
 )
 def test_names_are_a_hint(taker, giver, is_pair):
     assert state_pairs_by_name([taker], [giver]) == ({taker: giver} if is_pair else {})
+
+
+def test_two_inputs_that_are_only_joined_are_no_cache():
+    text = "g (float[n,2] a, float[m,2] x) => (float[k,2] b) { b = Concat<axis=0>(a, x) }"
+    assert find_state_pairs(from_proto(parse(text))) == {}
 
 
 def test_python_starts_a_cache_empty_and_says_when_it_is_full(tmp_path):

@@ -110,6 +110,44 @@ def test_a_layer_over_frequency_runs_within_each_frame():
     Streamed(model, params={"steps": 2}).assert_follows(model, noise(1, 2, 20))
 
 
+def test_padding_that_is_only_moved_before_its_layer_gives_no_delay():
+    """That is how tf2onnx writes a causal Conv1D."""
+    body = """p = Pad(x, pads) u = Unsqueeze(p, two) t = Transpose<perm=[0,3,2,1]>(u)
+        y = Conv(t, k)"""
+    model = over_time(body, "1,time,2", pads=[0, 2, 0, 0, 0, 0], two=[2], k=(2, 2, 1, 3))
+    streamed = Streamed(model)
+    assert streamed.frames["y"]["delay"] == 0
+    streamed.assert_follows(model, noise(1, 20, 2))
+
+
+@pytest.mark.parametrize("pads", ["2,0", "1,1"])
+def test_a_scan_streams_behind_a_convolution(pads):
+    body = f"""c = Conv<pads=[{pads}]>(x, w)
+        last, y = Scan<num_scan_inputs=1, scan_input_axes=[2], body=b (float[1,2] h, float[1,2] f)
+            => (float[1,2] n, float[1,2] o) {{ s = Add(h, f) n = Tanh(s) o = Neg(n) }}>(start, c)"""
+    model = over_time(body, start=(1, 2))
+    Streamed(model).assert_follows(model, noise(1, 2, 20))
+
+
+def test_a_forward_layer_over_frequency_is_not_taken_for_time():
+    body = """c = Conv<pads=[2,0]>(x, w) bands = Transpose<perm=[1,2,0]>(c)
+        y = GRU<hidden_size=2>(bands, a, b)"""
+    model = over_time(body, a=(1, 6, 1), b=(1, 6, 2))
+    Streamed(model).assert_follows(model, noise(1, 2, 20))
+
+
+def test_fix_keeps_the_delay_of_a_result(tmp_path):
+    apply("streaming", over_time("y = Conv<pads=[1,1]>(x, w)"), tmp_path)
+    manifest = fix(tmp_path / "model.onnx", "sentis-2.4").contents()["model.manifest.json"]
+    assert json.loads(manifest)["frames"]["y"]["delay"] == 1
+
+
+def test_a_classifier_that_streams_only_along_frequency_is_asked_about():
+    body = "c = Conv<pads=[1,0,1,0]>(x, k) y = Flatten(c)"
+    with pytest.raises(SurgeryError, match="time could be axis 2 or 3"):
+        Streamed(over_time(body, "1,1,12,6", k=(1, 1, 3, 3)))
+
+
 def test_the_last_frame_is_the_answer_so_far():
     model = over_time("c = Conv<pads=[2,0]>(x, w) y = Gather<axis=2>(c, last)", last=-1)
     streamed, x = Streamed(model), noise(1, 2, 9)

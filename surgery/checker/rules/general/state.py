@@ -37,6 +37,14 @@ def unwired_state(program: Program, target: Target, *, optional: bool = False) -
         yield Finding(tensor, f'is state, fed from "{giver}"', fix)
 
 
+@rule("empty-state")
+def empty_state(program: Program, target: Target) -> Iterator[Finding]:
+    """State starts empty, as a cache of keys does, and the importer has no empty tensors."""
+    for wire in (wire for wire in program.state if wire.growing is not None):
+        help = "give a decoder fixed sizes, with `surgery apply decoder --set max_length=N`"
+        yield Finding(wire.input, "starts empty, and the importer has no empty tensors", help=help)
+
+
 @rule("unpaired-state", severity="warning", always=True)
 def unpaired_input(program: Program, target: Target) -> Iterator[Finding]:
     """An input looks like state, and no output evidently feeds it, so nothing will carry it.

@@ -8,8 +8,8 @@ from surgery.transforms.recurrent.analysis.recurrences import Axis
 ELEMENTWISE_IN_FIRST = frozenset({"CastLike", "DequantizeLinear", "Expand", "QuantizeLinear"})
 WINDOWED = ops.CONVOLUTIONS | ops.INTEGER_CONVOLUTIONS | ops.POOLS
 ROW_BY_ROW = frozenset(
-    {"DepthToSpace", "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "GroupNormalization"}
-    | {"InstanceNormalization", "LRN", "Multinomial", "SpaceToDepth"}
+    {"DepthToSpace", "GroupNormalization", "InstanceNormalization", "LRN", "Multinomial"}
+    | {"SpaceToDepth"}
 )
 SECOND_FACTOR_INPUT = {"MatMul": 1, "MatMulInteger": 1, "QLinearMatMul": 3}
 
@@ -94,6 +94,8 @@ def _mixed_axes(node: Node, rank: int, opset: int) -> Collection[int]:
         case op if op in ops.RESIZES | {"Slice", "Tile"}:
             old, new = node.inputs[0].shape or (), node.outputs[0].shape or ()
             return {axis for axis in everything if old[axis] != new[axis]} | _reversed_axes(node)
+        case op if op.startswith("Global"):
+            return everything[2:]
         case op if op in WINDOWED:
             weights = node.input(3 if op == "QLinearConv" else 1)
             kernel = attrs.get("kernel_shape") or ((weights and weights.shape) or ())[2:]

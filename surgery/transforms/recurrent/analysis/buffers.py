@@ -11,7 +11,9 @@ SAME_ENTRIES = frozenset({"Cast", "Identity"})
 def updates_of(buffer: Tensor, outputs: Sequence[Tensor]) -> Iterator[Tensor]:
     """The outputs that are the buffer with new entries behind it, less perhaps its oldest."""
     for concat, axis, has_dropped in _appendings(buffer):
-        grows = not isinstance((buffer.shape or ())[axis], int)
+        # Two inputs that are merely joined make no cache, unless the model goes on to read them.
+        is_read = any(node.op not in SAME_ENTRIES for node in concat.outputs[0].consumers)
+        grows = is_read and not isinstance((buffer.shape or ())[axis], int)
         for output in outputs:
             result, is_cut = _before_dropping(output, axis)
             if result.producer is concat and (has_dropped or is_cut or grows):
@@ -28,6 +30,14 @@ def growing_axis(buffer: Tensor, output: Tensor) -> int | None:
         if is_named(dim) and PAST_NAME.search(str(dim)) and later[axis : axis + 1] != (dim,)
     ]
     return next((axis for axis in (*appended, *named) if not isinstance(shape[axis], int)), None)
+
+
+def trimming_of(output: Tensor) -> Node | None:
+    """A Slice on the way to a buffer's next value, whether or not its bounds are known."""
+    node = output.producer
+    while node and node.op in SAME_ENTRIES | {"Concat"}:
+        node = node.inputs[0].producer
+    return node if node and node.op == "Slice" else None
 
 
 def _appendings(buffer: Tensor) -> Iterator[tuple[Node, int, bool]]:

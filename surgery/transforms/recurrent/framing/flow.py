@@ -9,14 +9,20 @@ import numpy as np
 
 from surgery.core.base.errors import SurgeryError
 from surgery.core.graph import Node, Tensor
-from surgery.core.graph.ops import RECURRENT_LAYERS
+from surgery.core.graph.ops import LOOPS, RECURRENT_LAYERS
 from surgery.core.program import Program
 from surgery.core.shapes.values import slice_bounds
 from surgery.rewrite.known import sizes_of
 from surgery.rewrite.windows import Window
 from surgery.transforms.recurrent.analysis.axes import shared_axes
 from surgery.transforms.recurrent.analysis.layers import Layer
-from surgery.transforms.recurrent.analysis.recurrences import RUNS_BACKWARDS, Axis
+from surgery.transforms.recurrent.analysis.lengths import length_of
+from surgery.transforms.recurrent.analysis.recurrences import (
+    RUNS_BACKWARDS,
+    Axis,
+    Recurrence,
+    find_recurrences,
+)
 from surgery.transforms.recurrent.analysis.repeated import repeated_value
 from surgery.transforms.recurrent.analysis.timeline import (
     MERGING_OPS,
@@ -55,6 +61,9 @@ class Flow:
         self.length = next(iter(self.lengths.values()))
         self.roles: dict[Node, Role] = {}
         self.refusal: SurgeryError | None = None
+        self.last_met: Node | None = None
+        found = find_recurrences(program.graph, program.opset)
+        self._loops = {each.node: each for each in found if each.node.op in LOOPS}
         self._endings: dict[Tensor, Node] = {}  # known only at the end, and which node made it so
         try:
             for node in program.graph.nodes:
@@ -79,6 +88,7 @@ class Flow:
         timed = [tensor for tensor in node.reads() if tensor in self.axes]
         ending = next((self._endings[t] for t in node.reads() if t in self._endings), None)
         if timed:
+            self.last_met = node
             role = self._follow(node, timed)
             if role is Role.WHOLE and not self.fixed:
                 raise cannot_stream(node, across_time(node))
@@ -90,6 +100,8 @@ class Flow:
 
     def _follow(self, node: Node, timed: list[Tensor]) -> Role:
         x, y = timed[0], node.outputs[0]
+        if loop := self._loops.get(node):
+            return self._through_loop(loop, timed)
         if (
             node.bodies
             or node.domain
@@ -139,6 +151,19 @@ class Flow:
                 self._add(y, place, rate)
                 return Role.RESHAPE
         return Role.WHOLE
+
+    def _through_loop(self, loop: Recurrence, timed: list[Tensor]) -> Role:
+        """As Keras writes a GRU."""
+        node, x = loop.node, timed[0]
+        if loop.obstacle:
+            raise cannot_stream(node, loop.obstacle)
+        if set(timed) != {x} or loop.sequences != [Axis(x, self.axes[x])] or x in loop.others:
+            return Role.WHOLE
+        if length_of(node, self._program) != self.lengths[x]:
+            raise cannot_stream(node, "does not take exactly one turn for each step")
+        for tensor, axis in loop.results:
+            self._add(tensor, axis, self.rates[x])
+        return Role.RECURRENT
 
     def _through_layer(self, node: Node, timed: list[Tensor]) -> Role:
         """A layer over another axis, such as frequency, has time as its batch."""

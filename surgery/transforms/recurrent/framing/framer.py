@@ -10,7 +10,7 @@ import numpy as np
 from surgery.core.graph import Constant, Node, Tensor, Variable
 from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.graph.randomness import is_random
-from surgery.core.program import Program
+from surgery.core.program import Program, StateWire
 from surgery.core.shapes.rules import TO_THE_END
 from surgery.rewrite import Builder, adapt_output
 from surgery.rewrite.known import is_used, sizes_of
@@ -24,7 +24,10 @@ from surgery.transforms.recurrent.framing.flow import Flow, Role, kept_frames, p
 from surgery.transforms.recurrent.framing.history import Buffers, Stream, lowest
 from surgery.transforms.recurrent.stepping.hidden_state import add_wire, expose, hidden_slots
 from surgery.transforms.recurrent.stepping.shorten import resize_result, set_entry
+from surgery.transforms.recurrent.unrolling.loops import set_trip_count
 
+# Padding in front passes through these, to become the first value of a later layer's buffer.
+ONLY_MOVING = frozenset({"Identity", "Squeeze", "Transpose", "Unsqueeze"})
 ENDS_LATER = "reads the end of the sequence, behind a layer that looks ahead"
 
 
@@ -117,7 +120,9 @@ class Framer:
         flow = self._flow
         timed = {t: self.streams[t] for t in node.inputs if t in flow.axes}
         delay = max(stream.lag for stream in timed.values())
-        aligned = {t: self._buffers.settled(stream, delay) for t, stream in timed.items()}
+        aligned = timed
+        if node.op not in ONLY_MOVING:
+            aligned = {t: self._buffers.settled(stream, delay) for t, stream in timed.items()}
         first = next(iter(aligned.values()))
         if (entry := slice_entry(node, Axis(node.inputs[0], first.axis))) is not None:
             self._keep_all(node, entry, b)
@@ -137,7 +142,9 @@ class Framer:
     def _reshape(self, node: Node, b: Builder) -> None:
         x, y, flow = node.inputs[0], node.outputs[0], self._flow
         ratio: Fraction = flow.rates[y] / flow.rates[x]
-        stream = self._buffers.settled(self.streams[x], multiple=ratio.denominator)
+        stream = self.streams[x]
+        if ratio != 1:
+            stream = self._buffers.settled(stream, multiple=ratio.denominator)
         shape = list(sizes_of(y))
         shape[flow.axes[y]] = int(stream.frames * ratio)
         node.op, node.attrs = "Reshape", {}
@@ -230,17 +237,22 @@ class Framer:
         self.streams[y] = replace(stream, tensor=sums, anchor=stream.anchor or node)
 
     def _recurrent(self, node: Node, b: Builder) -> None:
-        x = node.inputs[0]
-        if node.input(LENGTHS_INPUT):
+        x = next(tensor for tensor in node.reads() if tensor in self._flow.axes)
+        if node.op in RECURRENT_LAYERS and node.input(LENGTHS_INPUT):
             lengths = repeated_value(node.inputs[LENGTHS_INPUT])
             if lengths is None or (lengths < self._flow.lengths[x]).any():
                 raise cannot_stream(node, "ends each row of the batch at a length of its own")
             node.inputs[LENGTHS_INPUT] = Variable("")
         stream = self.streams[x]
         stream = self._waiting[node] = self._buffers.settled(stream, multiple=stream.frames)
-        if any(is_used(node, index, self._program) for index in (1, 2)):
+        finals = [at for at, tensor in enumerate(node.outputs) if tensor not in self._flow.axes]
+        if any(is_used(node, index, self._program) for index in finals):
             self._require_end(node, x, stream)
-        node.inputs[0] = stream.tensor
+        for reader in (node, *(inner for body in node.bodies for inner in body.walk())):
+            for index in [at for at, tensor in enumerate(reader.inputs) if tensor is x]:
+                reader.inputs[index] = stream.tensor
+        if node.op == "Loop":
+            set_trip_count(node, stream.frames, self._program)
         self._give(node, replace(stream, anchor=stream.anchor or node))
 
     def _last_frame(self, node: Node, b: Builder) -> None:
@@ -288,21 +300,22 @@ class Framer:
         layers = [
             r for r in find_recurrences(program.graph, program.opset) if r.node in self._waiting
         ]
-        slots, known = hidden_slots(program, layers), len(program.state)
+        slots = hidden_slots(program, layers)
         for layer in (layer for layer in layers if self._waiting[layer.node].delay):
             for slot in layer.slots:
                 if slot not in slots or (slot.initial and repeated_value(slot.initial) is None):
                     raise cannot_stream(layer.node, "takes its state from inputs, behind a delay")
-        expose(program, slots)
-        for wire in program.state[known:]:
-            new = program.find_tensor(wire.output)
-            layer_node = new.producer and new.producer.inputs[0].producer
-            if (stream := layer_node and self._waiting.get(layer_node)) and stream.delay:
-                b = Builder(program, wire.output)
-                begun = self._buffers.has_begun(b, stream.delay // stream.frames, 1)
-                kept = b.op("Where", begun, new, program.find_tensor(wire.input))
-                new.name, kept.name = kept.name, new.name
-                program.graph.outputs[program.graph.outputs.index(new)] = kept
+        for slot, wire in expose(program, slots).items():
+            if (stream := self._waiting[slot.node]).delay:
+                self._hold_back(wire, stream.delay // stream.frames)
+
+    def _hold_back(self, wire: StateWire, calls: int) -> None:
+        old = self._program.find_tensor(wire.input)
+
+        def gated(b: Builder, new: Tensor) -> Tensor:
+            return b.op("Where", self._buffers.has_begun(b, calls, 1), new, old)
+
+        adapt_output(self._program, self._program.find_tensor(wire.output), gated)
 
     def _require_end(self, node: Node, x: Tensor, stream: Stream) -> None:
         if self._flow.lengths[x] != self._flow.length * self._flow.rates[x] - stream.lag:

@@ -9,10 +9,13 @@ from surgery.core.contract.framing import Framed, Frames
 from surgery.core.graph import Tensor, is_named
 from surgery.core.graph.conventions import BATCH_NAME, TIME_NAME
 from surgery.core.program import Port, Program
+from surgery.transforms.recurrent.analysis.lengths import length_of
+from surgery.transforms.recurrent.analysis.recurrences import find_recurrences
 from surgery.transforms.recurrent.analysis.timeline import cannot_stream
 from surgery.transforms.recurrent.framing.flow import Flow, Role
 from surgery.transforms.recurrent.framing.framer import Framer
 from surgery.transforms.recurrent.unroll_recurrent import fold
+from surgery.transforms.recurrent.unrolling.loops import set_trip_count
 
 Seeds: TypeAlias = dict[str, int]  # each input that has time, with its axis
 
@@ -30,20 +33,28 @@ class Cell(NamedTuple):
 def frame(program: Program, steps: int, time_axis: int | None) -> Cell | None:
     """None if nothing but recurrent layers looks back. `program` stays as it is."""
     cells: dict[int, Cell] = {}
-    refusals: list[SurgeryError] = []
+    refusals: dict[int, SurgeryError] = {}
     for seeds in _candidates(program, time_axis):
+        axis = next(iter(seeds.values()))
         try:
             if cell := _frame_along(program, seeds, steps):
-                cells[next(iter(seeds.values()))] = cell
+                cells[axis] = cell
         except SurgeryError as refusal:
-            refusals.append(refusal)
+            refusals[axis] = refusal
     if len(cells) > 1:  # padding on both sides is usual along frequency, and in front along time
-        cells = {axis: cell for axis, cell in cells.items() if not cell.change.delay} or cells
-    if len(cells) > 1:
-        raise SurgeryError(f"time could be axis {' or '.join(map(str, cells))}", NAME_THE_AXIS)
+        prompt = {a: c for a, c in cells.items() if not c.change.delay and not c.change.window}
+        cells = prompt or cells
+    # A classifier has no output with time, so a way along frequency looks as good as any.
+    doubted = list(refusals) if any(cell.change.window for cell in cells.values()) else []
+    if len(axes := sorted([*cells, *doubted])) > 1:
+        raise SurgeryError(f"time could be axis {' or '.join(map(str, axes))}", NAME_THE_AXIS)
     if refusals and not cells:
-        raise refusals[0]
+        raise next(iter(refusals.values()))
     return next(iter(cells.values()), None)
+
+
+def has_free_time(program: Program) -> bool:
+    return any(map(_free_axes, program.inputs))
 
 
 def _candidates(program: Program, time_axis: int | None) -> Iterator[Seeds]:
@@ -61,6 +72,8 @@ def _candidates(program: Program, time_axis: int | None) -> Iterator[Seeds]:
         seeds = {first.name: axis}
         for other in (tensor for tensor in inputs if tensor is not first):
             alike = [at for at, size in enumerate(other.shape or ()) if size == shape[axis]]
+            if isinstance(shape[axis], int) and other.rank != first.rank:
+                alike = []  # a vector that happens to be as long
             if len(places := alike or free.get(other, [])) == 1:
                 seeds[other.name] = places[0]
         yield seeds
@@ -77,7 +90,7 @@ def _frame_along(original: Program, seeds: Seeds, steps: int) -> Cell | None:
     program, flow = _traced(original, seeds, TRIAL_LENGTH)
     if not flow.fixed and TRIAL_LENGTH % flow.stride:
         program, flow = _traced(original, seeds, math.lcm(TRIAL_LENGTH, flow.stride))
-    if not flow.looks_back:
+    if not flow.looks_back and not (flow.refusal and flow.last_met and flow.last_met.op == "Pad"):
         return None
     if flow.refusal:
         raise flow.refusal
@@ -135,5 +148,12 @@ def _traced(original: Program, seeds: Seeds, trial: int) -> tuple[Program, Flow]
         tensor.shape = tuple(dim if isinstance(dim, int) else 1 for dim in tensor.shape or ())
     program.tidy()
     fold(program)
+    program.tidy()
+    for loop in find_recurrences(program.graph, program.opset):
+        size = loop.sequences[0].size if loop.node.op == "Loop" else None
+        if isinstance(size, int) and length_of(loop.node, program, count_to=size + 1) == size:
+            set_trip_count(loop.node, size, program)  # which gives its results a length too
+            program.tidy()
+            fold(program)
     program.tidy()
     return program, Flow(program, inputs, fixed=fixed)

@@ -29,11 +29,12 @@ def hidden_slots(program: Program, recurrences: Sequence[Recurrence]) -> list[Sl
     return [slot for r in recurrences for slot in r.slots if not is_wired(slot)]
 
 
-def expose(program: Program, slots: Sequence[Slot]) -> None:
+def expose(program: Program, slots: Sequence[Slot]) -> dict[Slot, StateWire]:
     """Each gets a wire, named like `lstm1_h_in` and `lstm1_h_out`."""
     counts: Counter[str] = Counter()
     labels: dict[Node, str] = {}
     started: Tensor | None = None
+    wires = {}
     for slot in slots:
         if slot.node not in labels:
             counts[slot.node.op] += 1
@@ -41,10 +42,12 @@ def expose(program: Program, slots: Sequence[Slot]) -> None:
         b = Builder(program, f"{labels[slot.node]}_{slot.name}")
         computed = slot.initial if slot.initial and repeated_value(slot.initial) is None else None
         state = _expose(slot, b)
+        wires[slot] = program.state[-1]
         if computed:
             started = started or _started_flag(program)
             state = _choose(slot, started, state, computed, b)
         set_input(slot.node, slot.input, state)
+    return wires
 
 
 def _expose(slot: Slot, b: Builder) -> Tensor:
