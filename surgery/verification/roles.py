@@ -145,7 +145,7 @@ def _demand(node: Node, index: int) -> Role | None:
             return Role("integer", 1, steps if isinstance(steps, int) else 3)
         case "NonMaxSuppression", 2:
             return Role("integer", 10, 30)
-        case "Equal", _ if (other := node.inputs[1 - index].value) is not None:
+        case "Equal", _ if (other := node.inputs[1 - index].value) is not None and other.size:
             if other.size == 1:
                 return Role("choice", choices=(other.item(),))
             return Role("integer", int(other.min()), int(other.max()))

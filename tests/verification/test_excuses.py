@@ -86,3 +86,9 @@ def test_the_noise_of_large_values_does_not_excuse_small_ones():
 
     wrong = detector(64.06, "c = Greater(l, sure) f = Cast<to=10>(c) s = Sub(q, f)")
     assert verify(detector(64, "s = Identity(q)"), wrong).status == "differs"
+
+
+def test_an_input_may_be_compared_with_an_empty_constant():
+    text = "g (int64[1,0] x) => (bool[1,0] y) { y = Equal(x, none) }"
+    model = parse(text, none=np.zeros(0, np.int64))
+    assert verify(model, model).status == "verified"
