@@ -4,7 +4,8 @@ import re
 from functools import cached_property
 
 from surgery.checker.target import Target
-from surgery.core.graph import Node, upstream
+from surgery.core.graph import Node, is_named, upstream
+from surgery.core.graph.symbols import public_name
 from surgery.core.program import Program
 
 # Each choice in a help text stands on its own, between these.
@@ -20,11 +21,14 @@ class Advice:
         first, *rest = BETWEEN_CHOICES.split(help)
         choices = zip(["", *rest[::2]], [first, *rest[1::2]], strict=True)
         kept = [(joint, text) for joint, text in choices if text and self._can_help(text, node)]
-        return "".join(joint + text if index else text for index, (joint, text) in enumerate(kept))
+        useful = "".join(joint + text if at else text for at, (joint, text) in enumerate(kept))
+        if len(names := dict.fromkeys(filter(is_named, self._open_sizes))) == 1:
+            return useful.replace("--dim NAME=", f"--dim {public_name(*names)}=")
+        return useful
 
     def _can_help(self, choice: str, node: str | None) -> bool:
         if "--dim" in choice:
-            return self._has_open_sizes
+            return bool(self._open_sizes)
         if "--pin NAME" in choice:
             return any((t.rank or 0) < 2 or t.size == 1 for t in self._program.inputs)
         if "--range" in choice:
@@ -34,14 +38,15 @@ class Advice:
         return True
 
     @cached_property
-    def _has_open_sizes(self) -> bool:
+    def _open_sizes(self) -> list[str]:
         """Those that a sample gave are not open, nor is a batch that has to stay free."""
-        return any(
-            isinstance(dim, str) and not (self._target.free_batch and axis == 0)
+        return [
+            dim
             for tensor in self._program.inputs
             if tensor.name not in self._target.sample_shapes
             for axis, dim in enumerate(("?", "?") if tensor.shape is None else tensor.shape)
-        )
+            if isinstance(dim, str) and not (self._target.free_batch and axis == 0)
+        ]
 
     @cached_property
     def _needed_by_all(self) -> set[str]:

@@ -13,12 +13,18 @@ REBUILD_FOR_MICRO = "run `surgery fix MODEL --target tflite-micro --emit tflite`
 
 TFLITE_MICRO = [
     Message(
-        r"opcode (WHILE|IF|CALL_ONCE)\b|Only 1 subgraph is currently supported",
+        r"opcode (WHILE|IF)\b|Only 1 subgraph is currently supported",
         "The .tflite holds a loop or a branch, as an LSTM or GRU becomes when it is converted. Old "
         "versions of TFLite Micro have no subgraphs, and newer ones need the op in the resolver. "
         f"To be rid of it, {REBUILD_FOR_MICRO}, which unrolls it. For one step a call, run the "
         "recipe `streaming` first.",
         ("unsupported-op", "data-dependent-shape"),
+    ),
+    Message(
+        r"opcode (CALL_ONCE|VAR_HANDLE|READ_VARIABLE|ASSIGN_VARIABLE)\b",
+        "The .tflite keeps state in variables, as a stateful Keras layer does. Add CallOnce, "
+        "VarHandle, ReadVariable and AssignVariable to the resolver, and give the interpreter "
+        "MicroResourceVariables; or export the state as inputs and outputs.",
     ),
     Message(
         r"Didn.?t find op for builtin opcode|Failed to get registration from op code"

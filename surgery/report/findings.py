@@ -82,11 +82,15 @@ def _grouped(findings: Sequence[Diagnostic]) -> dict[tuple[str, ...], list[Diagn
     return groups
 
 
+def wait_for_consent(errors: Sequence[Diagnostic]) -> bool:
+    return all(error.fix and error.fix.safety == "inexact" for error in errors)
+
+
 def _outlook(prognosis: Prognosis) -> str:
     left = prognosis.errors_after_fix
     if not left:
         return "`surgery fix` repairs that"
-    if all(found.fix and not found.fix.optional for found in left):
+    if wait_for_consent(left):
         return "`surgery fix` needs --allow-inexact to repair that"
     return f"`surgery fix` alone would leave {counted(len(left), 'error')}"
 

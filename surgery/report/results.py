@@ -15,7 +15,7 @@ from surgery.pipeline.backups import Backup
 from surgery.pipeline.journal import Effect, Journal
 from surgery.pipeline.result import Run
 from surgery.pipeline.runner import Result
-from surgery.report.findings import show_findings, tally_of
+from surgery.report.findings import show_findings, tally_of, wait_for_consent
 from surgery.report.terminal import Row, counted, is_verbose, say, show_table, size
 from surgery.verification.verdict import Verdict
 
@@ -49,6 +49,11 @@ def show_outcome(run: Run) -> None:
             show_table(_before_and_after(result), ("", "before", "after"))
         for line in result.growth:
             say(("  cost: ", "bold yellow"), line)
+        if result.tail and result.after.ops.keys() <= {"Identity"}:
+            say(
+                ("  note: ", "cyan"),
+                "all of this model is in the tail: the target computes nothing",
+            )
         for note in result.notes:
             say(("  note: ", "cyan"), note)
         show_verdict(result.verdict, indent="  ", has_ranges=bool(outcome.settings.ranges))
@@ -66,8 +71,10 @@ def show_answer(run: Run) -> None:
         why = "the result differs" if status == "differs" else ONLY_VERIFIED
         say((f"nothing was written, as {why}", "bold red"))
     elif not run.succeeded:
-        errors = counted(len(errors_among(run.findings)), "error")
-        say((f"it will not work in {target}: {STILL_REFUSED} ({errors} left)", "bold red"))
+        errors = errors_among(run.findings)
+        left = f"{counted(len(errors), 'error')} left"
+        left += ", which --allow-inexact repairs" if run.plan and wait_for_consent(errors) else ""
+        say((f"it will not work in {target}: {STILL_REFUSED} ({left})", "bold red"))
     elif target:
         has_tail = any(result.tail for result in run.outcome.results)
         to_do = RUN_THE_TAIL if has_tail and not run.outcome.settings.emit else ""

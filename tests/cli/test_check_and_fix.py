@@ -96,7 +96,7 @@ def test_an_inexact_fix_waits_for_consent(surgery):
     fix = ("fix", PROBES / "gridsample_cubic.onnx", *TARGET, "-o", "m.onnx")
     run = surgery(*fix)
     assert run.status == 1
-    assert "--allow-inexact" in run.out
+    assert last_line(run).endswith("(1 error left, which --allow-inexact repairs)")
     assert "\n  # - sample_linearly" in Path("m.recipe.yaml").read_text()
     assert surgery(*fix, "--allow-inexact").status == 0
     assert "\n  - sample_linearly" in Path("m.recipe.yaml").read_text()
@@ -179,6 +179,7 @@ def test_sizes_are_asked_for_only_while_some_are_open(surgery):
         kept = NonZero(s) flat = Squeeze<axes=[0]>(kept) t = Reshape(x, flat) y = Flatten(t)
     }""")
     assert "--dim" in surgery("check", model, *TARGET).out
+    assert "--dim m=N" in surgery("fix", model, *TARGET, "--dim", "n=4", "-o", "out").out
     out = surgery("fix", model, *TARGET, "--dim", "n=4", "--dim", "m=2", "-o", "out").out
     assert "unknown-shape" in out
     assert "--dim" not in out

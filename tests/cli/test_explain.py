@@ -10,6 +10,7 @@ PASTED = {
     "Didn't find op for builtin opcode 'WHILE' version '1'": "loop or a branch",
     "Didn't find op for builtin opcode 'SELECT'": "where-as-select",
     "Didn't find op for builtin opcode 'TANH'": "MicroMutableOpResolver",
+    "Didn't find op for builtin opcode 'CALL_ONCE'": "MicroResourceVariables",
     "Only 1 subgraph is currently supported.": "streaming",
     "conv.cc Hybrid models are not supported on TFLite Micro.": "int8 weights",
     "Failed to resize buffer. Requested: 9000, available 512, missing: 8488": "arena",
