@@ -85,6 +85,12 @@ RECORDED = {
         "xxxx",
         graph("e = Expand(x, s) y = Reshape(e, t)", "float[1,3,4] x", s=ints(1, 1, 4), t=[1, 12]),
     ),
+    "Expand of rank 3": ("xxx.", graph("y = Expand(x, s)", "float[2,1,4] x", s=ints(2, 3, 4))),
+    "broadcast in a volume": ("xx..", graph("y = Mul(x, z)", f"{VOLUME}, float[2,3,2,1,1] z")),
+    "constant that copies a size": (
+        "xxxx",
+        graph("r = Reshape(k, s) y = Add(x, r)", "float[2,4] x", k=(2, 2, 2), s=ints(0, -1)),
+    ),
     "cropping Pad": ("x...", graph("y = Pad<pads=[0,0,-1,1,0,0,1,1]>(x)", MAP, 9)),
     "Pad of rank 3": (".xxx", graph("y = Pad<pads=[0,0,1,0,0,2]>(x)", LINES, 9)),
     "computed padding": (

@@ -150,6 +150,8 @@ def _is_seen_to_fold(node: Node, reading: Reading) -> bool:
         return rank <= 4 and all(tensor.rank == rank or tensor.size == 1 for tensor in tensors)
     if node.op == "ConstantOfShape":
         return reading.newest and 1 <= rank <= 4
+    if node.op == "Reshape" and 0 in (node.operand(1, "shape") or ()):
+        return False
     if node.op in ("Concat", "Reshape", "Transpose") and reading.legacy:
         return rank <= 4
     if node.op in ("Reshape", "Transpose") and node.outputs[0] in reading.parsed:

@@ -64,8 +64,8 @@ class LegacyMemory(Memory):
                 return Placement.on_slots(sizes, [N, W, C]).reshaped(shape)
             case "Expand":
                 target, usual = node.operand(1, "shape") or [], self.usual(node.outputs[0])
-                if tuple(target) != shape or usual.dims[N] != x.dims[N]:
-                    raise Misread("does not spell out its result, or repeats along the batch")
+                if tuple(target) != shape or max(usual.dims[N], x.dims[N]) > 1:
+                    raise Misread("does not spell out its result, or has a batch above 1")
                 return lined_up(shape, [usual.axes, x.at_rank(len(shape)).axes])
         return None
 

@@ -154,7 +154,8 @@ class ModernMemory(Memory):
             return False
         if node.op == "Expand":  # the worker plans its memory by the shape that the node spells
             spelt = node.operand(1, "shape") == list(shape_of(result))
-            return self.reading.version >= "2.0" and x.rank == result.rank and spelt
+            is_converted = self.reading.newest or (not is_early and result.rank != 3)
+            return is_converted and x.rank == result.rank and spelt
         if node.op == "Transpose" and (x.rank or 0) < 2:
             return False
         if node.op == "Tile":
@@ -165,7 +166,8 @@ class ModernMemory(Memory):
             return 1 <= (x.rank or 0) <= (3 if self.reading.newest else 2)
         if is_high and node.op in BROADCASTING_OPS:
             operands = [tensor for tensor in node.inputs if tensor.size != 1]
-            misplaced = is_early and not self.reading.fixed.isdisjoint(operands)
+            repeats = any(tensor.shape != result.shape for tensor in operands)
+            misplaced = is_early and (repeats or not self.reading.fixed.isdisjoint(operands))
             return not misplaced and all(tensor.rank == result.rank for tensor in operands)
         return True
 
