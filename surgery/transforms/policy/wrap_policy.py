@@ -22,6 +22,7 @@ from surgery.transforms.policy.pack_memory import PackMemory, state_pairs
 from surgery.transforms.policy.shared.contract import CONTINUOUS, DISCRETE, MASKS, Policy, width_of
 from surgery.transforms.policy.shared.discrete import (
     ActionBranch,
+    branches_by_row,
     branches_in,
     logits_of,
     pickers_of,
@@ -31,6 +32,7 @@ from surgery.transforms.policy.shared.edits import add_masks, settle
 from surgery.transforms.policy.shared.heads import (
     Heads,
     find_heads,
+    holds_probabilities,
     is_picked,
     score_parts,
     source_of,
@@ -143,12 +145,13 @@ class WrapPolicy:
 
     def _put_discrete(self, program: Program, outputs: Sequence[Tensor]) -> Iterator[Change]:
         scores: list[Tensor] = []
+        drawn_from: list[Tensor] = []  # Multinomial takes whatever it reads for logits
         sampled = False
         for output in outputs:
             if is_picked(output):
                 pickers = pickers_of(output)
                 scores += map(logits_of, pickers)
-                sampled |= any(node.op == "Multinomial" for node in pickers)
+                drawn_from += [logits_of(node) for node in pickers if node.op == "Multinomial"]
             else:
                 scores += score_parts(output)
                 sampled |= not output.name.lower().startswith("q")
@@ -158,7 +161,10 @@ class WrapPolicy:
         if width_of(masks) != width:
             message = f"the mask {Port.of(masks)} does not cover all {width} discrete actions"
             raise SurgeryError(message, "export the policy with one mask for all branches, or none")
-        sample = sampled if self.sample is None else self.sample
+        sample = bool(sampled or drawn_from) if self.sample is None else self.sample
+        if sample:
+            odds = [t for t in scores if t not in drawn_from and holds_probabilities(t)]
+            branches = [each._replace(as_probabilities=each.scores in odds) for each in branches]
         yield put_indices(program, DISCRETE, branches, masks, sample=sample)
         if replaced := [output for output in outputs if output in program.outputs]:
             yield drop_outputs(program, replaced, keep_inputs=True)
@@ -167,7 +173,7 @@ class WrapPolicy:
         """`branches` divides what the graph leaves in one piece."""
         if self.branches and len(scores) == 1 and not is_picked(outputs[0]):
             return branches_in(scores[0], self.branches)
-        return [ActionBranch(tensor, range(width_of(tensor))) for tensor in scores]
+        return [branch for tensor in scores for branch in branches_by_row(tensor)]
 
 
 def _idle_inputs(program: Program, observations: Collection[str]) -> list[str]:

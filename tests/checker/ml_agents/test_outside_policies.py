@@ -1,4 +1,4 @@
-"""Each of these was run through the sensors and the ModelRunner of packages 2.0.1 and 3.0.0."""
+"""Policies of these forms were run through the sensors and the ModelRunner of the real packages."""
 
 import numpy as np
 import onnx
@@ -42,6 +42,30 @@ def test_package_2_has_barracuda_2():
 
 def test_probabilities_are_sampled_by_their_logits():
     assert ops(run_verified(OUTSIDERS["probabilities"].model, WrapPolicy())).count("Softmax") == 1
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "y = Clip(p, tiny, one)",
+        "y = Max(p, tiny)",
+        "m = Mul(p, two) t = ReduceSum<axes=[1]>(m) y = Div(m, t)",
+    ],
+)
+def test_probabilities_that_were_trimmed_or_scaled_keep_their_odds(ending):
+    model = graph(X, "float[b,5] y", f"l = MatMul(x, w) p = Softmax(l) {ending}")
+    seen = np.tile(np.linspace(-3, 3, 6, dtype=np.float32), (4000, 1))
+    wrapped = run_verified(model, WrapPolicy(discrete="y"))
+    feeds = {"obs_0": seen, "action_masks": np.ones((4000, 5), np.float32)}
+    taken = run_onnx(wrapped, feeds)["discrete_actions"].ravel()
+    odds = run_onnx(model, {"x": seen[:1]})["y"][0]
+    np.testing.assert_allclose(np.bincount(taken, minlength=5) / 4000, odds, atol=0.04)
+
+
+def test_logits_behind_attention_are_not_taken_for_probabilities():
+    nodes = "a = Softmax(x) weighted = Mul(a, x) logits = MatMul(weighted, w)"
+    wrapped = run_verified(graph(X, "float[b,5] logits", nodes), WrapPolicy())
+    assert "Max" not in ops(wrapped)
 
 
 def test_a_flag_that_is_observed_is_no_mask():

@@ -11,6 +11,8 @@ WEIGHTS = {
     "w": (6, 5),
     "w2": (6, 2),
     "w3": (6, 3),
+    "w6": (6, 6),
+    "two_branches": np.array([-1, 2, 3]),
     "wv": (6, 1),
     "kernel": (2, 3, 3, 3),
     "grey_kernel": (2, 1, 3, 3),
@@ -20,6 +22,7 @@ WEIGHTS = {
     "table": (4, 2),
     "spread": (2,),
     "one": np.float32(1),
+    "tiny": np.float32(1e-8),
     "two": np.float32(2),
     "lowest": np.float32(-1e8),
     "brightest": np.float32(255),
@@ -62,7 +65,7 @@ class Outsider:
         """The continuous actions, then the best allowed one of each branch."""
         parts = [outputs[self.continuous]] if self.continuous else []
         if self.scores:
-            scores = np.concatenate([outputs[name] for name in self.scores], axis=1)
+            scores = np.hstack([outputs[name].reshape(len(allowed), -1) for name in self.scores])
             parts.append(best(scores, allowed, self.branches))
         return np.concatenate(parts, axis=1)
 
@@ -113,6 +116,30 @@ OUTSIDERS = {
     ),
     "probabilities": Outsider(
         graph(X, "float[b,5] y", "l = MatMul(x, w) y = Softmax(l)"), None, ("y",), (5,)
+    ),
+    "probabilities called action": Outsider(
+        graph(X, "float[b,5] action", "l = MatMul(x, w) action = Softmax(l)"),
+        None,
+        ("action",),
+        (5,),
+    ),
+    "clipped probabilities": Outsider(
+        graph(X, "float[b,5] y", "l = MatMul(x, w) p = Softmax(l) y = Clip(p, tiny, one)"),
+        None,
+        ("y",),
+        (5,),
+    ),
+    "a row for each branch": Outsider(
+        graph(X, "float[b,2,3] logits", "l = MatMul(x, w6) logits = Reshape(l, two_branches)"),
+        None,
+        ("logits",),
+        (3, 3),
+    ),
+    "a mean beside logits": Outsider(
+        graph(X, "float[b,2] mu, float[b,5] logits", "mu = MatMul(x, w2) logits = MatMul(x, w)"),
+        "mu",
+        ("logits",),
+        (5,),
     ),
     "joined branches": Outsider(
         graph(

@@ -1,5 +1,6 @@
 """Discrete actions: finding each branch's scores, and turning scores into a choice."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from surgery.transforms.policy.shared.edits import put_output
 
 MASK_PENALTY = np.float32(1e8)  # as ML-Agents' trainers have it
 NEVER = -1e4  # a log-probability whose exponential is 0, and that float16 holds
+LEAST_PROBABILITY = np.float32(1e-30)  # keeps a logarithm finite
 KEEPING_INDICES = RESHAPES | {"Cast", "Transpose"}
 
 
@@ -27,17 +29,32 @@ class ActionBranch(NamedTuple):
 
     scores: Tensor
     columns: range
+    as_probabilities: bool = False  # and not as logits
 
     def build(self, builder: Builder) -> Tensor:
-        width = width_of(self.scores)
+        width = scores_per_agent(self.scores)
         rows = self.scores if self.scores.rank == 2 else builder.reshape(self.scores, [-1, width])
         if len(self.columns) < width:
             rows = builder.slice(rows, 1, self.columns.start, self.columns.stop)
-        return builder.cast(rows, np.float32)
+        rows = builder.cast(rows, np.float32)
+        if not self.as_probabilities:
+            return rows
+        return builder.op("Log", builder.op("Max", rows, float(LEAST_PROBABILITY)))
+
+
+def scores_per_agent(scores: Tensor) -> int:
+    """Scores may come as [agents, branches, actions]."""
+    width, rows = width_of(scores), (scores.shape or ())[1:-1]
+    return width * math.prod(dim for dim in rows if isinstance(dim, int))
+
+
+def branches_by_row(scores: Tensor) -> list[ActionBranch]:
+    width = width_of(scores)
+    return branches_in(scores, [width] * (scores_per_agent(scores) // width))
 
 
 def branches_in(scores: Tensor, sizes: Sequence[int]) -> list[ActionBranch]:
-    if sum(sizes) != width_of(scores) or min(sizes) < 1:
+    if sum(sizes) != scores_per_agent(scores) or min(sizes) < 1:
         message = f"the branches {list(sizes)} do not add up to the width of {Port.of(scores)}"
         raise SurgeryError(message, "copy the branch sizes from the agent's Behavior Parameters")
     return [ActionBranch(scores, columns) for columns in spans(sizes)]
@@ -116,11 +133,13 @@ def put_indices(
         else:
             picks.append(b.op("ArgMax", scores, axis=1))
     sources = tuple(branch.scores.name for branch in branches)
-    columns = [branch.columns for branch in branches]
+    layouts = [
+        (scores_per_agent(each.scores), each.columns, each.as_probabilities) for each in branches
+    ]
 
     def compute(*values: Array) -> Array:
-        rows = (v.reshape(-1, v.shape[-1])[:, c] for v, c in zip(values, columns, strict=False))
-        scores = np.concatenate(list(rows), axis=1)
+        logits = [_logits(value, *layout) for value, layout in zip(values, layouts, strict=False)]
+        scores = np.concatenate(logits, axis=1)
         if masks:
             scores = scores + (values[-1] - 1) * MASK_PENALTY
         draws = values[len(sources) :] if sample else [None] * len(places)
@@ -129,6 +148,11 @@ def put_indices(
     put_output(program, name, b.concat(picks, 1))
     formula = Formula((*sources, *keys, *([masks.name] if masks else [])), compute)
     return Chain([Exposed(outputs=sources), Derived({name: formula})])
+
+
+def _logits(scores: Array, width: int, columns: range, as_probabilities: bool) -> Array:
+    rows = scores.reshape(-1, width)[:, columns]
+    return np.log(np.maximum(rows, LEAST_PROBABILITY)) if as_probabilities else rows
 
 
 def _pick(logits: Array, draws: Array | None) -> Array:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.graph import Node, Tensor, is_float, upstream
 from surgery.core.graph.names import bare
-from surgery.core.graph.ops import ARITHMETIC, NORMAL_DRAWS, RESHAPES
+from surgery.core.graph.ops import ARITHMETIC, CONVOLUTIONS, NORMAL_DRAWS, PRODUCTS, RESHAPES
 from surgery.core.program import Port, Program
 from surgery.transforms.policy.shared.discrete import logits_of
 from surgery.transforms.policy.shared.masks import find_mask
@@ -18,6 +18,7 @@ ACTION_NAME = re.compile(r"(\w+_)?actions?|(action_)?(mu|mean)", re.IGNORECASE)
 SCORES_NAME = re.compile(r"(\w+_)?logits|q_?values|q", re.IGNORECASE)
 SPREAD_NAME = re.compile(r"(\w+_)?(log_?)?(std|stddev|sigma)", re.IGNORECASE)
 VALUE_NAME = re.compile(r"(state_)?(values?|vf?|critic|entropy)(_\w+)?", re.IGNORECASE)
+ENDING_PROBABILITIES = PRODUCTS | CONVOLUTIONS | {"Einsum", "Log", "LogSoftmax"}
 
 
 class Heads(NamedTuple):
@@ -28,11 +29,13 @@ class Heads(NamedTuple):
 def find_heads(program: Program, outputs: Sequence[Tensor]) -> Heads:
     """Refuses, with the options that settle it, where the graph allows several readings."""
     kinds = {t: _kind(t, program) for t in outputs if t.value is None and t.producer}
-    for pattern in (ACTION_NAME, SCORES_NAME):
-        named = [t for t in kinds if pattern.fullmatch(bare(t.name))]
-        if len(named) == 1:
-            is_continuous = pattern is ACTION_NAME and kinds[named[0]] != "indices"
-            return Heads(named[0], []) if is_continuous else Heads(None, named)
+    actions = [t for t in kinds if ACTION_NAME.fullmatch(bare(t.name))]
+    scores = [t for t in kinds if SCORES_NAME.fullmatch(bare(t.name))]
+    if len(actions) == 1 and not _separate(scores, actions[0]):
+        is_discrete = kinds[actions[0]] in ("indices", "scores")
+        return Heads(None, actions) if is_discrete else Heads(actions[0], [])
+    if len(scores) == 1 and not actions:
+        return Heads(None, scores)
     spreads = [t for t in kinds if SPREAD_NAME.fullmatch(bare(t.name))]
     heads = [t for t in kinds if t not in spreads and not VALUE_NAME.fullmatch(bare(t.name))]
     for head in heads:
@@ -52,6 +55,15 @@ def find_heads(program: Program, outputs: Sequence[Tensor]) -> Heads:
 def score_parts(scores: Tensor) -> list[Tensor]:
     """The logits of each branch that is normalised by itself, or else the tensor as it is."""
     return _normalised_parts(scores) or [scores]
+
+
+def holds_probabilities(scores: Tensor) -> bool:
+    """Whether a Softmax over the actions lies behind it, with no layer and no Log between them."""
+    odds = [node.outputs[0] for node in upstream([scores])[0] if node.op == "Softmax"]
+    between, reached = upstream([scores], stop=odds)
+    over_actions = [tensor.rank == scores.rank for tensor in odds if tensor in reached]
+    is_reworked = any(node.op in ENDING_PROBABILITIES for node in between)
+    return bool(over_actions) and all(over_actions) and not is_reworked
 
 
 def is_picked(tensor: Tensor) -> bool:
@@ -75,9 +87,20 @@ def _question(heads: Sequence[Tensor]) -> SurgeryError:
 def _kind(output: Tensor, program: Program) -> Kind | None:
     if is_picked(output):
         return "indices"
-    if _normalised_parts(output) or find_mask(program, [output], program.inputs):
+    is_normalised = _normalised_parts(output) or _is_trimmed_softmax(output)
+    if is_normalised or find_mask(program, [output], program.inputs):
         return "scores"
     return "continuous" if _is_continuous(output) else None
+
+
+def _is_trimmed_softmax(tensor: Tensor) -> bool:
+    node = _maker(tensor)
+    return bool(node and node.op in ("Clip", "Max") and _normalised_parts(node.inputs[0]))
+
+
+def _separate(scores: Sequence[Tensor], actions: Tensor) -> list[Tensor]:
+    """Those that `actions` is not picked by."""
+    return _distinct([actions, *scores])[1:]
 
 
 def _normalised_parts(scores: Tensor) -> list[Tensor]:
