@@ -29,6 +29,8 @@ TAMING_OPS = (SIZE_READERS | COMPARISONS).union(
 )
 FREE_AXIS_INDICES = 4  # the shortest ordinary length
 SMALL_COUNTS = Bounds(0, 40)
+# Counts for several axes multiply: 40 repeats along five axes are a hundred million copies.
+MANY_AXES, COUNTS_OF_MANY_AXES = range(4, 9), Bounds(0, 6)
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def limits_of(tensor: Variable, *, has_range: bool = False) -> Bounds:
     uses = list(_uses(tensor))
     allowed = [bounds for _, node, index in uses if (bounds := _allowed(node, index))]
     if not allowed and not has_range and _sets_a_size(tensor):
-        allowed = [SMALL_COUNTS]
+        allowed = [COUNTS_OF_MANY_AXES if _sizes_many_axes(tensor) else SMALL_COUNTS]
     low = max((bounds.low for bounds in allowed), default=-math.inf)
     high = min((bounds.high for bounds in allowed), default=math.inf)
     return Bounds(low, high, whole=not is_float(tensor.dtype))
@@ -108,6 +110,12 @@ def _sets_a_size(tensor: Tensor) -> bool:
                 stack += [output for output in node.outputs if output not in seen]
                 seen.update(node.outputs)
     return False
+
+
+def _sizes_many_axes(tensor: Variable) -> bool:
+    """A Pad is left out, as it only adds to each axis."""
+    readers = {node.op for _, node, _ in _uses(tensor)}
+    return tensor.rank == 1 and tensor.size in MANY_AXES and readers != {"Pad"}
 
 
 def _caps(node: Node) -> bool:

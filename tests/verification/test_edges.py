@@ -8,8 +8,10 @@ import onnx
 import pytest
 
 from surgery import SurgeryError, apply, plugin, verify
+from surgery.core.files.load import from_proto
 from surgery.core.values.conditions import FINITE
 from surgery.testing import parse
+from surgery.verification.roles import limits_of
 from tests.support import run_onnx
 
 F = np.float32
@@ -374,3 +376,12 @@ def test_a_sample_that_a_new_type_damages_is_not_verified():
     steps, ids = [{"change_dtype": {"inputs": {"x": "float32"}}}], np.int64([1, 2, 3, 123456789])
     verdict = apply(steps, model(WHOLE, "y = Mod(x, ids)"), inputs={"x": ids}).verdict
     assert (verdict.status, "cannot hold" in verdict.reason) == ("not verified", True)
+
+
+def test_repeats_along_many_axes_stay_small():
+    header = "g (float[2,2,2,2,2] x, int64[5] repeats) => (float[a,b,c,d,e] y)"
+    tiled = parse(f"{header} {{ y = Tile(x, repeats) }}")
+    repeats = from_proto(tiled).find_input("repeats")
+    assert limits_of(repeats).high ** 5 < 10_000
+    twice = parse(f"{header} {{ n = Neg(x) t = Tile(n, repeats) y = Neg(t) }}")
+    assert verify(tiled, twice).status == "verified"
