@@ -41,6 +41,10 @@ RECORDED = {
     "thin mask": ("-xx.", masked((1, 1, 4), ())),
     "thin mask, full branches": ("-xxx", masked((1, 1, 4), (2, 3, 4))),
     "full mask": ("-...", masked((2, 3, 4), ())),
+    "constant Transpose without perm": (
+        "x...",
+        graph("t = Transpose(w) y = MatMul(x, t)", w=(3, 4)),
+    ),
     "Softplus": ("-xxx", graph("y = Softplus(x)")),
     "Asinh": ("-xxx", graph("s = Mul(x, k) y = Asinh(s)", k=np.float32(50))),
     "Relu of a logarithm": ("xxxx", graph("r = Relu(x) l = Log(r) y = Relu(l)")),

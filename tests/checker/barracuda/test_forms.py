@@ -3,7 +3,7 @@ import pytest
 from surgery import fix
 from surgery.core.files.load import from_proto
 from surgery.testing import findings, ops
-from tests.checker.barracuda.forms import RECORDED
+from tests.checker.barracuda.forms import RECORDED, graph, ints
 from tests.support import FAULTS
 
 VERSIONS = ("1.0", "1.3", "2.0", "3.0")
@@ -57,3 +57,18 @@ def test_an_attention_mask_gets_the_shape_of_its_scores():
     assert run.verdict.status == "verified"
     (where,) = from_proto(run.model()).nodes("Where")
     assert where.inputs[0].shape == (1, 4, 4)
+
+
+@pytest.mark.parametrize(
+    ("op", "body", "operands"),
+    [
+        ("Slice", "t = Slice(w, s, e, a, p)", {"s": [-1], "e": [-9], "a": [0], "p": [-1]}),
+        ("Gather", "t = Gather(w, i)", {"i": [5, 4, 3, 2, 1, 0]}),
+    ],
+)
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_constant_is_reversed_before_the_importer_tries(op, body, operands, version):
+    weights = {name: ints(*values) for name, values in operands.items()}
+    model = graph(f"{body} y = Add(x, t)", "float[2,6] x", w=(6,), **weights)
+    assert op in ops(model)
+    assert ops(fix(model, f"barracuda-{version}").model()) == ["Add"]

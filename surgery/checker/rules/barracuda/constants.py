@@ -152,6 +152,12 @@ def _is_seen_to_fold(node: Node, reading: Reading) -> bool:
         return reading.newest and 1 <= rank <= 4
     if node.op == "Reshape" and 0 in (node.operand(1, "shape") or ()):
         return False
+    if node.op == "Transpose" and reading.legacy and "perm" not in node.attrs:
+        return False
+    if node.op == "Slice" and any(step != 1 for step in node.operand(4, "steps") or ()):
+        return False
+    if node.op == "Gather" and node.inputs[1].size != 1:
+        return False
     if node.op in ("Concat", "Reshape", "Transpose") and reading.legacy:
         return rank <= 4
     if node.op in ("Reshape", "Transpose") and node.outputs[0] in reading.parsed:

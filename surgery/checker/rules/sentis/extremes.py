@@ -12,7 +12,7 @@ from surgery.checker import Finding, Fix, Target, rule
 from surgery.checker.removal import decompose
 from surgery.checker.rules.sentis.neighbours import reader_ops, source
 from surgery.core.graph import Node, Tensor
-from surgery.core.graph.ops import ELEMENTWISE, REARRANGEMENTS
+from surgery.core.graph.ops import ELEMENTWISE, REARRANGEMENTS, REDUCE_OPS
 from surgery.core.program import Program
 from surgery.transforms.sentis.respell import Respell
 from surgery.transforms.sentis.spellings.values import has_both_zeros, keeps_ties
@@ -20,7 +20,9 @@ from surgery.transforms.sentis.spellings.values import has_both_zeros, keeps_tie
 LARGEST_EXPONENT = math.log(np.finfo(np.float32).max)
 # Beyond these, adding 1 in float32 costs more than a ten-thousandth of the result.
 LOWEST_FOR_ASINH, LOWEST_FOR_SOFTPLUS = -20, -6
-TRACED_DEPTH = 4
+# A Relu ends the trace: one that meets minus infinity is reported itself.
+PASSING_INFINITIES = (ELEMENTWISE | REARRANGEMENTS | REDUCE_OPS | {"Concat", "Pad"}) - {"Relu"}
+MAGNIFYING_SMALL_VALUES = frozenset({"Div", "Log", "Pow", "Reciprocal", "Sqrt"})
 FEW_ENTRIES = (2, 3)  # which are often close together by chance
 
 
@@ -50,7 +52,7 @@ def _fault_at_edge(node: Node, program: Program) -> str:
             return "is inexact for large negative values"
         case "Cosh" | "Sinh" if program.bounds_of(x).magnitude > LARGEST_EXPONENT:
             return "overflows a little too early"
-        case "Softplus" if {"Div", "Log", "Reciprocal", "Sqrt"}.intersection(reader_ops(node)):
+        case "Softplus" if MAGNIFYING_SMALL_VALUES.intersection(reader_ops(node)):
             if program.bounds_of(x).low < LOWEST_FOR_SOFTPLUS:
                 return "rounds its smallest results to 0, and what reads it magnifies that"
         case "LeakyRelu" | "PRelu" | "Relu" if _meets_infinity(x):
@@ -59,16 +61,21 @@ def _fault_at_edge(node: Node, program: Program) -> str:
     return ""
 
 
-def _meets_infinity(tensor: Tensor, depth: int = TRACED_DEPTH) -> bool:
+def _meets_infinity(tensor: Tensor) -> bool:
     """Whether one is put there on purpose. Almost any network may overflow by accident."""
-    node = source(tensor)
-    if not node:
-        values = tensor.value
-        return values is not None and values.dtype.kind == "f" and bool(np.isinf(values).any())
-    if node.op in ("Log", "ReduceLogSum"):
-        return True
-    passes = node.op in ELEMENTWISE | REARRANGEMENTS or node.op in ("Concat", "Pad")
-    return passes and depth > 0 and any(_meets_infinity(x, depth - 1) for x in node.inputs)
+    pending, seen = [tensor], {tensor}
+    while pending:
+        tensor = pending.pop()
+        node, values = source(tensor), tensor.value
+        if not node:
+            if values is not None and values.dtype.kind == "f" and np.isinf(values).any():
+                return True
+        elif node.op in ("Log", "ReduceLogSum"):
+            return True
+        elif node.op in PASSING_INFINITIES:
+            pending += set(node.inputs) - seen
+            seen.update(node.inputs)
+    return False
 
 
 @rule("sentis-signed-zero", severity="warning")

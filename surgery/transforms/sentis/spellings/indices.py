@@ -46,10 +46,20 @@ def scatter_from_front(node: Node, b: Builder) -> Results | None:
 
 
 def may_count_back(indices: Tensor, program: Program) -> bool:
+    return not _is_wrapped(indices) and program.bounds_of(indices).low < 0
+
+
+def _is_wrapped(indices: Tensor) -> bool:
+    """Whether it is `Where(i < 0, i + sizes, i)`."""
     choice = indices.producer
-    test = choice.inputs[0].producer if choice and choice.op == "Where" else None
-    wrapped = choice and test and test.op == "Less" and test.inputs[0] is choice.inputs[2]
-    return not wrapped and program.bounds_of(indices).low < 0
+    if not choice or choice.op != "Where":
+        return False
+    test, moved, plain = choice.inputs[0].producer, choice.inputs[1].producer, choice.inputs[2]
+    if not test or not moved or (test.op, moved.op) != ("Less", "Add"):
+        return False
+    bound = test.inputs[1].value
+    is_zero = bound is not None and not bound.any()
+    return is_zero and test.inputs[0] is plain and plain in moved.inputs
 
 
 def slice_fault(node: Node, program: Program) -> str:

@@ -65,7 +65,12 @@ def has_both_zeros(x: Tensor, program: Program) -> bool:
     if not node or node.op not in ("Ceil", "Mul", "Round") or not is_float(x.dtype):
         return False
     bounds = [program.bounds_of(operand) for operand in node.inputs]
-    makes_zeros = node.op != "Mul" or any(each.whole and each.allows(0) for each in bounds)
+    masks = [
+        each
+        for each, operand in zip(bounds, node.inputs, strict=True)
+        if each.whole or operand in program.graph.inputs
+    ]
+    makes_zeros = node.op != "Mul" or any(each.allows(0) for each in masks)
     return makes_zeros and any(each.low < 0 for each in bounds)
 
 
