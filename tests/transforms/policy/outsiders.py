@@ -117,11 +117,8 @@ OUTSIDERS = {
     "probabilities": Outsider(
         graph(X, "float[b,5] y", "l = MatMul(x, w) y = Softmax(l)"), None, ("y",), (5,)
     ),
-    "probabilities called action": Outsider(
-        graph(X, "float[b,5] action", "l = MatMul(x, w) action = Softmax(l)"),
-        None,
-        ("action",),
-        (5,),
+    "shares called action": Outsider(
+        graph(X, "float[b,5] action", "l = MatMul(x, w) action = Softmax(l)"), "action"
     ),
     "clipped probabilities": Outsider(
         graph(X, "float[b,5] y", "l = MatMul(x, w) p = Softmax(l) y = Clip(p, tiny, one)"),

@@ -109,6 +109,7 @@ def logits_of(picker: Node) -> Tensor:
     return node.inputs[0] if scores.rank == 2 and node.attrs.get("axis", 1) in (1, -1) else scores
 
 
+@np.errstate(invalid="ignore")  # edge inputs make logits infinite
 def softmax(logits: Array) -> Array:
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))

@@ -32,8 +32,8 @@ def find_heads(program: Program, outputs: Sequence[Tensor]) -> Heads:
     actions = [t for t in kinds if ACTION_NAME.fullmatch(bare(t.name))]
     scores = [t for t in kinds if SCORES_NAME.fullmatch(bare(t.name))]
     if len(actions) == 1 and not _separate(scores, actions[0]):
-        is_discrete = kinds[actions[0]] in ("indices", "scores")
-        return Heads(None, actions) if is_discrete else Heads(actions[0], [])
+        # A Softmax of this name may be shares of something, so it counts as continuous too.
+        return Heads(None, actions) if kinds[actions[0]] == "indices" else Heads(actions[0], [])
     if len(scores) == 1 and not actions:
         return Heads(None, scores)
     spreads = [t for t in kinds if SPREAD_NAME.fullmatch(bare(t.name))]
