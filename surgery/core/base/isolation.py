@@ -4,6 +4,7 @@ This module is also the child's program. It imports little, so that the child st
 """
 
 import contextlib
+import math
 import os
 import pickle
 import signal
@@ -20,7 +21,7 @@ from surgery.core.base.errors import NativeCrash, NativeError, NativeHang
 R = TypeVar("R")
 
 DEFAULT_TIMEOUT_SECONDS = 600.0
-NO_TIMEOUT = 30 * 86400.0  # near the longest wait that Windows takes
+WATCH_SECONDS = 0.1
 TIMEOUT_VARIABLE = "SURGERY_TIMEOUT"
 LOGS_SHOWN: dict[str, bool] = {}  # by library
 CHILD = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as m; m.serve()"
@@ -42,30 +43,27 @@ class Worker:
         timeout: float | None = DEFAULT_TIMEOUT_SECONDS,
     ) -> R:
         """Call a module-level function in the child. What it raises becomes a `NativeError`."""
-        process = self._child().process
+        child = self._child()
+        process, watchdog = child.process, child.watchdog
         assert process.stdin
         assert process.stdout
-        timeout = float(os.environ.get(TIMEOUT_VARIABLE) or timeout) if timeout else NO_TIMEOUT
-        watchdog = threading.Timer(timeout, process.kill)
-        watchdog.daemon = True
-        watchdog.start()
+        timeout = float(os.environ.get(TIMEOUT_VARIABLE) or timeout) if timeout else math.inf
+        watchdog.deadline = time.monotonic() + timeout
         try:
             pickle.dump((function, args), process.stdin, pickle.HIGHEST_PROTOCOL)
             process.stdin.flush()
             succeeded, result = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             status = process.wait()
-            watchdog.join(0.05)
-            hung = not watchdog.is_alive()
             self.stop()
-            if hung:
+            if watchdog.has_fired:
                 raise NativeHang(f"{self.library} gave no answer in {timeout:.0f} s") from None
             raise NativeCrash(f"{self.library} crashed ({_ending(status)})") from None
         except BaseException:
             self.stop()
             raise
         finally:
-            watchdog.cancel()
+            watchdog.deadline = math.inf
         if not succeeded:
             raise NativeError(f"{self.library}: {result}")
         return result
@@ -101,6 +99,23 @@ class _Child:
             env={**os.environ, **environment},
         )
         self.kill = weakref.finalize(self, _kill, self.process, self.parent)
+        self.watchdog = _Watchdog(self.process)
+
+
+class _Watchdog:
+    """Kills a process once `deadline` has passed. Starting a timer costs more than a small call."""
+
+    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+        self.deadline, self.has_fired = math.inf, False
+        threading.Thread(target=self._watch, args=(process,), daemon=True).start()
+
+    def _watch(self, process: "subprocess.Popen[bytes]") -> None:
+        while process.returncode is None:
+            time.sleep(WATCH_SECONDS)
+            if time.monotonic() > self.deadline:
+                self.has_fired = True
+                process.kill()
+                return
 
 
 def _kill(process: "subprocess.Popen[bytes]", parent: int) -> None:
