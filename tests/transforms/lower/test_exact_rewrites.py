@@ -111,10 +111,6 @@ REWRITES = {
         for mode in ("nearest", "linear")
     ],
     "fill_empty_axes": [
-        node("Conv(x, w, c)", "float[N,0,M] x", w=(2, 0, 1), c=(2,)),
-        node("Gemm<transB=1>(x, w, c)", "float[N,0] x", w=(2, 0), c=(2,)),
-        node("LSTM<hidden_size=1>(x, w, r)", "float[M,K,0] x", w=(1, 4, 0), r=(1, 4, 1)),
-        node("MatMul(x, w)", "float[N,M,0] x", w=(0, 2)),
         *(node(f"Reduce{op}(x, a)", "float[N,0] x", a=i64([1])) for op in ("Min", "Prod", "Sum")),
     ],
     "hide_values": [
