@@ -12,6 +12,7 @@ from surgery.checker import Diagnostic, load_target
 from surgery.core.base.errors import SurgeryError as SurgeryError
 from surgery.core.base.plugins import load_plugin as load_plugin
 from surgery.core.config.document import plain_document
+from surgery.core.contract.footprint import Budget
 from surgery.core.contract.manifest import SUFFIX
 from surgery.core.contract.ranges import read_ranges
 from surgery.core.contract.steps import Transform
@@ -23,7 +24,12 @@ from surgery.pipeline.replay import verify_manifest, verify_model
 from surgery.pipeline.result import Run
 from surgery.pipeline.runner import Settings, apply_recipe
 from surgery.pipeline.temporary_files import FilePath, Model, Samples, temporary_files
-from surgery.pipeline.user_steps import chosen_steps, reading_steps, with_wrap_options
+from surgery.pipeline.user_steps import (
+    chosen_steps,
+    quantising_step,
+    reading_steps,
+    with_wrap_options,
+)
 from surgery.readers.source import Source
 from surgery.recipe import Recipe, load_recipe, recipe_of
 from surgery.verification.verdict import Verdict, worst_of
@@ -99,6 +105,9 @@ def fix(
     pins: Mapping[str, Any] | None = None,
     wrap: Mapping[str, Any] | None = None,
     stream: bool = False,
+    quantise: str | None = None,
+    flash: int | str | None = None,
+    ram: int | str | None = None,
     tensorflow: Mapping[str, Any] | None = None,
     allow_inexact: bool = False,
     inputs: Samples = (),
@@ -115,6 +124,7 @@ def fix(
     first = reading_steps(tensorflow)
     first += chosen_steps(_names(keep), shapes or {}, dims or {}, pins or {})
     first += [step.transform for step in load_recipe("streaming").steps] if stream else []
+    last = quantising_step(quantise)
     with temporary_files() as files:
         settings = Settings(
             files.samples(inputs),
@@ -125,9 +135,12 @@ def fix(
             progress,
             _ranges(ranges),
             _journal,
+            Budget.read(flash, ram),
         )
         source, folder = files.model(model), files.output(out)
-        fixed = fix_model(source, loaded, folder, settings, first, allow_inexact=allow_inexact)
+        fixed = fix_model(
+            source, loaded, folder, settings, first, allow_inexact=allow_inexact, quantise=last
+        )
         recipe = Recipe(fixed.plan.steps, target=loaded.name)
         return Run.of(recipe, fixed.outcome, fixed.plan, in_memory=out is None)
 

@@ -22,7 +22,7 @@ GROUPS = (
     _group(
         "Fix sizes and make it smaller",
         "You know the sizes and settings that you will pass, and want fewer nodes or bytes.",
-        "fix_shapes pin_inputs fold_constants simplify set_precision",
+        "fix_shapes pin_inputs fold_constants simplify set_precision quantise",
     ),
     _group(
         "Change inputs and outputs",

@@ -17,6 +17,7 @@ from surgery.core.base.registry import Registry
 from surgery.core.config.document import Item, follow, read_document
 from surgery.core.config.options import check_version, read_value, to_plain
 from surgery.core.contract.emitters import CSharpEngine, TfliteInterpreter
+from surgery.core.contract.footprint import Budget, read_size
 from surgery.core.graph.weights import numpy_dtype
 from surgery.transforms.barracuda.layout.importers import BarracudaVersion
 
@@ -37,6 +38,8 @@ PLAIN_KEYS: dict[str, Any] = {
     "max_rank": int | None,
     "free_batch": bool,
     "host_code": bool,
+    "flash": int | str | None,
+    "ram": int | str | None,
 }
 DTYPES = sorted(numpy_dtype(number).name for number in helper.get_all_tensor_dtypes())
 KEYS = ["version", "extends", *PLAIN_KEYS, "add_ops", "remove_ops", "rules"]
@@ -68,6 +71,12 @@ class Target:
     ignored: frozenset[str] = frozenset()
     ancestors: tuple[str, ...] = ()
     sample_shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # from `--inputs`
+    flash: int | None = None  # the budget, in bytes
+    ram: int | None = None
+
+    @property
+    def runs_without_an_engine(self) -> bool:
+        return "no-runtime" in (self.name, *self.ancestors)
 
     def accepts(self, *ops: str) -> bool:
         return self.ops is None or self.ops.issuperset(ops)
@@ -176,6 +185,7 @@ def _with_fields(target: Target, fields: Mapping[str, Item]) -> Target:
     given = {key: item for key, item in fields.items() if key in PLAIN_KEYS}
     blank = {key for key, item in given.items() if item.value is None and PLAIN_KEYS[key] is str}
     plain = {key: read_value(PLAIN_KEYS[key], given[key]) for key in given if key not in blank}
+    plain |= {key: read_size(plain[key], given[key].where) for key in plain.keys() & Budget._fields}
     target = replace(target, **plain)
     if "dtypes" in fields:
         _check_dtypes(fields["dtypes"])

@@ -28,7 +28,7 @@ def edit_models(sweep: Sweep, edit: Callable[..., Run], outs: Sequence[Path]) ->
     ]
     for model, run in sweep.results(tasks):
         journals = [result.journal for result in run.outcome.results if result.journal]
-        conditional = run.verdict.status == "conditional"
+        conditional = run.verdict.status in ("conditional", "approximate")
         is_shown = sweep.judge(model, passed=run.succeeded, conditional=conditional)
         if is_shown:
             if run.plan:

@@ -9,17 +9,19 @@ from pathlib import Path
 
 from surgery.checker import Diagnostic, Fix, Target, builtin_targets, check_file
 from surgery.checker.findings import errors_among
-from surgery.core.base.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError, located
 from surgery.core.contract.manifest import Manifest
 from surgery.core.contract.ranges import plain_ranges
 from surgery.core.contract.steps import Step, Transform
 from surgery.pipeline.history import Progress, no_progress
 from surgery.pipeline.planning.plan import Plan, Repair
 from surgery.pipeline.planning.planner import plan
+from surgery.pipeline.quantising import require_suitable
 from surgery.pipeline.runner import Outcome, Settings, apply_recipe, result_paths
 from surgery.readers.source import Source
 from surgery.recipe import Recipe
 from surgery.recipe.writer import Passage, recipe_text
+from surgery.transforms.quantise.quantise import Quantise
 from surgery.transforms.recurrent.wire_state import WireState
 from surgery.verification.samples import read_samples
 
@@ -54,8 +56,13 @@ def fix_model(
     first: Sequence[Transform] = (),
     *,
     allow_inexact: bool = False,
+    quantise: Quantise | None = None,
 ) -> Fixed:
     """`first` are the user's own choices, such as the outputs to keep."""
+    settings = settings.for_target(target)
+    if quantise:
+        with located("--quantise"):
+            require_suitable(quantise, target)
     original = Source.open(source, first)
     target = replace(target, sample_shapes=_sample_shapes(original, settings.samples))
     planned = plan(
@@ -65,6 +72,7 @@ def fix_model(
         inherited=_earlier_state(original, target),
         ranges=settings.ranges,
         allow_inexact=allow_inexact,
+        quantise=quantise,
         progress=settings.progress,
     )
     recipe = Recipe(planned.steps, target=target.name)

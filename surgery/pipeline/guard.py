@@ -9,13 +9,15 @@ from surgery.checker import check
 from surgery.checker.findings import Diagnostic, Phase, errors_among
 from surgery.checker.merging import merge_fixes
 from surgery.checker.target import Target, load_target
-from surgery.core.base.errors import SurgeryError, listing
+from surgery.core.base.errors import SurgeryError, listing, located
 from surgery.core.contract.steps import Step
 from surgery.core.program import Program
 from surgery.emit.lowering import lower
+from surgery.pipeline.quantising import require_suitable
 from surgery.transforms.optimise.simplify import Simplify
 from surgery.transforms.policy.lean_policy import LeanPolicy
 from surgery.transforms.policy.shared.contract import Policy
+from surgery.transforms.quantise.quantise import Quantise
 from surgery.transforms.tail.cutting.plan import trained_layers
 
 MOST_REPAIRS = 8
@@ -27,6 +29,9 @@ def guard_step(step: Step, target: Target | None, recipe: Iterable[Step]) -> Ste
         case LeanPolicy(target=None) as lean if target and target.ml_agents_version:
             package = f"ml-agents-{target.ml_agents_version}"
             return replace(step, transform=replace(lean, target=package))
+        case Quantise() as quantise if target:
+            with located(step.where, step.name):
+                require_suitable(quantise, target)
         case Simplify() as simplify if target:
             return replace(step, guarded=partial(_simplify_for, simplify, target))
         case Simplify() as simplify if any(isinstance(s.transform, LeanPolicy) for s in recipe):

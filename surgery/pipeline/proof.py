@@ -10,14 +10,17 @@ from pathlib import Path
 import numpy as np
 
 from surgery.core.base.errors import NativeError, SurgeryError
+from surgery.core.contract.accuracy import Examples
 from surgery.core.contract.bundle import Bundle, write_bundle
-from surgery.core.contract.changes import Altered, Chain, Change, Exposed, Oracle
+from surgery.core.contract.changes import Altered, Approximated, Chain, Change, Exposed, Oracle
 from surgery.core.contract.steps import Step
 from surgery.core.values.conditions import Condition, sentences
 from surgery.pipeline.history import History
+from surgery.verification.approximation import as_approximate, find_examples, measure
 from surgery.verification.cases import Case
 from surgery.verification.equivalence import Equivalence
 from surgery.verification.executor import Executor
+from surgery.verification.feeds import FeedMaker
 from surgery.verification.samples import LabelledSamples
 from surgery.verification.verdict import Verdict, worst_of
 
@@ -35,7 +38,34 @@ class Proof:
         conditions = sentences(self.history.all_conditions)
         if conditions and verdict.status == "verified":
             verdict = replace(verdict, status="conditional", reason="; ".join(conditions))
-        return replace(verdict, conditions=conditions)
+        verdict = replace(verdict, conditions=conditions)
+        for index, change in enumerate(self.history.changes):
+            if isinstance(change, Approximated) and verdict.status != "differs":
+                verdict = self._with_loss(verdict, index, change, result.model.name)
+        return verdict
+
+    def examples(self, count: int, model: Executor) -> Examples:
+        """Inputs for `model`, which the first `count` steps made."""
+        changes = self._changes(0, count)
+        model.program.ranges = dict(self.history.ranges_after[count])
+        with Executor(Bundle(self.history.source.onnx), strict=False) as original:
+            maker = FeedMaker(original.program, changes, model.program)
+            return find_examples(model, maker, _carry(self.samples, changes, original))
+
+    def _with_loss(self, verdict: Verdict, index: int, change: Approximated, file: str) -> Verdict:
+        """The step is measured alone, as those around it have been verified."""
+        with _Stages(self.history) as stages:
+            exact, lossy = stages.executor(index), stages.executor(index + 1)
+            examples = self.examples(index, exact)
+            try:
+                if examples.runs:
+                    accuracy = measure(exact.program, exact, lossy, examples, change.what, file)
+                    return as_approximate(verdict, accuracy, self.tolerance)
+                obstacle = "the model runs on no made-up inputs"
+            except NativeError as error:
+                obstacle = error.message
+        reason = f"the error of {change.what} could not be measured: {obstacle}"
+        return replace(verdict, status="not verified", reason=reason)
 
     def blame(self) -> str:
         """The first step after which the model differs, or nothing if a replay is sound."""
@@ -65,7 +95,8 @@ class Proof:
                     verdicts.append(
                         self._compare(stages, start, index, stages.bundle(index), samples)
                     )
-                verdicts += [_altered(history.steps[index], each) for each in altered]
+                unmeasured = [each for each in altered if not isinstance(each, Approximated)]
+                verdicts += [_altered(history.steps[index], each) for each in unmeasured]
                 restart = index + 1 if altered else index
                 samples = _carry(samples, self._changes(start, restart), stages.executor(start))
                 start = restart

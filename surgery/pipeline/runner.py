@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,18 @@ from surgery.checker.target import is_built_in, plain_target
 from surgery.core.analysis.summary import Summary, summarise
 from surgery.core.base.errors import SurgeryError
 from surgery.core.base.plugins import loaded_files
+from surgery.core.contract.accuracy import Examples
 from surgery.core.contract.bundle import Bundle, write_bundle
 from surgery.core.contract.changes import Chain
 from surgery.core.contract.emitters import EMITTERS, Emission, Mismatch, read_requests
+from surgery.core.contract.footprint import Budget, Footprint
 from surgery.core.contract.manifest import RECIPE_SUFFIX, SUFFIX, Manifest, file_digest
 from surgery.core.contract.ranges import plain_ranges
 from surgery.core.program import Program
 from surgery.core.values.bounds import Bounds
 from surgery.core.values.conditions import sentences
 from surgery.pipeline.backups import Backup
+from surgery.pipeline.budgets import measuring_emitter, over_budget
 from surgery.pipeline.costs import Burden, growth_notes
 from surgery.pipeline.history import History, Progress, no_progress
 from surgery.pipeline.journal import Journal
@@ -28,6 +32,8 @@ from surgery.pipeline.proof import Proof
 from surgery.pipeline.staging import flush, publish, refuse_overwriting, staging_folder
 from surgery.readers.source import Source
 from surgery.recipe import Recipe, plain_step
+from surgery.verification.approximation import as_approximate
+from surgery.verification.executor import Executor
 from surgery.verification.samples import LabelledSamples, read_samples, require_complete
 from surgery.verification.verdict import Verdict
 
@@ -42,6 +48,14 @@ class Settings:
     progress: Progress = no_progress
     ranges: Mapping[str, Bounds] = field(default_factory=dict)  # beside the recipe's
     journal: bool = False  # record what each step does
+    budget: Budget = field(default_factory=Budget)
+
+    def for_target(self, target: Target | None) -> "Settings":
+        """With its budget, where the user gives none."""
+        budget = self.budget.over(Budget(target.flash, target.ram)) if target else self.budget
+        asked = read_requests(self.emit)
+        implied = [kind for kind in measuring_emitter(target, budget) if kind not in asked]
+        return replace(self, budget=budget, emit=(*self.emit, *implied))
 
     def accepts(self, verdict: Verdict) -> bool:
         if self.require_verified:
@@ -62,6 +76,7 @@ class Result:
     tail: Summary | None = None
     growth: tuple[str, ...] = ()  # a line each for the work and the weights, if they have doubled
     journal: Journal | None = field(default=None, repr=False)
+    footprints: tuple[Footprint, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -91,6 +106,7 @@ def apply_recipe(
     settings.progress(f"loading {source.name}")
     recipe = replace(recipe, ranges={**recipe.ranges, **settings.ranges})
     start = _start(recipe, source, journal=settings.journal)
+    settings = settings.for_target(start.target)
     paths = result_paths(recipe, source, out)
     sources = {*start.program.source_files, *settings.samples, *loaded_files()}
     if recipe.target and not is_built_in(recipe.target):
@@ -133,7 +149,8 @@ class _Writer:
     def write(self, history: History, staging: Path, destination: Path) -> Result:
         program = history.program
         with ThreadPoolExecutor(1) as hasher:
-            verdict, findings = self._write_files(history, staging / destination.name, hasher)
+            path = staging / destination.name
+            verdict, findings, footprints = self._write_files(history, path, hasher)
         before, after = history.original_burden(), history.burdens[-1]
         return Result(
             destination,
@@ -145,11 +162,12 @@ class _Writer:
             summarise(program.tail) if program.tail else None,
             tuple(growth_notes(before, after, history.rises)),
             history.journal,
+            tuple(footprints),
         )
 
     def _write_files(
         self, history: History, path: Path, hasher: ThreadPoolExecutor
-    ) -> tuple[Verdict, list[Diagnostic]]:
+    ) -> tuple[Verdict, list[Diagnostic], list[Footprint]]:
         """Stops at the first file that differs."""
         self.settings.progress(f"writing {path.name}")
         changes, target = Chain(history.changes), history.target
@@ -160,14 +178,15 @@ class _Writer:
         digests = {p: hasher.submit(file_digest, p) for p in set(path.parent.iterdir()) - others}
         verdict = self._verify(history, bundle)
         if verdict.status == "differs":
-            return verdict, []
+            return verdict, [], []
         findings = check_file(path, target, made_as=history.program) if target else []
         emission = self._emission(history, bundle, verdict)
         try:
             emitted = self._emit(emission, findings)
         except Mismatch as mismatch:
-            return Verdict("differs", str(mismatch)), findings
+            return Verdict("differs", str(mismatch)), findings, []
         verdict = _with_remarks(verdict, emission)
+        findings += over_budget(emission.footprints, self.settings.budget, target)
         manifest = Manifest(
             history.source.describe(),
             path.name,
@@ -181,6 +200,8 @@ class _Writer:
             ranges=plain_ranges(history.ranges),
             tolerance=self.settings.tolerance,
             comparison={name: asdict(error) for name, error in verdict.outputs.items()},
+            accuracy=[asdict(accuracy) for accuracy in verdict.accuracy],
+            footprints=[footprint.as_json() for footprint in emission.footprints],
         )
         if history.program.state and (earlier := Manifest.beside(history.source.path)):
             manifest.frames, manifest.window = earlier.frames, earlier.window
@@ -194,7 +215,7 @@ class _Writer:
                 digests[file].result() if file in digests else file_digest(file)
             )
         manifest.write(path.with_suffix(SUFFIX))
-        return verdict, findings
+        return verdict, findings, emission.footprints
 
     def _verify(self, history: History, bundle: Bundle) -> Verdict:
         if not self.settings.verify:
@@ -219,7 +240,12 @@ class _Writer:
             self.settings.tolerance,
             target.csharp_engine,
             target.tflite_interpreter,
+            examples=partial(self._examples, history, bundle),
         )
+
+    def _examples(self, history: History, bundle: Bundle) -> Examples:
+        with Executor(bundle, strict=True) as result:
+            return Proof(history, self.samples).examples(len(history.steps), result)
 
     def _emit(self, emission: Emission, findings: Sequence[Diagnostic]) -> dict[str, Any]:
         """A model in which the target finds errors is written even if an emitter refuses it."""
@@ -247,7 +273,9 @@ def _with_remarks(verdict: Verdict, emission: Emission) -> Verdict:
     conditions = tuple(dict.fromkeys((*verdict.conditions, *emission.conditions)))
     verdict = replace(verdict, notes=(*verdict.notes, *emission.notes), conditions=conditions)
     if conditions and verdict.status in ("verified", "conditional"):
-        return replace(verdict, status="conditional", reason="; ".join(conditions))
+        verdict = replace(verdict, status="conditional", reason="; ".join(conditions))
+    for accuracy in emission.accuracy:
+        verdict = as_approximate(verdict, accuracy, emission.tolerance)
     return verdict
 
 

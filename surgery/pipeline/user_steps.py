@@ -15,6 +15,7 @@ from surgery.transforms.interface.pin_inputs import PinInputs
 from surgery.transforms.interface.read_tensorflow import ReadTensorflow
 from surgery.transforms.interface.select_outputs import KeepOutputs
 from surgery.transforms.policy.wrap_policy import WrapPolicy
+from surgery.transforms.quantise.quantise import Quantise
 
 WRAP_RULE = "not-a-policy"
 
@@ -55,6 +56,10 @@ def with_wrap_options(target: Target, wrap: Mapping[str, Any] | None) -> Target:
     step = read_dataclass(WrapPolicy, Item(options, "--wrap"))
     settings = {**target.rules[WRAP_RULE], "wrap": step}
     return replace(target, rules={**target.rules, WRAP_RULE: settings})
+
+
+def quantising_step(form: str | None) -> Quantise | None:
+    return read_dataclass(Quantise, plain_document({"to": form}, "--quantise")) if form else None
 
 
 def reading_steps(tensorflow: Mapping[str, Any] | None) -> list[Transform]:

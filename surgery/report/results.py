@@ -12,6 +12,7 @@ from surgery.core.base.errors import listing
 from surgery.core.base.text import one_line
 from surgery.core.program import Port
 from surgery.pipeline.backups import Backup
+from surgery.pipeline.budgets import OVER_BUDGET, describe
 from surgery.pipeline.journal import Effect, Journal
 from surgery.pipeline.result import Run
 from surgery.pipeline.runner import Result
@@ -28,11 +29,13 @@ STILL_REFUSED = "the target's importer will still refuse this model or get it wr
 ANSWERS = {
     "verified": "it should work in {}, and computes what the original did",
     "conditional": "it should work in {}, except on the inputs named above",
+    "approximate": "it should work in {}, with the error measured above",
     "not verified": "it should import into {}, but its answers are not verified",
 }
 VERDICT_STYLES = {
     "verified": "bold green",
     "conditional": "bold yellow",
+    "approximate": "bold yellow",
     "not verified": "bold yellow",
     "differs": "bold red",
 }
@@ -56,6 +59,9 @@ def show_outcome(run: Run) -> None:
             )
         for note in result.notes:
             say(("  note: ", "cyan"), note)
+        for footprint in result.footprints:
+            for line in describe(footprint, outcome.settings.budget):
+                say((f"  {footprint.file} takes ", "cyan"), line)
         show_verdict(result.verdict, indent="  ", has_ranges=bool(outcome.settings.ranges))
         show_findings(result.findings)
         say()
@@ -67,14 +73,18 @@ def show_outcome(run: Run) -> None:
 def show_answer(run: Run) -> None:
     """The last line: whether the result will work."""
     target, status = one_line(run.recipe.target or ""), run.verdict.status
+    errors = errors_among(run.findings)
     if not run.outcome.files:
         why = "the result differs" if status == "differs" else ONLY_VERIFIED
         say((f"nothing was written, as {why}", "bold red"))
-    elif not run.succeeded:
-        errors = errors_among(run.findings)
+    elif errors and all(error.rule == OVER_BUDGET for error in errors):
+        say(("it does not fit the budget", "bold red"))
+    elif errors:
         left = f"{counted(len(errors), 'error')} left"
         left += ", which --allow-inexact repairs" if run.plan and wait_for_consent(errors) else ""
         say((f"it will not work in {target}: {STILL_REFUSED} ({left})", "bold red"))
+    elif any(accuracy.ruined for accuracy in run.verdict.accuracy):
+        say(("it runs, but quantising has ruined its answers; do not ship it as it is", "bold red"))
     elif target:
         has_tail = any(result.tail for result in run.outcome.results)
         to_do = RUN_THE_TAIL if has_tail and not run.outcome.settings.emit else ""
@@ -96,6 +106,10 @@ def show_verdict(verdict: Verdict, indent: str = "", *, has_ranges: bool) -> Non
     for note in verdict.notes:
         say(indent, ("note: ", "cyan"), note)
     say(indent, (verdict.status, VERDICT_STYLES[verdict.status]), ": ", explain_verdict(verdict))
+    for line in accuracy_remarks(verdict):
+        say(indent, ("note: ", "cyan"), line)
+    for line in accuracy_warnings(verdict):
+        say(indent, (f"WARNING: {line}", "bold red"))
     if verdict.first_bad_step:
         say(indent, f"the first bad step is {verdict.first_bad_step}")
     if heading := conditions_heading(verdict):
@@ -125,6 +139,20 @@ def effect_cells(effect: Effect) -> tuple[str, ...]:
 def run_as_json(source: Path, run: Run) -> dict[str, Any]:
     fields = {name: value for name, value in vars(run.outcome).items() if name != "settings"}
     return {"source": source, "succeeded": run.succeeded, **fields}
+
+
+def accuracy_remarks(verdict: Verdict) -> Iterator[str]:
+    for accuracy in verdict.accuracy:
+        if accuracy.worst_layer:
+            yield f"the layer that loses most is {accuracy.worst_layer}"
+        if accuracy.made_up:
+            yield "made-up inputs say little of the error on yours; pass some with --inputs"
+
+
+def accuracy_warnings(verdict: Verdict) -> Iterator[str]:
+    for accuracy in verdict.accuracy:
+        if accuracy.ruined:
+            yield f"with {accuracy.form}, the error in {listing(accuracy.ruined)} is ruinous"
 
 
 def condition_advice(verdict: Verdict, *, has_ranges: bool) -> str:

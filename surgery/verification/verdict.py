@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from surgery.core.contract.accuracy import Accuracy
 from surgery.core.contract.changes import Trace
 
 
@@ -17,7 +18,7 @@ class OutputError:
 
 @dataclass(frozen=True)
 class Verdict:
-    status: Literal["verified", "conditional", "not verified", "differs"]
+    status: Literal["verified", "conditional", "approximate", "not verified", "differs"]
     reason: str = ""
     outputs: dict[str, OutputError] = field(default_factory=dict)
     cases: list[Trace] = field(default_factory=list, repr=False)
@@ -25,8 +26,9 @@ class Verdict:
     first_bad_step: str = ""
     conditions: tuple[str, ...] = ()  # a sentence for each kind of input that the result gets wrong
     edge_cases: list[Trace] = field(default_factory=list, repr=False)
+    accuracy: tuple[Accuracy, ...] = ()  # of each step or file that is lossy by request
 
 
 def worst_of(verdicts: Iterable[Verdict]) -> Verdict:
-    order = ("differs", "not verified", "conditional", "verified")
+    order = ("differs", "not verified", "approximate", "conditional", "verified")
     return min(verdicts, key=lambda verdict: order.index(verdict.status))

@@ -77,6 +77,14 @@ def fix(
     stream: Annotated[
         bool, Option("--stream", help="First make it take one step a call, as `streaming` does.")
     ] = False,
+    quantise: Annotated[
+        str | None,
+        Option(metavar="weights|int8|int16", help="Trade a measured error for size and speed."),
+    ] = None,
+    flash: Annotated[
+        str | None, Option(metavar="SIZE", help="Fail if it needs more flash, as in 512K.")
+    ] = None,
+    ram: Annotated[str | None, Option(metavar="SIZE", help="Fail if it needs more RAM.")] = None,
     wrap: Annotated[
         Texts,
         Option(metavar="OPTION=VALUE", help="Wrap a policy for ML-Agents, as in discrete=logits."),
@@ -113,6 +121,9 @@ def fix(
         dims=options.assignments("--dim", dim),
         pins=options.assignments("--pin", pin),
         stream=stream,
+        quantise=quantise,
+        flash=flash,
+        ram=ram,
         wrap=options.assignments("--wrap", wrap),
         tensorflow={"inputs": tf_input, "outputs": tf_output, "signature": tf_signature},
         allow_inexact=allow_inexact,
@@ -124,5 +135,6 @@ def fix(
         ranges=options.assignments("--range", ranges),
     )
     sweep = Sweep(find_models(models, out), jobs, report, as_json)
-    edit_models(sweep, edit, place_results(sweep.models, out, emitting=bool(emit)))
+    emitting = bool(emit or quantise or flash or ram)
+    edit_models(sweep, edit, place_results(sweep.models, out, emitting=emitting))
     sweep.finish()

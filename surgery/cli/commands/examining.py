@@ -128,6 +128,6 @@ def verify(
     passed = Settings(require_verified=require_verified).accepts(verdict)
     if as_json:
         show_json(verdict)
-    elif not (passed and is_quiet()) or verdict.status == "conditional":
+    elif not (passed and is_quiet()) or verdict.status in ("conditional", "approximate"):
         show_verdict(verdict, has_ranges=bool(ranges))
     raise Exit(0 if passed else FAILED)

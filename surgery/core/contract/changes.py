@@ -228,6 +228,11 @@ class Altered(Change):
 
 
 @dataclass(frozen=True)
+class Approximated(Altered):
+    """The step rounds values by request. What that costs is measured."""
+
+
+@dataclass(frozen=True)
 class Chain(Change):
     """Several changes, first to last."""
 

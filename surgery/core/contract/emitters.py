@@ -9,8 +9,10 @@ from surgery.core.base.errors import SurgeryError
 from surgery.core.base.registry import Registry
 from surgery.core.config.document import plain_document
 from surgery.core.config.options import read_dataclass
+from surgery.core.contract.accuracy import Accuracy, Examples
 from surgery.core.contract.bundle import Bundle
 from surgery.core.contract.changes import Trace
+from surgery.core.contract.footprint import Footprint
 from surgery.core.program import Program
 
 T = TypeVar("T")
@@ -41,6 +43,11 @@ class Emission:
     # An emitter may add to these two of the verdict's. A condition makes it `conditional`.
     notes: list[str] = field(default_factory=list)
     conditions: list[str] = field(default_factory=list)
+    # What it adds here is printed, recorded, and held to the budgets.
+    footprints: list[Footprint] = field(default_factory=list)
+    # For a file that is lossy by request: inputs to measure it on, and what was measured.
+    examples: Callable[[], Examples] = lambda: Examples([], made_up=True)
+    accuracy: list[Accuracy] = field(default_factory=list)
 
     @property
     def model(self) -> Path:

@@ -44,6 +44,8 @@ class Manifest:
     ranges: dict[str, Any] = field(default_factory=dict)  # by the original's names
     tolerance: float | None = None  # the user's own, if any
     comparison: dict[str, Any] = field(default_factory=dict)
+    accuracy: list[dict[str, Any]] = field(default_factory=list)  # of each lossy step or file
+    footprints: list[dict[str, Any]] = field(default_factory=list)
 
     def describe(self, program: Program, bundle: Bundle, changes: Chain) -> None:
         self.tail = bundle.tail.name if bundle.tail else None

@@ -13,7 +13,9 @@ from surgery.pipeline.planning.candidates import alternatives
 from surgery.pipeline.planning.offers import make_offers
 from surgery.pipeline.planning.plan import Plan, Repair, own_share
 from surgery.pipeline.planning.search import Search
+from surgery.pipeline.quantising import closing_steps
 from surgery.readers.source import Source
+from surgery.transforms.quantise.quantise import Quantise
 
 
 def plan(
@@ -24,6 +26,7 @@ def plan(
     inherited: Sequence[Repair] = (),
     ranges: Mapping[str, Bounds] | None = None,
     allow_inexact: bool = False,
+    quantise: Quantise | None = None,
     progress: Progress = no_progress,
 ) -> Plan:
     """`first` are the user's own choices, such as the outputs to keep. `inherited` precede them."""
@@ -47,4 +50,6 @@ def plan(
         return replace(finding, fix=offer and own_share(finding, offer))
 
     lasting = search.forgetful[len(forgetful_layers(findings)) :]
-    return Plan(search.repairs, offers, list(map(as_left, findings)), lasting)
+    closing = closing_steps(quantise, search.history.program) if quantise else []
+    repairs = [*search.repairs, *(Repair(Fix(step)) for step in closing)]
+    return Plan(repairs, offers, list(map(as_left, findings)), lasting)

@@ -15,6 +15,8 @@ from surgery.pipeline.staging import write_text
 from surgery.report.contents import Chapter
 from surgery.report.html.picture import picture
 from surgery.report.results import (
+    accuracy_remarks,
+    accuracy_warnings,
     condition_advice,
     conditions_heading,
     effect_cells,
@@ -87,6 +89,7 @@ def _section(chapter: Chapter) -> Iterator[Element]:
         badge = _tag("b", verdict.status, class_=f"badge {verdict.status.replace(' ', '-')}")
         blame = verdict.first_bad_step and f". The first bad step is {verdict.first_bad_step}"
         yield _tag("p", badge, " ", explain_verdict(verdict), blame)
+        yield from (_tag("pre", line, class_="differs") for line in accuracy_warnings(verdict))
         if heading := conditions_heading(verdict):
             yield _tag("p", heading.capitalize())
         if verdict.conditions:
@@ -95,7 +98,8 @@ def _section(chapter: Chapter) -> Iterator[Element]:
             yield _tag(
                 "p", _tag("b", "Help: "), condition_advice(verdict, has_ranges=chapter.has_ranges)
             )
-        yield from (_tag("p", _tag("b", "Note: "), note) for note in verdict.notes)
+        notes = (*verdict.notes, *accuracy_remarks(verdict))
+        yield from (_tag("p", _tag("b", "Note: "), note) for note in notes)
     if chapter.before:
         keys = (_tag("span", text, class_=f"key {mark}") for mark, text in LEGEND.items())
         yield _tag("p", *keys, "Click a group to open it, and a node for details.", class_="legend")
