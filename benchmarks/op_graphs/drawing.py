@@ -11,11 +11,12 @@ from onnx import helper
 from benchmarks.op_graphs.forms import FORMS
 from benchmarks.op_graphs.forms.table import IMAGES
 from benchmarks.op_graphs.maker import BATCH, LENGTH, Maker, Unfit, Value, type_code
-from benchmarks.op_graphs.patterns import PATTERNS, plain_layer
+from benchmarks.op_graphs.patterns import PATTERNS
+from benchmarks.op_graphs.patterns.fused import plain_layer
 
 OPSETS = [7, 8, 9, 9, 10, 11, 11, 12, 13, 13, 14, 15, 16, 17, 17, 18, 18, 19, 20, 21, 22, 23, 24]
 SETTINGS = ["alone"] * 4 + ["behind a layer"] * 2 + ["in a chain"] * 3
-PATTERN_SHARE = 0.2
+PATTERN_SHARE = 0.4
 ATTEMPTS = 400
 # ONNX does not say what these make of NaN.
 ORDERING_OPS = {

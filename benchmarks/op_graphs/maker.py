@@ -1,5 +1,6 @@
 """Builds one graph and its feeds. Shapes come from running what there is so far."""
 
+import contextlib
 import itertools
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from benchmarks.op_graphs.computed import WAYS
 from benchmarks.op_graphs.values import EXTREME_STYLES, ORDINARY, numbers, unchanged
 from surgery.core.base.errors import NativeError
 from surgery.core.base.isolation import Worker
@@ -16,6 +18,7 @@ BATCH, LENGTH = "batch", "length"
 SIZES = [1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8]
 WIDE_SIZES = [9, 12, 16, 17, 32, 33, 64]  # past the blocks in which kernels work
 MOST_ELEMENTS = 20_000
+COMPUTED_SHARES = [0, 0, 0, 0, 0, 0.4]  # of the constants of one graph
 TYPE_WEIGHTS = {
     "float": 70,
     "int64": 8,
@@ -59,6 +62,7 @@ class Maker:
         self.free_sizes = {BATCH: (1, 3, self.pick([2, 4, 5, 12])), LENGTH: (6, 9, 7)}
         self.styles = (ORDINARY, ORDINARY, self.pick(EXTREME_STYLES))
         self.feeds = [{} for _ in self.styles]
+        self._computed_share, self._may_feed = self.pick(COMPUTED_SHARES), True
         self._numbering = itertools.count()
 
     def pick(self, options):
@@ -122,9 +126,16 @@ class Maker:
         return Value(name, dtype, shape, self.feeds[0][name].shape)
 
     def constant(self, value, dtype=np.int64) -> Value:
-        array, name = np.asarray(value, dtype), self._name("c")
+        array = np.asarray(value, dtype)
+        is_computed = array.size and self.chance(self._computed_share)
+        if is_computed and (name := self.pick(WAYS)(self, array)):
+            return Value(name, array.dtype, array.shape, array.shape)
+        return self.stored(array)
+
+    def stored(self, value) -> Value:
+        array, name = np.asarray(value), self._name("c")
         if self.chance(0.1):
-            tensor = helper.make_tensor(name, type_code(dtype), array.shape, array.ravel())
+            tensor = helper.make_tensor(name, type_code(array.dtype), array.shape, array.ravel())
         else:
             tensor = numpy_helper.from_array(array, name)
         if self.chance(0.2) and (self.opset >= 9 or array.dtype.kind == "f"):
@@ -140,16 +151,23 @@ class Maker:
         return self.constant(domain(numbers(self.rng, sizes, dtype, style)), dtype)
 
     def operand(self, shape, dtype=np.float32, domain=unchanged, live=0.5) -> Value:
-        make = self.input if self.chance(live) else self.weight
+        make = self.input if self._may_feed and self.chance(live) else self.weight
         return make(shape, dtype, domain)
 
     def parameter(self, value, dtype=np.int64) -> Value:
         """An operand such as a shape or axes: most often a constant."""
-        if not self.chance(0.04):
+        if not (self._may_feed and self.chance(0.04)):
             return self.constant(value, dtype)
         live = self.input(np.shape(value), dtype, lambda _: value)
         self.live_parameters.append(live.name)
         return live
+
+    @contextlib.contextmanager
+    def nothing_fed(self):
+        """Operands and parameters are all constants."""
+        before, self._may_feed = self._may_feed, False
+        yield
+        self._may_feed = before
 
     def broadcast_shape(self, shape, *, may_grow: bool = True) -> tuple:
         """A shape that broadcasts with this one."""

@@ -4,6 +4,8 @@ import pytest
 
 from benchmarks.judging.trial import CORRECT, WRONG, Case, Trial
 from benchmarks.op_graphs import draw, drawable
+from benchmarks.op_graphs.computed import WAYS
+from benchmarks.op_graphs.maker import Maker
 from benchmarks.op_graphs.patterns import PATTERNS
 from surgery.checker import builtin_targets, load_target
 from surgery.testing import parse
@@ -20,6 +22,24 @@ def test_every_op_and_pattern_is_drawn_in_a_graph_that_is_valid_and_runs():
         onnx.checker.check_model(drawn.model, full_check=True)
         assert subject.islower() or subject in {node.op_type for node in drawn.model.graph.node}
         assert len([runner(drawn.model)(feeds) for feeds in drawn.feeds]) >= 2
+
+
+def test_every_pattern_can_be_drawn_with_the_fewest_ops_that_a_target_has():
+    ops = load_target("barracuda-1.0").ops
+    for pattern in dict.fromkeys(PATTERNS):
+        assert draw(0, ops, [pattern.__name__]).subject == pattern.__name__
+
+
+def test_a_computed_constant_has_the_value_that_was_asked_for():
+    used = set()
+    for way in dict.fromkeys(WAYS):
+        for array in (np.int64([[1, 4], [-2, 0]]), np.float32([0.5] * 3), np.array(True)):
+            g = Maker(np.random.default_rng(0), 13)
+            g.input([2, 3], np.float32)
+            if name := way(g, array):
+                np.testing.assert_array_equal(g.run([name])[0][name], array, strict=True)
+                used.add(way)
+    assert used == set(WAYS)
 
 
 def test_a_seed_gives_one_graph_of_the_targets_ops():

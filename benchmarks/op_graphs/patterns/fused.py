@@ -1,7 +1,4 @@
-"""Runs of nodes that an importer's optimiser fuses or removes, with their near misses.
-
-Each takes a float32 tensor of rank 2 to 5, and gives output names.
-"""
+"""Runs of nodes that an importer's optimiser fuses or removes, with their near misses."""
 
 import math
 
@@ -149,13 +146,6 @@ def no_op(g, x):
     return g.pick([y, g.node("Relu", y), [y, g.node("Identity", y)]])
 
 
-def on_constants(g, x):
-    """An op that the importer folds."""
-    ops = ["Add", "Concat", "Div", "Expand", "Gather", "MatMul", "ReduceSum", "Reshape", "Slice"]
-    folded = layer(g, g.pick([*ops, "Softmax", "Transpose", "Unsqueeze"]), g.weight(x.shape))
-    return g.node("Add", g.input(folded.shape, folded.dtype), folded)
-
-
 def swish(g, x):
     gate = g.node("Sigmoid", g.pick([x, x, x, g.node("Neg", x)]))
     return g.node("Mul", *g.pick([(x, gate), (gate, x)]))
@@ -201,15 +191,6 @@ def two_in_one(g, x):
     return g.node("Not", layer(g, "Equal", g.input(x.shape, g.element_type("Equal"))))
 
 
-def attention(g, x):
-    order = [*range(x.rank - 2), x.rank - 1, x.rank - 2]
-    scores = g.value(g.node("MatMul", x, g.node("Transpose", x, perm=order)))
-    if g.chance(0.6):
-        mask = g.operand(g.broadcast_shape(scores.shape, may_grow=False), bool)
-        scores = g.node("Where", mask, scores, number(g, g.pick([-1e4, -1e9, -3.4e38])))
-    return g.node("MatMul", g.node("Softmax", scores, axis=x.rank - 1), x)
-
-
 def padded_window(g, x):
     return layer(g, g.pick(["Conv", "MaxPool", "AveragePool"]), layer(g, "Pad", x)).name
 
@@ -217,6 +198,6 @@ def padded_window(g, x):
 PATTERNS = [
     *[linear_run] * 5,
     *(scalar_run, activated, activated, dense, dense, flattened_into_dense, transposes),
-    *(channels_last, channels_last, shape_gather_reshape, reshapes, twins, no_op, on_constants),
-    *(swish, gelu, normalised, normalised, rounded_quotient, two_in_one, attention, padded_window),
+    *(channels_last, channels_last, shape_gather_reshape, reshapes, twins, no_op),
+    *(swish, gelu, normalised, normalised, rounded_quotient, two_in_one, padded_window),
 ]
