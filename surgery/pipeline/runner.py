@@ -186,6 +186,10 @@ class _Writer:
         except Mismatch as mismatch:
             return Verdict("differs", str(mismatch)), findings, []
         verdict = _with_remarks(verdict, emission)
+        findings += [
+            Diagnostic(caution.name, "warning", None, caution.message, help=caution.help)
+            for caution in emission.cautions
+        ]
         findings += over_budget(emission.footprints, self.settings.budget, target)
         manifest = Manifest(
             history.source.describe(),

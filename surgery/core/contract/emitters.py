@@ -28,6 +28,15 @@ class Mismatch(SurgeryError):
     """An emitted file does not run, or computes something else. The verdict is `differs`."""
 
 
+@dataclass(frozen=True)
+class Caution:
+    """A warning about an emitted file, which is shown like a finding."""
+
+    name: str
+    message: str
+    help: str
+
+
 @dataclass(frozen=True, eq=False)
 class Emission:
     """What an emitter is given. It writes into the folder of `model`, a staging folder."""
@@ -48,6 +57,7 @@ class Emission:
     # For a file that is lossy by request: inputs to measure it on, and what was measured.
     examples: Callable[[], Examples] = lambda: Examples([], made_up=True)
     accuracy: list[Accuracy] = field(default_factory=list)
+    cautions: list[Caution] = field(default_factory=list)
 
     @property
     def model(self) -> Path:

@@ -3,7 +3,10 @@
 import re
 from collections.abc import Iterable
 
+from onnx import ValueInfoProto
+
 from surgery.core.graph.names import bare
+from surgery.core.graph.nodes import Tensor
 
 # ML-Agents reads these by name at load, even where no node does.
 POLICY_CONSTANTS = frozenset(
@@ -27,6 +30,21 @@ KEPT_NAME = re.compile(r"recurrent|cache|past_key|(^|_)(state|hidden|memory|[hc]
 # What tells an input from its output, and nothing else about them.
 EARLIER = re.compile(r"(?<![a-z])(past_key_values|past|prev(ious)?|old|in(put)?)(?![a-z])")
 LATER = re.compile(r"(?<![a-z])(present(_key_values)?|next|new|updated|out(put)?)(?![a-z])")
+# In the description of an input, which stays with it through every step and file.
+WHITE_SENTENCE = re.compile(r" ?Pixels from 0 to (1|255)\.")
+
+
+def state_white(image: Tensor, white: int) -> None:
+    info = ValueInfoProto()
+    if image.declared:
+        info.CopyFrom(image.declared)
+    info.doc_string = f"{WHITE_SENTENCE.sub('', info.doc_string)} Pixels from 0 to {white}.".strip()
+    image.declared = info
+
+
+def stated_white(image: Tensor) -> int | None:
+    found = WHITE_SENTENCE.search(image.declared.doc_string) if image.declared else None
+    return int(found[1]) if found else None
 
 
 def is_policy_constant(name: str) -> bool:

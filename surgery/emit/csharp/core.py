@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from surgery.core.graph import Tensor
 from surgery.core.program import Program
 from surgery.emit.csharp.names import KEYWORDS, CSharpNames
+from surgery.emit.csharp.tokens import token_methods, tokens_of
 from surgery.emit.lowering.statements import Call, LoweredTail
 from surgery.emit.lowering.values import Function, Value, constant, kind_of
 from surgery.emit.shared.naming import Scope, camel, describe_tensor, pascal, tensor_words
@@ -48,12 +49,14 @@ def core_class(program: Program, lowered: LoweredTail | None, names: CSharpNames
     outputs = [tensor for tensor in program.outputs if tensor not in program.inputs]
     graph, states = program.graph, state_of(program)
     inner = [t for t in (*graph.inputs, *graph.outputs) if t.name not in outer]
-    scope = Scope(camel, [*KEYWORDS, "batch", *names.library.names])
+    scope = Scope(camel, [*KEYWORDS, "batch", "ids", "id", "i", "oneToken", *names.library.names])
     groups = [
-        _ports("Inputs: fill these.", program.inputs, names, batch=1),
+        _ports("Inputs: fill these.", program.inputs, names, batch=1, are_inputs=True),
         _ports("Outputs: they hold until the next run.", outputs, names, batch=0),
         _ports("What passes between the model, its state and its tail.", inner, names, batch=1),
     ]
+    if tokens := tokens_of(program):
+        groups.append(token_methods(tokens, names, has_state=bool(states)))
     if states:
         groups.append(_state(states, names, scope))
     if lowered:
@@ -69,15 +72,24 @@ def core_class(program: Program, lowered: LoweredTail | None, names: CSharpNames
     return "\n\n".join([*groups, names.library.needed_by("\n".join(groups))]).splitlines()
 
 
-def _ports(title: str, tensors: Iterable[Tensor], names: CSharpNames, *, batch: int) -> str:
+def _ports(
+    title: str,
+    tensors: Iterable[Tensor],
+    names: CSharpNames,
+    *,
+    batch: int,
+    are_inputs: bool = False,
+) -> str:
     lines = {}
     for tensor in tensors:
         holder = f"Values<{kind_of(tensor.dtype)}>"
         shape = with_batch(tensor.shape, batch) if tensor.shape is not None else (0,)
         sizes = ", ".join(map(str, shape))
+        axis = free_axis(tensor) if are_inputs else None
+        free = "" if axis is None else f".FreeAlong({axis})"
         lines[tensor.name] = (
             f"// {describe_tensor(tensor)}\n"
-            f"public readonly {holder} {names.field(tensor)} = new {holder}({sizes});"
+            f"public readonly {holder} {names.field(tensor)} = new {holder}({sizes}){free};"
         )
     return "\n".join([f"// {title}", "", *lines.values()]) if lines else ""
 
@@ -92,7 +104,7 @@ def _state(states: list[State], names: CSharpNames, scope: Scope) -> str:
         if state.growing is not None:
             reset.append(f"{field}.FitLike({field}, {state.growing}, 0);")
         reset.append(f"Fill({field}, {printer.tensor(first)});")
-    carry = [f"if ({_filled(s, names)} > {s.capacity}) {FULL_STATE}" for s in states if s.capacity]
+    carry = full_state_checks(states, names)
     carry += [f"Copy({names.field(s.input)}, {names.field(s.output)});" for s in states]
     free = any(state.input.static_shape is None for state in states)
     return fill(
@@ -103,6 +115,18 @@ def _state(states: list[State], names: CSharpNames, scope: Scope) -> str:
         carry=carry,
         firsts=list(map(printer.declare, printer.names)),
     )
+
+
+def free_axis(tensor: Tensor) -> int | None:
+    """The one whose size follows from a number of values. A free batch gives way to a length."""
+    free = [axis for axis, dim in enumerate(tensor.shape or ()) if isinstance(dim, str)]
+    if len(free) > 1 and free[0] == 0:
+        del free[0]
+    return free[0] if len(free) == 1 else None
+
+
+def full_state_checks(states: Iterable[State], names: CSharpNames) -> list[str]:
+    return [f"if ({_filled(s, names)} > {s.capacity}) {FULL_STATE}" for s in states if s.capacity]
 
 
 def _filled(state: State, names: CSharpNames) -> str:

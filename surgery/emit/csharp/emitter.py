@@ -1,28 +1,35 @@
-"""`--emit csharp`: a class that needs no engine, and a thin one that drives Sentis or Barracuda."""
+"""`--emit csharp`: a class that needs no engine, and one that drives Sentis or Barracuda."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from surgery.core.contract.emitters import CSharpEngine, Emission, emitter
+from surgery.core.contract.emitters import Caution, CSharpEngine, Emission, emitter
+from surgery.core.graph import Array
 from surgery.core.program import Program
 from surgery.emit.csharp.core import core_class
-from surgery.emit.csharp.engines import driver, driver_name
+from surgery.emit.csharp.engines import Driver, Engine
+from surgery.emit.csharp.examples import Examples, smallest_call
+from surgery.emit.csharp.files import check_namespace, source_file
+from surgery.emit.csharp.hiding import hidden_type
 from surgery.emit.csharp.names import CSharpNames
 from surgery.emit.lowering import lower
 from surgery.emit.running.check import CSHARP, check_compiled
 from surgery.emit.running.hosts import Subject
 from surgery.emit.running.tail_check import Code
-from surgery.emit.shared.naming import describe_shape, quoted
+from surgery.emit.shared.naming import quoted
 from surgery.emit.shared.printing import fill, write_source
-
-INDICES: dict[int | None, str] = {0: "0", 2: "i, j", 3: "i, j, k", 4: "i, j, k, l"}
 
 
 @dataclass(frozen=True)
 class CSharpOptions:
     engine: CSharpEngine | None = None
+    namespace: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.namespace is not None:
+            check_namespace(self.namespace)
 
 
 @emitter("csharp", CSharpOptions)
@@ -32,46 +39,60 @@ def emit_csharp(emission: Emission) -> dict[str, Any]:
     Options:
         engine: `sentis` or `barracuda`, with a version if it is an older one, as in `sentis-2.1`.
             By default it is the target's engine, or else Sentis from 2.2 on.
+        namespace: For the classes, as in `Game.Models`. By default they are global.
     """
-    engine = emission.options_of(CSharpOptions).engine or emission.csharp_engine or "sentis"
-    code = _write(engine, emission.program, emission.model)
+    options = emission.options_of(CSharpOptions)
+    engine = Engine(options.engine or emission.csharp_engine or "sentis")
+    writer = _Writer(engine, options.namespace, smallest_call(emission.cases))
+    code = writer.write(emission.program, emission.model)
+    name = code.report["class"]
+    if not options.namespace and (hidden := hidden_type(name, engine.namespace)):
+        message = f"the global class {name} hides {hidden} from every script of the project"
+        help = "give it a namespace, with --emit csharp:namespace=NAME"
+        emission.cautions.append(Caution("hidden-type", message, help))
     return {**code.report, **check_compiled(emission, code, CSHARP)}
 
 
-def _write(engine: CSharpEngine, program: Program, model: Path) -> Code:
-    lowered = lower(program.tail) if program.tail else None
-    taken = {path.stem for path in model.parent.glob("*.cs")}
-    names = CSharpNames(program, model.stem, taken)
-    core = fill(
-        "model.cs.in",
-        model=quoted(model.name),
-        name=names.class_name,
-        driver=driver_name(names, engine),
-        usage=[f"//     {line}" for line in _usage(program, names)],
-        members=core_class(program, lowered, names),
-    )
-    files = {
-        f"{names.class_name}.cs": core,
-        f"{driver_name(names, engine)}.cs": driver(program, names, engine, model.name),
-    }
-    for name, text in files.items():
-        write_source(model.with_name(name), text)
-    subject, report = (
-        Subject(program, model, frozenset(taken)),
-        {"files": list(files), "engine": engine},
-    )
-    return Code("C#", subject, lowered, partial(_write, engine), report=report)
+@dataclass(frozen=True)
+class _Writer:
+    engine: Engine
+    namespace: str | None
+    call: Mapping[str, Array]  # for the examples
 
-
-def _usage(program: Program, names: CSharpNames) -> list[str]:
-    lines = [
-        f"model.{names.field(t)}.CopyFrom(...);  // {describe_shape(t.shape)}"
-        for t in program.inputs
-    ]
-    lines.append("model.Run();")
-    for tensor in program.outputs:
-        indices, shape = INDICES.get(tensor.rank, "i"), describe_shape(tensor.shape)
-        lines.append(f"... = model.{names.field(tensor)}[{indices}];  // {shape}")
-    if program.state:
-        lines.append("model.Reset();  // at the start of a sequence")
-    return lines
+    def write(self, program: Program, model: Path) -> Code:
+        lowered = lower(program.tail) if program.tail else None
+        taken = {path.stem for path in model.parent.glob("*.cs")}
+        names = CSharpNames(program, model.stem, taken)
+        name, engine = names.class_name, self.engine
+        driver = Driver(program, names, engine)
+        examples = Examples(program, names, engine, driver, self.namespace, self.call)
+        core_comment = [
+            f"Host code for the model {quoted(model.name)}. Generated by onnx-surgery.",
+            f"This file needs no engine, and {driver.name}.cs runs the model:",
+            "",
+            *examples.waiting(),
+        ]
+        driver_comment = [
+            f"Runs the model {quoted(model.name)} in {engine.title}. Generated by onnx-surgery.",
+            f"An assembly definition that holds this file needs a reference to {engine.namespace}.",
+            f"{name}.cs has the inputs and outputs. This script never makes a frame wait for them:",
+            "",
+            *examples.not_waiting(),
+        ]
+        core = fill("model.cs.in", name=name, members=core_class(program, lowered, names))
+        files = {
+            f"{name}.cs": source_file(core_comment, ["System"], core, self.namespace),
+            f"{driver.name}.cs": source_file(
+                driver_comment, engine.usings, driver.code(), self.namespace
+            ),
+        }
+        for file, text in files.items():
+            write_source(model.with_name(file), text)
+        report = {
+            "files": list(files),
+            "engine": engine.version,
+            "class": name,
+            "namespace": self.namespace,
+        }
+        subject = Subject(program, model, frozenset(taken), self.namespace)
+        return Code("C#", subject, lowered, self.write, report=report)

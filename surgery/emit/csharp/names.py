@@ -20,6 +20,21 @@ RESERVED = """
     ModelAsset ModelLoader Object Read Place Port ReferenceEquals Reset Run RunTail String System
     Tensor TensorShape ToString Type Unity UnityEngine Worker WorkerFactory
 """.split()  # noqa: SIM905
+# Members that a port's field goes before: beside an output "is_done", ours is IsDone2.
+YIELDING_MEMBERS = """
+    Bind ImageReader IsDone NeedsAnotherFrame Peek RequestOutputs RunAsync RunOverFrames Schedule
+    ScheduleLayers SetToken SetTokens StartRun
+""".split()  # noqa: SIM905
+# Types that are written in full where a field or the class has their name. "" is the engine's.
+FOREIGN_TYPES = {
+    "Allocator": "Unity.Collections",
+    "CancellationToken": "System.Threading",
+    "MemoryMarshal": "System.Runtime.InteropServices",
+    **dict.fromkeys(("ComputeTensorData", "DataType", "DynamicTensorShape", "Functional"), ""),
+    **dict.fromkeys(
+        ("FunctionalGraph", "TensorLayout", "TextureConverter", "TextureTransform"), ""
+    ),
+}
 DEFINED_NAME = r"^(?:\w+ )*(?:class|struct) (\w+)|(\w+)(?:<[\w, ]+>)?(?:\(| =)"
 
 
@@ -35,6 +50,19 @@ class CSharpNames:
         classes = (self.class_name + engine for engine in ("", "Barracuda", "Sentis"))
         scope = Scope(pascal, [*reserved - {"Input"}, *classes])
         self._fields = {name: scope.claim(tensor_words(name)) for name in port_names(program)}
+        self._scope = scope
+        self.members = {name: self.claim(words_of(name)) for name in YIELDING_MEMBERS}
+
+    def claim(self, words: list[str]) -> str:
+        """A name for a further member."""
+        return self._scope.claim(words)
+
+    def foreign_types(self, engine_namespace: str) -> dict[str, str]:
+        hidden = {self.class_name, *self._fields.values()}
+        return {
+            name: f"global::{home or engine_namespace}.{name}" if name in hidden else name
+            for name, home in FOREIGN_TYPES.items()
+        }
 
     def field(self, tensor: Tensor) -> str:
         return self._fields[tensor.name]

@@ -13,6 +13,15 @@ public class Kernels
         /// <summary>How many values the shape holds.</summary>
         public int Length { get; internal set; }
 
+        /// <summary>
+        /// Whether each run brings the array up to date, and looks for changes in it. Using Data or
+        /// an index turns this on. Otherwise the values may stay in the engine.
+        /// </summary>
+        public bool Mirrored { get; set; }
+
+        internal System.Action Download;  // null unless an engine has newer values than the array
+        internal bool Written;  // since an engine last had them
+
         public int Size(int axis) => Dims[Wrap(axis, Rank)];
 
         internal int FromEnd(int back) => back <= Rank ? Dims[Rank - back] : 1;
@@ -40,8 +49,20 @@ public class Kernels
     /// <summary>A row-major tensor in ONNX's axis order. Booleans are the integers 0 and 1.</summary>
     public sealed class Values<T> : Shaped
     {
+        T[] data = new T[0];
+        int freeAxis = -1;
+
         /// <summary>The first Length entries are the values. Growing replaces the array.</summary>
-        public T[] Data { get; internal set; } = new T[0];
+        public T[] Data
+        {
+            get
+            {
+                Mirrored = true;
+                Download?.Invoke();
+                return data;
+            }
+            internal set => data = value;
+        }
 
         internal Values(params int[] shape) => Resize(shape);
 
@@ -54,15 +75,25 @@ public class Kernels
         /// <summary>Chooses the sizes that the model leaves free.</summary>
         public void Resize(params int[] shape)
         {
+            Download?.Invoke();
             Rank = 0;
             foreach (int size in shape) AddDim(size);
             Fit();
         }
 
+        /// <summary>An input's length, or else its batch, follows the number of values if it is free.</summary>
         public void CopyFrom(T[] values)
         {
+            int others = freeAxis < 0 ? 0 : Span(0, freeAxis) * Span(freeAxis + 1, Rank);
+            if (others > 0 && values.Length % others == 0) FitLike(this, freeAxis, values.Length / others);
             Require(values.Length == Length, "the number of values does not match the shape");
-            Array.Copy(values, Data, Length);
+            Array.Copy(values, Fit(), Length);
+        }
+
+        internal Values<T> FreeAlong(int axis)
+        {
+            freeAxis = axis;
+            return this;
         }
 
         internal Values<T> Holding(params T[] values)
@@ -71,12 +102,14 @@ public class Kernels
             return this;
         }
 
-        // Makes room for the shape that has been given.
+        // Makes room for the shape that has been given, to be written to.
         internal T[] Fit()
         {
             Length = Span(0, Rank);
-            if (Data.Length < Length) Data = new T[Math.Max(Length, Data.Length * 2)];
-            return Data;
+            if (data.Length < Length) data = new T[Math.Max(Length, data.Length * 2)];
+            Download = null;
+            Written = true;
+            return data;
         }
 
         // Takes the shape of `x`, with another size along `axis` if one is given.
@@ -86,6 +119,14 @@ public class Kernels
             Rank = 0;
             for (int i = 0; i < rank; i++) AddDim(i == axis ? size : x.Dims[i]);
             return Fit();
+        }
+
+        internal void FitRow(int length)
+        {
+            Rank = 0;
+            AddDim(1);
+            AddDim(length);
+            Fit();
         }
 
         int Offset(int outer, int back, int index) => outer * FromEnd(back) + Wrap(index, FromEnd(back));
@@ -247,7 +288,8 @@ public class Kernels
     static void Unary<T, R>(Values<R> result, Func<T, R> f, Values<T> x)
     {
         R[] y = result.FitLike(x);
-        for (int i = 0; i < x.Length; i++) y[i] = f(x.Data[i]);
+        T[] data = x.Data;
+        for (int i = 0; i < x.Length; i++) y[i] = f(data[i]);
     }
 
     void Binary<T, R>(Values<R> result, Func<T, T, R> f, Values<T> a, Values<T> b)
@@ -408,7 +450,7 @@ public class Kernels
     void Fill<T>(Values<T> result, Values<T> x)
     {
         Broadcast(wanted, x, result, x);
-        Collect(result.Data, x.Data);
+        Collect(result.Fit(), x.Data);
     }
 
     readonly Shaped wanted = new Shaped();

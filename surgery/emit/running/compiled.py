@@ -19,6 +19,7 @@ import numpy as np
 from surgery.core.graph import Array, Tensor
 from surgery.emit.c.names import CNames, c_type
 from surgery.emit.c.state import with_capacities
+from surgery.emit.csharp.files import in_namespace
 from surgery.emit.csharp.names import CSharpNames
 from surgery.emit.lowering.values import kind_of
 from surgery.emit.running.hosts import OverCapacity, Subject, TailError
@@ -219,7 +220,7 @@ class CSharpHost(CompiledHost):
         models, servers, sources = [], [], []
         for index, subject in enumerate(self.subjects):
             names = CSharpNames(subject.program, subject.model.stem, set(subject.taken_classes))
-            own = f"global::{names.class_name}"
+            own = f"global::{in_namespace(names.class_name, subject.csharp_namespace)}"
             models.append(f"static {own} m{index} = new {own}();")
             servers += [
                 f"if (model == {index}) {{",

@@ -17,6 +17,7 @@ class Subject:
     program: Program
     model: Path
     taken_classes: frozenset[str] = frozenset()  # by other results, when its C# was written
+    csharp_namespace: str | None = None
 
     @property
     def tail(self) -> Graph:

@@ -9,11 +9,13 @@ from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.contract.changes import Change, Converted
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Array, Dim, DType, Tensor, Variable, is_float
+from surgery.core.graph.conventions import state_white
 from surgery.core.program import Port, Program
 from surgery.rewrite import Builder, adapt_input
 from surgery.transforms.interface.change_layout import Layout
 
 CHANNEL_COUNTS = (1, 2, 3, 4)
+MANY_LEVELS = 16  # halfway from 1 to 255, as a ratio
 RED_BLUE_SWAPS: dict[Dim, tuple[int, ...]] = {3: (2, 1, 0), 4: (2, 1, 0, 3)}  # by channel count
 
 
@@ -25,7 +27,8 @@ class PrepareImage:
 
     Options:
         input: The image. By default, the only input of rank 4.
-        scale: 1/255 by default, for pixels of 0..255. Give 1 for a Unity texture, which has 0..1.
+        scale: 1/255 by default, for pixels of 0..255. A Unity texture has 0..1: give 1, or else
+            the generated C# scales it up first.
         mean: One number, or one per channel in the order that the model was trained on.
         std: The standard deviation, likewise.
         swap_red_blue: The host passes RGB to a model that was trained on BGR, or the reverse.
@@ -67,8 +70,15 @@ class PrepareImage:
         )
         shape = tuple(image.shape[layout.index(axis)] for axis in host)
         change = Converted({image.name: (preparation.undo, preparation.compute)})
+        state_white(image, self._white(mean, std))
         adapt_input(program, image, preparation.raw_type, shape, preparation.build)
         return change
+
+    def _white(self, mean: Array, std: Array) -> int:
+        """Of the host's pixels. A mean or std of many levels is for scaled pixels of 0..255."""
+        scaled_white = 255 if max(np.abs(mean).max(), np.abs(std).max()) > MANY_LEVELS else 1
+        is_bytes = self.dtype == "uint8" or scaled_white / abs(self.scale) > MANY_LEVELS
+        return 255 if is_bytes else 1
 
     def _find_image(self, program: Program) -> Variable:
         images = [t for t in program.inputs if t.rank == 4 and is_float(t.dtype)]
