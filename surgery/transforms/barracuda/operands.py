@@ -81,17 +81,18 @@ class PlainOperands(NodeRewrite):
 
 @transform("axes_from_front")
 class AxesFromFront(NodeRewrite):
-    """Count the axes of a Gather, a Squeeze or an Unsqueeze from the front."""
+    """Count the axes of a Concat, a Gather, a Squeeze or an Unsqueeze from the front."""
 
-    ops = ("Gather", "Squeeze", "Unsqueeze")
+    ops = ("Concat", "Gather", "Squeeze", "Unsqueeze")
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         x = node.inputs[0]
-        axes = [node.attrs.get("axis", 0)] if node.op == "Gather" else setting(node, 1, "axes", [])
+        has_one = node.op in ("Concat", "Gather")
+        axes = [node.attrs.get("axis", 0)] if has_one else setting(node, 1, "axes", [])
         if min(axes, default=0) >= 0:
             return None
-        if node.op == "Gather":
-            return b.op("Gather", *node.inputs, axis=from_front(axes[0], x))
+        if has_one:
+            return b.op(node.op, *node.inputs, axis=from_front(axes[0], x))
         if node.op == "Squeeze":
             return b.squeeze(x, sorted(from_front(axis, x) for axis in axes))
         return b.unsqueeze(x, sorted(from_front(axis, node.outputs[0]) for axis in axes))

@@ -24,6 +24,16 @@ def masked(mask, other):
     return graph("y = Where(m, x, k)", "float[2,3,4] x", m=np.resize([True, False], mask), k=other)
 
 
+def plus_width(body, inputs, **weights):
+    """`body` makes `t`, to which the size of its axis 1 is added."""
+    rest = "s = Shape(t) g = Gather(s, one) c = Cast<to=1>(g) y = Add(t, c)"
+    return graph(f"{body} {rest}", inputs, one=1, **weights)
+
+
+def times_constant(body, shape="2,3,4", **weights):
+    return graph(f"{body} y = Mul(x, t)", f"float[{shape}] x", **weights)
+
+
 def lstm(operands, inputs=""):
     state = "float[2,1,4] x, float[1,1,2] h, float[1,1,2] c"
     weights = {"r": (1, 8, 2), "b": (1, 16)} | ({} if inputs else {"w": (1, 8, 4)})
@@ -31,7 +41,8 @@ def lstm(operands, inputs=""):
     return graph(f"y = LSTM<hidden_size=2>({operands})", state + inputs, **used)
 
 
-# The verdict of each version: "." is right, "x" is wrong or fails, and "-" lacks an op.
+# The verdict of each version: "." is right, "x" is wrong or fails, and "-" lacks an op, or
+# is reported whatever the importer does.
 # The inputs were ordinary, in the hundreds, and tied, with a free batch at 1 and at 3.
 RECORDED = {
     "LRN": ("x...", graph("c = Conv(x, w) y = LRN<size=3>(c)", MAP, w=(6, 3, 1, 1))),
@@ -134,6 +145,75 @@ RECORDED = {
     ),
     "LSTM without a bias": ("xxxx", lstm("x, w, r, , , h, c")),
     "LSTM with computed weights": ("xxxx", lstm("x, w, r, b, , h, c", ", float[1,8,4] w")),
+    "signed index at opset 9": (
+        "xxxx",
+        graph("y = Gather<axis=1>(x, i)", f"{ROWS}, int64[2] i", 9),
+    ),
+    "width of a Flatten": ("xxxx", plus_width("t = Flatten(x)", "float[2,3,4] x")),
+    "width of a Gemm behind a Flatten": (
+        "....",
+        plus_width("f = Flatten(x) t = Gemm(f, w, b)", "float[2,4] x", w=(4, 5), b=(5,)),
+    ),
+    "width of a Where with a thin mask": (
+        "-xxx",
+        plus_width("t = Where(m, x, k)", "float[2,3,4] x", m=np.ones((1, 1, 4), bool), k=()),
+    ),
+    "channels of a padded 1-D Conv": (
+        "....",
+        plus_width("t = Conv<pads=[1,1]>(x, w)", "float[2,3,7] x", w=(4, 3, 3)),
+    ),
+    "TensorFlow's Flatten": (".xxx", graph("y = Flatten(x)", "float[2,3] x", producer="tf2onnx")),
+    "TensorFlow's output as wide as a batch": (
+        "....",
+        graph("y = Floor(x)", "float[N,1,3] x", producer="tf2onnx"),
+    ),
+    "Gather behind a constant first operand": (
+        "x...",
+        graph("a = Add(k, x) y = Gather<axis=1>(a, i)", "float[N,1,4] x", k=(1,), i=0),
+    ),
+    "one number in front, from the end": (
+        ".xxx",
+        graph("y = Concat<axis=-1>(k, x)", "float[3] x", k=(1,)),
+    ),
+    "constants joined from the end": (
+        ".xxx",
+        times_constant("t = Concat<axis=-1>(k, j)", "3", k=(1,), j=(2,)),
+    ),
+    "Slice of one constant number": (
+        ".xxx",
+        times_constant("t = Slice(k, s, e)", "1", k=(1,), s=ints(0), e=ints(1)),
+    ),
+    "sliced constant": (
+        "x...",
+        times_constant("t = Slice(k, s, e, s)", k=(2, 5, 4), s=ints(1), e=ints(4)),
+    ),
+    "joined constants": (
+        "x...",
+        times_constant("t = Concat<axis=2>(k, j)", k=(2, 3, 1), j=(2, 3, 3)),
+    ),
+    "constant maps joined from the end": (
+        "xx..",
+        times_constant("t = Concat<axis=-1>(k, j)", k=(2, 3, 1), j=(2, 3, 3)),
+    ),
+    "expanded constant": ("-x..", times_constant("t = Expand(k, s)", k=(1, 3, 4), s=ints(2, 3, 4))),
+    "filled like an input": (
+        "-x..",
+        times_constant("s = Shape(x) t = ConstantOfShape<value=float[1]{2}>(s)"),
+    ),
+    "permuted sizes": (
+        "-...",
+        graph(
+            "s = Shape(x) g = Gather(s, i) y = Reshape(x, g)",
+            "float[2,3] x",
+            outputs="float[3,2] y",
+            i=ints(1, 0),
+        ),
+    ),
+    "Sum of constants": ("....", graph("y = Sum(x, k, j)", k=(4,), j=(4,))),
+    "Sum of constants, and an Add": (
+        ".xxx",
+        graph("s = Sum(x, k, j) y = Add(s, m)", k=(4,), j=(4,), m=(4,)),
+    ),
     "shared comparison": (
         "x...",
         graph(

@@ -61,3 +61,24 @@ def test_the_pads_give_a_rank_that_the_graph_leaves_open(pads, faults):
         y = Pad(unranked, pads)
     }}""")
     assert len(findings(model, "barracuda-3.0", "barracuda-pad-axes")) == faults
+
+
+@pytest.mark.parametrize(
+    ("width", "kernel", "stride", "left", "right", "fails"),
+    [
+        (1, 3, 1, 1, 1, False),
+        (1, 3, 1, 2, 0, True),
+        (1, 3, 2, 1, 1, True),
+        (1, 3, 2, 2, 2, False),
+        (1, 5, 1, 2, 2, True),
+        (2, 3, 2, 0, 2, False),
+        (2, 3, 2, 1, 1, True),
+        (2, 5, 1, 1, 2, True),
+        (2, 5, 1, 2, 2, False),
+    ],
+)
+def test_a_kernel_column_may_lie_just_outside_the_map(width, kernel, stride, left, right, fails):
+    """The verdicts are those of `CSharpBurst` and `CSharp`, in all four versions."""
+    conv = f"Conv<pads=[1,{left},1,{right}], strides=[{stride},{stride}]>"
+    model = parse(f"g (float[2,2,3,{width}] x) => (y) {{ y = {conv}(x, w) }}", w=(3, 2, 3, kernel))
+    assert bool(findings(model, "barracuda-3.0", "barracuda-cpu-worker")) == fails

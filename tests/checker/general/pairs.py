@@ -102,6 +102,9 @@ PAIRS = [
         "int8",
         prime=[10007],
     ),
+    varied(
+        "lost-digits", SENTIS, "($[4] x, $[4] z) => ($[4] y) { y = Sub(x, z) }", "uint64", "int64"
+    ),
     Pair("rank-limit", SENTIS, PROBES / "rank9.onnx", PROBES / "rank8.onnx"),
     Pair("unknown-op", SENTIS, relu_of("vendor"), relu_of("")),
     varied(

@@ -48,7 +48,7 @@ def constant_arithmetic(reading: Reading) -> Iterator[Finding]:
                 yield Finding(node, "sets start or end, which Barracuda ignores", fold())
             elif node.inputs[0] in reading.parsed and not reading.legacy:
                 yield Finding(node, "reads a constant, and then gives nothing", fold())
-            elif reading.misjudges_sizes and node.inputs[0].producer:
+            elif node.inputs[0] in reading.misjudged:
                 yield Finding(node, "gives sizes that the importer may have got wrong", fold())
         elif _is_misfolded(node, reading):
             yield Finding(node, "is computed at import, with its axes mixed up", fold())
@@ -149,15 +149,23 @@ def _is_seen_to_fold(node: Node, reading: Reading) -> bool:
     if node.op in ELEMENTWISE:
         return rank <= 4 and all(tensor.rank == rank or tensor.size == 1 for tensor in tensors)
     if node.op == "ConstantOfShape":
-        return reading.newest and 1 <= rank <= 4
+        is_like = reading.version == "2.0" and node.inputs[0] not in reading.parsed
+        return (reading.newest or is_like) and 1 <= rank <= 4
+    if node.op == "Expand":
+        return reading.version >= "2.0" and node.inputs[0].rank == rank and rank <= 4
+    if not reading.legacy and _needs_lost_rank(node, reading):
+        return False
     if node.op == "Reshape" and 0 in (node.operand(1, "shape") or ()):
         return False
     if node.op == "Transpose" and reading.legacy and "perm" not in node.attrs:
         return False
     if node.op == "Slice" and any(step != 1 for step in node.operand(4, "steps") or ()):
         return False
-    if node.op == "Gather" and node.inputs[1].size != 1:
+    if node.op == "Gather" and node.inputs[1].size != 1 and node.outputs[0] in reading.parsed:
         return False
+    if node.op in ("Concat", "Slice") and not reading.legacy:
+        miscounts = reading.version == "1.3" and rank > 1 and node.attrs.get("axis", 0) < 0
+        return rank <= 4 and all(tensor.size for tensor in tensors) and not miscounts
     if node.op in ("Concat", "Reshape", "Transpose") and reading.legacy:
         return rank <= 4
     if node.op in ("Reshape", "Transpose") and node.outputs[0] in reading.parsed:
@@ -167,6 +175,22 @@ def _is_seen_to_fold(node: Node, reading: Reading) -> bool:
         return rank <= 4 and len(axes) == 1 and axes[0] >= 0
     is_on_vectors = all((tensor.rank or 0) <= 1 and tensor.size for tensor in tensors)
     return is_on_vectors and node.op in SIZE_ARITHMETIC
+
+
+def _needs_lost_rank(node: Node, reading: Reading) -> bool:
+    """Whether it works along an axis of a constant [1], which 1.3 and later take for a scalar."""
+    counts_from_end = node.op == "Concat" and node.attrs["axis"] < 0
+    needs_axis = counts_from_end or node.op in ("Gather", "Slice", "Squeeze")
+    is_layer = node.outputs[0] not in reading.parsed
+    return needs_axis and is_layer and _is_taken_for_scalar(node.inputs[0], reading)
+
+
+def _is_taken_for_scalar(tensor: Tensor, reading: Reading) -> bool:
+    node = tensor.producer
+    if shape_of(tensor) not in ((), (1,)) or node is None or tensor in reading.parsed:
+        return shape_of(tensor) in ((), (1,))
+    operands = (_is_taken_for_scalar(x, reading) for x in node.inputs if x.name)
+    return not tensor.rank or (node.op in ELEMENTWISE | {"Concat"} and all(operands))
 
 
 def _legacy_guesses(reading: Reading) -> dict[Tensor, Array | None]:

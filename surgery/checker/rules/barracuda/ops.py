@@ -8,7 +8,7 @@ from surgery.checker import Finding
 from surgery.checker.remedies import fold
 from surgery.checker.removal import move_to_host
 from surgery.checker.rules.barracuda.declaring import barracuda_rule
-from surgery.checker.rules.barracuda.model.reading import Reading
+from surgery.checker.rules.barracuda.model.reading import Reading, source_of
 from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.ops import LOGIC, RESHAPES
 from surgery.core.graph.randomness import is_random
@@ -127,8 +127,8 @@ def _needs_other_ops(node: Node, reading: Reading) -> str | None:
             return "sets alpha, which Barracuda ignores"
         case "Max" | "Mean" | "Min" | "Sum" if len(node.inputs) == 1:
             return "has one input, and Barracuda needs two"
-        case "Sum" if len(node.inputs) > 2 and not reading.fixed.isdisjoint(node.inputs):
-            return "has a constant among three or more inputs, which the importer cannot merge"
+        case "Sum" if len(node.inputs) > 2 and _merges_with_a_sum(node, reading):
+            return "adds several constants, and the importer fails to merge it with the next sum"
         case "Clip" if _bounds_cross(node):
             return "has a minimum above its maximum, and Barracuda gives the minimum"
         case "Dropout" if is_random(node):
@@ -138,6 +138,16 @@ def _needs_other_ops(node: Node, reading: Reading) -> str | None:
         case "OneHot" if node.inputs[2].value is not None and not _is_whole(node.inputs[2]):
             return "has values with a fraction, which Barracuda cuts off"
     return None
+
+
+def _merges_with_a_sum(node: Node, reading: Reading) -> bool:
+    live = [tensor for tensor in node.inputs if tensor not in reading.fixed]
+    if reading.legacy or len(live) != 1:
+        return False
+    return any(
+        other is source_of(live[0]).producer or node.outputs[0] in map(source_of, other.inputs)
+        for other in reading.nodes("Add", "Sub", "Sum")
+    )
 
 
 def _bounds_cross(node: Node) -> bool:

@@ -86,7 +86,7 @@ def axes_spelling(reading: Reading) -> Iterator[Finding]:
         elif node.op == "Flatten" and node.outputs[0] not in reading.fixed:
             if shape_of(node.outputs[0])[:1] != shape_of(node.inputs[0])[:1]:
                 yield Finding(node, "flattens from another axis than 1, which Barracuda ignores")
-        elif _miscounts_from_end(node) and not reading.legacy and node in layers:
+        elif _miscounts_from_end(node, reading) and not reading.legacy and node in layers:
             message = "counts an axis from the end, which Barracuda gets wrong"
             yield Finding(node, message, AxesFromFront((node.name,)))
         elif node.op == "OneHot" and node.attrs.get("axis", -1) not in (-1, node.inputs[0].rank):
@@ -201,8 +201,11 @@ def pad_form(reading: Reading) -> Iterator[Finding]:
                 yield Finding(node, "pads in a way that Barracuda cannot")
 
 
-def _miscounts_from_end(node: Node) -> bool:
+def _miscounts_from_end(node: Node, reading: Reading) -> bool:
     """A Gather by one number is followed by a Squeeze, and a lone -1 happens to work for that."""
+    if node.op == "Concat":  # a constant of one element is taken for a scalar
+        first = node.inputs[0]
+        return node.attrs["axis"] < 0 and first in reading.fixed and first.shape == (1,)
     if node.op == "Gather":
         return node.inputs[1].rank == 0 and node.attrs.get("axis", 0) < -1
     axes = node.operand(1, "axes") if node.op in ("Squeeze", "Unsqueeze") else None

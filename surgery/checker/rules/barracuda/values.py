@@ -17,7 +17,7 @@ from surgery.transforms.lower.decompose import Decompose
 LARGEST_EXPONENT = 87  # of e, either way, that gives a normal float32
 SOFTPLUS_VANISHES = -9  # below this, 1 + exp(x) keeps fewer than three digits of exp(x)
 ASINH_CANCELS = -30  # below this, x + sqrt(x * x + 1) keeps fewer than three digits
-FIRST_OPSET_WITH_NEGATIVE_INDICES = 11
+NEGATIVE_CLASSES_SINCE = 11
 READ_EVERY_INPUT = ("Concat", "Expand", "Reshape", "Tile")  # others have settings that may be empty
 FRAGILE_OPS = {"Asinh", "Cosh", "Gather", "LeakyRelu", "OneHot", "Relu", "Sinh", "Softplus"}
 
@@ -84,7 +84,6 @@ def _fails_on(node: Node, reading: Reading) -> tuple[str, Transform] | None:
     if operand is None or operand in reading.fixed or node.op not in FRAGILE_OPS:
         return None
     bounds, names = reading.sized.bounds_of(operand), (node.name,)
-    has_signed_indices = reading.sized.opset >= FIRST_OPSET_WITH_NEGATIVE_INDICES
     without_relu = Decompose(nodes=names, avoid=("Relu",))
     match node.op:
         case "Softplus" if not bounds.within(SOFTPLUS_VANISHES, LARGEST_EXPONENT):
@@ -96,9 +95,9 @@ def _fails_on(node: Node, reading: Reading) -> tuple[str, Transform] | None:
             return "minus infinity", without_relu
         case "Asinh" if bounds.low < ASINH_CANCELS:
             return "large negative inputs", PlainOperands(names)
-        case "Gather" if bounds.low < 0 and has_signed_indices:
+        case "Gather" if bounds.low < 0:  # exporters and onnxruntime allow that at any opset
             return "negative indices", PlainOperands(names)
-        case "OneHot" if bounds.low < 0 and has_signed_indices:
+        case "OneHot" if bounds.low < 0 and reading.sized.opset >= NEGATIVE_CLASSES_SINCE:
             return "negative indices", Decompose(nodes=names)
     return None
 

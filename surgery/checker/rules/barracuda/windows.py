@@ -8,7 +8,7 @@ from surgery.checker import Finding, Fix
 from surgery.checker.remedies import first_of, fold
 from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import Reading, shape_of
-from surgery.core.graph import Node, Shape
+from surgery.core.graph import Array, Node, Shape
 from surgery.core.graph.ops import CONVOLUTIONS, POOLS
 from surgery.rewrite.windows import Window
 from surgery.transforms.barracuda.windows import CropAfterwards, PadBeforehand, SquareWindows
@@ -102,8 +102,9 @@ def cpu_worker(reading: Reading) -> Iterator[Finding]:
     """Barracuda's reference worker gets this node right, and its fast CPU workers do not.
 
     `CSharpBurst`, the default, pads the left of a pool or a depthwise Conv by as much as its top.
-    It and `CSharp` mishandle a Conv with a column of its kernel that meets only padding. On 1.3,
-    `CSharp` also garbles an output that is an Identity of a constant, which is only a warning.
+    It and `CSharp` mishandle a Conv with a column of its kernel that stays far out in the padding.
+    On 1.3, `CSharp` also garbles an output that is an Identity of a constant, which is only a
+    warning.
     """
     for node, window in _windows(reading):
         if node.op != "ConvTranspose" and _pads_wrongly(node, window):
@@ -133,13 +134,16 @@ def _pads_wrongly(node: Node, window: Window) -> bool:
     top, left = [0, *starts][-2:]
     if node.op in POOLS or node.attrs.get("group", 1) > 1:
         return top != left
-    width = shape_of(node.inputs[0])[-1]
-    # Each column of the kernel copies one run of pixels a row, and that run may not be missing.
+    width, stride = shape_of(node.inputs[0])[-1], window.strides[-1]
     firsts = window.taps(len(window.kernel) - 1)[0]
     columns = firsts + np.arange(window.reach[-1])[:, None]  # the importer fills in dilations
-    return (
-        left + window.pads()[-1] > 0 and not ((columns >= 0) & (columns < width)).any(axis=1).all()
-    )
+    return left + window.pads()[-1] > 0 and any(_misses_row(c, stride, width) for c in columns)
+
+
+def _misses_row(places: Array, stride: int, width: int) -> bool:
+    """A column of the kernel copies a run of pixels. An empty run has to touch the row."""
+    reached = places[places >= 0]
+    return bool(reached[0] > width if reached.size else places.size and places[-1] + stride != 0)
 
 
 def _windows(reading: Reading) -> Iterator[tuple[Node, Window]]:

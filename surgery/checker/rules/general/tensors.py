@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from surgery.checker import Finding, Fix, Phase, Target, rule
 from surgery.checker.remedies import GIVE_SIZES, MERGE_AXES, first_of, fold, is_batch, settle_shapes
 from surgery.checker.removal import reach_of
-from surgery.core.graph import Tensor, show_shape
+from surgery.core.graph import Node, Tensor, is_float, show_shape
 from surgery.core.program import Program
 from surgery.rewrite.rounding import reader_of_all_digits
 from surgery.transforms.interface.change_dtype import ChangeDtype, TypeName
@@ -50,8 +50,8 @@ def lost_digits(program: Program, target: Target, *, largest_integer: int) -> It
     """The importer computes in 32 bits, and the model may need more.
 
     Sentis holds integers in 32 bits, Barracuda holds them as floats, and both round float64 to
-    float32. A hash or a timestamp then comes out wrong with no message. Verification runs in
-    onnxruntime, which has all the digits, so it cannot see that.
+    float32. A hash, a timestamp or an unsigned difference then comes out wrong with no message.
+    Verification runs in onnxruntime, which has all the digits, so it cannot see that.
     """
     for tensor in program.graph.inputs:
         if reader_of_all_digits(tensor):
@@ -67,6 +67,19 @@ def lost_digits(program: Program, target: Target, *, largest_integer: int) -> It
         if grows and passes and result in reach_of(program).fed:
             message = f"may give integers past {largest_integer:,}, which the importer gets wrong"
             yield Finding(node, message, help="rule that out with --range NAME=LO:HI")
+    for node in program.nodes("Cast", "Sub"):
+        if _may_wrap_below_zero(node, program) and node.outputs[0] in reach_of(program).fed:
+            message = f"may wrap below 0 in {node.outputs[0].dtype}, which the importer never does"
+            yield Finding(node, message, help="rule that out with --range NAME=LO:HI")
+
+
+def _may_wrap_below_zero(node: Node, program: Program) -> bool:
+    """Narrower types are left to the importers' own rules, which can make them wrap."""
+    x, dtype = node.inputs[0], node.outputs[0].dtype
+    if dtype is None or dtype.kind != "u" or dtype.itemsize < 4 or is_float(x.dtype):
+        return False
+    taken = program.bounds_of(node.inputs[1]).high if node.op == "Sub" else 0
+    return program.bounds_of(x).low < taken
 
 
 @rule("free-dimension")

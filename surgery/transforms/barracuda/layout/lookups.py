@@ -50,7 +50,8 @@ def _constant_rows(column: View, table: Array, scene: Scene) -> View:
     if canvas.version == "1.0":
         return dense(_one_hot(column, len(table), scene), table, 0, scene)
     lines = Lines.of(column, [-1])
-    flat = b.op("Floor", canvas.reshape(lines.on_channels(scene).tensor, ()))
+    # Floor and Abs change no valid index, and show that each is whole and not negative.
+    flat = b.op("Floor", b.op("Abs", canvas.reshape(lines.on_channels(scene).tensor, ())))
     found = b.op("Gather", canvas.constant(table), b.cast(flat, np.int32), axis=0)
     return lines.result(column.sheet.with_tensor(found, (lines.per_sample, 1, 1, table.shape[1])))
 

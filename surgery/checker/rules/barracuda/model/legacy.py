@@ -30,6 +30,8 @@ class LegacyMemory(Memory):
         axis += rank if axis < 0 else 0
         if node.op == "Slice":
             return channels_last(4)[axis] if 0 <= axis < rank <= 4 else None
+        if node.op == "Gather" and not 0 <= axis < rank:
+            return None
         slot = _legacy_slots(rank)[axis] if 0 <= axis < rank <= 4 else C
         return None if node.op in REDUCERS and slot != C else slot
 

@@ -16,10 +16,8 @@ CONVERTED_OPS = REDUCERS | {"Expand", "Flatten", "Gather", "MatMul", "OneHot", "
 CONVERTED_OPS |= {"Tile", "Transpose", "Unsqueeze"}
 SQUEEZES = ("Squeeze", "Unsqueeze")
 # Of ranks above 4, these alone have been seen to work.
-HIGH_RANK_OPS = (
-    (ELEMENTWISE - DRAWS - {"PRelu"}) | REDUCERS | {"Concat", "Conv", "Reshape", "Slice"}
-)
-HIGH_RANK_OPS |= {"Split", "Transpose", *SQUEEZES}
+HIGH_RANK_OPS = (ELEMENTWISE - DRAWS - {"PRelu"}) | REDUCERS | {"Concat", "Conv", "Reshape"}
+HIGH_RANK_OPS |= {"RandomNormalLike", "RandomUniformLike", "Slice", "Split", "Transpose", *SQUEEZES}
 
 
 class ModernMemory(Memory):
@@ -60,14 +58,15 @@ class ModernMemory(Memory):
     def as_output(self, tensor: Tensor) -> Placement:
         """For TensorFlow's sake the axes are put in ONNX's order, as far as their sizes tell."""
         x = self.placement(tensor)
-        wanted, axes = Placement.of(x.shape, onnx_order).dims, x.axes
-        turnable = x.dims != wanted and sorted(x.dims) == sorted(wanted)
+        held = self._at_import(x.dims, tensor)
+        wanted, axes = self._at_import(Placement.of(x.shape, onnx_order).dims, tensor), x.axes
+        turnable = held != wanted and sorted(held) == sorted(wanted)
         if self.reading.from_tensorflow and not self._knows_shape(tensor):
             return replace(x, runs=None)
         if not self.reading.from_tensorflow or not turnable or axes is None:
             return x
         # The sizes are matched over Barracuda's eight dimensions, and the match is used backwards.
-        have, want = (1, 1, *x.dims), (1, 1, *wanted)
+        have, want = (1, 1, *held), (1, 1, *wanted)
         order = dict.fromkeys(slot for size in have for slot in range(8) if want[slot] == size)
         moved = [[None, None, *axes][slot] for slot in order]
         if moved[:2] != [None, None] or tensor.consumers:
@@ -171,11 +170,17 @@ class ModernMemory(Memory):
             return not misplaced and all(tensor.rank == result.rank for tensor in operands)
         return True
 
+    def _at_import(self, dims: tuple[int, ...], tensor: Tensor) -> tuple[int, ...]:
+        """The importer takes a free batch to be 1."""
+        declared = self.reading.declared[tensor.name].shape or (1,)
+        grows = isinstance(declared[0], str) and dims[N] % self.reading.batch == 0
+        return (dims[N] // self.reading.batch, *dims[1:]) if grows else dims
+
     def _knows_shape(self, output: Tensor) -> bool:
         declared = self.reading.declared[output.name].shape or ()
         batches = {t.shape[0] for t in self.reading.program.graph.inputs if t.shape}
         has_moved_batch = any(isinstance(dim, str) and dim in batches for dim in declared[1:])
-        return not self.reading.misjudges_sizes and not has_moved_batch
+        return output not in self.reading.misjudged and not has_moved_batch
 
     def _multiplies(self, x: tuple[int, ...], y: tuple[int, ...]) -> bool:
         if not {len(x), len(y)} <= {2, 3, 4}:

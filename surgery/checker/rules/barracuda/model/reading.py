@@ -8,12 +8,12 @@ from surgery.checker.rule import once_per_check
 from surgery.checker.rules.barracuda.model import sides, tracking
 from surgery.checker.rules.barracuda.model.tracking import Tracked
 from surgery.core.graph import Constant, Node, Tensor
-from surgery.core.graph.ops import CONVOLUTIONS, POOLS
+from surgery.core.graph.ops import CONVOLUTIONS, POOLS, PRODUCTS
 from surgery.core.graph.randomness import is_random
 from surgery.core.program import Program
 from surgery.transforms.barracuda.layout.importers import nhwc_by_convention, sized_copy
 
-NOMINAL_BATCH = 3
+NOMINAL_BATCHES = (3, 5, 7, 11, 13, 17, 19, 23)
 NOMINAL_SIZE = 64  # of any other free dimension
 # The importers evaluate these on constants as they parse. 1.3 and later fold the rest afterwards.
 PARSED_ON_CONSTANTS = frozenset({"Gather", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})
@@ -32,7 +32,7 @@ class Reading:
         self.legacy, self.newest = self.version == "1.0", self.version == "3.0"
         self.producer = program.header.producer_name
         self.from_tensorflow = "tf2onnx" in self.producer or "keras2onnx" in self.producer
-        self.sized = _with_sizes(program)
+        self.sized, self.batch = _with_sizes(program)
         self.graph = self.sized.graph
         self.declared = {tensor.name: tensor for tensor in program.graph.all_tensors()}
         self.fixed: set[Tensor] = {t for t in self.graph.all_tensors() if isinstance(t, Constant)}
@@ -72,13 +72,17 @@ class Reading:
         return nhwc_by_convention(self.graph, self.fixed)
 
     @cached_property
-    def misjudges_sizes(self) -> bool:
-        """Whether the shapes that 1.3 and later infer may be wrong, though the layers run."""
-        slides = any(n.inputs[0].rank == 3 for n in self.nodes(*CONVOLUTIONS, *POOLS))
-        axes = [a for n in self.nodes("Squeeze", "Unsqueeze") for a in n.operand(1, "axes") or ()]
-        axes += [n.attrs.get("axis", 0) for n in self.nodes("Gather") if n.inputs[1].rank == 0]
-        is_high = any((tensor.rank or 0) > 4 for tensor in self.graph.all_tensors())
-        return not self.legacy and (slides or is_high or min(axes, default=0) < 0)
+    def misjudged(self) -> set[Tensor]:
+        """The tensors whose shapes 1.3 and later may infer wrongly, though the layers run."""
+        found: set[Tensor] = set()
+        flattened: set[Tensor] = set()  # taken to be 1 wide, until a dense layer sets the width
+        for node in () if self.legacy else self.graph.nodes:
+            if not found.isdisjoint(node.inputs) or _misjudges_sizes(node):
+                found.update(tensor for tensor in node.outputs if tensor.name)
+            is_dense = node.op in PRODUCTS and node.inputs[1] in self.fixed
+            if node.op == "Flatten" or not (is_dense or flattened.isdisjoint(node.inputs)):
+                flattened.update(tensor for tensor in node.outputs if tensor.name)
+        return found | flattened
 
     def _parse(self, node: Node) -> None:
         inputs = [tensor for tensor in node.inputs if tensor.name]
@@ -99,12 +103,33 @@ class Reading:
 reading_of = once_per_check(Reading)
 
 
-def _with_sizes(program: Program) -> Program:
+def _with_sizes(program: Program) -> tuple[Program, int]:
+    """A copy with nominal sizes, and its batch, which no fixed size can be mistaken for."""
     if all(tensor.static_shape is not None for tensor in program.graph.inputs):
-        return program
-    sized = sized_copy(program, NOMINAL_BATCH, NOMINAL_SIZE)
+        return program, 1
+    sizes = {size for tensor in program.graph.all_tensors() for size in tensor.shape or ()}
+    batch = next((each for each in NOMINAL_BATCHES if each not in sizes), NOMINAL_BATCHES[0])
+    sized = sized_copy(program, batch, NOMINAL_SIZE)
     # A batch may be free in name only.
-    return sized_copy(program, 1, NOMINAL_SIZE) if sized.inference.conflicts else sized
+    return (
+        (sized_copy(program, 1, NOMINAL_SIZE), 1) if sized.inference.conflicts else (sized, batch)
+    )
+
+
+def _misjudges_sizes(node: Node) -> bool:
+    if any((tensor.rank or 0) > 4 for tensor in (*node.inputs, *node.outputs)):
+        return True
+    if node.op in (*CONVOLUTIONS, *POOLS) and node.inputs[0].rank == 3:  # it slides across the axis
+        is_plain = node.op == "Conv" and node.attrs.get("strides", [1]) == [1]
+        return not is_plain or shape_of(node.inputs[0])[2:] != shape_of(node.outputs[0])[2:]
+    match node.op:
+        case "Squeeze" | "Unsqueeze":
+            return min(node.operand(1, "axes") or [0]) < 0
+        case "Gather":
+            return node.inputs[1].rank == 0 and node.attrs.get("axis", 0) < 0
+        case "Where":  # which is given its mask's shape
+            return node.inputs[0].shape != node.outputs[0].shape
+    return node.op == "RoiAlign"  # which is given as many boxes as there are maps
 
 
 def source_of(tensor: Tensor) -> Tensor:
