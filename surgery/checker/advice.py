@@ -7,6 +7,7 @@ from surgery.checker.target import Target
 from surgery.core.graph import Node, is_named, upstream
 from surgery.core.graph.symbols import public_name
 from surgery.core.program import Program
+from surgery.transforms.policy.shared.contract import Policy
 
 # Each choice in a help text stands on its own, between these.
 BETWEEN_CHOICES = re.compile(r"(; or |; |, or )")
@@ -28,7 +29,7 @@ class Advice:
 
     def _can_help(self, choice: str, node: str | None) -> bool:
         if "--dim" in choice:
-            return bool(self._open_sizes)
+            return bool(self._open_sizes) and not self._stays_foreign
         if "--pin NAME" in choice:
             return any((t.rank or 0) < 2 or t.size == 1 for t in self._program.inputs)
         if "--range" in choice:
@@ -40,13 +41,20 @@ class Advice:
     @cached_property
     def _open_sizes(self) -> list[str]:
         """Those that a sample gave are not open, nor is a batch that has to stay free."""
+        firsts = (tensor.shape[0] for tensor in self._program.inputs if tensor.shape)
+        batches = set(firsts) if self._target.free_batch else set()
         return [
             dim
             for tensor in self._program.inputs
             if tensor.name not in self._target.sample_shapes
-            for axis, dim in enumerate(("?", "?") if tensor.shape is None else tensor.shape)
-            if isinstance(dim, str) and not (self._target.free_batch and axis == 0)
+            for dim in (("?", "?") if tensor.shape is None else tensor.shape)
+            if isinstance(dim, str) and dim not in batches
         ]
+
+    @cached_property
+    def _stays_foreign(self) -> bool:
+        """No size makes a policy for package 1 of another trainer's model."""
+        return self._target.ml_agents_version == 1 and Policy.view(self._program).is_foreign
 
     @cached_property
     def _needed_by_all(self) -> set[str]:

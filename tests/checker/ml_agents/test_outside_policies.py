@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import surgery as api
-from surgery.testing import errors, ops, run_verified
+from surgery.testing import errors, ops, parse, run_verified
 from surgery.transforms.policy.wrap_policy import WrapPolicy
 from tests.support import dims, names, run_onnx
 from tests.transforms.policy.outsiders import OUTSIDERS, X, graph
@@ -112,6 +112,22 @@ def test_package_1_is_offered_no_wrap(surgery):
     assert refused.status == 1
     assert "package 2.0 or later" in refused.out
     assert "--allow-inexact" not in refused.out
+
+
+@pytest.mark.parametrize("steps", ["1", "T"])
+def test_package_1_asks_no_sizes_of_an_outside_lstm(surgery, steps):
+    model = parse(
+        f"""g (float[{steps},N,4] x, float[1,N,2] h, float[1,N,2] c)
+            => (float[1,N,2] actions, float[1,N,2] cell) {{
+            all, actions, cell = LSTM<hidden_size=2>(x, w, r, b, , h, c)
+        }}""",
+        w=(1, 8, 4),
+        r=(1, 8, 2),
+        b=(1, 16),
+    )
+    refused = fix(surgery, model, target="ml-agents-1")
+    assert (refused.status, "package 2.0 or later" in refused.out) == (1, True)
+    assert "--dim" not in refused.out
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,8 @@ def policy_free_size(program: Program, target: Target) -> Iterator[Finding]:
     ML-Agents sizes each tensor by the model and not by the sensor. Package 3 takes a free size to
     be 1. For a buffer sensor, give its Max Num Observables.
     """
+    if target.ml_agents_version == 1 and Policy.view(program).is_foreign:
+        return  # `not-a-policy` says all that can help
     for tensor in with_free_sizes(program):
         message = f"is {show_shape(tensor.shape)}, and only its batch may be free"
         fix = None
