@@ -15,6 +15,8 @@ from surgery.rewrite.builder import Builder, Operand
 from surgery.rewrite.known import dtype_of, rank_of, shape_of, size_of, sizes_of
 from surgery.rewrite.node_rewrite import Declined
 
+NO_DOUBLE_CLIP = range(8, 12)  # the opsets in which onnxruntime has Min and Max alone for float64
+
 
 def variant(b: Builder, node: Node, *inputs: Operand, **changes: Any) -> list[Variable]:
     """The results of the node's op on other inputs. An attribute changed to None is left out."""
@@ -70,6 +72,8 @@ def indicator(b: Builder, op: str, x: Tensor, y: Operand, dtype: DType | None = 
 
 
 def clip(b: Builder, x: Tensor, low: float, high: float) -> Tensor:
+    if x.dtype is not None and x.dtype == np.float64 and b.program.opset in NO_DOUBLE_CLIP:
+        return b.op("Min", b.op("Max", x, low), high)
     if b.has_attribute("Clip", "min"):
         return b.op("Clip", x, min=float(low), max=float(high))
     return b.op("Clip", x, low, high)

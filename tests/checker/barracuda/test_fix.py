@@ -76,3 +76,9 @@ def test_an_awkward_model_gets_a_result_or_a_finding(shape, body, opset, target)
     run = fix(parse(f"g (float[{shape}] x) => (y) {{ {body} }}", opset), target)
     has_errors = any(finding.severity == "error" for finding in run.findings)
     assert has_errors or run.verdict.status == "verified"
+
+
+def test_regions_in_float64_get_ops_that_their_opset_can_run():
+    text = "g (double[1,1,2,6] x, double[2,4] boxes) => (y) { y = RoiAlign(x, boxes, maps) }"
+    run = fix(parse(text, 11, maps=[0, 0]), "barracuda-3.0")
+    assert (run.succeeded, run.verdict.status) == (True, "conditional")

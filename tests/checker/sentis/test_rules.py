@@ -72,3 +72,9 @@ def test_refusals(step, reason):
     model = parse("g () => (uint8[1] y) { y = Cast<to=2>(c) }", 9, c=np.uint64([2**40]))
     with pytest.raises(SurgeryError, match=reason):
         run_unverified(model, step)
+
+
+@pytest.mark.parametrize("opset", [7, 8])
+def test_signed_zeros_are_mended_in_an_opset_without_where(opset):
+    model = parse("g (float[3,2] x) => (int64[1,2] y) { y = ArgMin(x) }", opset)
+    assert "Where" in ops(run_fixed(model, "sentis-2.2"))

@@ -14,8 +14,9 @@ from surgery.checker.rules.sentis.neighbours import reader_ops, source
 from surgery.core.graph import Node, Tensor
 from surgery.core.graph.ops import ELEMENTWISE, REARRANGEMENTS, REDUCE_OPS
 from surgery.core.program import Program
+from surgery.transforms.lower.set_opset import SetOpset
 from surgery.transforms.sentis.respell import Respell
-from surgery.transforms.sentis.spellings.values import has_both_zeros, keeps_ties
+from surgery.transforms.sentis.spellings.values import WHERE_SINCE, has_both_zeros, keeps_ties
 
 LARGEST_EXPONENT = math.log(np.finfo(np.float32).max)
 # Beyond these, adding 1 in float32 costs more than a ten-thousandth of the result.
@@ -83,7 +84,9 @@ def signed_zero(program: Program, target: Target) -> Iterator[Finding]:
     """ArgMax and its like tell -0 from +0, and so break a tie between them the wrong way."""
     for node in program.nodes("ArgMax", "ArgMin", "Hardmax"):
         if has_both_zeros(node.inputs[0], program):
-            yield Finding(node, "may pick a later zero than the first", Respell((node.name,)))
+            newer = [SetOpset(WHERE_SINCE)] if program.opset < WHERE_SINCE else []
+            fix = Fix(*newer, Respell((node.name,)))
+            yield Finding(node, "may pick a later zero than the first", fix)
 
 
 @rule("sentis-score-threshold", severity="warning")

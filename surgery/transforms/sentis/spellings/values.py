@@ -6,11 +6,12 @@ from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.ops import REARRANGEMENTS
 from surgery.core.program import Program
 from surgery.core.values.conditions import NOT_NAN, Assumption, within
-from surgery.rewrite import Builder, Results
+from surgery.rewrite import Builder, Declined, Results
 from surgery.rewrite.blocks import as_type, in_reverse_order, scale, shift, variant
 from surgery.rewrite.known import dtype_of, rank_of, sizes_of
 from surgery.transforms.sentis.spellings.indices import INT32
 
+WHERE_SINCE = 9
 FLOAT_EQUAL_SINCE = 11
 A_PIXEL_WIDE = Assumption(
     "holds a box that is less than a pixel wide or high",
@@ -48,6 +49,8 @@ def with_one_zero(node: Node, b: Builder) -> Results | None:
     x = node.inputs[0]
     if not has_both_zeros(x, b.program):
         return None
+    if b.program.opset < WHERE_SINCE:
+        raise Declined("its opset has no Where", f"put `set_opset: {WHERE_SINCE}` first")
     if b.program.opset < FLOAT_EQUAL_SINCE:
         vanishes = b.op("Less", b.op("Abs", b.op("Sign", x)), 0.5)
     else:
