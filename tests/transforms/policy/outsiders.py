@@ -138,6 +138,24 @@ OUTSIDERS = {
         ("logits",),
         (5,),
     ),
+    "lone logits beside two names of actions": Outsider(
+        graph(
+            X,
+            "float[b,2] mu, float[b,2] action, float[b,5] logits",
+            "mu = MatMul(x, w2) action = Tanh(mu) logits = MatMul(x, w)",
+        ),
+        None,
+        ("logits",),
+        (5,),
+    ),
+    "a lone action beside logits and another bounded output": Outsider(
+        graph(
+            X,
+            "float[b,2] action, float[b,6] hidden, float[b,5] logits",
+            "hidden = Tanh(x) action = MatMul(hidden, w2) logits = MatMul(hidden, w)",
+        ),
+        "action",
+    ),
     "joined branches": Outsider(
         graph(
             X,

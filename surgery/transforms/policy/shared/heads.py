@@ -1,7 +1,7 @@
 """Which outputs of a policy from another trainer are its actions, by their names and their ops."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from surgery.core.base.errors import SurgeryError, listing
@@ -31,11 +31,9 @@ def find_heads(program: Program, outputs: Sequence[Tensor]) -> Heads:
     kinds = {t: _kind(t, program) for t in outputs if t.value is None and t.producer}
     actions = [t for t in kinds if ACTION_NAME.fullmatch(bare(t.name))]
     scores = [t for t in kinds if SCORES_NAME.fullmatch(bare(t.name))]
-    if len(actions) == 1 and not _separate(scores, actions[0]):
-        # A Softmax of this name may be shares of something, so it counts as continuous too.
-        return Heads(None, actions) if kinds[actions[0]] == "indices" else Heads(actions[0], [])
-    if len(scores) == 1 and not actions:
-        return Heads(None, scores)
+    named = _by_name(actions, scores, kinds)
+    if named and (not actions or (len(actions) == 1 and not _separate(scores, actions[0]))):
+        return named
     spreads = [t for t in kinds if SPREAD_NAME.fullmatch(bare(t.name))]
     heads = [t for t in kinds if t not in spreads and not VALUE_NAME.fullmatch(bare(t.name))]
     for head in heads:
@@ -48,8 +46,20 @@ def find_heads(program: Program, outputs: Sequence[Tensor]) -> Heads:
     # One bounded number beside the odds of moves is as likely to be the value of a position.
     doubtful = discrete and any(_width(t) == 1 and "action" not in t.name for t in continuous)
     if len(continuous) > 1 or doubtful or not (continuous or discrete):
+        if named:
+            return named
         raise _question(continuous + discrete or heads or list(outputs))
     return Heads(next(iter(continuous), None), sorted(discrete, key=heads.index))
+
+
+def _by_name(
+    actions: list[Tensor], scores: list[Tensor], kinds: Mapping[Tensor, Kind | None]
+) -> Heads | None:
+    """The one output that is named like an action, or else the one that is named like scores."""
+    if len(actions) == 1:
+        # A Softmax of this name may be shares of something, so it counts as continuous too.
+        return Heads(None, actions) if kinds[actions[0]] == "indices" else Heads(actions[0], [])
+    return Heads(None, scores) if len(scores) == 1 else None
 
 
 def score_parts(scores: Tensor) -> list[Tensor]:
