@@ -1,5 +1,6 @@
 """What `fix` says of a model beside repairing it: lost memory, cost, and what crosses a cut."""
 
+import numpy as np
 import pytest
 
 from surgery import apply, check, fix
@@ -88,6 +89,20 @@ EINSUM = 'g (float[8,20] x) => (float[8,20] y) { y = Einsum<equation="...i,ij->.
 def test_work_that_was_there_is_no_growth(text, step):
     model = parse(text, r=(20, 20))
     assert costs([step], model) == (8 * 400, 8 * 400, ())
+
+
+@pytest.mark.parametrize(
+    ("nodes", "work"),
+    [
+        ("y = STFT<onesided=0>(x, hop, , points)", 5 * 2 * 16 * 4),
+        ("y = STFT(x, hop, , points)", 5 * 2 * 9 * 4),
+        ("y = DFT(x)", 2 * 32 * 5),
+    ],
+)
+def test_a_spectrum_counts_as_a_fast_fourier_transform(nodes, work):
+    text = f"g (float[1,32,1] x) => (y) {{ {nodes} }}"
+    model = parse(text, 17, hop=np.int64(4), points=np.int64(16))
+    assert costs(["fold_constants"], model) == (work, work, ())
 
 
 @pytest.mark.parametrize(("highest", "warnings"), [(10**9, {"lost-digits"}), (1000, set())])

@@ -14,7 +14,7 @@ from surgery.core.program import Port, Program
 class Cost:
     nodes: int  # as in the file: Constant nodes and the nodes of subgraphs count
     weight_bytes: int
-    multiply_adds: int  # of matrix products, convolutions and recurrent layers; free sizes are 1
+    multiply_adds: int  # of products, convolutions, recurrent layers and spectra; free sizes are 1
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def multiply_adds(node: Node) -> int:
     def count(tensor: Tensor, axes: slice = slice(None)) -> int:
         return math.prod(dim for dim in (tensor.shape or ())[axes] if isinstance(dim, int))
 
-    if node.domain or len(node.inputs) < 2:
+    if node.domain or not node.inputs or (len(node.inputs) < 2 and node.op != "DFT"):
         return 0
     x, y = node.inputs[0], node.outputs[0]
     weights = node.input(3 if node.op.startswith("QLinear") else 1) or x
@@ -82,7 +82,31 @@ def multiply_adds(node: Node) -> int:
             return count(x, slice(2)) * sum(map(count, node.inputs[1:3]))
         case "Einsum":
             return count(y) * _summed_terms(node)
+        case "DFT" | "STFT":
+            return _fast_fourier_work(node)
     return 0
+
+
+def _fast_fourier_work(node: Node) -> int:
+    """A transform of n points takes about 2 n log2(n), of which a one-sided one needs half."""
+    shape, is_short_time = node.outputs[0].shape or (), node.op == "STFT"
+    axis = 2 if is_short_time else _axis_of_dft(node)
+    if axis is None or len(shape) < 2 or not -len(shape) <= axis < len(shape):
+        return 0
+    bins = shape[axis]
+    is_halved = node.attrs.get("onesided", is_short_time) and not node.attrs.get("inverse")
+    points = bins if isinstance(bins, int) else 1
+    points = max(2 * (points - 1) if is_halved else points, 1)
+    results = math.prod(dim for dim in shape[:-1] if isinstance(dim, int))
+    return round(2 * results * math.log2(points))
+
+
+def _axis_of_dft(node: Node) -> int | None:
+    """The default is 1 before opset 20 and -2 since, which is the same axis at rank 3."""
+    axis = node.input(2)
+    if not axis:
+        return int(node.attrs.get("axis", 1))
+    return None if axis.value is None or axis.size != 1 else int(axis.value.item())
 
 
 def _summed_terms(einsum: Node) -> int:
