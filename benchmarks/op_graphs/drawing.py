@@ -170,6 +170,10 @@ def _is_defined(node: onnx.NodeProto, tensors: dict[str, np.ndarray]) -> bool:
     result = tensors[node.output[0]]
     if any(map(_has_subnormals, floats)):
         return False
+    if node.op_type == "Concat":  # onnxruntime overlooks an empty operand whose sizes do not fit
+        axis = helper.get_node_attr_value(node, "axis")
+        shapes = (tensors[name].shape for name in node.input if name in tensors)
+        return len({tuple(np.delete(shape, axis)) for shape in shapes}) <= 1
     if node.op_type in ("Cast", "CastLike") and result.dtype.kind in "iu":
         source, limits = tensors.get(node.input[0], result), np.iinfo(result.dtype)
         exact = source.astype(float)
