@@ -43,7 +43,7 @@ def compute_in(
     inputs = [_converted(b, data[i], dtype) if i in data else x for i, x in enumerate(node.inputs)]
     results = variant(b, node, *inputs)
     assume_exact_in(b, node, dtype, data)
-    if node.op == "Einsum":
+    if node.op in ("Einsum", "ReduceLogSum"):  # no integer stands for the logarithm of 0
         b.assume(results[0], within(1 - LARGEST_EXACT[dtype.name], LARGEST_EXACT[dtype.name] - 1))
     if node.op == "Pow" and dtype == np.float32 and not is_float(node.inputs[1].dtype):
         results = [b.op("Round", *results)]  # a GPU's 3 ** 2 may be 8.999999

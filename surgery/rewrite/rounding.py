@@ -3,7 +3,7 @@
 import numpy as np
 
 from surgery.core.graph import Array, Node, Tensor, is_float
-from surgery.core.graph.ops import COMPARISONS, ELEMENTWISE, REARRANGEMENTS, SIZE_READERS
+from surgery.core.graph.ops import CASTS, COMPARISONS, ELEMENTWISE, REARRANGEMENTS, SIZE_READERS
 from surgery.core.program import Program
 from surgery.core.values.conditions import Assumption
 
@@ -34,9 +34,15 @@ HELD_BY_FLOAT32 = Assumption(
 
 
 def reader_of_all_digits(fed: Tensor) -> Node | None:
-    """Of an input in float64. What float32 loses of two times may be all of their difference."""
+    """Of a tensor in float64. What float32 loses of two times may be all of their difference."""
     readers = (n for n in fed.consumers if fed.dtype == np.float64 and n.op not in SIZE_READERS)
     return next((n for n in readers if n.op != "Cast" or n.outputs[0].dtype != np.float32), None)
+
+
+def starts_doubles(node: Node) -> bool:
+    """Whether it makes float64 of other values, and more is done with that than to hand it on."""
+    is_widening = node.op in CASTS and node.inputs[0].dtype != np.float64
+    return is_widening and reader_of_all_digits(node.outputs[0]) is not None
 
 
 def declare_lost_digits(fed: Tensor, program: Program) -> None:
@@ -48,11 +54,11 @@ def declare_skipped_rounding(cast: Node, program: Program) -> None:
     """For a Cast to float16. To skip it is mere rounding, until something is decided by it."""
     readers = list(cast.outputs[0].consumers)
     if decides_something(cast):
-        assumption = SAME_WHOLE_PART if all(map(_truncates, readers)) else UNROUNDED
+        assumption = SAME_WHOLE_PART if all(map(truncates, readers)) else UNROUNDED
         program.assume(cast.name, cast.inputs[0], assumption)
 
 
-def _truncates(node: Node) -> bool:
+def truncates(node: Node) -> bool:
     result = node.outputs[0].dtype
     is_to_integer = node.op == "Cast" and result is not None and result.kind in "iu"
     return is_to_integer and is_float(node.inputs[0].dtype)
@@ -65,7 +71,7 @@ def decides_something(cast: Node) -> bool:
         node, is_sharp = waiting.pop()
         if (
             node.op in ("Ceil", "Floor")
-            or _truncates(node)
+            or truncates(node)
             or (is_sharp and node.op in SENSITIVE_OPS)
         ):
             return True

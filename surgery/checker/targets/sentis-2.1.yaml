@@ -71,10 +71,11 @@ rules:
   sentis-negative-index:
   sentis-slice:
   sentis-pending-read: {ops: [AveragePool, Compress, Einsum, MaxPool, Resize, Upsample]}
-  sentis-unhandled-form: {empty_reductions: false, idle_reductions: false}
+  sentis-unhandled-form: {empty_reductions: false, emptied_reductions: false, idle_reductions: false}
   sentis-ignored-attribute:
     understood:
       BatchNormalization.training_mode: 0
+      Gelu.approximate: none
       RoiAlign.coordinate_transformation_mode: output_half_pixel
       ScatterElements.reduction: [none, add, mul]
       ScatterND.reduction: [none, add, mul]
@@ -83,13 +84,16 @@ rules:
 
   sentis-transpose-chain:
   sentis-short-expand:
+  sentis-orphaned-shape:
   sentis-lost-rank: {arithmetic_on_scalars: false}
   sentis-dense-weights:
   sentis-linear-fusion:
+  sentis-merged-numbers:
   sentis-fused-output:
   sentis-formula: {by_ops_alone: true}
   sentis-foreseen-size:
   sentis-requantising:
+  sentis-reciprocal:
   sentis-einsum:
 
   sentis-cpu-fallback:

@@ -11,8 +11,9 @@ rules:
       ReduceLogSumExp, ReduceMean, Relu, Resize, Shrink, Upsample
     ]
   sentis-same-padding: off
+  sentis-unhandled-form: {empty_reductions: false, emptied_reductions: true, idle_reductions: false}
   sentis-one-hot: {any_axis: true}
-  sentis-foreseen-value: {ops: [Div, Max, Min]}
+  sentis-foreseen-value: {ops: [Compress, Div, Max, Min, NonMaxSuppression]}
   sentis-ignored-attribute:
     understood:
       BatchNormalization.training_mode: 0

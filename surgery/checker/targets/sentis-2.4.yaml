@@ -30,6 +30,7 @@ rules:
   sentis-negative-index: off
   sentis-unhandled-form: {empty_reductions: true, idle_reductions: false}
   sentis-spectrum:
+  sentis-orphaned-shape: off
   sentis-lost-rank: {arithmetic_on_scalars: true}
   sentis-linear-fusion: off
   sentis-fused-output: off

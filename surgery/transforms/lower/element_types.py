@@ -27,6 +27,7 @@ FLOAT_ONLY_OPS = (
 )
 NARROW_TYPES = ("int8", "int16", "uint8", "uint16")
 RARE_INTEGERS = ("int16", "uint16", "uint32", "uint64")
+ZERO_IN_FLOAT16 = 2.0**-25  # anything smaller rounds to 0
 STORED_AS = {"bfloat16": np.float32} | dict.fromkeys(RARE_INTEGERS, np.int32)
 RETYPABLE_OPS = (ARITHMETIC | COMPARISONS | REARRANGEMENTS).union(
     ("Abs", "ArgMax", "ArgMin", "Cast", "Clip", "Concat", "CumSum", "GatherND", "MatMul", "Max"),
@@ -46,6 +47,10 @@ class CastToComparison(NodeRewrite):
         x = node.inputs[0]
         if dtype_of(x).kind == "b":
             return x
+        # Runtimes keep more digits between nodes, as importers do, but an output is rounded.
+        if x.dtype == np.float16 and x.producer and x in b.program.outputs:
+            magnitude = b.op("Abs", b.cast(x, np.float32))
+            return b.op("Not", b.op("Less", magnitude, ZERO_IN_FLOAT16))
         if dtype_of(x) not in (np.float32, np.float64, np.int32, np.int64):
             x = b.cast(x, np.float32)
         if is_float(x.dtype) and b.program.opset < 11:  # Equal takes no floats yet

@@ -48,13 +48,19 @@ class HideValues(NodeRewrite):
     """Keep an importer from working out a small node's result by itself.
 
     Sentis follows values only through vectors and through a few ops. So Div, Max and Min work on
-    a matrix of one row, and a Cast gets an idle Clip in front.
+    a matrix of one row, a Cast gets an idle Clip in front, and the shape of a Reshape or an Expand
+    is negated twice.
     """
 
-    ops = ("Cast", "Div", "Max", "Min")
+    ops = ("Cast", "Div", "Expand", "Max", "Min", "Reshape")
 
     def rewrite(self, node: Node, b: Builder) -> Tensor | None:
         x, y = node.inputs[0], node.outputs[0]
+        if node.op in ("Expand", "Reshape"):
+            shape = node.input(1)
+            if not shape or shape.value is not None:
+                return None
+            return variant(b, node, x, b.op("Neg", b.op("Neg", shape)))[0]
         if y.size is None or y.size > MOST_FORESEEN:
             return None
         if node.op == "Cast":
@@ -71,7 +77,8 @@ class SpreadScalars(NodeRewrite):
     """Repeat a single factor or divisor along one axis.
 
     Sentis turns a division by one number into a product, and merges such products into the layers
-    beside them. It leaves a vector alone, so every rounding stays where it was.
+    beside them. It leaves a vector alone, so every rounding stays where it was. Where no axis has a
+    fixed size above 1, a divisor gets more axes than its dividend, to the same effect.
     """
 
     ops = ("Div", "Mul")
@@ -82,8 +89,16 @@ class SpreadScalars(NodeRewrite):
         if not (isinstance(number, Constant) and number.size == 1 and is_float(x.dtype)):
             return None
         axis_of = {dim: axis for axis, dim in enumerate(shape) if isinstance(dim, int) and dim > 1}
-        if not axis_of or len(number.shape) > len(shape):
+        if x.shape is None or len(number.shape) > len(shape):
             return None
+        if not axis_of:
+            return _divided_at_higher_rank(b, x, number) if node.op == "Div" else None
         size = min(axis_of)
         values = np.full(size, number.value.flat[0])
         return b.op(node.op, x, along(values, axis_of[size], len(shape)))
+
+
+def _divided_at_higher_rank(b: Builder, x: Tensor, number: Constant) -> Tensor:
+    rank = max(rank_of(x) + 1, 2)
+    quotient = b.op("Div", x, number.value.reshape([1] * rank))
+    return b.squeeze(quotient, range(rank - rank_of(x)))

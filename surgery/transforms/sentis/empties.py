@@ -3,16 +3,20 @@
 import numpy as np
 
 from surgery.core.contract.steps import transform
-from surgery.core.graph import DType, Node, Tensor, is_float
-from surgery.core.graph.ops import CONVOLUTIONS, PRODUCTS, REDUCE_OPS
+from surgery.core.graph import DType, Graph, Node, Tensor, is_float
+from surgery.core.graph.ops import CONVOLUTIONS, FILTERS, PRODUCTS, REDUCE_OPS
 from surgery.rewrite import Builder, NodeRewrite, Results
-from surgery.rewrite.blocks import length, variant
+from surgery.rewrite.blocks import chain, length, variant
 from surgery.rewrite.known import dtype_of, rank_of, reduced_axes, shape_of
 
 
 @transform("fill_empty_axes")
 class FillEmptyAxes(NodeRewrite):
-    """Give an empty axis that a layer or a reduction runs over one neutral entry."""
+    """Give an empty axis that a layer or a reduction runs over one neutral entry.
+
+    A reduction gets one too on an axis that may turn out empty, such as that of the boxes that
+    pass a threshold.
+    """
 
     ops = CONVOLUTIONS | PRODUCTS | REDUCE_OPS | {"LSTM"}
 
@@ -23,7 +27,65 @@ class FillEmptyAxes(NodeRewrite):
             empty = {axis % rank_of(x): n for axis, n in sizes.items() if shape_of(x)[axis] == 0}
             if empty:
                 operands[index] = _filled(b, x, empty, neutral)
-        return None if operands == list(node.inputs) else variant(b, node, *operands)
+        if operands != list(node.inputs):
+            return variant(b, node, *operands)
+        return _with_spare_entries(node, b, neutral) if node.op in REDUCE_OPS else None
+
+
+def sizes_that_may_vanish(graph: Graph) -> set[str]:
+    """The free sizes that can be 0 though no input is empty."""
+    seen = {dim for tensor in graph.inputs for dim in _free_sizes(tensor)}
+    found: set[str] = set()
+    for node in graph.nodes:
+        new = {dim for tensor in node.outputs for dim in _free_sizes(tensor)} - seen
+        seen |= new
+        if new and _may_give_nothing(node, found):
+            found |= new
+    return found
+
+
+def _free_sizes(tensor: Tensor) -> set[str]:
+    return {dim for dim in tensor.shape or () if isinstance(dim, str)}
+
+
+def _may_give_nothing(node: Node, vanishing: set[str]) -> bool:
+    if node.op == "Concat":
+        axis = node.attrs["axis"]
+        return all(x.shape and x.shape[axis] in (0, *vanishing) for x in node.inputs)
+    if node.op in FILTERS or (node.op == "Slice" and _drops_entries(node)):
+        return True
+    return any(_free_sizes(x) & vanishing for x in node.inputs)
+
+
+def _drops_entries(cut: Node) -> bool:
+    """Whether it leaves out a fixed number of them, as `x[1:]` and `x[:-1]` do."""
+    starts, ends = cut.operand(1, "starts") or [0], cut.operand(2, "ends") or [0]
+    is_forward = min(cut.operand(4, "steps") or [1]) > 0
+    return is_forward and (max(starts) > 0 or min(ends) < 0)
+
+
+def vanishing_axes(reduction: Node, vanishing: set[str]) -> list[int]:
+    """Those that it runs over. If its axes are fed, that is not known."""
+    shape, axes = reduction.inputs[0].shape, reduction.input(1)
+    if not shape or (axes and axes.value is None):
+        return []
+    return [axis for axis in reduced_axes(reduction) if shape[axis] in vanishing]
+
+
+def _with_spare_entries(node: Node, b: Builder, neutral: float) -> Results | None:
+    x, *rest = node.inputs
+    axes = vanishing_axes(node, sizes_that_may_vanish(b.program.graph))
+    if not axes:
+        return None
+    longer = x
+    for axis in axes:
+        longer = b.concat([longer, _filled(b, longer, {axis: 1}, neutral)], axis)
+    if node.op != "ReduceMean":
+        return variant(b, node, longer, *rest)
+    every = reduced_axes(node)
+    total = b.reduce("ReduceSum", longer, every, keepdims=bool(node.attrs.get("keepdims", 1)))
+    count = b.cast(chain(b, "Mul", (length(b, x, axis) for axis in every)), np.float32)
+    return b.op("Div", total, b.cast(b.op("Max", count, 1), dtype_of(x)))
 
 
 def _summed_axes(node: Node) -> list[dict[int, int]]:

@@ -96,6 +96,13 @@ PAIRS = [
     varied("lost-digits", SENTIS, "($[4] x) => ($[4] y) { y = Sub(x, x) }", "double", "float"),
     varied(
         "lost-digits",
+        SENTIS,
+        "(int32[4] x) => (float[4] y) { t = Cast<to=$>(x) s = Sin(t) y = Cast<to=1>(s) }",
+        "11",
+        "1",
+    ),
+    varied(
+        "lost-digits",
         "barracuda-3.0",
         "($[4] x) => (int64[4] y) { wide = Cast<to=7>(x) y = Mul(wide, prime) }",
         "int16",

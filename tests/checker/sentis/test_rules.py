@@ -1,8 +1,10 @@
 """Faults that no probe shows. Each graph and its near miss were tried in the real importer."""
 
 import numpy as np
+import onnx
 import pytest
 
+import surgery
 from surgery.core.base.errors import SurgeryError
 from surgery.testing import errors, findings, ops, parse, run_fixed
 from surgery.transforms.lower.element_types import ComputeInFloat, WidenConstants, WrapCasts
@@ -11,6 +13,7 @@ from surgery.transforms.sentis.empties import FillEmptyAxes
 from surgery.transforms.sentis.respell import Respell
 from surgery.transforms.sentis.sample_linearly import SampleLinearly
 from tests.checker.sentis.pairs import CASES
+from tests.robustness.judge import runner
 from tests.support import run_unverified
 
 
@@ -52,6 +55,49 @@ def test_a_quantised_network_keeps_its_arithmetic_apart():
     graph = run_fixed(model, "sentis-2.4").graph
     sizes = {tensor.name: np.prod(tensor.dims) for tensor in graph.initializer}
     assert [sizes[n.input[1]] for n in graph.node if n.op_type in ("Div", "Mul")] == [3] * 4
+
+
+@pytest.mark.parametrize(
+    ("offset", "status"), [(2.0**32, "verified"), (2**32 + 0.5, "conditional")]
+)
+def test_a_large_double_that_float32_rounds_is_a_condition(offset, status):
+    model = parse(
+        "g (float[3] x) => (double[3] y) { t = Cast<to=11>(x) y = Mul(t, k) }", k=np.float64(offset)
+    )
+    run = surgery.fix(model, "sentis-2.4")
+    assert run.verdict.status == status
+    assert [found.rule for found in run.findings] == ["lost-digits"]
+
+
+def test_a_logarithm_of_integers_holds_only_while_it_is_finite():
+    model = parse("g (int64[2,0] x) => (int64[2,1] y) { y = ReduceLogSum<axes=[1]>(x) }")
+    assert surgery.fix(model, "sentis-2.4").verdict.status == "conditional"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_cast_of_float16_constants_is_judged_without_overflow():
+    model = parse("g () => (int64[2] y) { y = Cast<to=7>(c) }", c=np.float16([1, 2.5]))
+    assert errors(model, "sentis-2.4") == {"sentis-foreseen-value"}
+
+
+def test_an_output_that_float16_rounds_to_zero_is_false_in_float32_too():
+    text = "g ($[3] x) => ($[3] p, bool[3] y) { p = Mul(x, x) y = Cast<to=9>(p) }"
+    fixed = run_fixed(parse(text.replace("$", "float16")), "sentis-2.4")
+    for port in (*fixed.graph.input, fixed.graph.output[0]):
+        port.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    del fixed.graph.value_info[:]
+    assert runner(fixed)({"x": np.float32([1e-4, 1e-3, 0])})["y"].tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("op", ["ReduceMax", "ReduceMean", "ReduceProd", "ReduceSum"])
+@pytest.mark.parametrize("kept", [[0, 0, 0], [1, 0, 1]])
+def test_a_spare_entry_changes_no_reduction(op, kept):
+    text = f"g (float[3,2] x, bool[3] m) => (y) {{ r = Compress<axis=0>(x, m) y = {op}(r, a) }}"
+    model = parse(text, 18, a=[0])
+    feeds = {"x": np.float32([[1, -2], [3, 4], [5, -6]]), "m": np.array(kept, bool)}
+    fixed = run_fixed(model, "sentis-2.1")
+    assert "Concat" in ops(fixed)
+    np.testing.assert_array_equal(runner(fixed)(feeds)["y"], runner(model)(feeds)["y"])
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from surgery.checker.remedies import GIVE_SIZES, MERGE_AXES, first_of, fold, is_
 from surgery.checker.removal import reach_of
 from surgery.core.graph import Node, Tensor, is_float, show_shape
 from surgery.core.program import Program
-from surgery.rewrite.rounding import reader_of_all_digits
+from surgery.rewrite.rounding import reader_of_all_digits, starts_doubles
 from surgery.transforms.interface.change_dtype import ChangeDtype, TypeName
 from surgery.transforms.lower.ranks import LowerRank
 
@@ -57,6 +57,11 @@ def lost_digits(program: Program, target: Target, *, largest_integer: int) -> It
         if reader_of_all_digits(tensor):
             help = "if 7 digits are too few, subtract an offset before you feed it"
             yield Finding(tensor, "is float64, and the importer rounds it to float32", help=help)
+    for node in program.graph.nodes:
+        if starts_doubles(node) and node.outputs[0] in reach_of(program).fed:
+            message = "starts a computation in float64, which the importer does in float32"
+            help = "if 7 digits are too few, do that part in your own code"
+            yield Finding(node, message, help=help)
     for node in program.nodes("BitShift", "Mul", "Pow", "ReduceProd"):
         result = node.outputs[0]
         if result.dtype is None or result.dtype.kind not in "iu":

@@ -4,21 +4,22 @@ The graph seldom shows that the edge is reached, so these are warnings, which `f
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from surgery.checker import Finding, Fix, Target, rule
 from surgery.checker.removal import decompose
 from surgery.checker.rules.sentis.neighbours import reader_ops, source
-from surgery.core.graph import Node, Tensor
+from surgery.core.graph import Array, Node, Tensor
 from surgery.core.graph.ops import ELEMENTWISE, REARRANGEMENTS, REDUCE_OPS
 from surgery.core.program import Program
 from surgery.transforms.lower.set_opset import SetOpset
+from surgery.transforms.sentis.doubles import LARGEST_FLOAT
 from surgery.transforms.sentis.respell import Respell
 from surgery.transforms.sentis.spellings.values import WHERE_SINCE, has_both_zeros, keeps_ties
 
-LARGEST_EXPONENT = math.log(np.finfo(np.float32).max)
+LARGEST_EXPONENT = math.log(LARGEST_FLOAT)
 # Beyond these, adding 1 in float32 costs more than a ten-thousandth of the result.
 LOWEST_FOR_ASINH, LOWEST_FOR_SOFTPLUS = -20, -6
 # A Relu ends the trace: one that meets minus infinity is reported itself.
@@ -56,22 +57,28 @@ def _fault_at_edge(node: Node, program: Program) -> str:
         case "Softplus" if MAGNIFYING_SMALL_VALUES.intersection(reader_ops(node)):
             if program.bounds_of(x).low < LOWEST_FOR_SOFTPLUS:
                 return "rounds its smallest results to 0, and what reads it magnifies that"
-        case "LeakyRelu" | "PRelu" | "Relu" if _meets_infinity(x):
+        case "LeakyRelu" | "PRelu" | "Relu" if _meets(x, np.isinf, ("Log", "ReduceLogSum")):
             if program.bounds_of(x).allows(-math.inf):
                 return "gives NaN for minus infinity"
+        case "Relu" if _meets(x, _is_near_largest):
+            return "overflows for the largest floats"
     return ""
 
 
-def _meets_infinity(tensor: Tensor) -> bool:
-    """Whether one is put there on purpose. Almost any network may overflow by accident."""
+def _is_near_largest(values: Array) -> Array:
+    return np.asarray(values.astype(float) > LARGEST_FLOAT / 2)
+
+
+def _meets(tensor: Tensor, is_edge: Callable[[Array], Array], makers: tuple[str, ...] = ()) -> bool:
+    """Whether such a value is put there on purpose. Almost any network may overflow by accident."""
     pending, seen = [tensor], {tensor}
     while pending:
         tensor = pending.pop()
         node, values = source(tensor), tensor.value
         if not node:
-            if values is not None and values.dtype.kind == "f" and np.isinf(values).any():
+            if values is not None and values.dtype.kind == "f" and is_edge(values).any():
                 return True
-        elif node.op in ("Log", "ReduceLogSum"):
+        elif node.op in makers:
             return True
         elif node.op in PASSING_INFINITIES:
             pending += set(node.inputs) - seen

@@ -11,7 +11,7 @@ from surgery.checker.remedies import first_of, fold
 from surgery.checker.removal import rewrite
 from surgery.checker.rules.sentis.neighbours import is_fixed
 from surgery.core.graph import Node, Tensor, is_float
-from surgery.core.graph.ops import RESIZES, SIZE_READERS
+from surgery.core.graph.ops import FILTERS, RESIZES, SIZE_READERS
 from surgery.core.program import Program
 from surgery.rewrite import Declined
 from surgery.rewrite.resampling import Resampling
@@ -28,17 +28,24 @@ FOLLOWED_OPS |= {"Pow", "Reshape", "Slice", "Squeeze", "Sub", "Unsqueeze", "Wher
 
 @rule(
     "sentis-foreseen-value",
-    errors=["Attempted to divide by zero", "too large or too small for an Int32"],
+    errors=[
+        "Attempted to divide by zero",
+        "too large or too small for an Int32",
+        "length is greater than the number of elements from dstIndex",
+    ],
 )
 def foreseen_value(program: Program, target: Target, *, ops: tuple[str, ...]) -> Iterator[Finding]:
     """Arithmetic on sizes or small constants is done at import, and differently.
 
-    From 2.2 a Div by a constant 0 throws. In 2.2, Max and Min of sizes give their difference.
-    In 2.4, a Cast to an integer rounds where it should truncate.
+    From 2.2 a Div by a constant 0 throws. In 2.2, Max and Min of sizes give their difference,
+    and a filter of constants throws. In 2.4, a Cast to an integer rounds where it should truncate.
     """
     for node in program.nodes(*ops):
         size = node.outputs[0].size
-        if size and size <= MOST_FORESEEN and (fault := _wrong_value(node, program)):
+        if node.op in FILTERS:
+            if all(is_fixed(tensor) for tensor in node.inputs if tensor.name):
+                yield Finding(node, "filters constants, which stops the import", fold())
+        elif size and size <= MOST_FORESEEN and (fault := _wrong_value(node, program)):
             folding = fold() if all(map(is_fixed, node.inputs)) else None
             yield Finding(node, fault, first_of(folding, Fix(HideValues((node.name,)))))
 
@@ -46,7 +53,7 @@ def foreseen_value(program: Program, target: Target, *, ops: tuple[str, ...]) ->
 def _wrong_value(node: Node, program: Program) -> str:
     x, y = node.inputs[0], node.outputs[0]
     if node.op == "Cast":
-        values = x.value if is_float(x.dtype) else None
+        values = x.value.astype(float) if is_float(x.dtype) and x.value is not None else None
         is_whole = values is not None and np.all((values == values.round()) & (abs(values) < 2**31))
         truncates = is_float(x.dtype) and not is_float(y.dtype) and y.dtype != bool
         if truncates and not is_whole and not program.bounds_of(x).whole and _is_foreseen(x):

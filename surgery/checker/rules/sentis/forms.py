@@ -13,7 +13,7 @@ from surgery.core.program import Program
 from surgery.rewrite import NodeRewrite
 from surgery.transforms.lower.fixed_indices import ResizeToGathers
 from surgery.transforms.lower.windows import PlainPooling
-from surgery.transforms.sentis.empties import FillEmptyAxes
+from surgery.transforms.sentis.empties import FillEmptyAxes, sizes_that_may_vanish, vanishing_axes
 from surgery.transforms.sentis.respell import Respell
 from surgery.transforms.sentis.spellings.indices import may_overrun
 from surgery.transforms.sentis.spellings.shapes import ends_before_start
@@ -24,15 +24,27 @@ LAST_OLD_HAMMING = 27  # the last opset in which HammingWindow has Sentis's coef
 
 @rule("sentis-unhandled-form", errors=["Gemm.ShapeError", "IndexOutOfRangeException"])
 def unhandled_form(
-    program: Program, target: Target, *, empty_reductions: bool = True, idle_reductions: bool = True
+    program: Program,
+    target: Target,
+    *,
+    empty_reductions: bool = True,
+    emptied_reductions: bool = True,
+    idle_reductions: bool = True,
 ) -> Iterator[Finding]:
-    """A node uses a rare part of its op that Sentis lacks, such as a Gemm of rank 3."""
+    """A node uses a rare part of its op that Sentis lacks, such as a Gemm of rank 3.
+
+    Before 2.3 a reduction fails on an axis of size 0, and in 2.1 also on one that a filter empties.
+    """
+    vanishing = sizes_that_may_vanish(program.graph)
     for node in program.graph.nodes:
         if not target.accepts(node.op):
             continue
         if _sums_over_nothing(node, empty_reductions):
             fix = rewrite(FillEmptyAxes, node, program, target)
             yield Finding(node, "runs over an empty axis", fix)
+        elif _needs_entries(node, emptied_reductions) and vanishing_axes(node, vanishing):
+            message = "is right only if the axis that it runs over does not turn out empty"
+            yield Finding(node, message, FillEmptyAxes((node.name,)), severity="warning")
         elif node.op == "NonZero" and node.inputs[0].rank == 0:
             yield Finding(node, "is given a scalar", Respell((node.name,)))
         elif node.op == "Compress" and may_overrun(node):
@@ -51,9 +63,14 @@ def _sums_over_nothing(node: Node, empty_reductions: bool) -> bool:
         return False
     if 0 in (node.outputs[0].shape or ()):
         return False
-    if node.op in REDUCE_OPS:  # the least int32 is not false
-        return not empty_reductions or node.inputs[0].dtype == bool
+    if node.op in REDUCE_OPS:
+        return _needs_entries(node, empty_reductions)
     return node.op not in PRODUCTS or is_fixed(node.inputs[1])
+
+
+def _needs_entries(node: Node, empty_reductions: bool) -> bool:
+    """Even 2.4 does for booleans, as the least int32 is not false."""
+    return node.op in REDUCE_OPS and (not empty_reductions or node.inputs[0].dtype == bool)
 
 
 def _maps_without_reducing(node: Node) -> bool:

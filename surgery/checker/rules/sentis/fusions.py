@@ -1,6 +1,7 @@
 """Pairs of nodes that Sentis fuses into one that fails or computes something else."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from surgery.checker import Finding, Target, rule
 from surgery.checker.removal import decompose
@@ -11,10 +12,13 @@ from surgery.checker.rules.sentis.neighbours import (
     is_scalar_arithmetic,
     origin,
 )
-from surgery.core.graph import Node, Tensor
+from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.ops import ARITHMETIC, PRODUCTS
 from surgery.core.program import Program
 from surgery.transforms.sentis.barriers import BlockFusion
+from surgery.transforms.sentis.doubles import LARGEST_FLOAT
+
+MOST_CARRIED = 1000  # times an addend. Beside more, float32 loses over a ten-thousandth of it
 
 
 @rule("sentis-dense-weights", errors=["must be rank 2 or have leading dimensions of 1"])
@@ -134,6 +138,57 @@ def _merges_wrongly(first: Node, second: Node) -> bool:
             dense = second.inputs[1].rank == 2 and (bias.rank or 0) < 2
             return dense and (first.outputs[0].rank or 0) > 2
     return False
+
+
+@rule("sentis-merged-numbers")
+def merged_numbers(program: Program, target: Target) -> Iterator[Finding]:
+    """A run of arithmetic with single numbers becomes one `a * x + b`, which float32 cannot hold.
+
+    In `(1 - mask) * -1e9 + 2`, the 2 is lost beside the 1e9 that the mask was to cancel.
+    """
+    lines: dict[Node, Line] = {}
+    for node in program.nodes(*ARITHMETIC):
+        own = _line_of(node)
+        if own is None:
+            continue
+        lines[node], first = own, fusable_source(node)
+        if first in lines:
+            if _holds_both(lines[first], own):
+                lines[node] = lines[first].then(own)
+            else:
+                yield _kept_apart(first, node)
+
+
+class Line(NamedTuple):
+    slope: float
+    offset: float
+
+    def then(self, other: "Line") -> "Line":
+        return Line(self.slope * other.slope, self.offset * other.slope + other.offset)
+
+
+def _line_of(node: Node) -> Line | None:
+    constant = fixed_operand(node) if is_scalar_arithmetic(node) else None
+    if constant is None or constant.value is None or not is_float(constant.dtype):
+        return None
+    if all(map(is_fixed, node.inputs)):
+        return None
+    number, comes_first = float(constant.value.item()), constant is node.inputs[0]
+    match node.op:
+        case "Add":
+            return Line(1, number)
+        case "Sub":
+            return Line(-1, number) if comes_first else Line(1, -number)
+        case "Mul":
+            return Line(number, 0)
+    return None if comes_first or not number else Line(1 / number, 0)
+
+
+def _holds_both(first: Line, second: Line) -> bool:
+    if not all(abs(number) <= LARGEST_FLOAT for number in first.then(second)):
+        return False
+    carried = abs(first.offset * second.slope)
+    return not second.offset or carried <= MOST_CARRIED * max(abs(second.offset), 1)
 
 
 def _bias_of(product: Node) -> Tensor | None:

@@ -4,7 +4,7 @@ from surgery.core.graph import Constant, Node, Tensor, is_float
 from surgery.core.graph.ops import ARITHMETIC, CASTS, DRAWS
 
 COPIES = ("Dropout", "Identity")
-FOLDED_DEPTH = 4  # weights reach their layer through a Cast or a Transpose, seldom through more
+FOLDED_DEPTH = 10  # enough for a table of positions. Every computed tensor costs a walk this long
 
 
 def is_fixed(tensor: Tensor, depth: int = FOLDED_DEPTH) -> bool:

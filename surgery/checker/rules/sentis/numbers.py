@@ -7,8 +7,8 @@ import numpy as np
 from surgery.checker import Finding, Fix, Target, rule
 from surgery.checker.remedies import first_of, fold
 from surgery.checker.removal import move_to_host, must_go
-from surgery.core.graph import Constant, Node, is_float
-from surgery.core.graph.ops import ARITHMETIC, CASTS, RESIZES
+from surgery.core.graph import Node, Tensor, is_float
+from surgery.core.graph.ops import ARITHMETIC, CASTS, PICKS, RESIZES
 from surgery.core.program import Program
 from surgery.core.values.bounds import Bounds
 from surgery.core.values.intervals import Intervals
@@ -112,21 +112,42 @@ def narrow_arithmetic(program: Program, target: Target) -> Iterator[Finding]:
 
 @rule("sentis-large-integer")
 def large_integer(program: Program, target: Target) -> Iterator[Finding]:
-    """Arithmetic uses a constant beyond int32, which Sentis clamps.
+    """A constant beyond int32, which Sentis clamps, reaches arithmetic or an output.
 
     As a Slice's end or a limit, such a constant does no harm.
     """
-    for node in program.nodes(*ARITHMETIC, "Cast", "Mod"):
-        if node.op == "Cast" and node.outputs[0].dtype == np.int64 and node.outputs[0].consumers:
-            continue  # it only hands the constant on, most often as a Slice's end
+    for node in program.nodes(*ARITHMETIC, *PICKS, "Cast", "Concat", "Mod", "Where"):
         for tensor in node.inputs:
-            if isinstance(tensor, Constant) and is_beyond_int32(tensor):
+            if is_beyond_int32(tensor) and _needs_true_value(node, tensor, program):
                 message = f'reads "{tensor.name}", whose values do not fit int32'
                 fix = first_of(
                     fold(), _as_floats(node, program), move_to_host(node, program, target)
                 )
                 help = "export the model with smaller integers, or with floats"
                 yield Finding(node, message, fix, help=help)
+
+
+def _needs_true_value(node: Node, large: Tensor, program: Program) -> bool:
+    """It is followed through tables and branches. Where it is still known, that node is asked."""
+    pending, seen = [(node, large)], set()
+    while pending:
+        node, tensor = pending.pop()
+        result = node.outputs[0]
+        if not _hands_on(node, tensor):
+            if node.op in (*ARITHMETIC, "Cast", "Mod"):
+                return True
+        elif result in program.graph.outputs and (result.value is None or is_beyond_int32(result)):
+            return True
+        elif result.value is None and result not in seen:
+            seen.add(result)
+            pending += [(reader, result) for reader in result.consumers]
+    return False
+
+
+def _hands_on(node: Node, tensor: Tensor) -> bool:
+    if node.op == "Cast":
+        return node.outputs[0].dtype == np.int64
+    return node.op in ("Concat", "Where") or (node.op in PICKS and tensor is node.inputs[0])
 
 
 def _as_floats(node: Node, program: Program) -> Fix | None:

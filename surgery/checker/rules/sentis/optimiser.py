@@ -1,16 +1,25 @@
 """Faults of the passes that Sentis runs on a model after reading it."""
 
+import math
 from collections.abc import Iterator
 
-from surgery.checker import Finding, Target, rule
-from surgery.checker.removal import must_go, rewrite
-from surgery.checker.rules.sentis.neighbours import COPIES, is_fixed, reader_ops
+from surgery.checker import Finding, Fix, Target, rule
+from surgery.checker.removal import decompose, must_go, rewrite
+from surgery.checker.rules.sentis.neighbours import (
+    COPIES,
+    is_fixed,
+    is_idle,
+    is_scalar_arithmetic,
+    reader_ops,
+    source,
+)
 from surgery.checker.rules.sentis.numbers import NULL_REFERENCE
-from surgery.core.graph import Node, Tensor, downstream
+from surgery.core.graph import Node, Tensor, downstream, is_float
 from surgery.core.graph.ops import ARITHMETIC
 from surgery.core.program import Program
+from surgery.rewrite.rounding import truncates
 from surgery.transforms.lower.decompositions.products import parse_equation
-from surgery.transforms.sentis.barriers import BlockFusion, SpreadScalars
+from surgery.transforms.sentis.barriers import BlockFusion, HideValues, SpreadScalars
 from surgery.transforms.sentis.respell import Respell
 from surgery.transforms.sentis.spellings.values import empty_operand
 
@@ -67,6 +76,30 @@ def short_expand(program: Program, target: Target) -> Iterator[Finding]:
                 yield Finding(node, "is dropped, as if it changed nothing", Respell((node.name,)))
 
 
+@rule("sentis-orphaned-shape", errors=[r"The given key '\d+' was not present in the dictionary"])
+def orphaned_shape(program: Program, target: Target) -> Iterator[Finding]:
+    """Before 2.3, a Reshape fails to import if its shape is a size times, plus or minus a number.
+
+    The optimiser writes the shape as a constant, and then trips over the arithmetic that nothing
+    reads any more. An idle Expand and a CastLike lose their second operands likewise.
+    """
+    for node in program.nodes("CastLike", "Expand", "Reshape"):
+        operand = node.input(1)
+        if not operand or is_fixed(operand) or (node.op == "Expand" and not is_idle(node)):
+            continue
+        last, ops = source(operand), {"Add", "Mul", "Sub"}
+        if is_float(operand.dtype):
+            ops |= {"Div", "Pow"}
+        if last and last.op in ops and any(map(_is_one_number, last.inputs)):
+            hidden = Fix(HideValues((node.name,)))
+            fix = decompose(node, program, target) if node.op == "CastLike" else hidden
+            yield Finding(node, f"leaves {last} unread, which stops the import", fix)
+
+
+def _is_one_number(tensor: Tensor) -> bool:
+    return tensor.size == 1 and is_fixed(tensor)
+
+
 @rule("sentis-lost-rank")
 def lost_rank(
     program: Program, target: Target, *, arithmetic_on_scalars: bool = True
@@ -118,6 +151,31 @@ def _is_clipped(division: Node) -> bool:
     if reader_ops(node) == ["Add"]:  # the zero point
         node = node.outputs[0].consumers[0]
     return reader_ops(node) == ["Clip"]
+
+
+@rule("sentis-reciprocal", severity="warning")
+def reciprocal(program: Program, target: Target) -> Iterator[Finding]:
+    """A division by one number becomes a product, and is then cut to the wrong whole number.
+
+    In float32, 41 * (1 / 41) is just below 1. So the row of a flat index can be off by one.
+    """
+    for node in program.nodes("Div"):
+        divisor = node.inputs[1].value
+        if not is_scalar_arithmetic(node) or divisor is None or not is_float(divisor.dtype):
+            continue
+        has_exact_inverse = abs(math.frexp(divisor.item())[0]) in (0, 0.5, math.inf)
+        if not has_exact_inverse and not is_fixed(node.inputs[0]) and _is_cut_to_whole(node):
+            message = "may miss a whole quotient by one bit, and is rounded down or up behind that"
+            yield Finding(node, message, SpreadScalars((node.name,)))
+
+
+def _is_cut_to_whole(node: Node) -> bool:
+    return any(
+        reader.op in ("Ceil", "Floor")
+        or truncates(reader)
+        or ((is_idle(reader) or is_scalar_arithmetic(reader)) and _is_cut_to_whole(reader))
+        for reader in node.outputs[0].consumers
+    )
 
 
 @rule("sentis-einsum")

@@ -80,10 +80,11 @@ def has_both_zeros(x: Tensor, program: Program) -> bool:
 def largest_of_negated(node: Node, b: Builder) -> Results | None:
     if node.attrs.get("largest", 1):
         return None
-    x = node.inputs[0]
+    x, dtype = node.inputs[0], dtype_of(node.inputs[0])
     b.assume(x, NOT_NAN)
-    values, indices = variant(b, node, in_reverse_order(b, x), *node.inputs[1:], largest=1)
-    return [in_reverse_order(b, values), indices]
+    signed = b.cast(x, np.int32) if dtype in (np.uint8, np.uint16) else x
+    values, indices = variant(b, node, in_reverse_order(b, signed), *node.inputs[1:], largest=1)
+    return [as_type(b, in_reverse_order(b, values), dtype), indices]
 
 
 def asinh_of_magnitude(node: Node, b: Builder) -> Results | None:
