@@ -27,6 +27,10 @@ SETTLE_INPUT = [
 ]
 # 1.0 takes a vector for channels, and later versions for a batch.
 VECTOR_ON_CHANNELS = ["if (rank == 1) shape = new TensorShape(1, 1, 1, values.Size(0));"]
+NO_CARRY = [
+    "// Before 3.0, the worker goes on using the buffer of a tensor that has been taken from it.",
+    "protected override bool TryCarryInEngine() => false;",
+]
 PLAIN_CONVERSION = ["pixels = new Tensor(resized, channels);", "float factor = white;"]
 SCALING_CONVERSION = [
     "pixels = new Tensor(",
@@ -167,6 +171,7 @@ def _barracuda_parts(engine: Engine) -> dict[str, Any]:
         "execute_in_steps": "StartManualSchedule",
         "settle_input": [] if is_first else SETTLE_INPUT,
         "place_vector": VECTOR_ON_CHANNELS if is_first else [],
+        "carry": [fill("barracuda_carry.cs.in")] if is_last else NO_CARRY,
         "drop_cache": "InvalidateCache" if is_last else "FlushCache",
         "convert": SCALING_CONVERSION if is_last else PLAIN_CONVERSION,
     }

@@ -125,11 +125,10 @@ namespace Unity.Barracuda
 
 #if BARRACUDA_3
         public void InvalidateCache() => cache = null;
+        public void TakeOwnership() => allocator = null;
 #else
         public void FlushCache() => cache = null;
 #endif
-
-        public void TakeOwnership() => allocator = null;
 
         public void Dispose()
         {
