@@ -5,9 +5,12 @@ import numpy as np
 from surgery.core.contract.steps import transform
 from surgery.core.graph import DType, Graph, Node, Tensor, is_float
 from surgery.core.graph.ops import CONVOLUTIONS, FILTERS, PRODUCTS, REDUCE_OPS
+from surgery.core.shapes.values import slice_bounds
 from surgery.rewrite import Builder, NodeRewrite, Results
 from surgery.rewrite.blocks import chain, length, variant
 from surgery.rewrite.known import dtype_of, rank_of, reduced_axes, shape_of
+
+LONG_AXIS = 2**30
 
 
 @transform("fill_empty_axes")
@@ -52,16 +55,24 @@ def _may_give_nothing(node: Node, vanishing: set[str]) -> bool:
     if node.op == "Concat":
         axis = node.attrs["axis"]
         return all(x.shape and x.shape[axis] in (0, *vanishing) for x in node.inputs)
-    if node.op in FILTERS or (node.op == "Slice" and _drops_entries(node)):
+    if node.op in FILTERS or (node.op == "Slice" and _may_miss(node)):
         return True
     return any(_free_sizes(x) & vanishing for x in node.inputs)
 
 
-def _drops_entries(cut: Node) -> bool:
-    """Whether it leaves out a fixed number of them, as `x[1:]` and `x[:-1]` do."""
-    starts, ends = cut.operand(1, "starts") or [0], cut.operand(2, "ends") or [0]
-    is_forward = min(cut.operand(4, "steps") or [1]) > 0
-    return is_forward and (max(starts) > 0 or min(ends) < 0)
+def _may_miss(cut: Node) -> bool:
+    """Whether fixed bounds leave nothing of a free axis at some size, as `x[1:]` does at 1."""
+    starts, ends, shape = cut.operand(1, "starts"), cut.operand(2, "ends"), cut.inputs[0].shape
+    if not (starts and ends and shape):
+        return False
+    axes = cut.operand(3, "axes", range(len(starts))) or ()
+    steps = cut.operand(4, "steps", [1] * len(starts)) or ()
+    return any(
+        not slice_bounds(start, end, step, size)
+        for start, end, axis, step in zip(starts, ends, axes, steps, strict=False)
+        for size in (1, LONG_AXIS)
+        if step and isinstance(shape[axis], str)
+    )
 
 
 def vanishing_axes(reduction: Node, vanishing: set[str]) -> list[int]:

@@ -12,7 +12,7 @@ from surgery.checker import Finding, Fix, Target, rule
 from surgery.checker.removal import decompose
 from surgery.checker.rules.sentis.neighbours import reader_ops, source
 from surgery.core.graph import Array, Node, Tensor
-from surgery.core.graph.ops import ELEMENTWISE, REARRANGEMENTS, REDUCE_OPS
+from surgery.core.graph.ops import CONVOLUTIONS, ELEMENTWISE, PRODUCTS, REARRANGEMENTS, REDUCE_OPS
 from surgery.core.program import Program
 from surgery.transforms.lower.set_opset import SetOpset
 from surgery.transforms.sentis.doubles import LARGEST_FLOAT
@@ -80,6 +80,8 @@ def _meets(tensor: Tensor, is_edge: Callable[[Array], Array], makers: tuple[str,
                 return True
         elif node.op in makers:
             return True
+        elif node.op in CONVOLUTIONS | PRODUCTS:
+            pending += node.inputs[2:]  # the bias
         elif node.op in PASSING_INFINITIES:
             pending += set(node.inputs) - seen
             seen.update(node.inputs)

@@ -97,6 +97,8 @@ def _rare_form(node: Node, program: Program) -> str:
             return "is in training mode"
         case "Pad" if attrs.get("mode") == "wrap" and min(node.operand(1, "pads") or [0]) < 0:
             return "crops as well as wraps"
+        case "ScatterElements" | "ScatterND" if node.inputs[0].dtype == bool:
+            return "adds booleans as numbers" if attrs.get("reduction") == "add" else ""
         case "BitwiseNot" if node.inputs[0].dtype and node.inputs[0].dtype.kind == "u":
             return "inverts unsigned integers, and is given 32 signed bits"
     return ""

@@ -6,7 +6,7 @@ import numpy as np
 
 from surgery.checker import Finding, Fix, Target, rule
 from surgery.checker.remedies import first_of, fold
-from surgery.checker.removal import move_to_host, must_go
+from surgery.checker.removal import decompose, move_to_host, must_go
 from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.graph.ops import ARITHMETIC, CASTS, PICKS, RESIZES
 from surgery.core.program import Program
@@ -22,9 +22,12 @@ from surgery.transforms.lower.element_types import (
 )
 from surgery.transforms.sentis.doubles import NarrowLargeDoubles, large_doubles
 from surgery.transforms.sentis.respell import Respell
+from surgery.transforms.sentis.spellings.indices import INT32
 from surgery.transforms.sentis.spellings.values import is_beyond_int32
 
 NULL_REFERENCE = "NullReferenceException: Object reference not set to an instance of an object"
+COMPUTING = ARITHMETIC | {"Cast", "CumSum", "Mod", "ReduceProd", "ReduceSum"}
+JOINING = frozenset({"Concat", "ConstantOfShape", "Pad", "Where"})
 
 
 @rule("sentis-integer-op", errors=["NullReferenceException"])
@@ -116,7 +119,10 @@ def large_integer(program: Program, target: Target) -> Iterator[Finding]:
 
     As a Slice's end or a limit, such a constant does no harm.
     """
-    for node in program.nodes(*ARITHMETIC, *PICKS, "Cast", "Concat", "Mod", "Where"):
+    for node in program.nodes("ConstantOfShape"):
+        if _is_large_fill(node, "iu") and _needs_true_value(node, node.inputs[0], program):
+            yield Finding(node, "fills with a value beyond int32", decompose(node, program, target))
+    for node in program.nodes(*COMPUTING, *PICKS, *JOINING, "Max", "Min"):
         for tensor in node.inputs:
             if is_beyond_int32(tensor) and _needs_true_value(node, tensor, program):
                 message = f'reads "{tensor.name}", whose values do not fit int32'
@@ -134,7 +140,7 @@ def _needs_true_value(node: Node, large: Tensor, program: Program) -> bool:
         node, tensor = pending.pop()
         result = node.outputs[0]
         if not _hands_on(node, tensor):
-            if node.op in (*ARITHMETIC, "Cast", "Mod"):
+            if node.op in COMPUTING:
                 return True
         elif result in program.graph.outputs and (result.value is None or is_beyond_int32(result)):
             return True
@@ -147,7 +153,16 @@ def _needs_true_value(node: Node, large: Tensor, program: Program) -> bool:
 def _hands_on(node: Node, tensor: Tensor) -> bool:
     if node.op == "Cast":
         return node.outputs[0].dtype == np.int64
-    return node.op in ("Concat", "Where") or (node.op in PICKS and tensor is node.inputs[0])
+    if node.op in ("Max", "Min") and tensor.value is not None:  # or else it is a limit
+        return bool(tensor.value.max() > INT32.max) == (node.op == "Max")
+    return node.op in JOINING or (node.op in PICKS and tensor is node.inputs[0])
+
+
+def _is_large_fill(node: Node, kinds: str) -> bool:
+    fill = node.attrs.get("value")
+    if fill is None or fill.dtype.kind not in kinds or fill.dtype.itemsize < 8:
+        return False
+    return bool((abs(fill.astype(float)) > INT32.max + 1).any())
 
 
 def _as_floats(node: Node, program: Program) -> Fix | None:
@@ -162,6 +177,9 @@ def large_double(program: Program, target: Target) -> Iterator[Finding]:
     """A float64 constant is clamped to the range of int32, even an infinity."""
     for tensor in large_doubles(program):
         yield Finding(tensor, "holds values beyond 2^31", NarrowLargeDoubles())
+    for node in program.nodes("ConstantOfShape"):
+        if _is_large_fill(node, "f"):
+            yield Finding(node, "fills with a value beyond 2^31", decompose(node, program, target))
 
 
 def _doubtful_casts(

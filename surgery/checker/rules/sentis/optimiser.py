@@ -87,17 +87,18 @@ def orphaned_shape(program: Program, target: Target) -> Iterator[Finding]:
         operand = node.input(1)
         if not operand or is_fixed(operand) or (node.op == "Expand" and not is_idle(node)):
             continue
-        last, ops = source(operand), {"Add", "Mul", "Sub"}
-        if is_float(operand.dtype):
-            ops |= {"Div", "Pow"}
-        if last and last.op in ops and any(map(_is_one_number, last.inputs)):
+        last = source(operand)
+        if last and _is_contracted_when_unread(last, node):
             hidden = Fix(HideValues((node.name,)))
             fix = decompose(node, program, target) if node.op == "CastLike" else hidden
             yield Finding(node, f"leaves {last} unread, which stops the import", fix)
 
 
-def _is_one_number(tensor: Tensor) -> bool:
-    return tensor.size == 1 and is_fixed(tensor)
+def _is_contracted_when_unread(last: Node, reader: Node) -> bool:
+    if reader.op == "CastLike":  # any formula may end so
+        return last.op in (*ARITHMETIC, "Pow") and last.outputs[0].consumers == [reader]
+    has_number = any(tensor.size == 1 and is_fixed(tensor) for tensor in last.inputs)
+    return has_number and last.op in ("Add", "Mul", "Sub")
 
 
 @rule("sentis-lost-rank")
@@ -161,10 +162,12 @@ def reciprocal(program: Program, target: Target) -> Iterator[Finding]:
     """
     for node in program.nodes("Div"):
         divisor = node.inputs[1].value
-        if not is_scalar_arithmetic(node) or divisor is None or not is_float(divisor.dtype):
+        if is_fixed(node.inputs[0]) or not is_scalar_arithmetic(node):
+            continue
+        if divisor is None or not is_float(divisor.dtype):
             continue
         has_exact_inverse = abs(math.frexp(divisor.item())[0]) in (0, 0.5, math.inf)
-        if not has_exact_inverse and not is_fixed(node.inputs[0]) and _is_cut_to_whole(node):
+        if not has_exact_inverse and _is_cut_to_whole(node):
             message = "may miss a whole quotient by one bit, and is rounded down or up behind that"
             yield Finding(node, message, SpreadScalars((node.name,)))
 

@@ -13,6 +13,7 @@ from surgery.core.program import Program
 from surgery.rewrite import Declined
 from surgery.rewrite.resampling import HALF, Resampling, Scaling
 from surgery.transforms.lower.fixed_indices import ResizeToGathers
+from surgery.transforms.sentis.empties import sizes_that_may_vanish
 from surgery.transforms.sentis.sample_linearly import SampleLinearly
 
 KNOWN_COORDINATES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
@@ -24,8 +25,10 @@ def resize(program: Program, target: Target) -> Iterator[Finding]:
     """A Resize reads other pixels in Sentis than it should.
 
     Sentis has no cubic mode, antialiasing or aspect-ratio policy, knows four coordinate modes,
-    ignores `axes` beside scales, and rounds differently halfway between two pixels.
+    ignores `axes` beside scales, and rounds differently halfway between two pixels. It throws
+    on an empty tensor, such as the masks of no detections.
     """
+    vanishing = sizes_that_may_vanish(program.graph)
     for node in program.nodes(*RESIZES):
         wanted = Resampling.of(node, program.opset)
         try:
@@ -37,11 +40,17 @@ def resize(program: Program, target: Target) -> Iterator[Finding]:
                 yield Finding(node, message, severity="warning", help=GIVE_SIZES)
         if fault:
             yield Finding(node, fault, rewrite(ResizeToGathers, node, program, target))
+        elif vanishing.intersection(node.inputs[0].shape or ()):
+            able = ResizeToGathers().can_rewrite(program, node)
+            fix = Fix(ResizeToGathers((node.name,))) if able else None
+            yield Finding(node, "throws if its input turns out empty", fix, severity="warning")
 
 
 def _unknown_setting(wanted: Resampling) -> str:
     x, y = wanted.node.inputs[0], wanted.node.outputs[0]
-    if x.rank == 1 or (x.rank == 2 and x.shape == y.shape):
+    setting = wanted.scales or wanted.sizes
+    may_be_idle = x.shape == y.shape or (setting and setting.value is None and y.size is None)
+    if x.rank == 1 or (x.rank == 2 and may_be_idle):
         return "has no spatial axis"
     if 0 in (*(x.shape or ()), *(y.shape or ())):
         return "takes or gives an empty tensor"

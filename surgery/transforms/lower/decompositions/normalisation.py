@@ -25,7 +25,13 @@ def layer_norm(node: Node, b: Builder) -> Results:
     y = b.op("Mul", y, node.inputs[1])
     if bias := node.input(2):
         y = b.op("Add", y, bias)
-    return [y, mean, b.op("Reciprocal", spreads) if is_used(node, 2, b.program) else None]
+    inverse = b.op("Reciprocal", spreads) if is_used(node, 2, b.program) else None
+    # The statistics have the type of `stash_type`, which is float32 even for doubles.
+    statistics = zip((mean, inverse), node.outputs[1:], strict=False)
+    return [
+        y,
+        *(new and blocks.as_type(b, new, old.dtype or np.float32) for new, old in statistics),
+    ]
 
 
 @decomposition("InstanceNormalization")
