@@ -7,5 +7,6 @@ csharp_engine: barracuda-2.0
 add_ops: [MirrorPad, Range, Sign]
 rules:
   barracuda-reserved-input: off
+  barracuda-early-rank:
   barracuda-legacy-importer:
   barracuda-unlinked-branch:

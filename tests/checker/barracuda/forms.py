@@ -34,6 +34,26 @@ def times_constant(body, shape="2,3,4", **weights):
     return graph(f"{body} y = Mul(x, t)", f"float[{shape}] x", **weights)
 
 
+def sliced_to_width(table, settings):
+    """The end of the Slice is the width of `x`. `table` is "k", or "z", which is fed."""
+    body = (
+        f"s = Shape(x) g = Gather(s, one) e = Unsqueeze<axes=[0]>(g) t = Slice({table}, {settings})"
+    )
+    weights = {"zero": ints(0), "one": 1} | ({"step": ints(1)} if "step" in settings else {})
+    if table == "z":
+        return graph(
+            f"{body} y = Add(x, t)", "float[2,4] x, float[6] z", **weights, outputs="float[2,4] y"
+        )
+    return graph(f"{body} y = Add(x, t)", "float[2,4] x", k=(6,), **weights, outputs="float[2,4] y")
+
+
+def behind_computed_shape(terms):
+    shape = "s = Shape(x) g = Gather(s, zero) c = Concat<axis=0>(g, rest) t = Reshape(x, c)"
+    body = f"{shape} u = Add({terms}) y = ReduceMax<axes=[2]>(u)"
+    weights = {"zero": ints(0), "rest": ints(2, 3), "k": (3,)}
+    return graph(body, "float[1,6] x", outputs="float[1,2,1] y", **weights)
+
+
 def lstm(operands, inputs=""):
     state = "float[2,1,4] x, float[1,1,2] h, float[1,1,2] c"
     weights = {"r": (1, 8, 2), "b": (1, 16)} | ({} if inputs else {"w": (1, 8, 4)})
@@ -214,6 +234,49 @@ RECORDED = {
         ".xxx",
         graph("s = Sum(x, k, j) y = Add(s, m)", k=(4,), j=(4,), m=(4,)),
     ),
+    "table cut to a size": ("xxxx", sliced_to_width("k", "zero, e")),
+    "table cut to a size, with all inputs": ("xx..", sliced_to_width("k", "zero, e, zero, step")),
+    "input cut to a size, without steps": ("xxxx", sliced_to_width("z", "zero, e, zero")),
+    "Slice of a lengthened line": (
+        "xxx.",
+        graph(
+            "c = Conv<pads=[4,4]>(x, w) y = Slice<starts=[4], ends=[6], axes=[2]>(c)",
+            "float[N,2,2] x",
+            9,
+            w=(2, 2, 3),
+        ),
+    ),
+    "stack of picked rows": (
+        ".xx.",
+        graph(
+            "g = Gather<axis=1>(x, i) a = Unsqueeze<axes=[1]>(g) n = Neg(g) "
+            "b = Unsqueeze<axes=[1]>(n) c = Concat<axis=1>(a, b) y = Tanh(c)",
+            "float[N,4,4,6] x",
+            i=1,
+        ),
+    ),
+    "list of single constants": (
+        "xxxx",
+        times_constant("t = Concat<axis=0>(k, j)", "N,1,2", k=(1,), j=(1,)),
+    ),
+    "computed column of weights": (
+        "x...",
+        graph("t = Neg(w) y = MatMul(x, t)", w=(4, 1)),
+    ),
+    "one channel, in an NHWC section": (
+        "xxxx",
+        graph(
+            "p = Transpose<perm=[0,3,1,2]>(x) c = Conv(p, w) q = Transpose<perm=[0,2,3,1]>(c) "
+            "y = BatchNormalization(q, g, b, g, v)",
+            "float[N,1,4,3] x",
+            w=(3, 3, 1, 1),
+            g=(1,),
+            b=(1,),
+            v=np.ones(1, np.float32),
+        ),
+    ),
+    "bias in front, behind a computed shape": ("-.x.", behind_computed_shape("k, t")),
+    "bias behind a computed shape": ("-...", behind_computed_shape("t, k")),
     "shared comparison": (
         "x...",
         graph(

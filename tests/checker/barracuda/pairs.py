@@ -1,6 +1,7 @@
 import numpy as np
 
 from surgery.testing import parse
+from tests.checker.barracuda.forms import behind_computed_shape
 from tests.checker.barracuda.probing import probe
 from tests.checker.pair import Pair
 
@@ -134,6 +135,7 @@ CASES = [
     ("cpu-worker", "1.3", constant_output("Identity"), constant_output("Neg")),
     ("dynamic-size", "3.0", "nonzero_empty", "topk"),
     ("dynamic-size", "3.0", selected("NonZero"), selected("ArgMax")),
+    ("early-rank", "2.0", behind_computed_shape("k, t"), behind_computed_shape("t, k")),
     ("element-order", "1.0", "bcast_row", "bcast_row_fix"),
     ("element-order", "1.0", "flatten_output", "flatten_gemm"),
     ("element-order", "2.0", "flatten_gemm", "flatten_output"),

@@ -13,14 +13,17 @@ from surgery.checker.rules.barracuda.model.reading import Reading, shape_of
 from surgery.checker.rules.barracuda.model.tracking import NEVER_BAKED, shape_as_parsed
 from surgery.core.graph import Array, Node, Tensor, downstream
 from surgery.core.graph.names import bare
-from surgery.core.graph.ops import ELEMENTWISE
+from surgery.core.graph.ops import CONVOLUTIONS, ELEMENTWISE, PRODUCTS
 from surgery.core.graph.protos import tensor_protos
 from surgery.core.shapes import values
 from surgery.transforms.barracuda.buffers import SKIPPED_OPS
+from surgery.transforms.barracuda.layout.batch import SHAPED_OPS
+from surgery.transforms.barracuda.operands import BROADCASTING_OPS
 from surgery.transforms.interface.rename import Rename
 from surgery.transforms.optimise.storage import EmbedWeights
 
 SIZE_ARITHMETIC = ("Concat", "Gather", "Slice", "Squeeze", "Unsqueeze")
+WEIGHTED_OPS = CONVOLUTIONS | PRODUCTS
 
 
 @barracuda_rule(
@@ -48,7 +51,7 @@ def constant_arithmetic(reading: Reading) -> Iterator[Finding]:
                 yield Finding(node, "sets start or end, which Barracuda ignores", fold())
             elif node.inputs[0] in reading.parsed and not reading.legacy:
                 yield Finding(node, "reads a constant, and then gives nothing", fold())
-            elif node.inputs[0] in reading.misjudged:
+            elif node.inputs[0] in reading.uncertain:
                 yield Finding(node, "gives sizes that the importer may have got wrong", fold())
         elif _is_misfolded(node, reading):
             yield Finding(node, "is computed at import, with its axes mixed up", fold())
@@ -78,6 +81,21 @@ def free_size_read(reading: Reading) -> Iterator[Finding]:
             if wrong:
                 message = f'reads "{tensor.name}", which the importer makes from guessed sizes'
                 yield Finding(node, message, fold())
+
+
+@barracuda_rule("barracuda-early-rank")
+def early_rank(reading: Reading) -> Iterator[Finding]:
+    """2.0 gives a node the rank of its first operand, if another waits for a computed shape.
+
+    It keeps that rank once the shape is known, and the nodes behind it count their axes by it.
+    """
+    shaped = [n for n in reading.nodes("Expand", "Reshape") if n.inputs[-1] not in reading.parsed]
+    waiting = downstream(reading.graph, shaped).union(shaped)
+    for node in reading.nodes(*BROADCASTING_OPS):
+        first, result = node.inputs[0], node.outputs[0]
+        is_early = node in waiting and first.producer not in waiting
+        if is_early and first.rank != result.rank and result.consumers:
+            yield Finding(node, f'is taken to have the rank of "{first.name}"', fold())
 
 
 @barracuda_rule(
@@ -130,9 +148,14 @@ def _is_misfolded(node: Node, reading: Reading) -> bool:
     if not _is_seen_to_fold(node, reading):
         return True
     if not reading.legacy:
+        if node.op == "Concat" and _is_scalars_as_data(node, reading):
+            return True
         # A computed constant of one element has lost its rank, and an output is not folded.
         is_output = result in reading.graph.outputs and result not in reading.parsed
         return is_output and node.op in NEVER_BAKED
+    is_weights = any(n.op in WEIGHTED_OPS and result is n.inputs[1] for n in result.consumers)
+    if is_weights and shape_as_parsed(result) != shape_of(result):
+        return True
     if node.op in NEVER_BAKED:
         reshaped = shape_as_parsed(operands[0]) != shape_of(operands[0])
         return node.op != "Reshape" and reshaped and operands[0].size != 1
@@ -183,6 +206,13 @@ def _needs_lost_rank(node: Node, reading: Reading) -> bool:
     needs_axis = counts_from_end or node.op in ("Gather", "Slice", "Squeeze")
     is_layer = node.outputs[0] not in reading.parsed
     return needs_axis and is_layer and _is_taken_for_scalar(node.inputs[0], reading)
+
+
+def _is_scalars_as_data(concat: Node, reading: Reading) -> bool:
+    """A list of constants [1] is taken for a scalar too. That harms no shape that is made of it."""
+    result = concat.outputs[0]
+    is_shape = all(n.op in SHAPED_OPS and result is not n.inputs[0] for n in result.consumers)
+    return not is_shape and all(_is_taken_for_scalar(x, reading) for x in concat.inputs)
 
 
 def _is_taken_for_scalar(tensor: Tensor, reading: Reading) -> bool:

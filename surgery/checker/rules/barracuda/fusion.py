@@ -56,7 +56,8 @@ def _starts_by_transposing(node: Node, reading: Reading) -> bool:
 
 
 def _ends_by_transposing(node: Node, reading: Reading) -> bool:
-    if node.op == "Reshape" or not node.attrs.get("keepdims", 1):
+    squeezes = node.op == "Gather" and node.inputs[1].rank == 0
+    if node.op == "Reshape" or squeezes or not node.attrs.get("keepdims", 1):
         converted = node.outputs[0] not in reading.sides.nhwc and node not in reading.sides.dropped
         return converted and node.outputs[0] not in reading.fixed and node.outputs[0].rank != 1
     return _is_transposing(node, reading)

@@ -33,9 +33,8 @@ PARSED_BY_VERSION: dict[str, dict[str, tuple[int, ...]]] = {
         "MatMul": (1,),
         "Reshape": (1,),
         "Resize": (1, 2, 3),
-        "Slice": (1, 2, 3, 4),
     },
-    "1.3": {"Slice": (1, 2, 3, 4)},
+    "1.3": {},
     "2.0": {},
     "3.0": dict.fromkeys(REDUCERS, (1,)),
 }
@@ -57,6 +56,10 @@ def computed_operand(reading: Reading) -> Iterator[Finding]:
                 message = f'needs "{tensor.name}" to be a constant, and it is computed'
                 fix = fold() if tensor in reading.fixed else _without_settings(node)
                 yield Finding(node, message, fix)
+    for node in reading.nodes("Slice", folded=True):
+        if bound := _unread_bound(node, reading):
+            message = f'needs "{bound.name}" to be a constant, and it is computed'
+            yield Finding(node, message, fold() if bound in reading.fixed else None)
     for node in reading.nodes("Gather"):
         if reading.legacy and node.inputs[0] in reading.fixed:
             yield Finding(node, "looks up computed indices in a constant table")
@@ -137,8 +140,13 @@ def slice_range(reading: Reading) -> Iterator[Finding]:
     """Barracuda works out another range for a Slice than ONNX does.
 
     It cannot step backwards, rounds the length where the step does not divide it, wraps bounds that
-    are out of range, and on 1.0 overflows on an end of INT64_MAX.
+    are out of range, and on 1.0 overflows on an end of INT64_MAX. Before 3.0, the import fails if a
+    Slice or a Split starts past a size that was inferred wrongly.
     """
+    for node in reading.nodes("Slice", "Split") if not reading.newest else ():
+        starts_late = node.op == "Split" or max(node.operand(1, "starts") or [0]) > 0
+        if starts_late and node.inputs[0] in reading.misjudged:
+            yield Finding(node, "may start past the size that the importer has inferred")
     for node in reading.nodes("Slice", folded=True):
         starts, ends = node.operand(1, "starts"), node.operand(2, "ends")
         axes = node.operand(3, "axes", list(range(len(starts or ()))))
@@ -199,6 +207,18 @@ def pad_form(reading: Reading) -> Iterator[Finding]:
             allowed = {1, 2, 3} if reading.newest and mode == "constant" else {2, 3}
             if rank not in (3, 4) or not padded <= allowed or mode == "wrap" or crops_early:
                 yield Finding(node, "pads in a way that Barracuda cannot")
+
+
+def _unread_bound(node: Node, reading: Reading) -> Tensor | None:
+    """From 2.0 on, a Slice with all five inputs may have computed starts or ends."""
+    bounds = [tensor for tensor in node.inputs[1:] if tensor.name]
+    computed = [tensor for tensor in bounds if tensor not in reading.parsed]
+    if reading.legacy:  # which has no scalars, so that an Unsqueeze of one gives a matrix
+        computed += [t for t in bounds if t.producer and t.producer.op == "Unsqueeze"]
+    is_spared = reading.version >= "2.0" and len(bounds) == 4
+    if is_spared and not reading.parsed.issuperset(bounds[:2]):
+        return None
+    return next(iter(computed), None)
 
 
 def _miscounts_from_end(node: Node, reading: Reading) -> bool:

@@ -112,7 +112,7 @@ class Memory:
             self.require(node.inputs[0], channels_last)
             return Placement.of(shape, channels_last)
         if node.op == "BatchNormalization":
-            if x.shape[1] > 1 and (x.axes is None or x.axes[C] != 1):
+            if max(x.shape[1], x.dims[C]) > 1 and (x.axes is None or x.axes[C] != 1):
                 raise Misread("finds another axis on the channels")
         elif node.op == "PRelu":
             self._check_slope(node)

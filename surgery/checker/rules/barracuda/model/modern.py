@@ -180,7 +180,7 @@ class ModernMemory(Memory):
         declared = self.reading.declared[output.name].shape or ()
         batches = {t.shape[0] for t in self.reading.program.graph.inputs if t.shape}
         has_moved_batch = any(isinstance(dim, str) and dim in batches for dim in declared[1:])
-        return output not in self.reading.misjudged and not has_moved_batch
+        return output not in self.reading.uncertain and not has_moved_batch
 
     def _multiplies(self, x: tuple[int, ...], y: tuple[int, ...]) -> bool:
         if not {len(x), len(y)} <= {2, 3, 4}:

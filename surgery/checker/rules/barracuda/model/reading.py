@@ -7,7 +7,7 @@ from surgery.checker import Target
 from surgery.checker.rule import once_per_check
 from surgery.checker.rules.barracuda.model import sides, tracking
 from surgery.checker.rules.barracuda.model.tracking import Tracked
-from surgery.core.graph import Constant, Node, Tensor
+from surgery.core.graph import Constant, Node, Tensor, downstream
 from surgery.core.graph.ops import CONVOLUTIONS, POOLS, PRODUCTS
 from surgery.core.graph.randomness import is_random
 from surgery.core.program import Program
@@ -73,16 +73,25 @@ class Reading:
 
     @cached_property
     def misjudged(self) -> set[Tensor]:
-        """The tensors whose shapes 1.3 and later may infer wrongly, though the layers run."""
+        """The tensors whose shapes 1.3 and later infer wrongly, though the layers run."""
         found: set[Tensor] = set()
-        flattened: set[Tensor] = set()  # taken to be 1 wide, until a dense layer sets the width
+        narrowed: set[Tensor] = set()  # a Flatten is taken to be 1 wide, until a dense layer
         for node in () if self.legacy else self.graph.nodes:
+            results = [tensor for tensor in node.outputs if tensor.name]
             if not found.isdisjoint(node.inputs) or _misjudges_sizes(node):
-                found.update(tensor for tensor in node.outputs if tensor.name)
+                found.update(results)
             is_dense = node.op in PRODUCTS and node.inputs[1] in self.fixed
-            if node.op == "Flatten" or not (is_dense or flattened.isdisjoint(node.inputs)):
-                flattened.update(tensor for tensor in node.outputs if tensor.name)
-        return found | flattened
+            if node.op == "Flatten" or not (is_dense or narrowed.isdisjoint(node.inputs)):
+                narrowed.update(results)
+        return found | narrowed
+
+    @cached_property
+    def uncertain(self) -> set[Tensor]:
+        """Those, and all behind a rank above 4, whose shapes have not been seen to be right."""
+        nodes = [] if self.legacy else self.graph.nodes
+        high = [n for n in nodes if any((t.rank or 0) > 4 for t in (*n.inputs, *n.outputs))]
+        behind = downstream(self.graph, high).union(high)
+        return self.misjudged.union(*(node.outputs for node in behind))
 
     def _parse(self, node: Node) -> None:
         inputs = [tensor for tensor in node.inputs if tensor.name]
@@ -117,8 +126,6 @@ def _with_sizes(program: Program) -> tuple[Program, int]:
 
 
 def _misjudges_sizes(node: Node) -> bool:
-    if any((tensor.rank or 0) > 4 for tensor in (*node.inputs, *node.outputs)):
-        return True
     if node.op in (*CONVOLUTIONS, *POOLS) and node.inputs[0].rank == 3:  # it slides across the axis
         is_plain = node.op == "Conv" and node.attrs.get("strides", [1]) == [1]
         return not is_plain or shape_of(node.inputs[0])[2:] != shape_of(node.outputs[0])[2:]
