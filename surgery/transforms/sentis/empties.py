@@ -3,14 +3,18 @@
 import numpy as np
 
 from surgery.core.contract.steps import transform
-from surgery.core.graph import DType, Graph, Node, Tensor, is_float
+from surgery.core.graph import DType, Node, Tensor, is_float
 from surgery.core.graph.ops import CONVOLUTIONS, FILTERS, PRODUCTS, REDUCE_OPS
+from surgery.core.program import Program
 from surgery.core.shapes.values import slice_bounds
 from surgery.rewrite import Builder, NodeRewrite, Results
 from surgery.rewrite.blocks import chain, length, variant
 from surgery.rewrite.known import dtype_of, rank_of, reduced_axes, shape_of
+from surgery.transforms.tail.cutting.plan import dynamic_nodes
 
 LONG_AXIS = 2**30
+# Each gives nothing for a count of 0, which matters where the count comes from data.
+COUNTING_OPS = ("ConstantOfShape", "Expand", "Range", "Slice", "Tile", "TopK")
 
 
 @transform("fill_empty_axes")
@@ -35,14 +39,16 @@ class FillEmptyAxes(NodeRewrite):
         return _with_spare_entries(node, b, neutral) if node.op in REDUCE_OPS else None
 
 
-def sizes_that_may_vanish(graph: Graph) -> set[str]:
+def sizes_that_may_vanish(program: Program) -> set[str]:
     """The free sizes that can be 0 though no input is empty."""
+    graph = program.graph
+    counted = {node for node in dynamic_nodes(program) if node.op in COUNTING_OPS}
     seen = {dim for tensor in graph.inputs for dim in _free_sizes(tensor)}
     found: set[str] = set()
     for node in graph.nodes:
         new = {dim for tensor in node.outputs for dim in _free_sizes(tensor)} - seen
         seen |= new
-        if new and _may_give_nothing(node, found):
+        if new and (node in counted or _may_give_nothing(node, found)):
             found |= new
     return found
 
@@ -85,7 +91,9 @@ def vanishing_axes(reduction: Node, vanishing: set[str]) -> list[int]:
 
 def _with_spare_entries(node: Node, b: Builder, neutral: float) -> Results | None:
     x, *rest = node.inputs
-    axes = vanishing_axes(node, sizes_that_may_vanish(b.program.graph))
+    if x.static_shape is not None:
+        return None
+    axes = vanishing_axes(node, sizes_that_may_vanish(b.program))
     if not axes:
         return None
     longer = x

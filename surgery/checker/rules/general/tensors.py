@@ -72,7 +72,7 @@ def lost_digits(program: Program, target: Target, *, largest_integer: int) -> It
         if grows and passes and result in reach_of(program).fed:
             message = f"may give integers past {largest_integer:,}, which the importer gets wrong"
             yield Finding(node, message, help="rule that out with --range NAME=LO:HI")
-    for node in program.nodes("Cast", "Sub"):
+    for node in program.nodes("Cast", "CastLike", "Sub"):
         if _may_wrap_below_zero(node, program) and node.outputs[0] in reach_of(program).fed:
             message = f"may wrap below 0 in {node.outputs[0].dtype}, which the importer never does"
             yield Finding(node, message, help="rule that out with --range NAME=LO:HI")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from surgery.checker import Finding, Target, rule
 from surgery.checker.remedies import first_of
 from surgery.checker.removal import decompose, must_go, remove_node, rewrite
-from surgery.checker.rules.sentis.neighbours import is_fixed, source
+from surgery.checker.rules.sentis.neighbours import is_fixed, source, vanishing_sizes
 from surgery.core.graph import Node
 from surgery.core.graph.ops import PRODUCTS, REDUCE_OPS, RESIZES
 from surgery.core.graph.randomness import is_random
@@ -13,7 +13,7 @@ from surgery.core.program import Program
 from surgery.rewrite import NodeRewrite
 from surgery.transforms.lower.fixed_indices import ResizeToGathers
 from surgery.transforms.lower.windows import PlainPooling
-from surgery.transforms.sentis.empties import FillEmptyAxes, sizes_that_may_vanish, vanishing_axes
+from surgery.transforms.sentis.empties import FillEmptyAxes, vanishing_axes
 from surgery.transforms.sentis.respell import Respell
 from surgery.transforms.sentis.spellings.indices import may_overrun
 from surgery.transforms.sentis.spellings.shapes import ends_before_start
@@ -35,7 +35,7 @@ def unhandled_form(
 
     Before 2.3 a reduction fails on an axis of size 0, and in 2.1 also on one that a filter empties.
     """
-    vanishing = sizes_that_may_vanish(program.graph)
+    vanishing = vanishing_sizes(program)
     for node in program.graph.nodes:
         if not target.accepts(node.op):
             continue

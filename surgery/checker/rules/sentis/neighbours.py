@@ -1,10 +1,14 @@
 """A node's surroundings, as Sentis's optimiser sees them."""
 
+from surgery.checker.rule import once_per_check
 from surgery.core.graph import Constant, Node, Tensor, is_float
 from surgery.core.graph.ops import ARITHMETIC, CASTS, DRAWS
+from surgery.transforms.sentis.empties import sizes_that_may_vanish
 
 COPIES = ("Dropout", "Identity")
 FOLDED_DEPTH = 10  # enough for a table of positions. Every computed tensor costs a walk this long
+
+vanishing_sizes = once_per_check(sizes_that_may_vanish)
 
 
 def is_fixed(tensor: Tensor, depth: int = FOLDED_DEPTH) -> bool:

@@ -15,7 +15,7 @@ from surgery.checker.rules.sentis.neighbours import (
 )
 from surgery.checker.rules.sentis.numbers import NULL_REFERENCE
 from surgery.core.graph import Node, Tensor, downstream, is_float
-from surgery.core.graph.ops import ARITHMETIC
+from surgery.core.graph.ops import ARITHMETIC, COMPARISONS
 from surgery.core.program import Program
 from surgery.rewrite.rounding import truncates
 from surgery.transforms.lower.decompositions.products import parse_equation
@@ -156,7 +156,7 @@ def _is_clipped(division: Node) -> bool:
 
 @rule("sentis-reciprocal", severity="warning")
 def reciprocal(program: Program, target: Target) -> Iterator[Finding]:
-    """A division by one number becomes a product, and is then cut to the wrong whole number.
+    """A division by one number becomes a product, which is then rounded or compared wrongly.
 
     In float32, 41 * (1 / 41) is just below 1. So the row of a flat index can be off by one.
     """
@@ -167,16 +167,20 @@ def reciprocal(program: Program, target: Target) -> Iterator[Finding]:
         if divisor is None or not is_float(divisor.dtype):
             continue
         has_exact_inverse = abs(math.frexp(divisor.item())[0]) in (0, 0.5, math.inf)
-        if not has_exact_inverse and _is_cut_to_whole(node):
-            message = "may miss a whole quotient by one bit, and is rounded down or up behind that"
+        # A quotient of whole numbers is likely to land on a threshold, too.
+        tests = COMPARISONS if program.bounds_of(node.inputs[0]).whole else ()
+        if not has_exact_inverse and _is_decisive(node, {"Ceil", "Floor", *tests}):
+            message = (
+                "may miss an exact quotient by one bit, and is rounded or compared behind that"
+            )
             yield Finding(node, message, SpreadScalars((node.name,)))
 
 
-def _is_cut_to_whole(node: Node) -> bool:
+def _is_decisive(node: Node, ops: set[str]) -> bool:
     return any(
-        reader.op in ("Ceil", "Floor")
+        reader.op in ops
         or truncates(reader)
-        or ((is_idle(reader) or is_scalar_arithmetic(reader)) and _is_cut_to_whole(reader))
+        or ((is_idle(reader) or is_scalar_arithmetic(reader)) and _is_decisive(reader, ops))
         for reader in node.outputs[0].consumers
     )
 

@@ -7,13 +7,13 @@ import numpy as np
 from surgery.checker import Finding, Fix, Target, rule
 from surgery.checker.remedies import GIVE_SIZES
 from surgery.checker.removal import rewrite
+from surgery.checker.rules.sentis.neighbours import vanishing_sizes
 from surgery.core.graph import Array, Node
 from surgery.core.graph.ops import RESIZES
 from surgery.core.program import Program
 from surgery.rewrite import Declined
 from surgery.rewrite.resampling import HALF, Resampling, Scaling
 from surgery.transforms.lower.fixed_indices import ResizeToGathers
-from surgery.transforms.sentis.empties import sizes_that_may_vanish
 from surgery.transforms.sentis.sample_linearly import SampleLinearly
 
 KNOWN_COORDINATES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
@@ -28,7 +28,7 @@ def resize(program: Program, target: Target) -> Iterator[Finding]:
     ignores `axes` beside scales, and rounds differently halfway between two pixels. It throws
     on an empty tensor, such as the masks of no detections.
     """
-    vanishing = sizes_that_may_vanish(program.graph)
+    vanishing = vanishing_sizes(program)
     for node in program.nodes(*RESIZES):
         wanted = Resampling.of(node, program.opset)
         try:
