@@ -131,8 +131,13 @@ def _fault_of_dft(node: Node) -> str:
         return "has no `axis` input"
     if node.attrs.get("inverse") and node.attrs.get("onesided"):
         return "is a one-sided inverse"
-    axis = node.inputs[2].value
-    return "counts its axis from the end" if axis is not None and axis.item() < -2 else ""
+    axis, rank = node.inputs[2].value, node.inputs[0].rank
+    if axis is None:
+        return ""
+    if axis.item() < -2:
+        return "counts its axis from the end"
+    is_far_in_front = rank is not None and 0 <= axis.item() < rank - 3
+    return "has several axes behind its own, and mixes them up" if is_far_in_front else ""
 
 
 def _fault_of_stft(node: Node) -> str:
