@@ -41,6 +41,9 @@ corpus: $(READY)
 bench: $(READY)
 	test -d $(BENCH) || $(PYTHON) -m venv $(BENCH)
 	$(BENCH)/bin/python -m pip install --quiet . colored huggingface_hub onnxslim polygraphy psutil
+	test -d $(BENCH)-c || $(PYTHON) -m venv $(BENCH)-c
+	$(BENCH)-c/bin/python -m pip install --quiet emx-onnx-cgen
+	PATH="$$PATH:$(BENCH)-c/bin" $(BIN)/python -m benchmarks.cortex_m $(CORPUS)/workloads
 	$(BENCH)/bin/python -m benchmarks.peers
 	$(BENCH)/bin/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.lean_policy

@@ -47,7 +47,7 @@ def measure(source: Path, folder: Path) -> str:
     values |= run_onnx(
         subject.model, {t.name: values[t.name] for t in subject.program.graph.inputs}
     )
-    feeds = {tensor.name: values[tensor.name] for tensor in subject.tail.inputs}
+    feeds = {tensor.name: values[tensor.name] for tensor in subject.computed.inputs}
     tail = onnx.load(subject.model.with_suffix(".tail.onnx"))
     baseline = onnxruntime_seconds(tail, feeds) - onnxruntime_seconds(doing_nothing(tail), feeds)
     cells = [source.stem, f"{baseline * 1e6:.1f} µs"]

@@ -38,6 +38,7 @@ PLAIN_KEYS: dict[str, Any] = {
     "max_rank": int | None,
     "free_batch": bool,
     "host_code": bool,
+    "runs_without_an_engine": bool,
     "flash": int | str | None,
     "ram": int | str | None,
 }
@@ -67,16 +68,13 @@ class Target:
     max_rank: int | None = None
     free_batch: bool = False  # a fix must leave the batch free
     host_code: bool = True  # the caller can run a tail
+    runs_without_an_engine: bool = False  # the generated code holds the whole model
     rules: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # each with its settings
     ignored: frozenset[str] = frozenset()
     ancestors: tuple[str, ...] = ()
     sample_shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # from `--inputs`
     flash: int | None = None  # the budget, in bytes
     ram: int | None = None
-
-    @property
-    def runs_without_an_engine(self) -> bool:
-        return "no-runtime" in (self.name, *self.ancestors)
 
     def accepts(self, *ops: str) -> bool:
         return self.ops is None or self.ops.issuperset(ops)

@@ -51,10 +51,12 @@ class Settings:
     budget: Budget = field(default_factory=Budget)
 
     def for_target(self, target: Target | None) -> "Settings":
-        """With its budget, where the user gives none."""
+        """With its budget and its code, where the user names none."""
         budget = self.budget.over(Budget(target.flash, target.ram)) if target else self.budget
         asked = read_requests(self.emit)
         implied = [kind for kind in measuring_emitter(target, budget) if kind not in asked]
+        if target and target.runs_without_an_engine and not asked:
+            implied = ["c"]
         return replace(self, budget=budget, emit=(*self.emit, *implied))
 
     def accepts(self, verdict: Verdict) -> bool:
@@ -244,6 +246,7 @@ class _Writer:
             self.settings.tolerance,
             target.csharp_engine,
             target.tflite_interpreter,
+            target.runs_without_an_engine,
             examples=partial(self._examples, history, bundle),
         )
 

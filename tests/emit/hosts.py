@@ -33,6 +33,15 @@ def emit(program, model, *requests):
     return Subject(program, model)
 
 
+def emit_whole(program, model, languages=None):
+    """As for the target no-runtime."""
+    options = read_requests(languages or HOSTS)
+    emission = Emission(program, write_bundle(program, model), options, [], is_whole_model=True)
+    for kind in options:
+        EMITTERS.find(kind)(emission)
+    return Subject(program, model, is_whole=True)
+
+
 def written(source, folder, recipe, *requests):
     """Run a recipe on a file, with host code in every language."""
     apply(recipe, source, folder, emit=[*HOSTS, *requests], verify=False)

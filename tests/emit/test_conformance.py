@@ -7,7 +7,7 @@ import pytest
 from surgery.emit.c.bounds import KERNEL_BOUNDS
 from surgery.emit.c.tail import kernel_library
 from surgery.emit.lowering import lower
-from surgery.emit.lowering.rules import LOWERING_RULES
+from surgery.emit.lowering.rules import TAIL_RULES
 from surgery.testing import ops
 from tests.emit.graphs import LARGEST_N, MODELS, make_feeds
 from tests.emit.hosts import HOSTS, STRICT, as_tail, assert_same, build, emit, start
@@ -35,7 +35,7 @@ def test_each_language_agrees_with_onnxruntime(language, subjects, subtests):
 
 
 def test_the_suite_reaches_every_op_and_kernel(subjects):
-    assert {op for model in MODELS.values() for op in ops(model)} >= {*LOWERING_RULES.all(), "If"}
+    assert {op for model in MODELS.values() for op in ops(model)} >= {*TAIL_RULES.all(), "If"}
     plans = [lower(subject.program.tail) for subject in subjects.values()]
     assert {call.kernel for plan in plans for call in plan.calls} == set(KERNEL_BOUNDS)
     emitted = "".join(subject.model.with_suffix(".c").read_text() for subject in subjects.values())

@@ -49,6 +49,7 @@ class Emission:
     tolerance: float | None = None  # the user's own, if any
     csharp_engine: CSharpEngine | None = None  # as the target says
     tflite_interpreter: TfliteInterpreter | None = None  # likewise
+    is_whole_model: bool = False  # the target has no engine, so code computes everything
     # An emitter may add to these two of the verdict's. A condition makes it `conditional`.
     notes: list[str] = field(default_factory=list)
     conditions: list[str] = field(default_factory=list)

@@ -198,6 +198,10 @@ def _non_max_suppression(_: Bound, scores: Bound, limit: Span | int, *__: object
     return Bound([Span(0, rows), _span(3)], _positions(*scores.dims))
 
 
+def _slide(x: Bound, channels: Span, window: Bound) -> Bound:
+    return Bound([x.dims[0], channels, *window.as_sizes()[-2:]])
+
+
 def _positions(*dims: Span) -> Range:
     return Range.of(0, max([1, *(dim.high for dim in dims)]) - 1)
 
@@ -233,4 +237,10 @@ KERNEL_BOUNDS: dict[str, Callable[..., Bound]] = {
     "unary": _elementwise,
     "unsqueeze": _unsqueeze,
     "where": _where,
+}
+# Only a whole model has these, and C has loops of their own for them.
+LAYER_BOUNDS: dict[str, Callable[..., Bound]] = {
+    "convolve": lambda x, weights, window: _slide(x, weights.dims[0], window),
+    "pool": lambda _, x, window, __: _slide(x, x.dims[1], window),
+    "put_row": lambda whole, *_: whole,
 }

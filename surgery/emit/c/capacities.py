@@ -1,4 +1,4 @@
-"""Gives every value a capacity, by following sizes and ranges through a lowered tail."""
+"""Gives every value a capacity, by following sizes and ranges through a lowered graph."""
 
 import contextlib
 import math
@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from surgery.emit.c.bounds import KERNEL_BOUNDS, Bound, Span, either
+from surgery.core.program import Program
+from surgery.emit.c.bounds import KERNEL_BOUNDS, LAYER_BOUNDS, Bound, Span, either
 from surgery.emit.c.ranges import ANYTHING, Range, hull
-from surgery.emit.lowering.statements import VIEW_KERNELS, Call, LoweredTail
+from surgery.emit.lowering.statements import VIEW_KERNELS, Call, Lowered, walk
 from surgery.emit.lowering.values import Scalar, Value, evaluate
 
 MOST_TRACED_ENTRIES = 64
@@ -31,16 +32,24 @@ class Limits:
 
 
 class Capacities:
-    def __init__(self, lowered: LoweredTail, inputs: Mapping[Value, Bound], limits: Limits) -> None:
+    def __init__(self, lowered: Lowered, inputs: Mapping[Value, Bound], limits: Limits) -> None:
         self.bounds = dict(inputs)
         self.caps: dict[str, int] = {}  # the limits that cut a bound short, by name
         self._limits = limits
         for value in lowered.constants:
             data = np.asarray(value.data)
             dims = [Span(size, size) for size in data.shape]
-            self.bounds[value] = _settled(Bound(dims, Range.of(data, data)))
+            is_large = data.size > MOST_TRACED_ENTRIES
+            ends = (data.min(), data.max()) if is_large else (data, data)
+            self.bounds[value] = _settled(Bound(dims, Range.of(*ends)))
+        for loop in lowered.loops:
+            self.bounds[loop.counter] = _settled(Bound([], Range.of(0, loop.count - 1)))
+        turns = (statement for loop in lowered.loops for statement in walk(loop.body))
+        carried = {s.result for s in turns if isinstance(s, Call) and not s.result.kernel}
         for call in lowered.calls:
             bound, other = self._bound(call), self.bounds.get(call.result)
+            if call.result in carried:  # what a later turn leaves there is not followed
+                bound = replace(bound, entries=ANYTHING)
             self.bounds[call.result] = _settled(either(bound, other) if other else bound)
 
     def of(self, value: Value) -> int:
@@ -48,7 +57,7 @@ class Capacities:
 
     def _bound(self, call: Call) -> Bound:
         arguments = [self._argument(argument) for argument in call.arguments]
-        bound = KERNEL_BOUNDS[call.kernel](*arguments)
+        bound = (KERNEL_BOUNDS | LAYER_BOUNDS)[call.kernel](*arguments)
         dims, shape = list(bound.dims), call.result.shape
         if shape is not None and len(shape) == len(dims):
             dims = [
@@ -84,6 +93,15 @@ def input_bound(shape: tuple[int, ...], value: Value, is_boolean: bool) -> Bound
     free = [isinstance(dim, str) for dim in value.shape or ()]
     dims = [Span(0 if is_free else size, size) for size, is_free in zip(shape, free, strict=True)]
     return _settled(Bound(dims, Range.of(0, 1) if is_boolean else ANYTHING))
+
+
+def fixed_input_bounds(program: Program, lowered: Lowered) -> dict[Value, Bound]:
+    """For a whole model, all of whose inputs and state have fixed sizes."""
+    tensors = {tensor.name: tensor for tensor in (*program.graph.inputs, *program.inputs)}
+    return {
+        value: input_bound(tensors[name].static_shape or (), value, tensors[name].dtype == "bool")
+        for name, value in lowered.inputs.items()
+    }
 
 
 class _Inexact(Exception):

@@ -1,6 +1,7 @@
-"""`--emit c`: C99 with no heap, for the model's state and its tail."""
+"""`--emit c`: C99 with no heap, for the model's state and its tail, or for all of it."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -10,10 +11,13 @@ from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.emitters import Emission, emitter
 from surgery.core.program import Program
 from surgery.emit.c.capacities import Limits
+from surgery.emit.c.model.footprint import footprint_of
+from surgery.emit.c.model.ports import require_fixed_sizes
+from surgery.emit.c.model.source import CModel
 from surgery.emit.c.names import CNames
 from surgery.emit.c.state import USUAL_CAPACITY, CState
 from surgery.emit.c.tail import CTail
-from surgery.emit.lowering import lower
+from surgery.emit.lowering import lower, lower_model
 from surgery.emit.running.check import C, check_compiled
 from surgery.emit.running.hosts import Subject
 from surgery.emit.running.tail_check import Code
@@ -46,12 +50,16 @@ class COptions:
 def emit_c(emission: Emission) -> dict[str, Any]:
     """C99 with no heap that carries the model's state and runs its tail.
 
+    For the target `no-runtime` it holds the whole model.
+
     Options:
         batch: The size of a batch that the model leaves free. A tail also takes smaller ones.
         candidates: The most entries that one NonZero may select.
         detections: The most boxes that one NonMaxSuppression may keep.
     """
-    code = _write(emission.options_of(COptions), emission.program, emission.model)
+    write = _write_whole if emission.is_whole_model else _write
+    code = write(emission.options_of(COptions), emission.program, emission.model)
+    emission.footprints.extend(code.footprints)
     return {**code.report, **check_compiled(emission, code, C)}
 
 
@@ -70,6 +78,30 @@ def _write(options: COptions, program: Program, model: Path) -> Code:
         parts.append(tail)
         report |= {"tail_bytes": tail.workspace.total_bytes, "limits": tail.caps}
         program.notes.append(_memory_note(tail))
+    _write_files(names, model, parts)
+    subject, is_capped = Subject(program, model), bool(report.get("limits"))
+    return Code("C", subject, lowered, partial(_write, options), is_capped, options.batch, report)
+
+
+def _write_whole(options: COptions, program: Program, model: Path) -> Code:
+    require_fixed_sizes(program)
+    names, lowered = CNames(program, model), lower_model(program)
+    whole = CModel(program, lowered, names, Limits(options.candidates, options.detections))
+    _write_files(names, model, [whole])
+    if whole.caps:
+        program.notes.append(f"the C has room for {_limits(whole.caps)}")
+    return Code(
+        "C",
+        Subject(program, model, is_whole=True),
+        lowered,
+        partial(_write_whole, options),
+        is_capped=bool(whole.caps),
+        report={"files": [names.header, names.source], "limits": whole.caps},
+        footprints=[footprint_of(whole, program, names.source)],
+    )
+
+
+def _write_files(names: CNames, model: Path, parts: Sequence[CState | CTail | CModel]) -> None:
     header = fill(
         "model.h.in",
         model=quoted(f"{model.stem}.onnx"),
@@ -80,13 +112,15 @@ def _write(options: COptions, program: Program, model: Path) -> Code:
     opening = f'{GENERATED}\n\n#include "{names.header}"'
     write_source(model.with_name(names.header), header)
     write_source(model.with_name(names.source), opening, INCLUDES, *(p.source() for p in parts))
-    subject, is_capped = Subject(program, model), bool(report.get("limits"))
-    return Code("C", subject, lowered, partial(_write, options), is_capped, options.batch, report)
 
 
 def _memory_note(tail: CTail) -> str:
     note = f"the C tail needs {math.ceil(tail.workspace.total_bytes / 1024):,} KB"
     if not tail.caps:
         return f"{note}, which holds any result"
-    limits = ",".join(f"{name}={limit}" for name, limit in tail.caps.items())
-    return f"{note} with --emit c:{limits}, and returns an error code beyond that"
+    return f"{note} with {_limits(tail.caps)}"
+
+
+def _limits(caps: Mapping[str, int]) -> str:
+    limits = ",".join(f"{name}={limit}" for name, limit in caps.items())
+    return f"--emit c:{limits}, and returns an error code beyond that"

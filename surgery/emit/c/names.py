@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import numpy as np
+
 from surgery.core.graph import DType
 from surgery.core.program import Program
 from surgery.emit.lowering.values import kind_of
@@ -59,3 +61,8 @@ def c_type(dtype: DType | None) -> str:
     if kind_of(dtype) == "float":
         return "double" if dtype == "float64" else "float"
     return "uint8_t" if dtype == "bool" else f"{dtype}_t"
+
+
+def c_dtype(dtype: DType | None) -> DType:
+    """`c_type` as NumPy has it."""
+    return np.dtype(c_type(dtype).removesuffix("_t").replace("float", "float32"))

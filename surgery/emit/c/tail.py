@@ -9,7 +9,7 @@ from surgery.emit.c.capacities import Limits, input_bound
 from surgery.emit.c.names import RESERVED, CNames, c_type
 from surgery.emit.c.workspace import CELL_BYTES, plan_workspace
 from surgery.emit.kernels import Library
-from surgery.emit.lowering.statements import Call, LoweredTail
+from surgery.emit.lowering.statements import Call, Lowered
 from surgery.emit.lowering.values import Function, Value
 from surgery.emit.lowering.widths import is_read_as_a_limit
 from surgery.emit.shared.naming import Scope, describe_tensor, snake
@@ -28,12 +28,13 @@ def kernel_library() -> Library:
 
 class CPrinter(Printer):
     COMMENT = "//"
-    IF, ELSE, END_IF = ("if ({}) {",), ("} else {",), ("}",)
+    IF, ELSE, END = ("if ({}) {",), ("} else {",), ("}",)
     FALSE, TRUE = "0", "1"
     FLOAT, INFINITY, NAN = "{}f", "INFINITY", "NAN"
+    heap = "&scratch"  # of the kernels that sort
 
     def call(self, call: Call) -> str:
-        scratch = ["&scratch"] if call.kernel in SORTING_KERNELS else []
+        scratch = [self.heap] if call.kernel in SORTING_KERNELS else []
         arguments = [self.argument(argument) for argument in call.arguments]
         if call.kernel == "concat":
             arguments[1:] = [f"PARTS({', '.join(arguments[1:])})"]
@@ -57,7 +58,7 @@ class CPrinter(Printer):
 
 class CTail:
     def __init__(
-        self, program: Program, lowered: LoweredTail, names: CNames, batch: int, limits: Limits
+        self, program: Program, lowered: Lowered, names: CNames, batch: int, limits: Limits
     ) -> None:
         assert program.tail
         self.program, self.lowered, self.names = program.tail, lowered, names

@@ -6,7 +6,7 @@ from surgery.core.graph import Tensor
 from surgery.core.program import Program
 from surgery.emit.csharp.names import KEYWORDS, CSharpNames
 from surgery.emit.csharp.tokens import token_methods, tokens_of
-from surgery.emit.lowering.statements import Call, LoweredTail
+from surgery.emit.lowering.statements import Call, Lowered
 from surgery.emit.lowering.values import Function, Value, constant, kind_of
 from surgery.emit.shared.naming import Scope, camel, describe_tensor, pascal, tensor_words
 from surgery.emit.shared.printing import Printer, fill
@@ -18,7 +18,8 @@ FULL_STATE = 'throw new OverflowException("the state is full; call Reset()");'
 
 class CSharpPrinter(Printer):
     COMMENT = "//"
-    IF, ELSE, END_IF = ("if ({} != 0)", "{"), ("}", "else", "{"), ("}",)
+    IF, ELSE, END = ("if ({} != 0)", "{"), ("}", "else", "{"), ("}",)
+    FOR = ("for ({counter}[0] = 0; {counter}[0] < {count}; {counter}[0]++)", "{")
     FALSE, TRUE = "false", "true"
     FLOAT, INFINITY, NAN = "{}f", "float.PositiveInfinity", "float.NaN"
 
@@ -35,30 +36,20 @@ class CSharpPrinter(Printer):
     def function(self, function: Function) -> str:
         return pascal([*function.name.split("_"), function.kind])
 
-    def declare(self, value: Value) -> str:
+    def declare(self, value: Value, room: tuple[int, ...] = ()) -> str:
         holder, name = f"Values<{value.kind}>", self.names[value]
         if value.data is None:
-            return f"readonly {holder} {name} = new {holder}();"
+            return f"readonly {holder} {name} = new {holder}({', '.join(map(str, room))});"
         shape, entries = self.numbers(value.data.shape), self.numbers(value.data.ravel().tolist())
         return f"static readonly {holder} {name} = new {holder}({shape}).Holding({entries});"
 
 
-def core_class(program: Program, lowered: LoweredTail | None, names: CSharpNames) -> list[str]:
-    """The members of the class, in groups."""
+def core_class(program: Program, lowered: Lowered | None, names: CSharpNames) -> list[str]:
+    """The members of the class."""
     outer = {tensor.name for tensor in (*program.inputs, *program.outputs)}
-    outputs = [tensor for tensor in program.outputs if tensor not in program.inputs]
-    graph, states = program.graph, state_of(program)
-    inner = [t for t in (*graph.inputs, *graph.outputs) if t.name not in outer]
-    scope = Scope(camel, [*KEYWORDS, "batch", "ids", "id", "i", "oneToken", *names.library.names])
-    groups = [
-        _ports("Inputs: fill these.", program.inputs, names, batch=1, are_inputs=True),
-        _ports("Outputs: they hold until the next run.", outputs, names, batch=0),
-        _ports("What passes between the model, its state and its tail.", inner, names, batch=1),
-    ]
-    if tokens := tokens_of(program):
-        groups.append(token_methods(tokens, names, has_state=bool(states)))
-    if states:
-        groups.append(_state(states, names, scope))
+    inner = [t for t in (*program.graph.inputs, *program.graph.outputs) if t.name not in outer]
+    scope, title = scope_for(names), "What passes between the model, its state and its tail."
+    groups = interface(program, names, scope, title, inner)
     if lowered:
         assert program.tail
         ports = {lowered.inputs[t.name]: names.field(t) for t in program.tail.graph.inputs}
@@ -68,6 +59,32 @@ def core_class(program: Program, lowered: LoweredTail | None, names: CSharpNames
             fill("tail.cs.in", body=printer.block(lowered.body)),
             "\n".join(map(printer.declare, (*lowered.constants, *lowered.temporaries))),
         ]
+    return members_of(groups, names)
+
+
+def scope_for(names: CSharpNames) -> Scope:
+    return Scope(camel, [*KEYWORDS, "batch", "ids", "id", "i", "oneToken", *names.library.names])
+
+
+def interface(
+    program: Program, names: CSharpNames, scope: Scope, inner_title: str, inner: list[Tensor]
+) -> list[str]:
+    """The groups of members for the ports and the state."""
+    outputs, states = [t for t in program.outputs if t not in program.inputs], state_of(program)
+    groups = [
+        _ports("Inputs: fill these.", program.inputs, names, batch=1, are_inputs=True),
+        _ports("Outputs: they hold until the next run.", outputs, names, batch=0),
+        _ports(inner_title, inner, names, batch=1),
+    ]
+    if tokens := tokens_of(program):
+        groups.append(token_methods(tokens, names, has_state=bool(states)))
+    if states:
+        groups.append(_state(states, names, scope))
+    return groups
+
+
+def members_of(groups: list[str], names: CSharpNames) -> list[str]:
+    """The groups, and then the kernels that they need."""
     groups = [group for group in groups if group]
     return "\n\n".join([*groups, names.library.needed_by("\n".join(groups))]).splitlines()
 

@@ -14,6 +14,7 @@ from surgery.emit.csharp.examples import Examples, smallest_call
 from surgery.emit.csharp.files import check_namespace, source_file
 from surgery.emit.csharp.hiding import hidden_type
 from surgery.emit.csharp.names import CSharpNames
+from surgery.emit.csharp.whole import WholeWriter
 from surgery.emit.lowering import lower
 from surgery.emit.running.check import CSHARP, check_compiled
 from surgery.emit.running.hosts import Subject
@@ -36,6 +37,8 @@ class CSharpOptions:
 def emit_csharp(emission: Emission) -> dict[str, Any]:
     """C# for Unity that runs the model, carries its state and runs its tail.
 
+    For the target `no-runtime` it is one class that needs no engine, and holds the whole model.
+
     Options:
         engine: `sentis` or `barracuda`, with a version if it is an older one, as in `sentis-2.1`.
             By default it is the target's engine, or else Sentis from 2.2 on.
@@ -43,7 +46,8 @@ def emit_csharp(emission: Emission) -> dict[str, Any]:
     """
     options = emission.options_of(CSharpOptions)
     engine = Engine(options.engine or emission.csharp_engine or "sentis")
-    writer = _Writer(engine, options.namespace, smallest_call(emission.cases))
+    example = options.namespace, smallest_call(emission.cases)
+    writer = WholeWriter(*example) if emission.is_whole_model else _Writer(engine, *example)
     code = writer.write(emission.program, emission.model)
     name = code.report["class"]
     if not options.namespace and (hidden := hidden_type(name, engine.namespace)):

@@ -54,7 +54,7 @@ def reading_outputs(program: Program, names: CSharpNames) -> list[str]:
     lines = []
     for tensor in program.outputs:
         field = f"model.{names.field(tensor)}"
-        line = f"Debug.Log({field}[{_first_index(tensor)}]);  // {describe_shape(tensor.shape)}"
+        line = f"Debug.Log({field}[{first_index(tensor)}]);  // {describe_shape(tensor.shape)}"
         lines.append(line if tensor.size else f"if ({field}.Length > 0) {line}")
     return lines
 
@@ -160,5 +160,5 @@ def _array(tensor: Tensor, shape: tuple[int, ...], call: Mapping[str, Array]) ->
     return f"new {kind}[{' * '.join(str(size) for size in shape if size != 1) or 1}]"
 
 
-def _first_index(tensor: Tensor) -> str:
+def first_index(tensor: Tensor) -> str:
     return ", ".join("0" * tensor.rank) if tensor.rank in (2, 3, 4) else "0"

@@ -357,6 +357,79 @@ public class Kernels
         while (walk.NextRow());
     }
 
+    // A window is five pairs, down and then across: size, strides, dilations, padding in front, places.
+    // This gives the places along one side at which a tap reads the image, and not its padding.
+    static void Inside(int[] window, int side, int tap, int size, out int first, out int end, out int offset)
+    {
+        int stride = window[2 + side];
+        offset = tap * window[4 + side] - window[6 + side];
+        first = Math.Max(stride - 1 - offset, 0) / stride;
+        end = Math.Min(Math.Max(size - offset + stride - 1, 0) / stride, window[8 + side]);
+    }
+
+    static float[] FitImages(Values<float> result, int images, int channels, int[] window, float initial)
+    {
+        result.Rank = 0;
+        result.AddDim(images);
+        result.AddDim(channels);
+        result.AddDim(window[8]);
+        result.AddDim(window[9]);
+        float[] y = result.Fit();
+        for (int i = result.Length - 1; i >= 0; i--) y[i] = initial;
+        return y;
+    }
+
+    static void Convolve(Values<float> result, Values<float> x, Values<float> weights, Values<int> shape)
+    {
+        int[] window = shape.Data;
+        int channels = weights.Dims[0], depth = weights.Dims[1], height = x.Dims[2], width = x.Dims[3];
+        int perGroup = channels / (x.Dims[1] / depth), taps = window[0] * window[1], step = window[3];
+        float[] y = FitImages(result, x.Dims[0], channels, window, 0), data = x.Data;
+        for (int tap = 0; tap < taps; tap++)
+        {
+            Inside(window, 0, tap / window[1], height, out int top, out int bottom, out int down);
+            Inside(window, 1, tap % window[1], width, out int left, out int right, out int across);
+            for (int plane = 0; plane < x.Dims[0] * channels; plane++)
+                for (int k = 0; k < depth; k++)
+                {
+                    float weight = weights.Data[(plane % channels * depth + k) * taps + tap];
+                    for (int row = top; row < bottom; row++)
+                    {
+                        int to = (plane * window[8] + row) * window[9];
+                        int from = ((plane / perGroup * depth + k) * height + row * window[2] + down) * width + across;
+                        for (int i = left; i < right; i++) y[to + i] += weight * data[from + i * step];
+                    }
+                }
+        }
+    }
+
+    static void Pool(
+        Values<float> result, Func<float, float, float> f, Values<float> x, Values<int> shape, Values<float> initial)
+    {
+        int[] window = shape.Data;
+        int height = x.Dims[2], width = x.Dims[3], step = window[3];
+        float[] y = FitImages(result, x.Dims[0], x.Dims[1], window, initial.Data[0]), data = x.Data;
+        for (int tap = 0; tap < window[0] * window[1]; tap++)
+        {
+            Inside(window, 0, tap / window[1], height, out int top, out int bottom, out int down);
+            Inside(window, 1, tap % window[1], width, out int left, out int right, out int across);
+            for (int plane = 0; plane < x.Dims[0] * x.Dims[1]; plane++)
+                for (int row = top; row < bottom; row++)
+                {
+                    int to = (plane * window[8] + row) * window[9];
+                    int from = (plane * height + row * window[2] + down) * width + across;
+                    for (int i = left; i < right; i++) y[to + i] = f(y[to + i], data[from + i * step]);
+                }
+        }
+    }
+
+    // `result` is `whole`, which has its shape already.
+    static void PutRow<T>(Values<T> result, Values<T> whole, Values<T> row, int index)
+    {
+        Require(row.Length == whole.Span(1, whole.Rank), "a row has another size than the first");
+        Array.Copy(row.Data, 0, result.Data, index * row.Length, row.Length);
+    }
+
     static void ShapeOf(Values<int> result, Shaped x)
     {
         result.Rank = 0;

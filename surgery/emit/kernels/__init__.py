@@ -2,11 +2,11 @@
 
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
+IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*")
 COMMENT = re.compile(r'//.*|#\s.*|""".*?"""|"[^"\n]*"')
 BEGIN, END = "begin kernels\n", "end kernels\n"
 
@@ -18,14 +18,13 @@ class Definition:
 
 
 class Library:
-    """The definitions between a file's two markers. `pattern` captures the name of each."""
+    """The definitions between each file's two markers. `pattern` captures the name of each."""
 
-    def __init__(self, file: str, pattern: str) -> None:
-        source = Path(__file__).with_name(file).read_text(encoding="utf-8")
-        body = source.partition(BEGIN)[2].partition(END)[0].rpartition("\n")[0]
+    def __init__(self, files: str | Sequence[str], pattern: str) -> None:
+        bodies = map(_body, [files] if isinstance(files, str) else files)
         self.definitions = [
             Definition(_captured(pattern, COMMENT.sub("", text)), text)
-            for text in _split(textwrap.dedent(body))
+            for text in _split("\n\n".join(bodies))
         ]
         self.names = {definition.name for definition in self.definitions}
 
@@ -45,6 +44,11 @@ class Library:
 
     def _mentioned_by(self, names: set[str]) -> set[str]:
         return {name for d in self.definitions if d.name in names for name in _mentions(d.text)}
+
+
+def _body(file: str) -> str:
+    source = Path(__file__).with_name(file).read_text(encoding="utf-8")
+    return textwrap.dedent(source.partition(BEGIN)[2].partition(END)[0].rpartition("\n")[0])
 
 
 def _split(source: str) -> Iterator[str]:
@@ -67,4 +71,4 @@ def _captured(pattern: str, code: str) -> str:
 
 def _mentions(code: str) -> set[str]:
     """The identifiers, leaving out members such as the `add` of `np.add`."""
-    return set(IDENTIFIER.findall(re.sub(r"(\.|->)\w+", "", COMMENT.sub("", code))))
+    return set(IDENTIFIER.findall(re.sub(r"(\.|->)[A-Za-z_]\w*", "", COMMENT.sub("", code))))

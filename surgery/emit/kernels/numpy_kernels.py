@@ -124,6 +124,39 @@ def matmul(a: Array, b: Array) -> Array:
     return np.matmul(a, b)
 
 
+def taps(x: Array, window: Array, padding: float) -> Array:
+    """What each tap of a window reads of the images, as a list with a row's taps side by side."""
+    size, stride, dilation, before, places = np.reshape(window, (5, 2))
+    span = (places - 1) * stride + 1
+    after = span + (size - 1) * dilation - before - x.shape[2:]
+    for axis in (0, 1):
+        x = pad(x, 2 + axis, before[axis], after[axis], padding)
+    starts = (np.multiply(tap, dilation) for tap in np.ndindex(*size))
+    return [x[:, :, i : i + span[0] : stride[0], j : j + span[1] : stride[1]] for i, j in starts]
+
+
+def convolve(x: Array, weights: Array, window: Array) -> Array:
+    images, depth = len(x), weights.shape[1]
+    groups = x.shape[1] // depth
+    by_tap = weights.reshape(groups, len(weights) // groups, depth, -1)
+    total = sum(
+        np.ascontiguousarray(by_tap[..., tap]) @ read.reshape(images, groups, depth, -1)
+        for tap, read in enumerate(taps(x, window, 0))
+    )
+    return np.reshape(total, (images, len(weights), *window[-2:]))
+
+
+def pool(function: Array, x: Array, window: Array, initial: Array) -> Array:
+    return function.reduce(taps(x, window, initial))
+
+
+def put_row(whole: Array, row: Array, index: int) -> Array:
+    """The first turn of a loop takes a copy, and the others write to that."""
+    whole = whole if index else whole.copy()
+    whole[index] = row
+    return whole
+
+
 def shape_of(x: Array) -> Array:
     return np.array(np.shape(x), np.int64)
 

@@ -51,7 +51,7 @@ def _unsqueeze(op: Op) -> Value:
 @lowers("Transpose")
 def _transpose(op: Op) -> Value:
     x = op.inputs[0]
-    return call("transpose", x, constant(op.attrs.get("perm") or range(x.rank)[::-1], "int"))
+    return x.transpose(op.attrs.get("perm") or range(x.rank)[::-1])
 
 
 @lowers("Expand")

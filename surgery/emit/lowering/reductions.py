@@ -120,7 +120,7 @@ def _gemm(op: Op) -> Value:
     if any(x.shape is not None and x.rank != 2 for x in op.inputs[:2]):
         raise SurgeryError("its operands are not matrices")
     a, b = (
-        call("transpose", x, constant([1, 0])) if op.attrs.get(flag) else x
+        x.transpose([1, 0]) if op.attrs.get(flag) else x
         for x, flag in zip(op.inputs, ("transA", "transB"), strict=False)
     )
     result = call("matmul", a, b) * op.attrs.get("alpha", 1)

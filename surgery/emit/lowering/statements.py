@@ -1,7 +1,7 @@
-"""A lowered tail: the one thing that every printer prints."""
+"""A lowered graph: the one thing that every printer prints."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from surgery.emit.lowering.values import Argument, Value, values_among
@@ -16,6 +16,7 @@ class Call:
     kernel: str
     arguments: tuple[Argument, ...]
     remark: str = ""  # the op, where it takes several calls
+    node: str = ""  # the name of the node that it computes
 
     @property
     def reads(self) -> list[Value]:
@@ -29,17 +30,33 @@ class Branch:
     condition: Value
     then: "Block"
     otherwise: "Block"
+    node: str = ""
 
     @property
     def reads(self) -> list[Value]:
         return [self.condition]
 
 
-Block: TypeAlias = list[Call | Branch]
+@dataclass
+class Repeat:
+    """The counter goes from 0 up to `count`. Its body ends by copying to what the turns share."""
+
+    counter: Value
+    count: int
+    body: "Block"
+    node: str = ""
+
+    @property
+    def reads(self) -> list[Value]:
+        return []
+
+
+Statement: TypeAlias = Call | Branch | Repeat
+Block: TypeAlias = list[Statement]
 
 
 @dataclass
-class LoweredTail:
+class Lowered:
     """Each output is a value of its own, written by a kernel that is not a view."""
 
     inputs: dict[str, Value]
@@ -52,6 +69,10 @@ class LoweredTail:
         return [statement for statement in walk(self.body) if isinstance(statement, Call)]
 
     @property
+    def loops(self) -> list[Repeat]:
+        return [statement for statement in walk(self.body) if isinstance(statement, Repeat)]
+
+    @property
     def reads(self) -> list[Value]:
         return list(dict.fromkeys(v for statement in walk(self.body) for v in statement.reads))
 
@@ -61,12 +82,42 @@ class LoweredTail:
 
     @property
     def temporaries(self) -> list[Value]:
-        results = dict.fromkeys(call.result for call in self.calls)
+        counters = (loop.counter for loop in self.loops)
+        results = dict.fromkeys([*counters, *(call.result for call in self.calls)])
         return [value for value in results if value not in self.outputs.values()]
 
 
-def walk(block: Block) -> Iterator[Call | Branch]:
+def walk(block: Block) -> Iterator[Statement]:
     for statement in block:
         yield statement
         if isinstance(statement, Branch):
             yield from walk(statement.then + statement.otherwise)
+        elif isinstance(statement, Repeat):
+            yield from walk(statement.body)
+
+
+def without_dead_calls(block: Block, needed: set[Value]) -> Block:
+    """It adds what the rest read to `needed`."""
+    kept: Block = []
+    for statement in reversed(block):
+        if isinstance(statement, Branch):
+            sides = (without_dead_calls(s, needed) for s in (statement.then, statement.otherwise))
+            statement = Branch(statement.condition, next(sides), next(sides), statement.node)
+            is_live = bool(statement.then)
+        elif isinstance(statement, Repeat):
+            statement = replace(statement, body=_live_turn(statement.body, needed))
+            is_live = bool(statement.body)
+        else:
+            is_live = statement.result in needed
+        if is_live:
+            needed.update(statement.reads)
+            kept.append(statement)
+    return kept[::-1]
+
+
+def _live_turn(body: Block, needed: set[Value]) -> Block:
+    """What one turn reads is needed of the turn before."""
+    while True:
+        known, live = len(needed), without_dead_calls(body, needed)
+        if len(needed) == known:
+            return live

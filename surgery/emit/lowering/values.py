@@ -1,9 +1,10 @@
-"""The values of a lowered tail: inputs, constants, and kernels applied to other values.
+"""The values of a lowered graph: inputs, constants, and kernels applied to other values.
 
 Every value holds either floats or integers; booleans are the integers 0 and 1. A kernel whose
 arguments are all constant is evaluated at once.
 """
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -21,6 +22,8 @@ Argument: TypeAlias = "Value | Scalar | Function | float"
 LARGEST_INT = 2**31 - 1
 MOST_FOLDED_VALUES = 1024
 COMPARING_FUNCTIONS = ("equal", "less", "less_or_equal", "greater", "greater_or_equal")
+# Each entry of their result is one of their first argument's.
+PICKING_KERNELS = ("gather", "reshape", "slice_axis", "squeeze", "transpose", "unsqueeze")
 NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
 
 
@@ -30,8 +33,9 @@ class Value:
     name: str = ""  # of the tensor that it stands for, if any
     shape: Shape | None = None  # where it is known
     data: Array | None = None  # set for a constant
-    kernel: str = ""  # empty for an input, a constant or the result of a branch
+    kernel: str = ""  # empty for an input, a constant, or what a branch or a loop writes
     arguments: tuple[Argument, ...] = ()
+    scales: Array | None = None  # for weights that were int8: the step that each is a multiple of
 
     @property
     def rank(self) -> int:
@@ -102,6 +106,10 @@ class Value:
         bounds = (scalar(start), scalar(end), scalar(step))
         return self if bounds == (0, LARGEST_INT, 1) else call("slice_axis", self, axis, *bounds)
 
+    def transpose(self, order: Sequence[int]) -> "Value":
+        is_sorted = list(order) == sorted(order)
+        return self if is_sorted else call("transpose", self, constant(order, "int"))
+
     def flip(self, axis: int) -> "Value":
         return self.slice_axis(axis, -1, -LARGEST_INT, -1)
 
@@ -148,10 +156,10 @@ def is_beyond_32_bits(value: Array) -> bool:
     return int(value.max()) > LARGEST_INT or int(value.min()) < -LARGEST_INT - 1
 
 
-def stored(tensor: Tensor) -> Value:
+def stored(tensor: Tensor, scales: Array | None = None) -> Value:
     """A large constant of one repeated number is expanded at run time."""
     value = constant(tensor.value)
-    data = value.data
+    data, value.scales = value.data, scales
     if data is not None and data.size > MOST_FOLDED_VALUES and np.all(data == data.flat[0]):
         value = call("expand", constant(data.flat[0]), constant(data.shape))
     value.name, value.shape = tensor.name, tensor.shape
@@ -164,11 +172,29 @@ def call(kernel: str, *arguments: Argument, kind: Kind | None = None) -> Value:
     if all(value.data is not None for value in values_among(arguments)):
         # A failure is left for run time: it may lie in a branch that is never taken.
         with np.errstate(all="ignore"), suppress(ArithmeticError, IndexError, ValueError):
-            result = evaluate(kernel, [a.data if isinstance(a, Value) else a for a in arguments])
-            fits = not is_beyond_32_bits(result)
-            if fits and np.size(result) <= MOST_FOLDED_VALUES:
-                return constant(result, kind)
+            if folded := _folded(kernel, arguments, kind):
+                return folded
     return Value(kind, kernel=kernel, arguments=arguments)
+
+
+def _folded(kernel: str, arguments: tuple[Argument, ...], kind: Kind) -> Value | None:
+    """None if the result is large, and larger than what it is made of."""
+    given: list[Any] = [a.data if isinstance(a, Value) else a for a in arguments]
+    result, room = evaluate(kernel, given), sum(np.size(each) for each in given)
+    if result.size > max(room, MOST_FOLDED_VALUES) or is_beyond_32_bits(result):
+        return None
+    folded, first = constant(result, kind), arguments[0]
+    if kernel in PICKING_KERNELS and isinstance(first, Value) and first.scales is not None:
+        folded.scales = evaluate(kernel, [first.scales, *given[1:]])
+    return folded
+
+
+def rearranged(weights: Value, move: Callable[[Array], Array]) -> Value:
+    """A constant whose entries are in other places, perhaps with zeros between."""
+    assert weights.data is not None
+    moved = constant(move(weights.data))
+    moved.scales = None if weights.scales is None else move(weights.scales)
+    return moved
 
 
 def evaluate(kernel: str, arguments: list[Any]) -> Array:

@@ -15,7 +15,7 @@ from surgery.emit.lowering.values import LARGEST_INT
 
 ABOVE, BELOW = "above", "below"
 # By position, the inputs for which the nearest 32-bit integer does as well as a larger one.
-LIMITS = {"NonMaxSuppression": (2,), "Slice": (1, 2, 4)}
+LIMITS = {"Loop": (0,), "NonMaxSuppression": (2,), "Slice": (1, 2, 4)}
 # Over no entries, these give the least or the largest integer of their type.
 EMPTY_RESULTS = {"ReduceMax": BELOW, "ReduceMin": ABOVE}
 MOVES = PICKS | {"Compress", "Concat", "Where"}

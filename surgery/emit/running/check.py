@@ -20,7 +20,7 @@ from surgery.emit.running.toolchains import (
 
 Report: TypeAlias = dict[str, Any]  # for the manifest
 
-AT_LIMITS = "every input that was tried passes one of its tail's limits"
+AT_LIMITS = "every input that was tried passes one of its limits"
 NO_CASES = "the result was not compared on any input"
 
 
@@ -45,7 +45,7 @@ def check_python(emission: Emission, code: Code) -> Report:
     tail_calls = TailCheck(emission, code, host, lambda twin: PythonHost([twin])).compare()
     if code.lowered and not tail_calls:
         return _not_run(emission, code, AT_LIMITS)
-    if not check_class(emission, code, host):
+    if not code.subject.is_whole and not check_class(emission, code, host):
         return _not_run(emission, code, "it can take none of the inputs that were tried")
     emission.notes.append("the generated Python was run, and agrees with onnxruntime")
     return _report("python", "", tail_calls)
@@ -57,7 +57,7 @@ def check_compiled(emission: Emission, code: Code, language: Compiled) -> Report
     _declare_limits(emission, code)
     if not emission.cases:
         return _not_run(emission, code, NO_CASES)
-    if not program.state and not program.tail:
+    if not program.state and not code.lowered:
         return _not_run(emission, code, "it has no state or tail to compute")
     faults = []
     for toolchain in language.toolchains():
@@ -78,12 +78,12 @@ def _compare(
     emission: Emission, code: Code, language: Compiled, toolchain: Toolchain, host: CompiledHost
 ) -> Report:
     parts = []
-    if emission.program.state:
+    if emission.program.state and not code.subject.is_whole:
         check_state(emission, code, host)
         parts.append("state")
     check = TailCheck(emission, code, host, lambda twin: language.host([twin], toolchain))
     if tail_calls := check.compare():
-        parts.append("tail")
+        parts.append("outputs" if code.subject.is_whole else "tail")
     elif code.lowered:
         return _not_run(emission, code, AT_LIMITS)
     emission.notes.append(

@@ -17,7 +17,7 @@ from typing import ClassVar
 import numpy as np
 
 from surgery.core.graph import Array, Tensor
-from surgery.emit.c.names import CNames, c_type
+from surgery.emit.c.names import CNames, c_dtype
 from surgery.emit.c.state import with_capacities
 from surgery.emit.csharp.files import in_namespace
 from surgery.emit.csharp.names import CSharpNames
@@ -71,17 +71,20 @@ class CompiledHost(ABC):
     def tail(
         self, subject: Subject, feeds: Mapping[str, Array], repeats: int = 1
     ) -> dict[str, Array]:
-        self._send(subject, TAIL, repeats, [(t, feeds[t.name]) for t in subject.tail.inputs])
+        self._send(subject, TAIL, repeats, [(t, feeds[t.name]) for t in subject.computed.inputs])
         status, self.allocated, self.seconds = struct.unpack("<iid", self._receive(16))
         if status == OVER_CAPACITY:
             raise OverCapacity("a result is over capacity")
         if status:
             raise TailError("a value is out of range")
-        return {t.name: self._array(_cell_type(t)) for t in subject.tail.outputs}
+        return {t.name: self._array(_cell_type(t)) for t in subject.computed.outputs}
 
     def reset(self, subject: Subject, batch: int = 1) -> dict[str, Array]:
         self._send(subject, RESET, batch, [])
         return self._state(subject)
+
+    def restart(self, subject: Subject) -> None:
+        self._send(subject, RESET, 1, [])
 
     def carry(self, subject: Subject, outputs: Mapping[str, Array]) -> dict[str, Array]:
         self._send(subject, CARRY, 0, [(s.output, outputs[s.output.name]) for s in subject.states])
@@ -148,7 +151,7 @@ class CHost(CompiledHost):
 
     @staticmethod
     def wire_type(tensor: Tensor) -> np.dtype:
-        return np.dtype(c_type(tensor.dtype).removesuffix("_t").replace("float", "float32"))
+        return c_dtype(tensor.dtype)
 
     def _held(self, state: State) -> Array:
         """Flat. A buffer that grows is followed by its length, and is cut to that."""
@@ -164,7 +167,8 @@ class CHost(CompiledHost):
         for index, subject in enumerate(self.subjects):
             names = CNames(subject.program, subject.model)
             includes.append(f'#include "{names.header}"')
-            servers += [f"if (model == {index}) {{", *self._server(subject, names), "}"]
+            server = self._whole_server if subject.is_whole else self._server
+            servers += [f"if (model == {index}) {{", *server(subject, names), "}"]
             sources.append(subject.model.absolute().with_name(names.source))
         opening = "static void serve(int32_t model, int32_t command, int32_t number) {"
         lines = [*includes, opening, *servers, "(void)model, (void)command, (void)number;", "}", ""]
@@ -195,18 +199,34 @@ class CHost(CompiledHost):
             return
         yield f"static {name}_workspace work; static {name}_tail_outputs out;"
         yield f"if (command == {TAIL}) {{ {name}_tail_inputs in = {{0}};"
-        for tensor in subject.tail.inputs:
+        for tensor in subject.computed.inputs:
             field = f"in.{names.field(tensor.name)}"
             yield f"READ({field});"
             if tensor.static_shape is None:
                 yield f"memcpy({field}_shape, shape, sizeof {field}_shape);"
         yield f"TIME({name}_tail(&in, &out, &work));"
-        header = subject.model.with_name(names.header).read_text(encoding="ascii")
-        for tensor in subject.tail.outputs:
-            field = names.field(tensor.name)
-            is_scalar = f"int32_t {field}_shape[" not in header
-            yield f"write_array(out.{field}, 4, 0, shape);" if is_scalar else f"WRITE(out.{field});"
+        yield from self._replies(subject, names)
         yield "}"
+
+    def _whole_server(self, subject: Subject, names: CNames) -> Iterator[str]:
+        name = f"{names.prefix}_model"
+        yield f"static {name} own; static {name}_outputs out; {name}_inputs in = {{0}};"
+        yield f"if (command == {RESET}) {{ {name}_reset(&own); return; }}"
+        yield from (f"READ(in.{names.field(tensor.name)});" for tensor in subject.program.inputs)
+        yield f"TIME({name}_step(&own, &in, &out));"
+        yield from self._replies(subject, names)
+
+    def _replies(self, subject: Subject, names: CNames) -> Iterator[str]:
+        header = subject.model.with_name(names.header).read_text(encoding="ascii")
+        for tensor in subject.computed.outputs:
+            field, shape = names.field(tensor.name), tensor.static_shape or ()
+            dims = f"(int32_t[]){{{', '.join(map(str, shape or (0,)))}}}"
+            has_shape = f"int32_t {field}_shape[" in header
+            yield (
+                f"WRITE(out.{field});"
+                if has_shape
+                else f"write_array(out.{field}, 4, {len(shape)}, {dims});"
+            )
 
 
 class CSharpHost(CompiledHost):
@@ -239,6 +259,11 @@ class CSharpHost(CompiledHost):
         def each(action: str, tensors: Iterable[Tensor]) -> str:
             return " ".join(f"{action}({model}.{names.field(tensor)});" for tensor in tensors)
 
+        if subject.is_whole:
+            yield f"if (command == {RESET}) {{ {model}.Reset(); return; }}"
+            yield f"{each('Read', subject.program.inputs)} if (!Time({model}.Run, number)) return;"
+            yield each("Write", subject.program.outputs)
+            return
         if states := subject.states:
             is_free = any(state.input.static_shape is None for state in states)
             yield f"if (command == {RESET}) {model}.Reset({'number' if is_free else ''});"
@@ -246,8 +271,8 @@ class CSharpHost(CompiledHost):
             yield f"if (command == {CARRY}) {{ {reads} if (IsFull({model}.Carry)) return; }}"
             yield f"if (command != {TAIL}) {{ {each('Write', (s.input for s in states))} }}"
         if subject.program.tail:
-            yield f"if (command == {TAIL}) {{ {each('Read', subject.tail.inputs)}"
-            writes = each("Write", subject.tail.outputs)
+            yield f"if (command == {TAIL}) {{ {each('Read', subject.computed.inputs)}"
+            writes = each("Write", subject.computed.outputs)
             yield f"if (Time({model}.RunTail, number)) {{ {writes} }} }}"
 
 

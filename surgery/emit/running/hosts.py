@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from surgery.core.graph import Array, Graph
+from surgery.core.graph import Array
 from surgery.core.program import Program
 from surgery.emit.shared.state import State, state_of
 
@@ -18,11 +18,14 @@ class Subject:
     model: Path
     taken_classes: frozenset[str] = frozenset()  # by other results, when its C# was written
     csharp_namespace: str | None = None
+    is_whole: bool = False  # the code computes the whole model, and not only its tail
 
     @property
-    def tail(self) -> Graph:
-        assert self.program.tail
-        return self.program.tail.graph
+    def computed(self) -> Program:
+        """The part whose inputs a host takes, and whose outputs it gives."""
+        part = self.program if self.is_whole else self.program.tail
+        assert part
+        return part
 
     @property
     def states(self) -> list[State]:
@@ -38,6 +41,10 @@ class OverCapacity(TailError):
 
 
 class Host(Protocol):
-    def tail(self, subject: Subject, feeds: Mapping[str, Array]) -> dict[str, Array]: ...
+    def tail(self, subject: Subject, feeds: Mapping[str, Array]) -> dict[str, Array]:
+        """One call of the tail, or of the whole model."""
+
+    def restart(self, subject: Subject) -> None:
+        """Reset the state of a whole model."""
 
     def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""Tells whether a tail's inputs lead it to a documented limit, by following it in NumPy."""
+"""Tells whether inputs lead generated code to a documented limit, by following it in NumPy."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from surgery.core.graph import Array
-from surgery.emit.lowering.statements import Block, Branch, LoweredTail
+from surgery.emit.lowering.statements import Block, Branch, Lowered, Repeat
 from surgery.emit.lowering.values import (
     LARGEST_INT,
     Function,
@@ -23,7 +23,7 @@ LARGEST_OPERANDS = {"to_sort_key": 2**24, "to_int": 2**31 - 128}
 UNDEFINED_FOR_NAN = ("maximum", "minimum", "non_max_suppression", "top_k")
 
 
-def passes_integer_limit(lowered: LoweredTail, feeds: Mapping[str, Array]) -> bool:
+def passes_integer_limit(lowered: Lowered, feeds: Mapping[str, Array]) -> bool:
     """Whether C and C# are right to report an error, and Python if it does."""
     for name, operands, result in _operations(lowered, feeds):
         if name in LARGEST_OPERANDS and not np.all(np.abs(operands[0]) <= LARGEST_OPERANDS[name]):
@@ -37,7 +37,7 @@ def passes_integer_limit(lowered: LoweredTail, feeds: Mapping[str, Array]) -> bo
     return False
 
 
-def is_undefined(lowered: LoweredTail, feeds: Mapping[str, Array]) -> bool:
+def is_undefined(lowered: Lowered, feeds: Mapping[str, Array]) -> bool:
     """Whether NaN is ranked, or an integer overflows where nothing says that it wraps."""
     for name, operands, _ in _operations(lowered, feeds):
         if name.endswith(UNDEFINED_FOR_NAN) and any(np.isnan(value).any() for value in operands):
@@ -61,7 +61,7 @@ def _integer_reach(name: str, operands: list[Array]) -> float:
 
 
 def _operations(
-    lowered: LoweredTail, feeds: Mapping[str, Array]
+    lowered: Lowered, feeds: Mapping[str, Array]
 ) -> Iterator[tuple[str, list[Array], Array]]:
     """Each call's function or kernel, operands and result, up to one that fails."""
     values: dict[Value, Any] = {value: value.data for value in lowered.constants}
@@ -84,6 +84,11 @@ def _run(block: Block, values: dict[Value, Any]) -> Iterator[tuple[str, list[Arr
         if isinstance(statement, Branch):
             is_true = values[statement.condition].item()
             yield from _run(statement.then if is_true else statement.otherwise, values)
+            continue
+        if isinstance(statement, Repeat):
+            for turn in range(statement.count):
+                values[statement.counter] = np.array(turn)
+                yield from _run(statement.body, values)
             continue
         first = statement.arguments[0]
         name = first.name if isinstance(first, Function) else statement.kernel

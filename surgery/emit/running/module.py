@@ -1,5 +1,6 @@
 """Runs generated Python: its tail in this process, and its class where onnxruntime may crash."""
 
+import base64
 import math
 import runpy
 from collections.abc import Mapping, Sequence
@@ -18,24 +19,33 @@ _worker = Worker("Python")
 
 
 class PythonHost:
-    """Takes each module from its tail on, as the part before that imports onnxruntime."""
+    """Takes a module with a tail from there on, as the part before imports onnxruntime."""
 
     def __init__(self, subjects: Sequence[Subject]) -> None:
         self._modules: dict[Subject, dict[str, Any]] = {}
+        self._models: dict[Subject, Any] = {}
         for subject in subjects:
-            text = subject.model.with_suffix(".py").read_text(encoding="ascii")
-            _, opening, rest = text.partition(f"\n{TAIL_OPENING}")
-            self._modules[subject] = {"math": math, "np": np, "Any": Any}
+            path = subject.model.with_suffix(".py")
+            if subject.is_whole:
+                self._models[subject] = runpy.run_path(str(path))["Model"]()
+                continue
+            _, opening, rest = path.read_text(encoding="ascii").partition(f"\n{TAIL_OPENING}")
+            self._modules[subject] = {"base64": base64, "math": math, "np": np, "Any": Any}
             exec(opening + rest, self._modules[subject])
 
+    def restart(self, subject: Subject) -> None:
+        self._models[subject].reset()
+
     def tail(self, subject: Subject, feeds: Mapping[str, Array]) -> dict[str, Array]:
+        run = self._models[subject].run if subject.is_whole else self._modules[subject]["tail"]
         try:
-            return self._modules[subject]["tail"](feeds)
+            return run(feeds)
         except (ArithmeticError, IndexError, ValueError) as error:
             raise TailError(str(error)) from None
 
     def close(self) -> None:
         self._modules.clear()
+        self._models.clear()
 
 
 def run_class(module: Path, cases: Sequence[Trace]) -> list[Trace]:

@@ -3,7 +3,6 @@
 import contextlib
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from surgery.emit.running.compiled import CompiledHost
 from surgery.emit.running.hosts import OverCapacity, TailError
 from surgery.emit.running.module import PythonHost, run_class
 from surgery.emit.running.recording import Recording, recordings_of
+from surgery.emit.running.runs import until_full
 from surgery.emit.running.tail_check import HELP, Code
 from surgery.emit.shared.state import State, with_batch
 from surgery.verification.agreement import Comparison
@@ -81,7 +81,7 @@ def _resized(value: Array, state: State, batch: int) -> Array:
 def check_class(emission: Emission, code: Code, host: PythonHost) -> int:
     """Run the module's `Model`, whose tail is known to be sound, and count the cases."""
     program, expected = emission.program, {}
-    recordings = [_until_full(case, code.subject.states) for case in recordings_of(emission)]
+    recordings = [until_full(case, code.subject.states) for case in recordings_of(emission)]
     recordings = [case for case in recordings if case.feeds]
     names = {tensor.name for tensor in program.outputs} - _drawn_at_random(program)
     for index, case in enumerate(recordings):
@@ -105,12 +105,6 @@ def check_class(emission: Emission, code: Code, host: PythonHost) -> int:
     return len(expected)
 
 
-def _until_full(case: Recording, states: Sequence[State]) -> Recording:
-    fits = [not any(s.overflows(call[s.output.name]) for s in states) for call in case.answers]
-    count = [*fits, False].index(False)
-    return replace(case, feeds=case.feeds[:count], answers=case.answers[:count])
-
-
 class _NoInnerTensors:
     """The `Runtime` of a module, which gives only its outputs."""
 
@@ -129,7 +123,8 @@ def _outputs(code: Code, host: PythonHost, case: Recording, names: set[str]) -> 
             results = host.tail(code.subject, values)
             with np.errstate(all="ignore"):
                 values |= {
-                    t.name: np.array(results[t.name], t.dtype) for t in code.subject.tail.outputs
+                    t.name: np.array(results[t.name], t.dtype)
+                    for t in code.subject.computed.outputs
                 }
         outputs.append({name: values[name] for name in sorted(names)})
     return outputs

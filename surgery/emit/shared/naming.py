@@ -85,3 +85,9 @@ class Scope:
             name = self._style([*words, str(number)])
         self._taken.update(name + suffix for suffix in suffixes)
         return name
+
+    def reserve(self, name: str) -> None:
+        self._taken.add(name)
+
+    def copy(self) -> "Scope":
+        return Scope(self._style, self._taken)

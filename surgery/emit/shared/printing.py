@@ -1,4 +1,4 @@
-"""What the three printers share: the walk over a lowered tail, numbers, and templates."""
+"""What the three printers share: the walk over a lowered graph, numbers, and templates."""
 
 import math
 import textwrap
@@ -9,19 +9,20 @@ from string import Template
 
 import numpy as np
 
-from surgery.emit.lowering.statements import Block, Branch, Call
+from surgery.emit.lowering.statements import Block, Branch, Call, Repeat
 from surgery.emit.lowering.values import Argument, Function, Scalar, Value
 
 LINE_WIDTH = 100
 
 
 class Printer(ABC):
-    """Prints the statements of a lowered tail. A subclass gives its language's spellings."""
+    """Prints the statements of a lowered graph. A subclass gives its language's spellings."""
 
     COMMENT: str
     IF: tuple[str, ...]  # with {} for the condition
     ELSE: tuple[str, ...]
-    END_IF: tuple[str, ...]
+    END: tuple[str, ...]
+    FOR: tuple[str, ...]  # with {counter} and {count}
     FALSE: str
     TRUE: str
     FLOAT: str  # with {} for the digits
@@ -50,7 +51,13 @@ class Printer(ABC):
                 condition = self.scalar(statement.condition)
                 lines += [line.replace("{}", condition) for line in self.IF]
                 lines += [*indent(self.block(statement.then)), *self.ELSE]
-                lines += [*indent(self.block(statement.otherwise)), *self.END_IF]
+                lines += [*indent(self.block(statement.otherwise)), *self.END]
+            elif isinstance(statement, Repeat):
+                counter, count = self.names[statement.counter], str(statement.count)
+                lines += [
+                    s.replace("{counter}", counter).replace("{count}", count) for s in self.FOR
+                ]
+                lines += [*indent(self.block(statement.body)), *self.END]
             else:
                 remark = f"  {self.COMMENT} {statement.remark}" if statement.remark else ""
                 lines.append(self.call(statement) + remark)
@@ -76,11 +83,12 @@ class Printer(ABC):
 
     def numbers(self, values: Iterable[float]) -> str:
         """A list, on lines of its own if it is long."""
-        text = ", ".join(map(self.number, values))
-        if len(text) <= LINE_WIDTH // 2:
-            return text
-        rows = textwrap.wrap(text, LINE_WIDTH - 8, break_on_hyphens=False)
-        return "\n".join(["", *indent(rows), ""])
+        words = list(map(self.number, values))
+        if sum(map(len, words)) + 2 * len(words) <= LINE_WIDTH // 2 + 2:
+            return ", ".join(words)
+        per_row = max((LINE_WIDTH - 8) // (max(map(len, words)) + 2), 1)
+        rows = (", ".join(words[at : at + per_row]) for at in range(0, len(words), per_row))
+        return "\n    " + ",\n    ".join(rows) + "\n"
 
 
 def indent(lines: Iterable[str]) -> list[str]:

@@ -1,9 +1,11 @@
-"""Names for the variables of a generated tail."""
+"""Names for the variables of generated code."""
+
+import functools
 
 import numpy as np
 
-from surgery.emit.lowering.rules import LOWERING_RULES
-from surgery.emit.lowering.statements import VIEW_KERNELS, LoweredTail
+from surgery.emit.lowering.rules import TAIL_RULES
+from surgery.emit.lowering.statements import VIEW_KERNELS, Lowered
 from surgery.emit.lowering.values import COMPARING_FUNCTIONS, Function, Value
 from surgery.emit.shared.naming import Scope, tensor_words, words_of
 
@@ -15,6 +17,7 @@ NOUNS = {
     "accumulate": "running total",
     "add": "total",
     "concat": "joined",
+    "convolve": "convolved",
     "count_to": "counting",
     "divide": "quotient",
     "expand": "expanded",
@@ -23,7 +26,10 @@ NOUNS = {
     "non_max_suppression": "kept",
     "nonzero": "hits",
     "pad": "padded",
+    "pool": "pooled",
     "shape_of": "shape",
+    "sigmoid": "gate",
+    "hyperbolic_tangent": "squashed",
     "slice_axis": "part",
     "subtract": "difference",
     "to_float": "as float",
@@ -40,24 +46,33 @@ NOUNS = {
 }
 
 
-def name_values(lowered: LoweredTail, scope: Scope, known: dict[Value, str]) -> dict[Value, str]:
-    """An identifier for every value of the lowered tail, beginning with those that are `known`."""
+def name_values(lowered: Lowered, scope: Scope, known: dict[Value, str]) -> dict[Value, str]:
+    """An identifier for every value of the lowered graph, beginning with those that are `known`."""
     names = dict(known)
-    empty = {*EMPTY_NAMES, *map(str.lower, LOWERING_RULES.all())}
     for suffix, ports in (("in", lowered.inputs), ("out", lowered.outputs)):
         for name, value in ports.items():
             names[value] = names.get(value) or scope.claim([*tensor_words(name), suffix])
     for value in (*lowered.temporaries, *lowered.constants):
-        own = tensor_words(value.name.rpartition("/")[2])
-        own = [] if "".join(word for word in own if not word.isdigit()) in empty else own
-        words = (own or _noun(value)) if value.data is None else _spelt(value, own)
-        names[value] = scope.claim(words)
+        names[value] = scope.claim(words_for(value))
     return names
 
 
-def _noun(value: Value) -> list[str]:
+def words_for(value: Value) -> list[str]:
+    own = tensor_words(value.name.rpartition("/")[2])
+    own = [] if "".join(word for word in own if not word.isdigit()) in _empty_names() else own
+    if value.data is not None:
+        return _spelt(value, own)
     first = value.arguments[0] if value.kernel in ("unary", "binary") else None
-    return NOUNS.get(first.name if isinstance(first, Function) else value.kernel, "result").split()
+    return own or noun_for(first.name if isinstance(first, Function) else value.kernel)
+
+
+def noun_for(kernel_or_function: str) -> list[str]:
+    return NOUNS.get(kernel_or_function, "result").split()
+
+
+@functools.cache
+def _empty_names() -> set[str]:
+    return {*EMPTY_NAMES, *map(str.lower, TAIL_RULES.all())}
 
 
 def _spelt(constant: Value, own: list[str]) -> list[str]:

@@ -37,6 +37,7 @@ EXAMPLES = [
     *each("mish", "Mish", "(x)"),
     *each("softsign", "Softsign", "(x)"),
     *each("celu", "Celu", "<alpha=2.0>(x)"),
+    *each("celu", "Celu", "<alpha=-2.0>(x)"),
     *each("selu", "Selu", "(x)"),
     *(
         example

@@ -102,8 +102,12 @@ def elu(node: Node, b: Builder) -> Tensor:
 @decomposition("Celu")
 def celu(node: Node, b: Builder) -> Tensor:
     alpha = node.attrs.get("alpha", 1)
-    if alpha <= 0:
-        raise Declined("its alpha is not positive")
+    if alpha == 0:
+        raise Declined("its alpha is 0")
+    if alpha < 0:  # ONNX's function body then takes the wrong side of its own formula
+        x = node.inputs[0]
+        bent = b.op("Sub", b.op("Exp", scale(b, b.op("Min", x, 0), 1 / alpha)), 1)
+        return b.op("Add", b.op("Max", x, 0), scale(b, bent, alpha))
     return scale(b, b.op("Elu", scale(b, node.inputs[0], 1 / alpha)), alpha)
 
 

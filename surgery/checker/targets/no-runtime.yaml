@@ -1,0 +1,10 @@
+version: 1
+description: No engine at all. The whole model becomes C, C# or Python
+runs_without_an_engine: true
+rules:
+  input-without-shape:
+  free-dimension:
+  empty-state:
+  unwired-state:
+  random-draw:
+  no-host-code:
