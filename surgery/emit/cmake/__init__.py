@@ -1,0 +1,1 @@
+"""A CMake library of the generated C."""
