@@ -10,8 +10,8 @@ into the manifest. All modules here are imported together, so import optional li
 
 `lowering` turns a tail into calls of 26 kernels, with a branch for each If. A whole model has three
 more kernels, and loops. Each language has the kernels as one ordinary source file in `kernels`, and
-a printer that copies those that are used. Kernels work out their result's shape at run time, so only
-C needs sizes (see `c`). For a whole model, `c.model` writes loops of its own where sizes are fixed.
+a printer that copies those that are used. Kernels work out their result's shape at run time, so
+only C needs sizes (see `c`). For a whole model, `c.model` writes loops for those that are fixed.
 `running` builds and runs what was printed, for the emitters and for the tests.
 
 To let host code compute another op, add a rule to a module of `lowering`. A rule is a formula over

@@ -31,6 +31,7 @@ def with_state(growing):
 
 CALLS_FUNCTION = PROBES / "local_function.onnx"
 PAIRS = [
+    varied("no-host-code", "no-runtime", ON_VECTOR + "{ y = $(x) }", "Asinh", "Softplus"),
     varied("broken-graph", SENTIS, ON_VECTOR + "{ y = Add(x, $) }", "odd", "k", odd=(3,), k=(4,)),
     varied(
         "data-dependent-shape",
