@@ -277,6 +277,20 @@ RECORDED = {
     ),
     "bias in front, behind a computed shape": ("-.x.", behind_computed_shape("k, t")),
     "bias behind a computed shape": ("-...", behind_computed_shape("t, k")),
+    "classes of a column": (
+        "xxx.",
+        graph(
+            "a = Abs(i) h = OneHot(a, d, v) y = Add(h, x)",
+            "int64[N,1] i, float[N,1,3] x",
+            9,
+            d=3,
+            v=np.float32([0, 1]),
+        ),
+    ),
+    "batch that may equal the width": (
+        "xx..",
+        graph("y = Div(k, x)", "float[N,3] x", k=(1, 1, 1)),
+    ),
     "shared comparison": (
         "x...",
         graph(

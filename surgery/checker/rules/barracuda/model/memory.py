@@ -161,10 +161,13 @@ class Memory:
         shape, reading = x.shape, self.reading
         is_turned_back = reading.from_tensorflow and not reading.legacy and len(set(shape[1:])) > 1
         is_moved = tensor not in reading.nhwc_for_caller and not is_turned_back
+        guesses = {is_moved}
         if len(shape) > 2 and (shape[1] == x.dims[C]) != (shape[-1] == x.dims[C]):
-            is_moved = shape[1] == x.dims[C]
-        expected = Placement.of(shape, channels_last if is_moved else onnx_order)
-        return _sizes(expected) == _sizes(x) and expected.runs == x.runs
+            declared = reading.declared[tensor.name].shape or shape
+            may_tie = isinstance(declared[1], str) or isinstance(declared[-1], str)
+            guesses = {shape[1] == x.dims[C]} | (guesses if may_tie else set())
+        expected = (Placement.of(shape, channels_last if g else onnx_order) for g in guesses)
+        return all(_sizes(each) == _sizes(x) and each.runs == x.runs for each in expected)
 
 
 def lined_up(shape: Sequence[int], operands: Sequence[Axes | None]) -> Placement:

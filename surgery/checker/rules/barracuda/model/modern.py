@@ -98,6 +98,8 @@ class ModernMemory(Memory):
         for tensor in node.inputs if node.op == "MatMul" else node.inputs[:1]:
             self.require(tensor, channels_last)
         shape, reading = shape_of(node.outputs[0]), self.reading
+        if node.op == "OneHot" and not reading.newest and x.shape[1:] == (1,):
+            return Placement.of(shape, onnx_order)  # a column of indices is taken for a vector
         if node.op in SQUEEZES:
             return Placement.of(self._squeezed(node, x.shape), channels_last).reshaped(shape)
         # Before 3.0 the worker drops an inner Flatten, and keeps the Transpose in front of it.
