@@ -3,13 +3,15 @@
 Where their answers differ, the file gets two more chances to give the runtime's:
 
 1. It makes each of its own decisions on the runtime's numbers, which have to be within tolerance
-   of its own. So a fault shows in those numbers if it is before a decision, and in the answers if
-   it is at or after one. Only a tie that rounding flipped is excused.
+   of its own, or as far off as jitter moves them. So a fault shows in those numbers if it is before
+   a decision, and in the answers if it is at or after one. Only a tie that rounding flipped is
+   excused.
 2. It runs several times with its last bits jittered. Each value is then allowed a few times the
    distance that it moved. This also measures what a flipped step of quantisation does.
 """
 
 import contextlib
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -37,6 +39,7 @@ FILE_ONLY = "asking the ONNX file"
 MARK = np.array(True)
 WHOLE_STEP = 1  # of a Cast or a Floor, which large values could hide within their tolerance
 MOST_JITTERED_RUNS = 12  # each flips a near tie with even odds
+JITTERED_RUNS_FOR_OPERANDS = 4
 
 
 class Runtime(Protocol):
@@ -134,13 +137,35 @@ class Comparison:
             if jitter:
                 return edited(given, names)
             answers = edited(given, [*names, *doubles, *doubles.values()])
-            for values in answers:
-                for name, double in doubles.items():
-                    if not _is_rounding(values[name], values[double], self.tolerance(name)):
-                        raise _NoTie
+            self._require_rounding(cut, given, answers, doubles)
             return [{name: values[name] for name in names} for values in answers]
 
         return self.changes.adapt(oracle)(feeds, wanted)
+
+    def _require_rounding(
+        self, cut: tuple[str, ...], given: Trace, answers: Trace, doubles: Mapping[str, str]
+    ) -> None:
+        """Each lent operand is within tolerance of the file's own, or within its noise."""
+        noise: dict[tuple[int, str], Noise] = {
+            (call, name): 0.0 for call in range(len(answers)) for name in doubles
+        }
+        for runs in itertools.count():
+            noise = {
+                (call, name): spread
+                for (call, name), spread in noise.items()
+                if not _is_rounding(
+                    answers[call][name], answers[call][doubles[name]], self.tolerance(name), spread
+                )
+            }
+            if not noise:
+                return
+            if runs == JITTERED_RUNS_FOR_OPERANDS:
+                raise _NoTie
+            jittered = self.reference.variant(Variant(cut, FULL_JITTER, self.untouched()))
+            moved = jittered(given, list(doubles))
+            for (call, name), spread in noise.items():
+                farther = _farther(spread, answers[call][name], moved[call][name])
+                noise[call, name] = farther if np.all(np.isfinite(farther)) else spread
 
     def _growing_noise(self, question: "_Question") -> Iterator[list[dict[str, Noise]]]:
         """How far each value has moved so far, after each jittered run."""
@@ -169,8 +194,8 @@ class _NoTie(Exception):
     """There is no decision to flip, or the two differ before one by more than rounding."""
 
 
-def _is_rounding(own: Array, other: Array, tolerance: Tolerance) -> bool:
-    if compare(own, other, replace(tolerance, of_largest=True)).problem:
+def _is_rounding(own: Array, other: Array, tolerance: Tolerance, noise: Noise) -> bool:
+    if compare(own, other, replace(tolerance, of_largest=True), NO_EXPECTATION, noise).problem:
         return False
     with np.errstate(invalid="ignore"):
         gaps = np.abs(own.astype(np.float64) - other) - np.abs(own) * FULL_JITTER
