@@ -165,7 +165,8 @@ class Comparison:
             moved = jittered(given, list(doubles))
             for (call, name), spread in noise.items():
                 farther = _farther(spread, answers[call][name], moved[call][name])
-                noise[call, name] = farther if np.all(np.isfinite(farther)) else spread
+                if isinstance(farther, np.ndarray) and np.isfinite(farther).all():
+                    noise[call, name] = farther
 
     def _growing_noise(self, question: "_Question") -> Iterator[list[dict[str, Noise]]]:
         """How far each value has moved so far, after each jittered run."""

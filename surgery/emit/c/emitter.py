@@ -18,7 +18,7 @@ from surgery.emit.c.names import CNames
 from surgery.emit.c.state import USUAL_CAPACITY, CState
 from surgery.emit.c.tail import CTail
 from surgery.emit.lowering import lower, lower_model
-from surgery.emit.running.check import C, check_compiled
+from surgery.emit.running.check import OPTIMISED_C, C, check_compiled
 from surgery.emit.running.hosts import Subject
 from surgery.emit.running.tail_check import Code
 from surgery.emit.shared.naming import quoted
@@ -57,10 +57,10 @@ def emit_c(emission: Emission) -> dict[str, Any]:
         candidates: The most entries that one NonZero may select.
         detections: The most boxes that one NonMaxSuppression may keep.
     """
-    write = _write_whole if emission.is_whole_model else _write
+    write, language = (_write_whole, OPTIMISED_C) if emission.is_whole_model else (_write, C)
     code = write(emission.options_of(COptions), emission.program, emission.model)
     emission.footprints.extend(code.footprints)
-    return {**code.report, **check_compiled(emission, code, C)}
+    return {**code.report, **check_compiled(emission, code, language)}
 
 
 def _write(options: COptions, program: Program, model: Path) -> Code:

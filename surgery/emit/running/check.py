@@ -2,7 +2,8 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 from surgery.core.contract.emitters import Emission, Mismatch
@@ -34,6 +35,7 @@ class Compiled:
 
 
 C = Compiled(CHost, c_toolchains, "cc, gcc or clang")
+OPTIMISED_C = replace(C, toolchains=partial(c_toolchains, ["-O2"]))  # as a whole model is built
 CSHARP = Compiled(CSharpHost, csharp_toolchains, "mcs or csc with mono, or dotnet")
 
 

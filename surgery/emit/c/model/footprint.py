@@ -1,7 +1,7 @@
 """What a whole model's C takes on a Cortex-M4F.
 
 Weights and buffers are exact. Code and stack are counted from the source, at rates that were fitted
-to 58 images from gcc 12 at -O2 with newlib-nano. `benchmarks/cortex_m` shows how near they come.
+to 48 images from gcc 12 at -O2 with newlib-nano. `benchmarks/cortex_m` shows how near they come.
 """
 
 import re
@@ -15,14 +15,14 @@ from surgery.emit.c.workspace import CELL_BYTES
 START_UP_BYTES = 490
 # The bytes of code that each match in the layers' source stands for.
 CODE_BYTES = {
-    r"\bfor \(": 23,
-    r"\[": 5,
-    r"\+= ": 6,
-    r"\b(sigmoid|hyperbolic_tangent)\(": 166,
-    r"\b(taps_within|copy_floats|fill_floats)\(| \? ": 27,
+    r"\bfor \(": 25,
+    r"\[": 2,
+    r"window \+= ": 30,
+    r"\b(sigmoid|hyperbolic_tangent)\(": 190,
+    r"\b(taps_within|copy_floats|fill_floats)\(| \? ": 17,
     r"\b(FIXED|ROOM|renewed)\(": 45,
 }
-BYTES_A_KERNEL_STATEMENT = 6
+BYTES_A_SUM, BYTES_A_KERNEL_STATEMENT = 15, 6
 LIBM_BYTES = {
     "atanf": 480,
     "ceilf": 150,
@@ -40,7 +40,7 @@ LIBM_BYTES = {
     "tanhf": 970,
 }
 ERRNO_BYTES = 104  # of RAM, which libm brings in
-LEAST_STACK, STACK_OF_A_WALK, STACK_A_TENSOR, STACK_A_SUM = 125, 310, 21, 10
+LEAST_STACK, STACK_OF_A_WALK, STACK_A_TENSOR, STACK_A_SUM = 120, 305, 25, 10
 
 
 def footprint_of(model: CModel, program: Program, file: str) -> Footprint:
@@ -50,6 +50,7 @@ def footprint_of(model: CModel, program: Program, file: str) -> Footprint:
         size for name, size in LIBM_BYTES.items() if re.search(rf"\b{name}\(", layers + kernels)
     )
     code = sum(size * len(re.findall(pattern, layers)) for pattern, size in CODE_BYTES.items())
+    code += BYTES_A_SUM * sum(map(int, re.findall(r"\bs\d\[(\d+)\]", layers)))
     if "status" in kernels:
         code += BYTES_A_KERNEL_STATEMENT * kernels.count(";")
     tables = [table for function in functions for table in function.tables]

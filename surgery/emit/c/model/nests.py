@@ -1,6 +1,7 @@
 """The loops of a nest."""
 
-from surgery.emit.c.model import planes, products
+from surgery.emit.c.model import planes, tiling
+from surgery.emit.c.model.copies import copy_lines
 from surgery.emit.c.model.entries import Entries
 from surgery.emit.c.model.formulas import expression
 from surgery.emit.c.model.steps import COPY, Nest, Reduction
@@ -13,7 +14,7 @@ def nest_lines(nest: Nest, writer: Writer) -> list[str]:
         return _reduction(nest, nest.head, writer)
     if planes.takes(nest):
         return planes.lines(nest, writer)
-    return products.lines(nest, writer) if nest.head else _elementwise(nest, writer)
+    return tiling.lines(nest, writer) if nest.head else _elementwise(nest, writer)
 
 
 def _elementwise(nest: Nest, writer: Writer) -> list[str]:
@@ -22,7 +23,7 @@ def _elementwise(nest: Nest, writer: Writer) -> list[str]:
     formula = nest.formulas[0]
     if len(nest.formulas) == 1 and formula.function == COPY:
         source, result = (entries.arranged(view) for view in (*formula.operands, formula.result))
-        return planes.copy_lines(result, source, writer)
+        return copy_lines(result, source, writer)
     index = counters(axis_names(len(entries.shape)), entries.shape)
     return loops(index, entries.shape, entries.lines(writer, index))
 

@@ -8,14 +8,14 @@ import math
 
 import numpy as np
 
+from surgery.emit.c.model.copies import copy_lines
 from surgery.emit.c.model.entries import Entries
 from surgery.emit.c.model.formulas import WITH_A_LIMIT
 from surgery.emit.c.model.steps import Convolution, Nest, Pooling
-from surgery.emit.c.model.views import Buffer, View, merged
+from surgery.emit.c.model.views import Buffer, View
 from surgery.emit.c.model.weights import as_levels, contents
 from surgery.emit.c.model.writing import (
     Writer,
-    axis_names,
     counters,
     linear,
     literal,
@@ -24,7 +24,6 @@ from surgery.emit.c.model.writing import (
 )
 
 MOST_SPELT_TAPS = 25  # whose weights still fit in a Cortex-M4's 32 registers
-SHORTEST_RUN = 5  # that is copied by a call
 
 
 def takes(nest: Nest) -> bool:
@@ -76,26 +75,6 @@ def lines(nest: Nest, writer: Writer) -> list[str]:
     ]
     each_plane = [*staging, *setup, *loops(place, shape[2:], body)]
     return [*opening, *loops(plane, shape, each_plane)]
-
-
-def copy_lines(result: View, source: View, writer: Writer, start: str = "") -> list[str]:
-    """`start` is where the source begins, if it is not its view's own address.
-
-    Compilers make a plain loop a call of memcpy, which newlib-nano does a byte at a time.
-    """
-    result, source = merged([result, source])
-    index = counters(axis_names(len(result.shape)), result.shape)
-    is_long_run = bool(index) and result.shape[-1] >= SHORTEST_RUN and result.strides[-1] == 1
-    outer = index[:-1]
-    offset = linear(zip(index, source.strides, strict=True))
-    read = f"{start}[{offset}]" if start else writer.entry(source, index)
-    if is_long_run and result.buffer.value.kind == "float" and source.strides[-1] in (0, 1):
-        row = linear([(start, 1), *zip(outer, source.strides, strict=False)]) if start else ""
-        call = "copy_floats" if source.strides[-1] else "fill_floats"
-        given = (row or writer.address(source, outer)) if source.strides[-1] else read
-        line = f"{call}({writer.address(result, outer)}, {given}, {result.shape[-1]});"
-        return loops(outer, result.shape, [line])
-    return loops(index, result.shape, [f"{writer.entry(result, index)} = {read};"])
 
 
 def _head(nest: Nest) -> Convolution | Pooling:

@@ -112,10 +112,16 @@ class CModel:
         return "\n\n".join(filter(None, parts))
 
     def kernels(self) -> str:
-        kernels = self._library.needed_by("\n".join(function.code for function in self.functions))
+        layers = "\n".join(function.code for function in self.functions)
+        kernels = self._library.needed_by(layers)
         # One more than any tensor needs, as an If may leave a rank that its bound does not show.
         rank = max(len(bound.dims) for bound in self.layout.sizes.bounds.values()) + 1
-        return f"#define MAX_RANK {rank}\n\n{kernels}" if "MAX_RANK" in kernels else kernels
+        parts = [
+            f"#define MAX_RANK {rank}" if "MAX_RANK" in kernels else "",
+            kernels,
+            fill("unrolled.c.in") if "EACH_CHANNEL" in layers else "",
+        ]
+        return "\n\n".join(filter(None, parts))
 
     def _reset(self, state: State) -> list[str]:
         field, first = self._ports.field(state.input), constant(state.initial_values(1))

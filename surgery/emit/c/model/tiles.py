@@ -8,7 +8,7 @@ from surgery.emit.shared.printing import indent
 # A Cortex-M4F has 32 float registers, and needs some for the operands.
 MOST_SUMS = 24
 WIDTH, WIDTH_AT_ONE_PLACE, WIDEST_WHOLE = 8, 16, 12
-PLACES = "abcdef"  # the name of each one's sums
+MOST_PLACES = 6
 LIMITS = ("top", "bottom"), ("left", "right")
 
 
@@ -22,7 +22,7 @@ def tile_shape(channels: int, places: int) -> tuple[int, int]:
         """For a whole row. The places that are left over are taken one by one."""
         return places // count * (width + count) + places % count * (width + 1)
 
-    return width, min(range(2, min(MOST_SUMS // width, len(PLACES), places) + 1), key=loads)
+    return width, min(range(2, min(MOST_SUMS // width, MOST_PLACES, places) + 1), key=loads)
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,13 @@ class Tile:
             f"const {self._weight_type} *weights",
             *(f"int32_t {limit}" for limit in self.limits),
         ]
-        places = PLACES[: self.places]
-        sums = [f"{place}{channel}" for place in places for channel in range(self.width)]
+        places = range(self.places)
+        stores = (f"sums[{linear([('c', 1)], p * self.width)}] = s{p}[c];" for p in places)
         body = [
-            *(f"float {', '.join(f'{s} = 0' for s in row)};" for row in _rows(sums, 8)),
+            f"float {', '.join(f's{place}[{self.width}]' for place in places)};",
+            *self._each_channel([" = ".join([*(f"s{place}[c]" for place in places), "0;"])]),
             *self._loops(),
-            *(" ".join(row) for row in _rows([f"sums[{i}] = {s};" for i, s in enumerate(sums)], 4)),
+            *self._each_channel(list(stores)),
         ]
         down, across, depth = self.taps
         window = f" in each of {down} x {across} taps" if down * across > 1 else ""
@@ -82,20 +83,17 @@ class Tile:
         ]
         x = linear([("x", 1), (linear(zip(from_first, self.x_strides, strict=True)), 1)])
         weights = linear([("weights", 1), *zip(index, self.weight_strides, strict=False)])
-        places = PLACES[: self.places]
-        inputs = (f"x{place} = in[{at * self.apart}]" for at, place in enumerate(places))
+        places, weight = range(self.places), f"w[{linear([('c', self.weight_strides[3])])}]"
         body = [
             f"const float *in = {x};",
             f"const {self._weight_type} *w = {weights};",
-            f"const float {', '.join(inputs)};",
+            f"const float {', '.join(f'x{place} = in[{place * self.apart}]' for place in places)};",
+            *self._each_channel([f"s{place}[c] += x{place} * {weight};" for place in places]),
         ]
-        for channel in range(self.width):
-            weight = f"w[{channel * self.weight_strides[3]}]"
-            body.append(" ".join(f"{place}{channel} += x{place} * {weight};" for place in places))
         for name, (start, end) in reversed(list(zip(index, ranges, strict=True))):
             body = body if name == "0" else loop(name, end, body, start)
         return body if set(index) != {"0"} else ["{", *indent(body), "}"]
 
-
-def _rows(items: list[str], length: int) -> list[list[str]]:
-    return [items[start : start + length] for start in range(0, len(items), length)]
+    def _each_channel(self, lines: list[str]) -> list[str]:
+        opening = f"EACH_CHANNEL({self.width})"
+        return [f"{opening} {{", *indent(lines), "}"] if lines[1:] else [f"{opening} {lines[0]}"]
