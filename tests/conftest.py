@@ -47,3 +47,9 @@ def recipe(tmp_path):
 def real_tools():
     if tools.missing(*tools.CONVERTER_MODULES, "tflite_micro") and not os.environ.get("CI"):
         pytest.skip(f"run `{tools.SETUP_COMMAND}` first")
+
+
+@pytest.fixture(scope="session")
+def real_quantiser():
+    if tools.missing(*tools.PACKAGES) and not os.environ.get("CI"):
+        pytest.skip(f"run `{tools.SETUP_COMMAND}` first")

@@ -1,16 +1,35 @@
 """Which form of quantisation suits which target, and the steps that `--quantise` stands for."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+
 from surgery.checker import Target
+from surgery.core.analysis.summary import Summary
 from surgery.core.base.errors import SurgeryError
-from surgery.core.contract.steps import Transform
+from surgery.core.contract.emitters import Integers
+from surgery.core.contract.steps import Step, Transform
+from surgery.core.graph.ops import LOOPS, RECURRENT_LAYERS
 from surgery.core.program import Program
 from surgery.transforms.lower.set_opset import SetOpset
 from surgery.transforms.optimise.fold_constants import FoldConstants
 from surgery.transforms.quantise.quantise import Quantise
-from surgery.transforms.quantise.weights import PER_CHANNEL_SINCE
+from surgery.transforms.quantise.rounding.weights import PER_CHANNEL_SINCE
+
+INT8_RULE = "quantised-form"
+RECURRENT_INT8 = (
+    "int8 rounds recurrent state at every step, and those errors add up. The right choice for this "
+    "model is --target no-runtime --quantise weights, whose state stays float; failing that, int16"
+)
 
 
 def require_suitable(step: Quantise, target: Target) -> None:
+    if step.to != "weights" and not target.tflite_interpreter:
+        no_engine = target.runs_without_an_engine
+        reason = "has no integer kernels" if no_engine else "does not run a .tflite"
+        help = (
+            f"{'quantise to weights instead, or ' if no_engine else ''}use tflite-micro or litert"
+        )
+        raise SurgeryError(f"{step.to} is for TFLite, and {target.name} {reason}", help)
     if step.to != "weights" or target.runs_without_an_engine:
         return
     if target.tflite_interpreter:
@@ -27,5 +46,24 @@ def require_suitable(step: Quantise, target: Target) -> None:
 
 def closing_steps(step: Quantise, program: Program) -> list[Transform]:
     """What prepares for the lossy step is apart from it, and so is verified exactly."""
-    newer = [SetOpset(PER_CHANNEL_SINCE)] if program.opset < PER_CHANNEL_SINCE else []
-    return [*newer, FoldConstants(), step]
+    is_too_old = step.to == "weights" and program.opset < PER_CHANNEL_SINCE
+    return [*([SetOpset(PER_CHANNEL_SINCE)] if is_too_old else []), FoldConstants(), step]
+
+
+def integers_of(steps: Iterable[Step]) -> Integers | None:
+    """What the steps ask of the `.tflite`."""
+    forms = [step.transform.to for step in steps if isinstance(step.transform, Quantise)]
+    return next((form for form in reversed(forms) if form != "weights"), None)
+
+
+def recurrence_advice(steps: Iterable[Step], original: Summary, result: Program) -> list[str]:
+    is_recurrent = result.state or not (RECURRENT_LAYERS | LOOPS).isdisjoint(original.ops)
+    return [RECURRENT_INT8] if is_recurrent and integers_of(steps) == "int8" else []
+
+
+def without_int8(target: Target) -> Target:
+    """An int8 model's `.tflite` is `approximate`, so a verified one has to be of floats."""
+    if INT8_RULE not in target.rules:
+        return target
+    settings = {**target.rules[INT8_RULE], "keep_int8": False}
+    return replace(target, rules={**target.rules, INT8_RULE: settings})

@@ -1,5 +1,6 @@
 """`verify`: compares a result that was written earlier with its original."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from surgery.checker import Target, load_target
@@ -17,6 +18,10 @@ from surgery.readers.source import Source
 from surgery.recipe import read_steps
 from surgery.verification.samples import read_samples
 from surgery.verification.verdict import Verdict
+
+MEASURED_EARLIER = (
+    "the ONNX file agrees; the error of the .tflite is as measured when it was written"
+)
 
 
 def verify_model(source: Path, result: Path, settings: Settings) -> Verdict:
@@ -42,7 +47,11 @@ def verify_manifest(source: Path, path: Path, settings: Settings) -> Verdict:
     history.run(steps)
     tolerance = manifest.tolerance if settings.tolerance is None else settings.tolerance
     settings.progress(f"verifying {bundle.model.name}")
-    return Proof(history, samples, tolerance).check(bundle)
+    verdict = Proof(history, samples, tolerance).check(bundle)
+    if manifest.verdict == "approximate" and verdict.status in ("verified", "conditional"):
+        notes = (*verdict.notes, MEASURED_EARLIER)
+        return replace(verdict, status="approximate", reason=manifest.reason, notes=notes)
+    return verdict
 
 
 def _manifest_of(original: Source, path: Path) -> Manifest:

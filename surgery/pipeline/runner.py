@@ -29,6 +29,7 @@ from surgery.pipeline.costs import Burden, growth_notes
 from surgery.pipeline.history import History, Progress, no_progress
 from surgery.pipeline.journal import Journal
 from surgery.pipeline.proof import Proof
+from surgery.pipeline.quantising import integers_of, recurrence_advice
 from surgery.pipeline.staging import flush, publish, refuse_overwriting, staging_folder
 from surgery.readers.source import Source
 from surgery.recipe import Recipe, plain_step
@@ -154,12 +155,17 @@ class _Writer:
             path = staging / destination.name
             verdict, findings, footprints = self._write_files(history, path, hasher)
         before, after = history.original_burden(), history.burdens[-1]
+        notes = [
+            *program.notes,
+            *_left_behind(history.source.path, program),
+            *recurrence_advice(history.steps, self.before, program),
+        ]
         return Result(
             destination,
             _with_work(self.before, before),
             _with_work(summarise(program), after),
             verdict,
-            tuple(dict.fromkeys((*program.notes, *_left_behind(history.source.path, program)))),
+            tuple(dict.fromkeys(notes)),
             tuple(replace(found, file=str(destination)) for found in findings),
             summarise(program.tail) if program.tail else None,
             tuple(growth_notes(before, after, history.rises)),
@@ -236,11 +242,11 @@ class _Writer:
         return replace(verdict, first_bad_step=proof.blame())
 
     def _emission(self, history: History, bundle: Bundle, verdict: Verdict) -> Emission:
-        target = history.target or Target("none")
+        target, integers = history.target or Target("none"), integers_of(history.steps)
         return Emission(
             history.program,
             bundle,
-            read_requests(self.settings.emit),
+            read_requests([*self.settings.emit, *(["tflite"] if integers else [])]),
             verdict.cases,
             verdict.edge_cases,
             self.settings.tolerance,
@@ -248,6 +254,8 @@ class _Writer:
             target.tflite_interpreter,
             target.runs_without_an_engine,
             examples=partial(self._examples, history, bundle),
+            integers=integers,
+            progress=self.settings.progress,
         )
 
     def _examples(self, history: History, bundle: Bundle) -> Examples:

@@ -140,7 +140,7 @@ def _loss(tensor: Tensor, program: Program, runs: list[list[tuple[Array, Array]]
         float(errors.max(initial=0)),
         float(np.abs(exact).max(initial=0)),
     )
-    if not is_float(tensor.dtype):
+    if not is_float(tensor.dtype) and tensor.value is None:
         loss = replace(loss, agreed=int((errors == 0).sum()), choices=errors.size)
     elif (axis := _class_axis(tensor, program)) is not None:
         whole = (call for call in calls if call[0].ndim == tensor.rank)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from surgery.core.contract.changes import Trace
 
-RUINOUS_ERROR = 0.25  # of an output's spread
-RUINOUS_AGREEMENT = 0.8
+# Shares of an output's spread. For one that picks a class, it depends on how well that goes.
+RUINOUS_ERROR, RUINOUS_IF_AGREEING, RUINOUS_IF_DISAGREEING = 0.25, 0.5, 0.1
+GOOD_AGREEMENT = 0.8
 
 
 class Examples(NamedTuple):
@@ -31,10 +32,15 @@ class Loss:
     drift: float | None = None  # the RMS error over the last tenth of the steps, if there is state
 
     @property
+    def relative_error(self) -> float:
+        return max(self.rms_error, self.drift or 0) / (self.spread or self.rms or 1)
+
+    @property
     def is_ruinous(self) -> bool:
-        if self.agreed is not None and self.choices:
-            return self.agreed < RUINOUS_AGREEMENT * self.choices
-        return max(self.rms_error, self.drift or 0) > RUINOUS_ERROR * self.spread
+        if self.agreed is None or not self.choices:
+            return self.relative_error > RUINOUS_ERROR
+        agrees = self.agreed >= GOOD_AGREEMENT * self.choices
+        return self.relative_error > (RUINOUS_IF_AGREEING if agrees else RUINOUS_IF_DISAGREEING)
 
 
 @dataclass(frozen=True)
@@ -52,11 +58,16 @@ class Accuracy:
         return [name for name, loss in self.outputs.items() if loss.is_ruinous]
 
     def sentence(self) -> str:
-        """Of the output that loses most."""
-        name, loss = max(self.outputs.items(), key=lambda entry: _rank(entry[1]))
-        noun = "rollout" if self.steps else "example"
+        """Of the output that loses most, and of the one that does among those that pick a class."""
+        by_loss = sorted(self.outputs, key=lambda name: -self.outputs[name].relative_error)
+        picking = [name for name in by_loss if self.outputs[name].choices]
+        shown = dict.fromkeys([*self.ruined[:1], *by_loss[:1], *picking[:1]])
+        noun = ("rollout" if self.steps else "example") + ("s" if self.examples > 1 else "")
         source = f"{self.examples:,} {'made-up ' if self.made_up else ''}{noun}"
-        source += "s" if self.examples > 1 else ""
+        return f"with {self.form}, on {source}, {'; '.join(map(self._clause, shown))}"
+
+    def _clause(self, name: str) -> str:
+        loss = self.outputs[name]
         facts = [f"an RMS error of {loss.rms_error:.2g} (its own RMS is {loss.rms:.2g})"]
         if loss.agreed is not None and loss.choices:
             share = f"{loss.agreed / loss.choices:.1%}".replace(".0%", "%")
@@ -64,12 +75,8 @@ class Accuracy:
         if loss.drift is not None and self.steps:
             first = self.steps - last_tenth(self.steps) + 1
             facts.append(f"a drift of {loss.drift:.2g} over steps {first:,} to {self.steps:,}")
-        return f'with {self.form}, on {source}, "{name}" has {" and ".join(facts)}'
+        return f'"{name}" has {" and ".join(facts)}'
 
 
 def last_tenth(steps: int) -> int:
     return max(steps // 10, 1)
-
-
-def _rank(loss: Loss) -> tuple[bool, bool, float]:
-    return loss.is_ruinous, bool(loss.choices), loss.rms_error / (loss.spread or 1)

@@ -22,6 +22,7 @@ CSharpEngine: TypeAlias = Literal[
     "barracuda", "barracuda-1.0", "barracuda-1.3", "barracuda-2.0", "barracuda-3.0",
 ]  # fmt: skip
 TfliteInterpreter: TypeAlias = Literal["litert", "micro"]
+Integers: TypeAlias = Literal["int8", "int16"]
 
 
 class Mismatch(SurgeryError):
@@ -59,6 +60,8 @@ class Emission:
     examples: Callable[[], Examples] = lambda: Examples([], made_up=True)
     accuracy: list[Accuracy] = field(default_factory=list)
     cautions: list[Caution] = field(default_factory=list)
+    integers: Integers | None = None  # what the step `quantise` asks of a `.tflite`
+    progress: Callable[[str], None] = lambda _: None
 
     @property
     def model(self) -> Path:

@@ -14,6 +14,7 @@ from surgery.core.graph.ops import RESHAPES
 from surgery.core.graph.protos import type_of
 from surgery.core.program import Program
 from surgery.emit.tflite import tools
+from surgery.emit.tflite.labels import Labels
 from surgery.rewrite import Builder
 
 
@@ -21,9 +22,10 @@ class Unconvertible(NativeError):
     """onnx2tf wrote no file."""
 
 
-def convert(program: Program, outputs: Sequence[str], folder: Path) -> Path:
+def convert(program: Program, outputs: Sequence[str], folder: Path) -> tuple[Path, Labels]:
     """A `.tflite` with the model's inputs, and with these tensors as its first outputs."""
     copy = _with_outputs(program, outputs)
+    labels = _relabel(copy)
     model = to_proto(copy)
     del model.graph.value_info[:]
     for node in copy.graph.nodes:
@@ -37,7 +39,7 @@ def convert(program: Program, outputs: Sequence[str], folder: Path) -> Path:
     except NativeError as error:
         reason = re.sub(r"^.*?: |node=\S+ ", "", error.message)
         raise Unconvertible(f"onnx2tf cannot convert it: {reason}") from None
-    return folder / "model_float32.tflite"
+    return folder / "model_float32.tflite", labels
 
 
 def _with_outputs(program: Program, outputs: Sequence[str]) -> Program:
@@ -53,15 +55,24 @@ def _with_outputs(program: Program, outputs: Sequence[str]) -> Program:
     unread = [t for t in wanted if all(node.op in RESHAPES for node in t.consumers)]
     readers = [builder.cast(t, np.int32 if is_float(t.dtype) else np.float32) for t in unread]
     copy.graph.outputs = [*wanted, *readers]
-    # onnx2tf respells some names, and guesses a tensor's layout from others.
-    for index, tensor in enumerate(copy.graph.all_tensors()):
+    return copy
+
+
+def _relabel(program: Program) -> Labels:
+    """onnx2tf respells some names, and guesses a tensor's layout from others."""
+    labels = Labels()
+    for index, tensor in enumerate(program.graph.all_tensors()):
+        labels.names[f"t{index}"] = tensor.name
+        if tensor.producer:
+            labels.layers[f"t{index}"] = str(tensor.producer)
         tensor.name, tensor.declared = f"t{index}", None
         if isinstance(tensor, Constant):
             tensor.saved_node = None
-    for index, node in enumerate(copy.graph.walk()):
+    for index, node in enumerate(program.graph.walk()):
+        labels.names[f"n{index}"], labels.layers[f"n{index}"] = node.name, str(node)
         node.name = f"n{index}"
-    copy.tidy()
-    return copy
+    program.tidy()
+    return labels
 
 
 def _run_onnx2tf(source: Path, inputs: list[str]) -> None:

@@ -2,50 +2,98 @@
 
 import shutil
 import tempfile
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from surgery.core.base.errors import SurgeryError
+from surgery.core.contract.bundle import Bundle
 from surgery.core.contract.emitters import Emission, emitter
+from surgery.core.files.load import load
+from surgery.core.files.save import save
 from surgery.core.graph.randomness import is_random
 from surgery.core.program import Port, Program
 from surgery.emit.tflite import tools
+from surgery.emit.tflite.footprint import Kernels, arena_for, cmsis_note, footprint_of
+from surgery.emit.tflite.integers.route import divide_examples, to_integers
 from surgery.emit.tflite.interpreters import Interpreter, LiteRt, Micro
 from surgery.emit.tflite.reference import Reference
 from surgery.emit.tflite.translation import Translation
 from surgery.emit.tflite.wrapper import write_wrapper
+from surgery.transforms.quantise.rounding.pairs import Ranges, stays_int8, strip_rounding
 
 LET_FIX_PLAN = "let `surgery fix --target tflite-micro` (or litert) plan the steps"
 
 
-@emitter("tflite")
+@dataclass(frozen=True)
+class TfliteOptions:
+    names: bool = False
+    kernels: Kernels = "reference"
+
+
+@emitter("tflite", TfliteOptions)
 def emit_tflite(emission: Emission) -> dict[str, Any]:
-    """A `.tflite` file, run in the real interpreter and compared."""
-    kind = _interpreter_for(emission)
+    """A `.tflite` file, run in the real interpreter and compared.
+
+    Options:
+        names: Keep a name on every tensor, as some other tools need. Names cost flash.
+        kernels: Those that the firmware links, for its arena and its footprint.
+    """
+    kind, options = _interpreter_for(emission), emission.options_of(TfliteOptions)
     tools.require(*tools.CONVERTER_MODULES, kind.module)
     _refuse_untestable(emission.program)
     path = emission.bundle.model.with_suffix(".tflite")
-    reference = Reference(emission)
-    with reference.executor, tempfile.TemporaryDirectory(prefix="surgery-") as folder:
-        translation = Translation(reference, kind, Path(folder))
-        result = translation.find()
+    with tempfile.TemporaryDirectory(prefix="surgery-") as folder:
+        result, reference = _translate(emission, kind, options, Path(folder))
         shutil.copyfile(result.path, path)
+    arena = arena_for(result, options.kernels) if isinstance(result, Micro) else None
     facts = {
         "file": path.name,
         "interpreter": result.name,
         "flash_bytes": path.stat().st_size,
-        "arena_bytes": result.arena if isinstance(result, Micro) else None,
+        "arena_bytes": arena,
         "ops": list(result.contents.ops),
         "inputs": [asdict(port) for port in result.contents.inputs],
         "outputs": [asdict(port) for port in result.contents.outputs],
         "runs": len(reference.feeds),
         "error": reference.largest_error,
     }
-    if "c" in emission.requests and isinstance(result, Micro):
-        facts["wrapper"] = write_wrapper(emission.program, result, path)
-    emission.program.notes += [*translation.notes, *_summary(facts)]
+    emission.program.notes += _summary(facts, is_lossy=bool(emission.accuracy))
+    if arena:
+        footprint = footprint_of(emission.program, result.contents, path, arena, options.kernels)
+        emission.footprints.append(footprint)
+        emission.program.notes += cmsis_note(result.contents, options.kernels)
+        if "c" in emission.requests:
+            facts["wrapper"] = write_wrapper(emission.program, result.contents, path, arena)
     return facts
+
+
+def _translate(
+    emission: Emission, kind: type[Interpreter], options: TfliteOptions, folder: Path
+) -> tuple[Interpreter, Reference]:
+    """Integers are made only from a file of floats that matches, so no fault hides in them."""
+    integers, exact, ranges = emission.integers, emission, Ranges()
+    if stays_int8(emission.program):
+        integers = integers or "int8"
+        exact, ranges = _as_floats(emission, folder / "floats.onnx")
+    if integers:
+        tools.require(tools.QUANTISER_MODULE)
+    examples = divide_examples(emission, ranges) if integers else None
+    reference = Reference(exact)
+    with reference.executor:
+        translation = Translation(reference, kind, folder, options.names, emission.progress)
+        floats = translation.find()
+        emission.program.notes += translation.notes
+        if integers and examples:
+            return to_integers(floats, emission, integers, examples, ranges), reference
+        return floats.trimmed_to(reference.file.outputs), reference
+
+
+def _as_floats(emission: Emission, path: Path) -> tuple[Emission, Ranges]:
+    program = load(emission.model)
+    ranges = strip_rounding(program)
+    save(program, path)
+    return replace(emission, bundle=Bundle(path)), ranges
 
 
 def _interpreter_for(emission: Emission) -> type[Interpreter]:
@@ -64,11 +112,10 @@ def _refuse_untestable(program: Program) -> None:
             raise SurgeryError(f"{node} is random", f"add noise_inputs, or {LET_FIX_PLAN}")
 
 
-def _summary(facts: dict[str, Any]) -> list[str]:
-    arena = f" and an arena of {facts['arena_bytes']:,} bytes" if facts["arena_bytes"] else ""
+def _summary(facts: dict[str, Any], *, is_lossy: bool) -> list[str]:
+    subject = f"before it was quantised, {facts['file']} matched" if is_lossy else ""
     return [
-        f"{facts['file']} matches in {facts['interpreter']}: "
+        f"{subject or facts['file'] + ' matches'} in {facts['interpreter']}: "
         f"the largest error in {facts['runs']} runs is {facts['error']:.1e}",
-        f"it takes {facts['flash_bytes']:,} bytes of flash{arena}",
-        f"its ops are {', '.join(facts['ops']) or 'none'}",
+        f"it has {facts['flash_bytes']:,} bytes, and the ops {', '.join(facts['ops']) or 'none'}",
     ]

@@ -1,115 +1,109 @@
-"""Reads and trims a converted file. This runs in the TFLite process, which has the schema."""
+"""A `.tflite` being read or edited. This runs in the TFLite process, which has the schema."""
 
+import functools
 import inspect
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from surgery.core.graph import Array
+
 OMITTED = -1
-WIDEST_ENTRY_BYTES, TENSOR_OVERHEAD, MODEL_OVERHEAD = 8, 1024, 2**16
+WEIGHTED_OPS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")  # input, weights, bias
 
 
-@dataclass(frozen=True)
-class TflitePort:
-    """An input or output of a `.tflite`. A scalar has the shape [1] there."""
+class Flatbuffer:
+    """Tensors are known by their index in the first graph, as in the file."""
 
-    name: str
-    dtype: str
-    shape: tuple[int, ...]
+    def __init__(self, data: bytes | bytearray) -> None:
+        self.model = schema().ModelT.InitFromPackedBuf(data, 0)
+        self.graph = self.model.subgraphs[0]
+        self.graph.operators = self.graph.operators or []
+        for holder in (self.graph, *self.graph.operators):
+            for side in ("inputs", "outputs"):
+                indices = getattr(holder, side)
+                setattr(holder, side, [] if indices is None else list(map(int, indices)))
 
+    @classmethod
+    def read(cls, path: Path) -> "Flatbuffer":
+        """Weights that lie behind the flatbuffer come inside: TFLite Micro would read garbage."""
+        data = path.read_bytes()
+        file = cls(data)
+        for buffer in file.model.buffers:
+            if buffer.offset > 1:
+                buffer.data = np.frombuffer(data, np.uint8, buffer.size, buffer.offset)
+                buffer.offset = buffer.size = 0
+        return file
 
-@dataclass(frozen=True)
-class Contents:
-    inputs: tuple[TflitePort, ...]
-    outputs: tuple[TflitePort, ...]
-    ops: tuple[str, ...]
-    ample_arena: int  # as if no two tensors shared memory
+    def to_bytes(self) -> bytes:
+        import flatbuffers
 
+        builder = flatbuffers.Builder()
+        builder.Finish(self.model.Pack(builder), file_identifier=b"TFL3")
+        return bytes(builder.Output())
 
-def trim(source: Path, path: Path, inputs: Sequence[str], outputs: Mapping[int, str]) -> Contents:
-    """Write a copy with the outputs at these positions and what they need, and name its ports.
+    def kind(self, op: Any) -> str:
+        code = self.model.operatorCodes[op.opcodeIndex]
+        if code.customCode:
+            return str(code.customCode.decode())
+        return _names("BuiltinOperator")[max(code.builtinCode, code.deprecatedBuiltinCode)]
 
-    No other tensor keeps a name, as names cost flash.
-    """
-    import flatbuffers
-    from ai_edge_litert import schema_py_generated as schema
+    def name(self, index: int) -> str:
+        name = self.graph.tensors[index].name or ""
+        return name.decode() if isinstance(name, bytes) else name
 
-    model = schema.ModelT.InitFromPackedBuf(source.read_bytes(), 0)
-    graph = model.subgraphs[0]
-    graph.inputs = [] if graph.inputs is None else list(graph.inputs)
-    if len(graph.inputs) != len(inputs) or len(graph.outputs) <= max(outputs):
-        raise ValueError("onnx2tf changed the number of inputs or outputs")
-    graph.outputs = [graph.outputs[position] for position in outputs]
-    _drop_unread(graph)
-    computed = {*graph.inputs, *(index for op in graph.operators for index in op.outputs)}
-    for index, tensor in enumerate(graph.tensors):
-        filled = index in computed or tensor.isVariable or 0 in _shape(tensor)
-        if not filled and model.buffers[tensor.buffer].data is None:
-            # TFLite Micro would read whatever the arena holds there.
-            raise ValueError("onnx2tf left a tensor that nothing computes")
-    for tensor in graph.tensors:
-        tensor.name = None
-    ports = {"inputs": list(inputs), "outputs": list(outputs.values())}
-    for side, names in ports.items():
-        entries = list(zip(names, getattr(graph, side), strict=True))
-        for name, index in entries:
-            graph.tensors[index].name = graph.tensors[index].name or name
-        for signature in model.signatureDefs or ():
-            setattr(signature, side, [schema.TensorMapT(name, index) for name, index in entries])
-    builder = flatbuffers.Builder(source.stat().st_size)
-    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
-    path.write_bytes(builder.Output())
-    return _describe(model, ports, schema)
+    def shape(self, index: int) -> tuple[int, ...]:
+        shape = self.graph.tensors[index].shape
+        return () if shape is None else tuple(map(int, shape))
 
+    def dtype(self, index: int) -> str:
+        return _names("TensorType")[self.graph.tensors[index].type].lower()
 
-def _drop_unread(graph: Any) -> None:
-    needed, live = {*graph.inputs, *graph.outputs}, []
-    for op in reversed(graph.operators or ()):
-        if needed.intersection(op.outputs) - {OMITTED}:
-            needed.update(*_tensor_lists(op).values())
-            live.append(op)
-    kept = sorted(needed - {OMITTED})
-    places = {old: new for new, old in enumerate(kept)} | {OMITTED: OMITTED}
-    graph.operators, graph.tensors = live[::-1], [graph.tensors[index] for index in kept]
-    for holder in (graph, *live):
-        for field, indices in _tensor_lists(holder).items():
-            setattr(holder, field, [places[index] for index in indices])
+    def nbytes(self, index: int) -> int:
+        return math.prod(self.shape(index)) * np.dtype(self.dtype(index)).itemsize
 
+    def is_constant(self, index: int) -> bool:
+        if index == OMITTED:
+            return False
+        return self.model.buffers[self.graph.tensors[index].buffer].data is not None
 
-def _tensor_lists(holder: Any) -> dict[str, Sequence[int]]:
-    lists = {key: getattr(holder, key, None) for key in ("inputs", "outputs", "intermediates")}
-    return {key: indices for key, indices in lists.items() if indices is not None}
+    def value(self, index: int) -> Array:
+        data = np.asarray(self.model.buffers[self.graph.tensors[index].buffer].data, np.uint8)
+        return data.view(self.dtype(index)).reshape(self.shape(index))
 
+    def set_value(self, index: int, value: Array) -> None:
+        data = np.frombuffer(value.astype(self.dtype(index)).tobytes(), np.uint8)
+        self.graph.tensors[index].buffer = len(self.model.buffers)
+        self.model.buffers.append(schema().BufferT(data))
 
-def _describe(model: Any, ports: Mapping[str, Sequence[str]], schema: Any) -> Contents:
-    graph = model.subgraphs[0]
-    types, builtins = _names(schema.TensorType), _names(schema.BuiltinOperator)
+    def scales(self, index: int) -> tuple[Array, Array] | None:
+        """With the zero points, if the tensor is quantised."""
+        rounding = self.graph.tensors[index].quantization
+        if rounding is None or rounding.scale is None or not len(rounding.scale):
+            return None
+        return np.asarray(rounding.scale), np.asarray(rounding.zeroPoint)
 
-    def describe_ports(side: str) -> tuple[TflitePort, ...]:
-        tensors = (graph.tensors[index] for index in getattr(graph, side))
-        return tuple(
-            TflitePort(name, types[tensor.type].lower(), _shape(tensor))
-            for name, tensor in zip(ports[side], tensors, strict=True)
-        )
-
-    codes = {model.operatorCodes[op.opcodeIndex] for g in model.subgraphs for op in g.operators}
-    ops = {
-        code.customCode.decode()
-        if code.customCode
-        else builtins[max(code.builtinCode, code.deprecatedBuiltinCode)]
-        for code in codes
-    }
-    sizes = [int(np.prod(_shape(tensor))) for g in model.subgraphs for tensor in g.tensors]
-    ample = sum(WIDEST_ENTRY_BYTES * size + TENSOR_OVERHEAD for size in sizes) + MODEL_OVERHEAD
-    return Contents(describe_ports("inputs"), describe_ports("outputs"), tuple(sorted(ops)), ample)
+    def readers(self) -> dict[int, list[Any]]:
+        """An output of the graph has None among its readers."""
+        found: dict[int, list[Any]] = defaultdict(list)
+        for op in self.graph.operators:
+            for index in op.inputs:
+                found[index].append(op)
+        for index in self.graph.outputs:
+            found[index].append(None)
+        return found
 
 
-def _shape(tensor: Any) -> tuple[int, ...]:
-    return () if tensor.shape is None else tuple(map(int, tensor.shape))
+def schema() -> Any:
+    from ai_edge_litert import schema_py_generated
+
+    return schema_py_generated
 
 
-def _names(enumeration: type) -> dict[int, str]:
-    return {value: name for name, value in inspect.getmembers(enumeration) if name.isupper()}
+@functools.cache
+def _names(enumeration: str) -> dict[int, str]:
+    members = inspect.getmembers(getattr(schema(), enumeration))
+    return {value: name for name, value in members if name.isupper()}

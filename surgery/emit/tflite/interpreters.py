@@ -3,20 +3,18 @@
 import functools
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias
-
-import numpy as np
 
 from surgery.core.base.errors import NativeError
 from surgery.core.contract.changes import Trace
 from surgery.core.graph import Array
 from surgery.emit.tflite import tools
-from surgery.emit.tflite.flatbuffer import Contents
+from surgery.emit.tflite.contents import Contents
 
-PositionalTrace: TypeAlias = list[list[Array]]  # by position
+Invoke: TypeAlias = Callable[[list[Array]], list[Array]]  # by position
 
 ARENA_ALIGNMENT = 16
 LARGEST_ARENA = 2**31 - ARENA_ALIGNMENT
@@ -31,14 +29,25 @@ class Interpreter:
     path: Path
     contents: Contents
 
-    def run(self, feeds: Trace) -> Trace:
-        """All calls go to one instance, so that any state which it hides shows."""
-        inputs, outputs = self.contents.inputs, self.contents.outputs
-        calls = [[call[s.name].astype(s.dtype).reshape(s.shape) for s in inputs] for call in feeds]
-        names = [port.name for port in outputs]
-        return [dict(zip(names, values, strict=True)) for values in self._call(self._run, calls)]
+    def run(self, feeds: Trace, wires: Mapping[str, str] | None = None) -> Trace:
+        """All calls go to one instance, so that any state which it hides shows.
 
-    def _run(self, calls: PositionalTrace) -> PositionalTrace:
+        `wires` has the output that feeds each input of state, from the second call on.
+        """
+        results: Trace = self._call(self._run, feeds, wires or {})
+        return results
+
+    def _run(self, feeds: Trace, wires: Mapping[str, str]) -> Trace:
+        invoke, results = self._load(), Trace()
+        for call in feeds:
+            state = {name: results[-1][output] for name, output in wires.items() if results}
+            given = call | state
+            values = invoke([port.stored(given[port.name]) for port in self.contents.inputs])
+            pairs = zip(self.contents.outputs, values, strict=True)
+            results.append({port.name: port.meant(value) for port, value in pairs})
+        return results
+
+    def _load(self) -> Invoke:
         raise NotImplementedError
 
     def _call(self, method: Callable[..., Any], *args: Any) -> Any:
@@ -51,25 +60,32 @@ class Interpreter:
             lines = [line.strip() for line in printed if not re.match(r"INFO|WARNING|\s*$", line)]
             reason = "; ".join(lines[:3]) or error.message.removeprefix(f"{tools.PROCESS}: ")
             reason = re.sub(r"\S+\.(cc|h):\d+ ", "", reason)
-            raise NativeError(f"{self.name} cannot run it: {reason}") from None
+            raise NativeError(f"{self.name} cannot run it: {reason}{self._origin(lines)}") from None
+
+    def _origin(self, log: list[str]) -> str:
+        number = re.search(r"Node (?:\w+ \()?number (\d+)", " ".join(log))
+        operators = self.contents.operators[int(number[1]) :] if number else ()
+        return f" (that is {operators[0].layer})" if operators else ""
 
 
 class LiteRt(Interpreter):
     name = "LiteRT"
     module = "ai_edge_litert"
 
-    def _run(self, calls: PositionalTrace) -> PositionalTrace:
+    def _load(self) -> Invoke:
         from ai_edge_litert import interpreter
 
         instance = interpreter.Interpreter(model_content=self.path.read_bytes(), num_threads=1)
         instance.allocate_tensors()
-        results = []
-        for values in calls:
-            for detail, value in zip(instance.get_input_details(), values, strict=True):
+        inputs, outputs = instance.get_input_details(), instance.get_output_details()
+
+        def invoke(values: list[Array]) -> list[Array]:
+            for detail, value in zip(inputs, values, strict=True):
                 instance.set_tensor(detail["index"], value)
             instance.invoke()
-            results.append([instance.get_tensor(d["index"]) for d in instance.get_output_details()])
-        return results
+            return [instance.get_tensor(detail["index"]) for detail in outputs]
+
+        return invoke
 
 
 class Micro(Interpreter):
@@ -91,24 +107,24 @@ class Micro(Interpreter):
                 too_small = size
         return enough * ARENA_ALIGNMENT
 
-    def run(self, feeds: Trace) -> Trace:
+    def run(self, feeds: Trace, wires: Mapping[str, str] | None = None) -> Trace:
         assert self.arena  # found here, and sent along with this object
-        return super().run(feeds)
+        return super().run(feeds, wires)
 
     def _allocate(self, arena: int) -> None:
         _micro_runtime().Interpreter.from_bytes(self.path.read_bytes(), arena_size=arena)
 
-    def _run(self, calls: PositionalTrace) -> PositionalTrace:
+    def _load(self) -> Invoke:
         data = self.path.read_bytes()
         instance = _micro_runtime().Interpreter.from_bytes(data, arena_size=self.arena)
-        results = []
-        for values in calls:
+
+        def invoke(values: list[Array]) -> list[Array]:
             for position, value in enumerate(values):
-                instance.set_input(np.ascontiguousarray(value), position)
+                instance.set_input(value, position)
             instance.invoke()
-            positions = range(len(self.contents.outputs))
-            results.append([instance.get_output(position).copy() for position in positions])
-        return results
+            return [instance.get_output(at).copy() for at in range(len(self.contents.outputs))]
+
+        return invoke
 
 
 @functools.cache

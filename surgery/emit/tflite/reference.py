@@ -68,8 +68,8 @@ class Reference:
         """Of large inputs two are enough: the first, which is the user's if any, and one more."""
         cases = self._cases()
         if sum(t.size or 0 for t in self.program.graph.inputs) <= CHEAP_INPUT_VALUES:
-            return [call for case in cases for call in self._with_state(case)]
-        first, *others = (self._with_state(case[:1])[0] for case in cases)
+            return [call for case in cases for call in self.with_state(case)]
+        first, *others = (self.with_state(case[:1])[0] for case in cases)
         return [first, next(filter(self._is_stable, others), first)]
 
     def _is_stable(self, feeds: dict[str, Array]) -> bool:
@@ -82,7 +82,7 @@ class Reference:
         margin = Tolerance(self._relative / 4, of_largest=True)
         return not any(compare(one[name], other[name], margin).problem for name in names)
 
-    def _with_state(self, case: Trace) -> Trace:
+    def with_state(self, case: Trace) -> Trace:
         """The calls of a case, each with the state that onnxruntime hands to it."""
         states = state_of(self._emission.program)
         state, calls = {s.input.name: s.initial_values(batch=1) for s in states}, []

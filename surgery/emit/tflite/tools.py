@@ -15,18 +15,20 @@ from surgery.core.base.isolation import Worker
 SETUP_COMMAND = "surgery setup tflite"
 # onnx2tf pins Python 3.12 and old releases of onnx and NumPy, but works with ours. So these go
 # without their dependencies into a folder of their own, where pip's resolver never sees them.
-PACKAGES = (
-    "onnx2tf==2.6.9",
-    "ai-edge-litert==2.4.1",
-    "tflite-micro==0.dev20261023182759",
-    "backports.strenum",
-    "psutil",
-    "sne4onnx",
-    "sng4onnx",
-    "tqdm",
-)
+PACKAGES = {
+    "onnx2tf": ("onnx2tf==2.6.9", "psutil", "sne4onnx", "sng4onnx", "tqdm"),
+    "ai_edge_litert": ("ai-edge-litert==2.4.1", "backports.strenum"),
+    "tflite_micro": ("tflite-micro==0.dev20261023182759",),
+    "ai_edge_quantizer": (
+        "ai-edge-quantizer==0.10.0",
+        "absl-py",
+        "immutabledict",
+        "typing_extensions",
+    ),
+}
 FOLDER = Path(sys.prefix, "share", "onnx-surgery", "tflite")
 CONVERTER_MODULES = ("onnx2tf", "ai_edge_litert")
+QUANTISER_MODULE = "ai_edge_quantizer"
 PROCESS = "the TFLite process"
 
 _worker = Worker(PROCESS)
@@ -54,12 +56,13 @@ def require(*modules: str) -> None:
 
 
 def set_up() -> bool:
-    """Install the tools unless they can be imported. Tell whether anything was installed."""
-    if not missing(*CONVERTER_MODULES, "tflite_micro"):
+    """Install the tools that cannot be imported. Tell whether anything was installed."""
+    packages = [package for module in missing(*PACKAGES) for package in PACKAGES[module]]
+    if not packages:
         return False
     pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "install"]
     options = ["--no-deps", "--ignore-requires-python", "--upgrade", "--target", str(FOLDER)]
-    done = subprocess.run([*pip, *options, *PACKAGES], capture_output=True, text=True, check=False)
+    done = subprocess.run([*pip, *options, *packages], capture_output=True, text=True, check=False)
     if done.returncode:
         reason = (done.stderr.strip().splitlines() or ["no reason was given"])[-1]
         help = "it needs pip, the network, and a platform that has tflite-micro, such as Linux"

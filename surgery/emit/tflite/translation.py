@@ -1,8 +1,7 @@
 """Finds a conversion that runs and matches, or else the node that stands in its way."""
 
-import bisect
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,23 +10,28 @@ from surgery.core.contract.changes import Trace
 from surgery.core.contract.emitters import Mismatch
 from surgery.emit.tflite import tools
 from surgery.emit.tflite.conversion import Unconvertible, convert
-from surgery.emit.tflite.flatbuffer import trim
 from surgery.emit.tflite.interpreters import Interpreter
+from surgery.emit.tflite.labels import Labels
 from surgery.emit.tflite.reference import Reference
+from surgery.emit.tflite.trimming import trim
 from surgery.verification.agreement import TIE_NOTE
 from surgery.verification.decisions import Decisions
 
 UNFUSED_NOTE = "onnx2tf's fusions broke this model, so it was converted node by node"
+# Converted in all, at about a hundred a second. Nodes are counted so that the outcome repeats.
+MOST_NODES_BISECTED = 5000
 
 
 @dataclass
-class _ConvertedFile:
+class ConvertedFile:
     """A `Runtime`. Each set of tensors is read from a copy that is trimmed to give just those."""
 
     path: Path
+    labels: Labels
     outputs: list[str]
     reference: Reference
     kind: type[Interpreter]
+    keep_names: bool
     copies: dict[tuple[str, ...], Interpreter] = field(default_factory=dict)
 
     def has_tensor(self, name: str) -> bool:
@@ -39,9 +43,10 @@ class _ConvertedFile:
 
     def trimmed_to(self, wanted: Sequence[str]) -> Interpreter:
         if tuple(wanted) not in self.copies:
-            path = self.path.with_name(f"trimmed{len(self.copies)}.tflite")
+            path = self.path.with_suffix(f".{len(self.copies)}.tflite")
             outputs = {self.outputs.index(name): name for name in wanted}
-            contents = tools.call(trim, self.path, path, self.reference.file.inputs, outputs)
+            ports = self.reference.file.inputs, outputs
+            contents = tools.call(trim, self.path, path, *ports, self.labels, self.keep_names)
             self.copies[tuple(wanted)] = self.kind(path, contents)
         return self.copies[tuple(wanted)]
 
@@ -52,23 +57,33 @@ class Translation:
     Exposing fewer serves to compare around a tie, and to bisect for the first bad node.
     """
 
-    def __init__(self, reference: Reference, kind: type[Interpreter], folder: Path) -> None:
+    def __init__(
+        self,
+        reference: Reference,
+        kind: type[Interpreter],
+        folder: Path,
+        keep_names: bool,
+        progress: Callable[[str], None],
+    ) -> None:
         self.notes: list[str] = []
         self._reference, self._kind, self._folder = reference, kind, folder
+        self._keep_names, self._progress = keep_names, progress
         self._nodes = reference.program.graph.nodes
 
-    def find(self) -> Interpreter:
-        outputs = self._reference.file.outputs
+    def find(self) -> ConvertedFile:
+        outputs, count = self._reference.file.outputs, len(self._nodes)
+        self._progress(f"converting {count:,} nodes to .tflite")
         try:
             return self._attempt(outputs, [])
         except (Mismatch, NativeError) as error:
             fused = error
+        self._progress(f"{fused.message}; trying other conversions")
         cut = Decisions(self._reference.program.graph).cut(self._reference.executor.has_tensor)
         if cut and isinstance(fused, Mismatch):
             with contextlib.suppress(Mismatch, NativeError):
                 return self._attempt(outputs, cut)
         try:
-            return self._attempt(outputs, self._computed(len(self._nodes)), UNFUSED_NOTE)
+            return self._attempt(outputs, self._computed(count), UNFUSED_NOTE)
         except Unconvertible:  # which the many outputs alone can cause
             raise Mismatch(self._blame(fused.message, unfused=False)) from None
         except (Mismatch, NativeError) as error:
@@ -76,10 +91,12 @@ class Translation:
 
     def _attempt(
         self, wanted: Sequence[str], exposed: Sequence[str], note: str = ""
-    ) -> Interpreter:
+    ) -> ConvertedFile:
         order = list(dict.fromkeys([*wanted, *exposed]))
-        path = convert(self._reference.program, order, self._folder)
-        converted = _ConvertedFile(path, order, self._reference, self._kind)
+        path, labels = convert(self._reference.program, order, self._folder)
+        converted = ConvertedFile(
+            path, labels, order, self._reference, self._kind, self._keep_names
+        )
         agreement = self._reference.compare(converted, wanted)
         if agreement.problem:
             problem = f"{agreement.problem} (at call {agreement.call + 1})"
@@ -88,23 +105,24 @@ class Translation:
             self.notes.append(f"in the .tflite, {TIE_NOTE}")
         if note:
             self.notes.append(note)
-        return converted.trimmed_to(wanted)
+        return converted
 
     def _blame(self, failure: str, *, unfused: bool) -> str:
         """Bisect for the shortest start of the model that fails."""
-        failures = {len(self._nodes): failure}
-
-        def fails(count: int) -> bool:
-            try:
-                self._attempt(self._frontier(count), self._computed(count) if unfused else [])
-            except (Mismatch, NativeError) as error:
-                failures[count] = error.message
-            return count in failures
-
         if not self._nodes:
             return f"the .tflite fails: {failure}"
-        count = bisect.bisect_left(range(len(self._nodes)), True, lo=1, key=fails)
-        return f"the .tflite goes wrong at {self._nodes[count - 1]}: {failures[count]}"
+        works, fails, allowance = 0, len(self._nodes), MOST_NODES_BISECTED
+        while works < (count := (works + fails) // 2) <= allowance:
+            allowance -= count
+            self._progress(f"{failure}; trying the first {count:,} nodes")
+            try:
+                self._attempt(self._frontier(count), self._computed(count) if unfused else [])
+                works = count
+            except (Mismatch, NativeError) as error:
+                fails, failure = count, error.message
+        first, last = self._nodes[works], self._nodes[fails - 1]
+        place = f"at {last}" if first is last else f"between {first} and {last}"
+        return f"the .tflite goes wrong {place}: {failure}"
 
     def _computed(self, count: int) -> list[str]:
         """What the first nodes compute and something needs."""

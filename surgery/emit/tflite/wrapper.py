@@ -13,8 +13,7 @@ from surgery.core.program import Program
 from surgery.emit.c.names import CNames, c_type
 from surgery.emit.shared.naming import describe_tensor, quoted
 from surgery.emit.shared.printing import fill, write_source
-from surgery.emit.tflite.flatbuffer import TflitePort
-from surgery.emit.tflite.interpreters import Micro
+from surgery.emit.tflite.contents import Contents, TflitePort
 
 TEMPLATES = Path(__file__).with_name("templates")
 BYTES_PER_LINE = 24
@@ -26,34 +25,35 @@ ODD_SPELLINGS = {
 }
 
 
-def write_wrapper(program: Program, model: Micro, path: Path) -> list[str]:
+def write_wrapper(program: Program, contents: Contents, path: Path, arena: int) -> list[str]:
     """Write both files beside the `.tflite` at `path`, and give their names."""
-    wrapper = _Wrapper(program, model, path)
-    files = {f"{wrapper.file}.h": wrapper.header(), f"{wrapper.file}.cc": wrapper.source()}
+    wrapper = _Wrapper(program, contents, path)
+    files = {f"{wrapper.file}.h": wrapper.header(arena), f"{wrapper.file}.cc": wrapper.source()}
     for name, text in files.items():
         write_source(path.with_name(name), text)
     return list(files)
 
 
 class _Wrapper:
-    def __init__(self, program: Program, model: Micro, path: Path) -> None:
-        self.program, self.model, self.path = program, model, path
+    def __init__(self, program: Program, contents: Contents, path: Path) -> None:
+        self.program, self.contents, self.path = program, contents, path
         self.names = CNames(program, path)
         self.file = f"{self.names.header.removesuffix('.h')}_tflm"
         self.name = self.names.prefix
-        self.inputs = {port.name: (i, port) for i, port in enumerate(model.contents.inputs)}
-        self.outputs = {port.name: (i, port) for i, port in enumerate(model.contents.outputs)}
+        self.inputs = {port.name: (i, port) for i, port in enumerate(contents.inputs)}
+        self.outputs = {port.name: (i, port) for i, port in enumerate(contents.outputs)}
         fed = (tensor for tensor in program.inputs if tensor.name in self.inputs)
         self.noises = {tensor.name: _noise_kind(tensor) for tensor in fed if _noise_kind(tensor)}
 
-    def header(self) -> str:
+    def header(self, arena: int) -> str:
         noises = ", then ".join(map(quoted, self.noises))
         return self._fill(
             "tflm.h.in",
             model=quoted(self.path.name),
             header=self.names.header,
             source=self.names.source,
-            arena=self.model.arena,
+            arena=arena,
+            counts=list(self._counts()),
             init_arguments="fill_noise, NULL" if noises else "",
             inputs=list(self._input_fields()) or ["char unused;"],
             outputs=list(self._output_fields()),
@@ -62,7 +62,7 @@ class _Wrapper:
         )
 
     def source(self) -> str:
-        data, ops = self.path.read_bytes(), self.model.contents.ops
+        data, ops = self.path.read_bytes(), self.contents.ops
         rows = (data[at : at + BYTES_PER_LINE] for at in range(0, len(data), BYTES_PER_LINE))
         keep_noise = [
             f"if (!noise) return {self.names.macro('TFLM_NOT_READY')};",
@@ -70,8 +70,12 @@ class _Wrapper:
             "noise_context = context;",
         ]
         reset = f"{self.name}_reset(&state);" if self.program.state else "// There is no state."
+        is_rounded = any(port.scale for port in (*self.contents.inputs, *self.contents.outputs))
+        includes = ["math.h", "limits", "new"] if is_rounded else ["new"]
         return self._fill(
             "tflm.cc.in",
+            includes=[f"#include <{name}>" for name in includes],
+            rounding=self._fill("rounding.cc.in").splitlines() if is_rounded else [],
             model_bytes=len(data),
             op_count=max(len(ops), 1),
             statics=list(self._statics()),
@@ -92,6 +96,12 @@ class _Wrapper:
     def _state_access(self, ending: str, *comment: str) -> list[str]:
         signature = f"{self.name}_state *{self.name}_tflm_state(void)"
         return ["", *comment, signature + ending] if self.program.state else []
+
+    def _counts(self) -> Iterator[str]:
+        for tensor in (*self.program.inputs, *self._own_outputs()):
+            if tensor.size is not None:
+                macro = self.names.macro("TFLM", self.names.field(tensor.name), "COUNT")
+                yield f"#define {macro} {tensor.size}"
 
     def _input_fields(self) -> Iterator[str]:
         for tensor in self.program.inputs:
@@ -128,10 +138,15 @@ class _Wrapper:
             place, count = f"input<{_c_type(port)}>({position})", math.prod(port.shape)
             if kind := self.noises.get(name):
                 macro = self.names.macro("TFLM", kind)
-                yield f"fill_noise({macro}, {place}, {count}, noise_context);"
+                drawn = f"noise_{position}" if port.scale else place
+                if port.scale:
+                    yield f"static float {drawn}[{count}];"
+                yield f"fill_noise({macro}, {drawn}, {count}, noise_context);"
+                if port.scale:
+                    yield _transfer("quantise", place, drawn, port)
             else:
                 holder = "state." if name in wired else "inputs->"
-                yield f"copy({place}, {holder}{self.names.field(name)}, {count});"
+                yield _transfer("quantise", place, holder + self.names.field(name), port)
 
     def _collect(self) -> Iterator[str]:
         for tensor in self._own_outputs():
@@ -167,8 +182,15 @@ class _Wrapper:
         return f"output<{_c_type(port)}>({position})"
 
     def _copy(self, destination: str, output: str) -> str:
-        count = math.prod(self.outputs[output][1].shape)
-        return f"copy({destination}, {self._output(output)}, {count});"
+        return _transfer("dequantise", destination, self._output(output), self.outputs[output][1])
+
+
+def _transfer(conversion: str, to: str, source: str, port: TflitePort) -> str:
+    """The conversion is used only if the port is quantised."""
+    arguments = f"{to}, {source}, {math.prod(port.shape)}"
+    if port.scale is None:
+        return f"copy({arguments});"
+    return f"{conversion}({arguments}, {port.scale:.8e}f, {port.zero_point});"
 
 
 def _noise_kind(tensor: Tensor) -> str:
@@ -186,4 +208,4 @@ def _method_name(op: str) -> str:
 
 
 def _c_type(port: TflitePort) -> str:
-    return c_type(np.dtype(port.dtype))
+    return f"{port.dtype}_t" if port.scale else c_type(np.dtype(port.dtype))

@@ -108,6 +108,15 @@ PAIRS = [
         for rule, (trips, near_miss) in CASES.items()
     ),
     varied("port-type", TARGET, "($[2] x) => (float[2] y) { y = Cast<to=1>(x) }", "int64", "int32"),
+    varied(
+        "quantised-form",
+        TARGET,
+        ON_ROWS + "{ q = QuantizeLinear(x, $) y = DequantizeLinear(q, $) }",
+        "by_column",
+        "step",
+        by_column=np.full(6, 0.1, np.float32),
+        step=np.float32(0.1),
+    ),
     varied("matmul-in-ram", TARGET, ON_ROWS + "{ y = $(x, w) }", "MatMul", "Gemm", w=(6, 6)),
     varied("weights-in-ram", TARGET, ON_ROWS + "{ n = Neg($) y = Mul(x, n) }", "w", "x", w=(2, 6)),
 ]

@@ -5,9 +5,9 @@ import onnx
 import pytest
 
 from surgery.core.base.errors import NativeError
-from surgery.emit.tflite import tools
-from surgery.emit.tflite.flatbuffer import trim
+from surgery.emit.tflite import tools, translation
 from surgery.emit.tflite.interpreters import LiteRt, Micro
+from surgery.emit.tflite.trimming import trim
 from surgery.testing import parse
 from tests.support import SAMPLES, run_onnx
 
@@ -126,3 +126,49 @@ def test_missing_tools_name_the_set_up_command(emit, monkeypatch):
     run = emit(parse("g (float[8] x) => (float[8] y) { y = Relu(x) }"))
     assert run.status == 2
     assert "surgery setup tflite" in run.err
+
+
+def test_unrolled_steps_share_their_weights(surgery, tmp_path):
+    text = "g (float[20,1,32] x) => (float[20,1,1,32] y) { y = GRU<hidden_size=32>(x, w, r) }"
+    onnx.save(parse(text, w=(1, 96, 32), r=(1, 96, 32)), "gru.onnx")
+    run = surgery("fix", "gru.onnx", "--target", "tflite-micro", "--emit", "tflite", "-o", "out")
+    assert run.status == 0, run.out
+    weight_bytes = 2 * 96 * 32 * 4
+    assert (tmp_path / "out/gru.tflite").stat().st_size < 3 * weight_bytes
+
+
+def test_a_wide_concatenation_is_nested(emit):
+    parts = ", ".join(["x", "n"] * 60)
+    text = f"g (float[1,2] x) => (float[1,240] y) {{ n = Neg(x) y = Concat<axis=1>({parts}) }}"
+    assert emit(parse(text), "--emit", "c").status == 0
+
+
+@pytest.mark.parametrize("keep", [True, False])
+def test_tensors_keep_their_names_on_request(emit, tmp_path, keep):
+    text = "g (float[1,8] x) => (float[1,8] y) { hidden = Sin(x) y = Cos(hidden) }"
+    assert emit(parse(text), "--emit", f"tflite:names={keep}").status == 0
+    assert (b"hidden" in (tmp_path / "out/model.tflite").read_bytes()) == keep
+
+
+def test_the_search_for_the_bad_node_is_bounded(emit, monkeypatch):
+    monkeypatch.setattr(translation, "MOST_NODES_BISECTED", 2)
+    text = """g (float[1,8] x) => (float[1,8] y) {
+        a = Sin(x) b = Cos(a) bad = Elu<alpha=2.0>(x) y = Add(b, bad)
+    }"""
+    run = emit(parse(text))
+    assert run.status == 1
+    assert 'between Elu "bad" and Add "y"' in run.out
+
+
+def test_over_budget_is_an_error_that_offers_quantising(surgery, tmp_path):
+    text = "g (float[1,256] x) => (float[1,2] y) { wide = Gemm(x, w) y = Gemm(wide, v) }"
+    onnx.save(parse(text, w=(256, 128), v=(128, 2)), "model.onnx")
+    command = ["fix", "model.onnx", "--target", "tflite-micro", "-o", "out"]
+    run = surgery(*command, "--flash", "128K")
+    assert run.status == 1
+    assert 'largest layers are Gemm "wide"' in run.out
+    assert "--quantise int8" in run.out
+    (footprint,) = json.loads((tmp_path / "out/model.manifest.json").read_text())["footprints"]
+    assert footprint["flash"] > (tmp_path / "out/model.tflite").stat().st_size + 15_000
+    assert surgery(*command, "--flash", footprint["flash"], "--ram", footprint["ram"]).status == 0
+    assert surgery(*command, "--ram", footprint["ram"] - 1).status == 1

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -8,7 +9,7 @@ from onnx import numpy_helper
 import surgery
 from surgery import SurgeryError
 from surgery.testing import ops, parse
-from surgery.transforms.quantise import weights
+from surgery.transforms.quantise.rounding import weights
 from tests.support import run_onnx
 
 WEIGHTS = {"quantise": {"to": "weights"}}
@@ -94,15 +95,6 @@ def test_drift_adds_up_through_the_state():
     assert accuracy.outputs["y"].drift > 10 * one_step.outputs["y"].rms_error
 
 
-def test_an_outlier_that_flattens_the_other_weights_is_ruinous():
-    values = np.random.default_rng(0).normal(size=(32, 16)).astype(np.float32)
-    values[0] = 1e4
-    x = np.ones((4, 32), np.float32)
-    x[:, 0] = 0
-    run = surgery.apply([WEIGHTS], parse(DENSE, W=values), inputs=[{"x": x}])
-    assert run.verdict.accuracy[0].ruined == ["y"]
-
-
 def test_a_fault_in_another_step_still_differs(monkeypatch):
     def skew(self, program):
         next(program.nodes("Gemm")).attrs["alpha"] = 1.001
@@ -152,3 +144,19 @@ def test_an_old_opset_is_refused_by_the_step_and_raised_by_fix(tmp_path):
 def test_a_target_that_gains_nothing_is_refused(target, reason):
     with pytest.raises(SurgeryError, match=reason):
         surgery.fix(parse(DENSE, W=(32, 16)), target, quantise="weights")
+
+
+def test_a_ruinous_error_is_the_last_word(surgery):
+    values = np.random.default_rng(0).normal(size=(32, 16)).astype(np.float32)
+    values[0] = 1e4
+    onnx.save(parse(DENSE, W=values), "model.onnx")
+    np.savez("x.npz", x=np.tile(np.arange(32, dtype=np.float32), (4, 1)))
+    Path("recipe.yaml").write_text("version: 1\nsteps: [quantise: {to: weights}]")
+    options = ["--inputs", "x.npz", "-o", "out", "--report", "report.html", "--quiet"]
+    run = surgery("apply", "recipe.yaml", "model.onnx", *options)
+    assert run.status == 0
+    assert "WARNING" in run.out
+    assert "ruined" in run.out.splitlines()[-1]
+    assert "is ruinous" in Path("report.html").read_text()
+    (record,) = json.loads(surgery("apply", "recipe.yaml", "model.onnx", *options, "--json").out)
+    assert record["results"][0]["verdict"]["accuracy"][0]["outputs"]["y"]["rms_error"] > 1

@@ -10,6 +10,7 @@ from surgery.core.program import Program
 from surgery.rewrite.known import is_used
 from surgery.transforms.lower.fixed_indices import SliceToGather
 from surgery.transforms.lower.flatten_softmax import SINGLE_AXIS_SINCE
+from surgery.transforms.quantise.rounding.pairs import is_fixed
 from surgery.transforms.recurrent.analysis.repeated import repeated_value
 
 FUSED_CLIPS = {(-1.0, 1.0): "RELU_N1_TO_1", (0.0, 1.0): "RELU_0_TO_1"}
@@ -80,7 +81,7 @@ def computed_setting(program: Program, target: Target) -> Iterator[Finding]:
     """A shape, a bound or a kernel is computed, and the converter needs it as a constant."""
     for node in program.graph.nodes:
         settings = node.inputs[1:] if node.op in ONLY_FIRST_COMPUTED else ()
-        computed = [t for t in settings if t.name and (t.producer or t.value is None)]
+        computed = [t for t in settings if not is_fixed(t) and (t.producer or t.value is None)]
         if computed and target.accepts(node.op):
             fix = first_of(fold(), avoid(node, program, target))
             help = "if that never changes, pin the inputs behind it with --pin NAME=VALUE"

@@ -6,7 +6,7 @@ from surgery.checker import Finding, Fix, Target, rule
 from surgery.checker.remedies import MERGE_AXES, first_of, fold
 from surgery.checker.removal import avoid, move_to_host
 from surgery.core.graph import Constant, Node, is_float
-from surgery.core.graph.ops import COMPARISONS
+from surgery.core.graph.ops import COMPARISONS, QUANTISERS
 from surgery.core.program import Program
 from surgery.transforms.lower.matmul_to_gemm import MatmulToGemm
 from surgery.transforms.lower.set_opset import SetOpset
@@ -90,5 +90,7 @@ def matmul_in_ram(program: Program, target: Target) -> Iterator[Finding]:
 def weights_in_ram(program: Program, target: Target) -> Iterator[Finding]:
     """A node computes from constants alone, at every call and into RAM."""
     for node in program.graph.nodes:
+        if node.op in QUANTISERS:  # the .tflite holds the integers themselves
+            continue
         if node.inputs and all(isinstance(tensor, Constant) for tensor in node.reads()):
             yield Finding(node, "computes the same at every call", fold())

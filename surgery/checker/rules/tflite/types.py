@@ -6,13 +6,15 @@ import numpy as np
 
 from surgery.checker import Finding, Fix, Phase, Target, rule
 from surgery.checker.remedies import first_of, fold
+from surgery.checker.removal import must_go
 from surgery.core.graph import Node, Tensor, is_float
-from surgery.core.graph.ops import ARITHMETIC, COMPARISONS, RESHAPES
+from surgery.core.graph.ops import ARITHMETIC, COMPARISONS, QUANTISERS, RESHAPES
 from surgery.core.program import Program
 from surgery.rewrite.retyping import data_inputs
 from surgery.transforms.interface.change_dtype import ChangeDtype, TypeName
 from surgery.transforms.interface.set_precision import SetPrecision
 from surgery.transforms.lower.element_types import NARROW_TYPES, ComputeAs, NarrowCut, WrapCasts
+from surgery.transforms.quantise.rounding.pairs import stays_int8
 
 PORT_TYPES = ("bool", "float32", "int32")
 ANY_TYPE_OPS = RESHAPES | {"Cast", "Concat", "Slice"}
@@ -53,6 +55,21 @@ def half_precision(program: Program, target: Target) -> Iterator[Finding]:
         step = SetPrecision("float32", keep_interface=False)
         fix = Fix(step, safety="interface" if ports else "exact", phase=Phase.PIN, effect=effect)
         yield Finding(node, "works on float16, and the kernels need float32", fix)
+
+
+@rule("quantised-form")
+def quantised_form(
+    program: Program, target: Target, *, keep_int8: bool = True
+) -> Iterator[Finding]:
+    """The model is quantised in a way that no `.tflite` of integers can be made from.
+
+    It stays int8 if every layer reads values that have passed QuantizeLinear and DequantizeLinear,
+    with 8 bits and one scale. `fix` turns any other into floats, at four times the size.
+    """
+    nodes = [node for node in program.graph.nodes if node.op in QUANTISERS]
+    if nodes and not (keep_int8 and stays_int8(program)):
+        for node in (node for node in nodes if target.accepts(node.op)):
+            yield must_go(node, "cannot stay int8", program, target)
 
 
 @rule("kernel-type", errors=[r"(Type|type) '?[A-Z]+\d*'? (\(\d+\) |is )?not supported"])

@@ -1,7 +1,9 @@
 // Stands in for TFLite Micro's C++ library. It runs the one model of test_wrapper.py:
 // y = x + noise + state_in, and state_out = 2 * y. Like the real one, it overwrites its inputs.
+// With RESHAPE defined, it copies its input instead.
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 enum TfLiteStatus { kTfLiteOk, kTfLiteError };
 
@@ -18,9 +20,14 @@ class MicroInterpreter {
         for (int i = 0; i < 5; i++) tensors_[i].data.data = arena + 16 * i;
     }
     TfLiteStatus AllocateTensors() { return size_ >= 80 ? kTfLiteOk : kTfLiteError; }
+    size_t arena_used_bytes() const { return 80; }
     TfLiteTensor *input(int position) { return &tensors_[position]; }
     TfLiteTensor *output(int position) { return &tensors_[3 + position]; }
     TfLiteStatus Invoke() {
+#ifdef RESHAPE
+        memcpy(at(3), at(0), 16);
+        return kTfLiteOk;
+#endif
         for (int i = 0; i < 4; i++) {
             at(3)[i] = at(0)[i] + at(1)[i] + at(2)[i];
             at(4)[i] = 2 * at(3)[i];

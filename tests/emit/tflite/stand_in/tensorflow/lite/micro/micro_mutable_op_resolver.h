@@ -3,6 +3,7 @@ namespace tflite {
 template <unsigned Count>
 struct MicroMutableOpResolver {
     void AddAdd() {}
+    void AddReshape() {}
 };
 
 }  // namespace tflite

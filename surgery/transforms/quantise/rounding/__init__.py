@@ -1,0 +1,1 @@
+"""What the step `quantise` and the `.tflite` route share."""
