@@ -84,7 +84,7 @@ def _may_merge(first: Node, second: Node) -> bool:
             second.op != "Conv" or (first.op != "Conv" and "auto_pad" in second.attrs)
         )
     if first.op in PRODUCTS:
-        return second.op in ("Add", "Sub") and is_fixed(first.inputs[1])
+        return second.op in ("Add", "Sub") and any(map(is_fixed, first.inputs[1:]))
     if first.op not in ARITHMETIC or not fixed_operand(first):
         return False
     both_numbers = is_scalar_arithmetic(first) and is_scalar_arithmetic(second)
@@ -110,7 +110,7 @@ def linear_fusion(program: Program, target: Target) -> Iterator[Finding]:
 
     They are an Add and a Sub unless both constants come second, a BatchNormalization in front
     of a Conv with `auto_pad` or of a dense layer of rank 3 or more, and one behind a Conv whose
-    weights are computed.
+    weights are computed. The bias of a Gemm that is no dense layer counts as an Add.
     """
     for node in program.nodes("BatchNormalization", "Conv", "MatMul", "Sub"):
         first = fusable_source(node)
@@ -128,6 +128,11 @@ def _merges_wrongly(first: Node, second: Node) -> bool:
             if absorbed or any(constant.shape in ((), (1,)) for constant in constants):
                 return False
             return not (is_fixed(first.inputs[1]) and is_fixed(second.inputs[1]))
+        case "Gemm", "Sub" if (bias := first.input(2)) and is_fixed(bias):
+            is_absorbed = is_fixed(first.inputs[1]) and bias.rank == 1
+            subtracted_from = second.inputs[0]
+            has_number = any(t.shape in ((), (1,)) for t in (bias, subtracted_from))
+            return is_fixed(subtracted_from) and not is_absorbed and not has_number
         case "Conv", "BatchNormalization":
             return not all(is_fixed(tensor) for tensor in first.inputs[1:] if tensor.name)
         case "BatchNormalization", "Conv":

@@ -60,9 +60,11 @@ def with_one_zero(node: Node, b: Builder) -> Results | None:
 
 def has_both_zeros(x: Tensor, program: Program) -> bool:
     """Whether it is likely to hold -0 beside +0: it is fed, rounded, or multiplied by a mask."""
-    while x.producer and x.producer.op in REARRANGEMENTS | {"Neg"}:
+    while x.producer and x.producer.op in REARRANGEMENTS | {"Neg", "Pad"}:
         x = x.producer.inputs[0]
     node = x.producer
+    if node and node.op == "Concat":
+        return any(has_both_zeros(part, program) for part in set(node.inputs))
     if x in program.graph.inputs:
         return is_float(x.dtype) and program.bounds_of(x).allows(0)
     if not node or node.op not in ("Ceil", "Mul", "Round") or not is_float(x.dtype):
