@@ -12,7 +12,15 @@ import numpy as np
 from surgery.core.base.errors import NativeError, SurgeryError
 from surgery.core.contract.accuracy import Examples
 from surgery.core.contract.bundle import Bundle, write_bundle
-from surgery.core.contract.changes import Altered, Approximated, Chain, Change, Exposed, Oracle
+from surgery.core.contract.changes import (
+    Altered,
+    Approximated,
+    Chain,
+    Change,
+    Exposed,
+    Oracle,
+    Trace,
+)
 from surgery.core.contract.steps import Step
 from surgery.core.values.conditions import Condition, sentences
 from surgery.pipeline.history import History
@@ -51,6 +59,27 @@ class Proof:
         with Executor(Bundle(self.history.source.onnx), strict=False) as original:
             maker = FeedMaker(original.program, changes, model.program)
             return find_examples(model, maker, _carry(self.samples, changes, original))
+
+    def answers(self, runs: Sequence[Trace], wanted: Sequence[str]) -> list[Trace]:
+        """The original's, behind the result's interface. A run that it refuses has none.
+
+        After a step that changes values on purpose, they are those of the model that it made.
+        """
+        start, answers = 0, []
+        with _Stages(self.history) as stages:
+            for index, change in enumerate(self.history.changes):
+                altered = (c for c in Chain([change]).flat() if isinstance(c, Altered))
+                if any(not isinstance(each, Approximated) for each in altered):
+                    start = index + 1
+                elif _needs_new_reference(change, stages.executor(start)):
+                    start = index
+            oracle = self._changes(start, len(self.history.changes)).adapt(stages.executor(start))
+            for run in runs:
+                try:
+                    answers.append(oracle(run, wanted))
+                except NativeError:
+                    answers.append([])
+        return answers
 
     def _with_loss(self, verdict: Verdict, index: int, change: Approximated, file: str) -> Verdict:
         """The step is measured alone, as those around it have been verified."""

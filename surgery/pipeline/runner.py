@@ -38,6 +38,8 @@ from surgery.verification.executor import Executor
 from surgery.verification.samples import LabelledSamples, read_samples, require_complete
 from surgery.verification.verdict import Verdict
 
+LATE_EMITTERS = {"selftest": 1, "cmake": 2}  # each builds on what the earlier ones wrote
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -253,6 +255,7 @@ class _Writer:
             target.csharp_engine,
             target.tflite_interpreter,
             target.runs_without_an_engine,
+            answers=Proof(history, self.samples).answers,
             examples=partial(self._examples, history, bundle),
             integers=integers,
             progress=self.settings.progress,
@@ -264,8 +267,8 @@ class _Writer:
 
     def _emit(self, emission: Emission, findings: Sequence[Diagnostic]) -> dict[str, Any]:
         """A model in which the target finds errors is written even if an emitter refuses it."""
-        reports = {}
-        for kind in emission.requests:
+        reports = emission.reports
+        for kind in sorted(emission.requests, key=lambda kind: LATE_EMITTERS.get(kind, 0)):
             self.settings.progress(f"emitting {kind}")
             others = set(emission.model.parent.iterdir())
             try:

@@ -1,6 +1,7 @@
 """Emitters write further files beside a result, such as host code."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -11,7 +12,7 @@ from surgery.core.config.document import plain_document
 from surgery.core.config.options import read_dataclass
 from surgery.core.contract.accuracy import Accuracy, Examples
 from surgery.core.contract.bundle import Bundle
-from surgery.core.contract.changes import Trace
+from surgery.core.contract.changes import Oracle, Trace
 from surgery.core.contract.footprint import Footprint
 from surgery.core.program import Program
 
@@ -62,6 +63,13 @@ class Emission:
     cautions: list[Caution] = field(default_factory=list)
     integers: Integers | None = None  # what the step `quantise` asks of a `.tflite`
     progress: Callable[[str], None] = lambda _: None
+    reports: dict[str, dict[str, Any]] = field(default_factory=dict)  # of the emitters before
+    # By emitter, a way to run its file, where that has arithmetic of its own.
+    runtimes: dict[str, Callable[[], AbstractContextManager[Oracle]]] = field(default_factory=dict)
+    # The original's, for runs of calls and the names wanted. A run that it refuses has none.
+    answers: Callable[[Sequence[Trace], Sequence[str]], list[Trace]] = lambda runs, _: [
+        [] for _ in runs
+    ]
 
     @property
     def model(self) -> Path:

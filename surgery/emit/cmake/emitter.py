@@ -17,8 +17,8 @@ def emit_cmake(emission: Emission) -> dict[str, Any]:
     names, path = CNames(emission.program, emission.model), emission.model.with_suffix(".cmake")
     stem, library = names.source.removesuffix(".c"), f"{names.prefix}_model"
     sources, linking = [names.source], []
-    if "selftest" in emission.requests:
-        sources.append(f"{stem}_selftest.c")
+    tests = emission.reports.get("selftest", {}).get("files", [])
+    sources += [file for file in tests if file.endswith(".c")]
     if emission.tflite_interpreter != "litert" and "tflite" in emission.requests:
         sources.append(f"{stem}_tflm.cc")
         linking = ["", fill("tflm.cmake.in", library=library)]

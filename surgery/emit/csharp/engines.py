@@ -33,9 +33,8 @@ NO_CARRY = [
 ]
 PLAIN_CONVERSION = ["pixels = new Tensor(resized, channels);", "float factor = white;"]
 SCALING_CONVERSION = [
-    "pixels = new Tensor(",
-    "    resized, flipY: true, scale: UnityEngine.Vector4.one * white,",
-    "    bias: UnityEngine.Vector4.zero, channels: channels);",
+    "var scale = new UnityEngine.Vector4(white, white, white, white);",
+    "pixels = new Tensor(resized, true, scale, UnityEngine.Vector4.zero, channels);  // flips Y",
     "float factor = 1;",
 ]
 

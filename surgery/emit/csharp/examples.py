@@ -21,6 +21,7 @@ from surgery.emit.shared.printing import fill, indent
 LENGTH_WITHOUT_A_CASE = 32
 MOST_SPELT_VALUES = 8
 TOKENS_WRITTEN = 10
+TEXTURE_ADVICE = "// Pass a GPU backend too: on the CPU, each run first waits for its image."
 
 
 def smallest_call(cases: Sequence[Trace]) -> Mapping[str, Array]:
@@ -117,6 +118,7 @@ class Examples:
             asset_type=self.engine.asset_type,
             texture=["public UnityEngine.Texture texture;"] if has_texture else [],
             driver=in_namespace(self.driver.name, self.namespace),
+            advice=[TEXTURE_ADVICE] if has_texture else [],
             reset=[reset] if self.program.state else [],
             method=method,
             body=body,

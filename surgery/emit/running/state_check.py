@@ -83,7 +83,7 @@ def check_class(emission: Emission, code: Code, host: PythonHost) -> int:
     program, expected = emission.program, {}
     recordings = [until_full(case, code.subject.states) for case in recordings_of(emission)]
     recordings = [case for case in recordings if case.feeds]
-    names = {tensor.name for tensor in program.outputs} - _drawn_at_random(program)
+    names = {tensor.name for tensor in program.outputs} - drawn_at_random(program)
     for index, case in enumerate(recordings):
         with contextlib.suppress(TailError):
             expected[index] = _outputs(code, host, case, names)
@@ -130,7 +130,7 @@ def _outputs(code: Code, host: PythonHost, case: Recording, names: set[str]) -> 
     return outputs
 
 
-def _drawn_at_random(program: Program) -> set[str]:
+def drawn_at_random(program: Program) -> set[str]:
     """The module's runtime draws numbers of its own, which may come round through the state."""
     drawn: set[str] = set()
     while True:

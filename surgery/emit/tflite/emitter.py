@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from surgery.emit.tflite.interpreters import Interpreter, LiteRt, Micro
 from surgery.emit.tflite.reference import Reference
 from surgery.emit.tflite.translation import Translation
 from surgery.emit.tflite.wrapper import write_wrapper
+from surgery.emit.tflite.written import running
 from surgery.transforms.quantise.rounding.pairs import Ranges, stays_int8, strip_rounding
 
 LET_FIX_PLAN = "let `surgery fix --target tflite-micro` (or litert) plan the steps"
@@ -47,6 +49,7 @@ def emit_tflite(emission: Emission) -> dict[str, Any]:
         result, reference = _translate(emission, kind, options, Path(folder))
         shutil.copyfile(result.path, path)
     arena = arena_for(result, options.kernels) if isinstance(result, Micro) else None
+    emission.runtimes["tflite"] = partial(running, result, emission)
     facts = {
         "file": path.name,
         "interpreter": result.name,

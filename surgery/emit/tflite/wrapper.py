@@ -43,7 +43,7 @@ class _Wrapper:
         self.inputs = {port.name: (i, port) for i, port in enumerate(contents.inputs)}
         self.outputs = {port.name: (i, port) for i, port in enumerate(contents.outputs)}
         fed = (tensor for tensor in program.inputs if tensor.name in self.inputs)
-        self.noises = {tensor.name: _noise_kind(tensor) for tensor in fed if _noise_kind(tensor)}
+        self.noises = {tensor.name: noise_kind(tensor) for tensor in fed if noise_kind(tensor)}
 
     def header(self, arena: int) -> str:
         noises = ", then ".join(map(quoted, self.noises))
@@ -193,7 +193,7 @@ def _transfer(conversion: str, to: str, source: str, port: TflitePort) -> str:
     return f"{conversion}({arguments}, {port.scale:.8e}f, {port.zero_point});"
 
 
-def _noise_kind(tensor: Tensor) -> str:
+def noise_kind(tensor: Tensor) -> str:
     """By the names that `noise_inputs` and ML-Agents give. A lone `epsilon` is some rate."""
     if tensor.dtype != np.float32:
         return ""

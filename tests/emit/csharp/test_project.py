@@ -83,7 +83,8 @@ def test_in_a_namespace_they_compile_beside_unitys_types_and_a_games_own(engine,
     script = ""
     for name in HIDING:
         assert not write(tmp_path, NEG, name, engine, options=",namespace=Game.Models").findings
-        script += f"""using (var model = new Game.Models.{name.title()}Driver("{name}.onnx"))
+        script += f"""using (var model = new Game.Models.{name.title()}Driver(
+            StandIn.Load("{name}.onnx")))
             {{ model.X[0, 1] = 2; model.Run(); Show("y", model.Y); }}"""
     own = """public class Allocator { }
         namespace Game { class Worker { } class Model { } }

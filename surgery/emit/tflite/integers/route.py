@@ -9,12 +9,12 @@ from surgery.core.contract.accuracy import Examples
 from surgery.core.contract.bundle import Bundle
 from surgery.core.contract.changes import Trace
 from surgery.core.contract.emitters import Emission, Integers, Mismatch
-from surgery.emit.shared.state import state_of
 from surgery.emit.tflite import tools
 from surgery.emit.tflite.integers.quantiser import Request, quantise
 from surgery.emit.tflite.integers.recorded import Recorded, fingerprint
 from surgery.emit.tflite.interpreters import Interpreter
 from surgery.emit.tflite.translation import ConvertedFile
+from surgery.emit.tflite.written import run_from_first_state
 from surgery.transforms.quantise.rounding.pairs import Ranges
 from surgery.verification.approximation import measure, rollouts
 from surgery.verification.executor import Executor
@@ -80,16 +80,11 @@ def to_integers(
 def _measure(
     result: Interpreter, emission: Emission, unseen: Examples, integers: Integers, worst_layer: str
 ) -> None:
-    states = state_of(emission.program)
-    start = {state.input.name: state.initial_values(batch=1) for state in states}
-    wires = {state.input.name: state.output.name for state in states}
-
     def lossy(feeds: Trace, _: Sequence[str]) -> Trace:
         try:
-            answers = result.run([start | feeds[0], *feeds[1:]], wires)
+            return run_from_first_state(result, emission.program, feeds)
         except NativeError as error:
             raise Mismatch(f"as {integers}, {error.message}") from None
-        return answers
 
     file = emission.model.with_suffix(".tflite").name
     with Executor(Bundle(emission.model, state=emission.bundle.state), strict=True) as exact:

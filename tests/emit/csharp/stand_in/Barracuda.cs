@@ -78,7 +78,7 @@ namespace Unity.Barracuda
         }
 
         public Tensor(UnityEngine.Texture texture, int channels)
-            : this(texture, true, UnityEngine.Vector4.one, UnityEngine.Vector4.zero, channels) { }
+            : this(texture, true, new UnityEngine.Vector4(1, 1, 1, 1), UnityEngine.Vector4.zero, channels) { }
 
         public Tensor(UnityEngine.Texture texture, bool flipY, UnityEngine.Vector4 scale, UnityEngine.Vector4 bias, int channels)
             : this(new TensorShape(1, texture.height, texture.width, channels), new float[texture.height * texture.width * channels])

@@ -86,27 +86,25 @@ namespace UnityEngine
     public class MonoBehaviour { }
     public class Camera : MonoBehaviour { public float fieldOfView; }
     public struct Pose { public float position; }
-    public class TooltipAttribute : Attribute { public TooltipAttribute(string text) { } }
 
     public static class SystemInfo
     {
         public static bool supportsComputeShaders = true;
-        public static string graphicsDeviceName = "stand-in";
     }
 
     public static class Debug
     {
         public static readonly List<string> Lines = new List<string>(), Errors = new List<string>();
         public static void Log(object message) => Lines.Add(message.ToString());
+        public static void LogWarning(object message) => Lines.Add(message.ToString());
         public static void LogError(object message) => Errors.Add(message.ToString());
     }
 
     public struct Vector4
     {
         public float x;
-        public static Vector4 one => new Vector4 { x = 1 };
+        public Vector4(float x, float y, float z, float w) => this.x = x;
         public static Vector4 zero => new Vector4();
-        public static Vector4 operator *(Vector4 v, float factor) => new Vector4 { x = v.x * factor };
     }
 
     public class Texture
