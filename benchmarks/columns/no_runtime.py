@@ -9,7 +9,6 @@ from benchmarks.columns import Model
 from surgery.core.contract.manifest import Manifest
 from surgery.emit.running.hosts import Subject
 from surgery.verification.executor import Executor
-from surgery.verification.sampling import complete_feeds
 from tests.emit.hosts import start
 
 
@@ -27,7 +26,7 @@ def run(model: Model, out: Path) -> str:
         program, sample = onnxruntime.program, np.load(model.samples[0])
         given = {t.name: sample[t.name] for t in program.inputs if t.name in sample}
         noise = {t.name: np.full(t.shape, 0.3, t.dtype) for t in program.inputs}
-        feeds = complete_feeds(program, noise | given)
+        feeds = noise | given
         (expected,) = onnxruntime([feeds], [tensor.name for tensor in program.outputs])
     subject = Subject(program, result.model, is_whole=True)
     with start("c", subject) as host:

@@ -31,6 +31,8 @@ CONSTANTS = {
     **dict.fromkeys(("k", "k2"), np.float32(0)),
     **dict.fromkeys(("one", "edge", "gain"), np.float32(1)),
     "big": np.float32(1e6),
+    "third": np.float32(1 / 3),
+    "thousand": np.float32(1e3),
     "mask": np.float32([0, 0, 0, -1e8]),
     "first": np.int64([1]),
 }
@@ -51,6 +53,8 @@ BRANCH = """s = ReduceSum<keepdims=0>(x) c = Less(s, big) y = If(c) <
     then_branch = a () => (float[1,4] p) { d = Greater(h, edge) p = Cast<to=1>(d) },
     else_branch = b () => (float[1,4] q) { q = Neg(h) }>"""
 FLOORED = "n = Mul(f, gain) r = Floor(n) y = Mul(r, x)"
+STEEP = """p = Mul(h, third) s = Sub(p, third) m = Mul(s, thousand) t = Add(m, one)
+    d = Greater(t, edge) y = Cast<to=1>(d)"""
 LESS_GAIN = {"gain": 1 - ROUNDING}
 
 # What follows `h = Add(x, k)`, and the constants of the other runtime.
@@ -189,3 +193,8 @@ def test_a_tie_is_excused_across_the_calls_of_a_stream(tmp_path):
     streamed = Streamed(1, 3, axes, {"x": (1, 4)})
     verdict = verdict_of(program_of(THRESHOLD, "3,4"), result, tmp_path, [streamed], calls=3)
     assert (verdict.status, verdict.notes) == ("verified", (TIE_NOTE,))
+
+
+def test_a_tie_is_excused_behind_a_layer_that_magnifies_rounding(tmp_path):
+    """The operand is then off by more than the tolerance, and by less than its own noise."""
+    by_verification(program_of(STEEP), {"k": ROUNDING / 2}, tmp_path, None)

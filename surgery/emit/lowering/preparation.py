@@ -32,7 +32,8 @@ def prepare_model(program: Program) -> tuple[Program, dict[Tensor, Array]]:
     scales: dict[Tensor, Array] = {}
     for half in program.halves:
         scales |= _dequantise_weights(half)
-        if any(half.nodes(*QUANTISED_OPS)):
+        has_foreign_ops = any(node.domain for node in half.nodes())  # which are refused below
+        if any(half.nodes(*QUANTISED_OPS)) and not has_foreign_ops:
             Dequantise().apply(half)
         rewrite_nodes(half, RECURRENT_LAYERS, as_scans)
         half.tidy()
