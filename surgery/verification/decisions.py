@@ -60,17 +60,21 @@ class Decisions:
 def _decided_on(node: Node) -> list[Tensor]:
     if node.op in COMPARISONS:
         # As in Equal(x, MaxPool(x)), which decides where x peaks.
-        for source, other in (node.inputs, node.inputs[::-1]):
-            if _is_picked_from(other, source):
+        for side, other in (node.inputs, node.inputs[::-1]):
+            if _is_picked_from(other, source := _before_rearranging(side)):
                 return [source]
     if node.op in DECIDING_OPS or _truncates(node):
         return list(node.inputs)
     return []
 
 
+def _before_rearranging(tensor: Tensor) -> Tensor:
+    while tensor.producer and tensor.producer.op in RESHAPES | {"Transpose"}:
+        tensor = tensor.producer.inputs[0]
+    return tensor
+
+
 def _is_picked_from(tensor: Tensor, source: Tensor) -> bool:
-    while source.producer and source.producer.op in RESHAPES | {"Transpose"}:
-        source = source.producer.inputs[0]
     while tensor is not source and tensor.producer and tensor.producer.op in PICKS | {"TopK"}:
         tensor = tensor.producer.inputs[0]
     return tensor is source

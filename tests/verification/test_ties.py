@@ -47,6 +47,8 @@ THRESHOLD = f"{STEP} y = Mul(f, gain)"
 BYPASS = f"{STEP} s = Sub(h, one) m = Mul(s, big) t = Tanh(m) y = Add(f, t)"
 TWO_THRESHOLDS = f"{STEP} m = Mul(f, x) g = Add(m, k2) e = Greater(g, one) y = Cast<to=1>(e)"
 PEAK = "m = ReduceMax(h) top = Add(m, k2) d = Equal(h, {}) y = Cast<to=1>(d)"
+TURNED_PEAK = """m = ReduceMax(h) t = Transpose(h) d = Equal(t, m) f = Cast<to=1>(d)
+    y = Transpose(f)"""
 PICK = "i = ArgMax<axis=1>({}) f = Cast<to=1>(i)"
 MASKED = f"g = Add(h, mask) {PICK.format('g')} y = Mul(f, x)"
 BRANCH = """s = ReduceSum<keepdims=0>(x) c = Less(s, big) y = If(c) <
@@ -62,6 +64,7 @@ TIES = {
     "threshold": (THRESHOLD, {"k": ROUNDING}),
     "two in a row": (TWO_THRESHOLDS, {"k": ROUNDING, "k2": ROUNDING}),
     "peak": (PEAK.format("m"), {"k": second_by(ROUNDING)}),
+    "peak in another layout": (TURNED_PEAK, {"k": second_by(ROUNDING)}),
     "cast": ("i = Cast<to=6>(h) y = Cast<to=1>(i)", {"k": -ROUNDING}),
     "masked choice": (MASKED, {"k": second_by(ROUNDING)}),
     "top k": (
