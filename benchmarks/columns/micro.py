@@ -19,7 +19,8 @@ def run(model: Model, out: Path, target: str = "tflite-micro") -> str:
     (result,) = fixed.outcome.results
     if errors := [found for found in fixed.remaining if found.severity == "error"]:
         return f"miss: {errors[0].rule}: {errors[0].message}"
-    if result.verdict.status != "verified":
+    is_int8 = result.verdict.status == "approximate" and not result.verdict.accuracy[0].ruined
+    if result.verdict.status != "verified" and not is_int8:
         return f"miss: {result.verdict.status}: {result.verdict.reason}"
     manifest = json.loads(result.model.with_suffix(".manifest.json").read_text())
     if manifest["tail"] and any(load(out / manifest["tail"]).nodes(*TRAINED_OPS)):
@@ -27,4 +28,4 @@ def run(model: Model, out: Path, target: str = "tflite-micro") -> str:
     facts = manifest["emitted"]["tflite"]
     remarks = [word for word in ("node by node", "tie") if any(word in n for n in result.notes)]
     arena = f"arena {facts['arena_bytes'] or 0:,}"
-    return ", ".join([f"matches, {arena}", *remarks])
+    return ", ".join(["stays int8" if is_int8 else "matches", arena, *remarks])

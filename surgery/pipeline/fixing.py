@@ -16,7 +16,7 @@ from surgery.core.contract.steps import Step, Transform
 from surgery.pipeline.history import Progress, no_progress
 from surgery.pipeline.planning.plan import Plan, Repair
 from surgery.pipeline.planning.planner import plan
-from surgery.pipeline.quantising import require_suitable, without_int8
+from surgery.pipeline.quantising import require_own_ranges, require_suitable, without_int8
 from surgery.pipeline.runner import Outcome, Settings, apply_recipe, result_paths
 from surgery.readers.source import Source
 from surgery.recipe import Recipe
@@ -66,6 +66,8 @@ def fix_model(
     if settings.require_verified:
         target = without_int8(target)
     original = Source.open(source, first)
+    if quantise and quantise.to != "weights" and not settings.samples:
+        require_own_ranges(quantise, original.load())
     target = replace(target, sample_shapes=_sample_shapes(original, settings.samples))
     planned = plan(
         original,

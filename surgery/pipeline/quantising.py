@@ -10,9 +10,11 @@ from surgery.core.contract.emitters import Integers
 from surgery.core.contract.steps import Step, Transform
 from surgery.core.graph.ops import LOOPS, RECURRENT_LAYERS
 from surgery.core.program import Program
+from surgery.emit.tflite.integers.route import HOW_TO_CALIBRATE
 from surgery.transforms.lower.set_opset import SetOpset
 from surgery.transforms.optimise.fold_constants import FoldConstants
 from surgery.transforms.quantise.quantise import Quantise
+from surgery.transforms.quantise.rounding.pairs import stays_int8
 from surgery.transforms.quantise.rounding.weights import PER_CHANNEL_SINCE
 
 INT8_RULE = "quantised-form"
@@ -42,6 +44,12 @@ def require_suitable(step: Quantise, target: Target) -> None:
             f"{target.name} does not keep weights as int8, so they would gain nothing",
             "use the target no-runtime; or, for a smaller file, set_precision to float16",
         )
+
+
+def require_own_ranges(step: Quantise, program: Program) -> None:
+    """Without samples. The emitter would say so too, but only after planning and verifying."""
+    if not stays_int8(program):
+        raise SurgeryError(f"{step.to} needs examples to calibrate on", HOW_TO_CALIBRATE)
 
 
 def closing_steps(step: Quantise, program: Program) -> list[Transform]:

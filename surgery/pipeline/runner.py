@@ -258,6 +258,7 @@ class _Writer:
             answers=Proof(history, self.samples).answers,
             examples=partial(self._examples, history, bundle),
             integers=integers,
+            exact_only=self.settings.require_verified,
             progress=self.settings.progress,
         )
 

@@ -62,6 +62,7 @@ class Emission:
     accuracy: list[Accuracy] = field(default_factory=list)
     cautions: list[Caution] = field(default_factory=list)
     integers: Integers | None = None  # what the step `quantise` asks of a `.tflite`
+    exact_only: bool = False  # with `--require-verified`
     progress: Callable[[str], None] = lambda _: None
     reports: dict[str, dict[str, Any]] = field(default_factory=dict)  # of the emitters before
     # By emitter, a way to run its file, where that has arithmetic of its own.

@@ -76,7 +76,7 @@ def _translate(
 ) -> tuple[Interpreter, Reference]:
     """Integers are made only from a file of floats that matches, so no fault hides in them."""
     integers, exact, ranges = emission.integers, emission, Ranges()
-    if stays_int8(emission.program):
+    if stays_int8(emission.program) and not emission.exact_only:
         integers = integers or "int8"
         exact, ranges = _as_floats(emission, folder / "floats.onnx")
     if integers:

@@ -214,3 +214,6 @@ def test_a_model_that_is_int8_stays_int8_with_its_own_scales(tmp_path, quantised
 def test_it_becomes_floats_where_only_verified_will_do(tmp_path, quantised_already):
     _, manifest = fixed(quantised_already, tmp_path, emit=["tflite"], require_verified=True)
     assert manifest["emitted"]["tflite"]["inputs"][0]["dtype"] == "float32"
+    options = {"emit": ["tflite"], "require_verified": True}
+    assert surgery.apply(["dequantise"], quantised_already, **options).succeeded
+    assert not surgery.apply([], quantised_already, **options).verdict.accuracy
