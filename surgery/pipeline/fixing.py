@@ -16,6 +16,7 @@ from surgery.core.contract.steps import Step, Transform
 from surgery.pipeline.history import Progress, no_progress
 from surgery.pipeline.planning.plan import Plan, Repair
 from surgery.pipeline.planning.planner import plan
+from surgery.pipeline.planning.sizes import sample_shapes
 from surgery.pipeline.quantising import require_own_ranges, require_suitable, without_int8
 from surgery.pipeline.runner import Outcome, Settings, apply_recipe, result_paths
 from surgery.readers.source import Source
@@ -23,7 +24,6 @@ from surgery.recipe import Recipe
 from surgery.recipe.writer import Passage, recipe_text
 from surgery.transforms.quantise.quantise import Quantise
 from surgery.transforms.recurrent.wire_state import WireState
-from surgery.verification.samples import read_samples
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,8 @@ def fix_model(
     original = Source.open(source, first)
     if quantise and quantise.to != "weights" and not settings.samples:
         require_own_ranges(quantise, original.load())
-    target = replace(target, sample_shapes=_sample_shapes(original, settings.samples))
+    one_a_call = bool(quantise) or target.runs_without_an_engine
+    target = replace(target, sample_shapes=sample_shapes(original, settings.samples, one_a_call))
     planned = plan(
         original,
         target,
@@ -131,15 +132,6 @@ def _earlier_state(source: Source, target: Target) -> list[Repair]:
     finding = Diagnostic("unwired-state", "note", None, "the model's manifest lists state")
     fix = Fix(step, safety="interface", effect="generated code carries it")
     return [Repair(fix, (finding,))] if pairs else []
-
-
-def _sample_shapes(source: Source, samples: Sequence[Path]) -> dict[str, tuple[int, ...]]:
-    """Where samples disagree, the first decides."""
-    if not samples:
-        return {}
-    original = source.load()
-    examples = [trace[0] for trace in read_samples(original, samples).values()]
-    return {name: value.shape for example in reversed(examples) for name, value in example.items()}
 
 
 def _as_seen_from(folder: Path, target: Target) -> str:

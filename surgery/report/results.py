@@ -143,7 +143,12 @@ def run_as_json(source: Path, run: Run) -> dict[str, Any]:
 
 def accuracy_remarks(verdict: Verdict) -> Iterator[str]:
     for accuracy in verdict.accuracy:
-        if accuracy.worst_layer:
+        if accuracy.drowned:
+            yield (
+                f"in {listing(accuracy.drowned)}, small values share one scale with far larger "
+                "ones. `cut` the model before they are joined or masked, and do that in your code"
+            )
+        elif accuracy.worst_layer:
             yield f"the layer that loses most is {accuracy.worst_layer}"
         if accuracy.made_up:
             yield "made-up inputs say little of the error on yours; pass some with --inputs"

@@ -28,6 +28,7 @@ MADE_UP_EXAMPLES = 100
 MOST_MULTIPLY_ADDS = 10**10  # in one rollout, or in all made-up examples
 FEWEST_CALLS = 4  # however large the model
 FEWEST_FOR_A_SPREAD = 16  # values
+SCALE_LEAP = 20  # beside values this much larger, int8 has about a dozen steps left
 CLASS_NAME = re.compile(r"logit|prob|class|label|score", re.IGNORECASE)
 LINEAR_HEADS = PRODUCTS | CONVOLUTIONS | {"Add", "GlobalAveragePool", "ReduceMean"}
 
@@ -132,16 +133,11 @@ def _aligned(exact: Array, lossy: Array) -> tuple[Array, Array]:
 def _loss(tensor: Tensor, program: Program, runs: list[list[tuple[Array, Array]]]) -> Loss:
     calls = [call for run in runs for call in run]
     exact, lossy = (np.concatenate([value.ravel() for value in side]) for side in zip(*calls))  # noqa: B905
-    errors = np.abs(exact - lossy)
-    loss = Loss(
-        _rms(errors),
-        _rms(exact),
-        _rms(exact - exact.mean()) if exact.size >= FEWEST_FOR_A_SPREAD else _rms(exact),
-        float(errors.max(initial=0)),
-        float(np.abs(exact).max(initial=0)),
-    )
+    loss = _plain_loss(exact, lossy)
+    if (small := _small_values(exact, {call[0].shape for call in calls})) is not None:
+        loss = replace(loss, small=_plain_loss(exact[small], lossy[small]))
     if not is_float(tensor.dtype) and tensor.value is None:
-        loss = replace(loss, agreed=int((errors == 0).sum()), choices=errors.size)
+        loss = replace(loss, agreed=int((exact == lossy).sum()), choices=exact.size)
     elif (axis := _class_axis(tensor, program)) is not None:
         whole = (call for call in calls if call[0].ndim == tensor.rank)
         same = [one.argmax(axis) == other.argmax(axis) for one, other in whole]
@@ -150,6 +146,37 @@ def _loss(tensor: Tensor, program: Program, runs: list[list[tuple[Array, Array]]
         late = [(a - b).ravel() for run in runs for a, b in run[-last_tenth(len(run)) :]]
         loss = replace(loss, drift=_rms(np.concatenate(late)))
     return loss
+
+
+def _plain_loss(exact: Array, lossy: Array) -> Loss:
+    errors = np.abs(exact - lossy)
+    return Loss(
+        _rms(errors),
+        _rms(exact),
+        _rms(exact - exact.mean()) if exact.size >= FEWEST_FOR_A_SPREAD else _rms(exact),
+        float(errors.max(initial=0)),
+        float(np.abs(exact).max(initial=0)),
+    )
+
+
+def _small_values(values: Array, shapes: set[tuple[int, ...]]) -> Array | None:
+    """Where values lie far below others: logits beside masked ones, or scores beside boxes.
+
+    `values` are those of all calls in a row, and `shapes` those that a call's have.
+    """
+    sizes = np.abs(values)
+    if len(shapes) == 1 and sizes.size:
+        sizes = sizes.reshape(-1, *next(iter(shapes)))
+    axes = set(range(sizes.ndim))
+    peaks_by_channel = (sizes.max(tuple(axes - {axis}), keepdims=True) for axis in axes - {0})
+    for peaks in (sizes, *peaks_by_channel):
+        levels = np.unique(peaks[peaks > 0])
+        leaps = levels[1:] >= SCALE_LEAP * np.maximum(levels[:-1], 1)
+        for level in levels[:-1][leaps]:
+            small = np.broadcast_to(peaks <= level, sizes.shape).ravel()
+            if np.count_nonzero(values[small]) >= FEWEST_FOR_A_SPREAD:
+                return small
+    return None
 
 
 def _rms(values: Array) -> float:
@@ -192,7 +219,8 @@ def _beyond_approximate(accuracy: Accuracy, tolerance: float | None) -> str:
     for name, loss in accuracy.outputs.items():
         if not math.isfinite(loss.rms_error):
             return f'"{name}" is not finite where the original is'
-        if tolerance is not None and loss.largest_error > tolerance * loss.largest:
-            allowed = f"--tolerance allows {tolerance * loss.largest:.2g}"
-            return f'"{name}" is off by {loss.largest_error:.2g}, and {allowed}'
+        for part in loss.parts:
+            if tolerance is not None and part.largest_error > tolerance * part.largest:
+                allowed = f"--tolerance allows {tolerance * part.largest:.2g}"
+                return f'"{name}" is off by {part.largest_error:.2g}, and {allowed}'
     return ""

@@ -9,6 +9,7 @@ from surgery.core.contract.changes import Trace
 # Shares of an output's spread. For one that picks a class, it depends on how well that goes.
 RUINOUS_ERROR, RUINOUS_IF_AGREEING, RUINOUS_IF_DISAGREEING = 0.25, 0.5, 0.1
 GOOD_AGREEMENT = 0.8
+INTEGER_FORMS = ("int8", "int16")  # those that round outputs, and not only weights
 
 
 class Examples(NamedTuple):
@@ -30,10 +31,16 @@ class Loss:
     agreed: int | None = None  # of `choices`, where the output picks a class
     choices: int | None = None
     drift: float | None = None  # the RMS error over the last tenth of the steps, if there is state
+    small: "Loss | None" = None  # of the small values alone, where far larger ones would hide it
+
+    @property
+    def parts(self) -> list["Loss"]:
+        return [self, self.small] if self.small else [self]
 
     @property
     def relative_error(self) -> float:
-        return max(self.rms_error, self.drift or 0) / (self.spread or self.rms or 1)
+        own = max(self.rms_error, self.drift or 0) / (self.spread or self.rms or 1)
+        return max(own, self.small.relative_error) if self.small else own
 
     @property
     def is_ruinous(self) -> bool:
@@ -57,6 +64,12 @@ class Accuracy:
     def ruined(self) -> list[str]:
         return [name for name, loss in self.outputs.items() if loss.is_ruinous]
 
+    @property
+    def drowned(self) -> list[str]:
+        """The outputs whose small values are lost in the rounding of their large ones."""
+        small = {name: loss.small for name, loss in self.outputs.items() if loss.small}
+        return [name for name in small if small[name].is_ruinous and self.form in INTEGER_FORMS]
+
     def sentence(self) -> str:
         """Of the output that loses most, and of the one that does among those that pick a class."""
         by_loss = sorted(self.outputs, key=lambda name: -self.outputs[name].relative_error)
@@ -75,7 +88,11 @@ class Accuracy:
         if loss.drift is not None and self.steps:
             first = self.steps - last_tenth(self.steps) + 1
             facts.append(f"a drift of {loss.drift:.2g} over steps {first:,} to {self.steps:,}")
-        return f'"{name}" has {" and ".join(facts)}'
+        clause = f'"{name}" has {" and ".join(facts)}'
+        if small := loss.small:
+            error = f"an RMS error of {small.rms_error:.2g}"
+            return f"{clause}, but {error} in its values up to {small.largest:.2g}"
+        return clause
 
 
 def last_tenth(steps: int) -> int:

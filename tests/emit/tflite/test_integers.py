@@ -130,6 +130,32 @@ def test_calibration_never_sees_the_examples_that_measure(tmp_path):
     assert run.verdict.accuracy[0].ruined == ["y"]
 
 
+def test_the_examples_do_not_size_a_free_batch(tmp_path):
+    model = parse("g (float[N,16] x) => (float[N,4] y) { y = Gemm(x, W) }", W=(16, 4))
+    x = np.random.default_rng(0).normal(size=(40, 16)).astype(np.float32)
+    run, manifest = fixed(model, tmp_path, quantise="int8", inputs=[{"x": x}])
+    assert manifest["emitted"]["tflite"]["inputs"][0]["shape"] == [1, 16]
+    assert run.verdict.accuracy[0].examples == 10
+
+
+@pytest.mark.parametrize(
+    "large",
+    [
+        "s = Sigmoid(x) corners = Mul(s, side) y = Concat <axis = 1> (corners, scores)",
+        "s = Sign(x) r = Relu(s) m = Mul(r, mask) a = Add(scores, m) y = Concat <axis = 1> (a, a)",
+    ],
+    ids=["boxes", "mask"],
+)
+def test_large_values_do_not_excuse_the_loss_of_small_ones(tmp_path, large):
+    body = f"logits = Gemm(x, W) scores = Sigmoid(logits) {large}"
+    constants = {"W": (4, 4), "side": np.float32(640), "mask": np.float32(-1e9)}
+    model = parse(f"g (float[1,4] x) => (float[1,8] y) {{ {body} }}", **constants)
+    run, _ = fixed(model, tmp_path, quantise="int8", inputs=[{"x": examples(model, 80)}])
+    (accuracy,) = run.verdict.accuracy
+    assert accuracy.ruined == accuracy.drowned == ["y"]
+    assert accuracy.outputs["y"].small.largest <= 1
+
+
 @pytest.mark.parametrize("integers", ["int8", "int16"])
 def test_every_op_with_an_integer_form_runs(tmp_path, integers):
     x = np.concatenate([examples(ZOO, 15)] * 4)  # so that nothing held back is out of range

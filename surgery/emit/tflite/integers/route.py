@@ -39,7 +39,8 @@ def divide_examples(emission: Emission, ranges: Ranges) -> tuple[list[Trace], Ex
     held = range(min(HELD_BACK, len(runs)) - 1, len(runs), HELD_BACK)
     seen = [run for index, run in enumerate(runs) if index not in held]
     if (count := sum(map(len, seen))) < ENOUGH_CALLS:
-        emission.notes.append(f"calibration had only {count} examples; {HOW_TO_CALIBRATE}")
+        had = f"{count} examples" if count > 1 else "one example"
+        emission.notes.append(f"calibration had only {had}; {HOW_TO_CALIBRATE}")
     return seen, Examples([runs[index] for index in held], made_up=False)
 
 
