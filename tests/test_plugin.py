@@ -195,3 +195,35 @@ def test_an_unknown_name_suggests_a_plugin(call):
 def test_an_input_needs_both_conversions():
     with pytest.raises(plugin.SurgeryError, match="to_new, to_old"):
         plugin.Converted(inputs={"x": np.negative})
+
+
+@dataclass(frozen=True)
+class Masked:
+    """Zeroes the output where the mask is 0, and takes that mask inverted."""
+
+    declared: str = "mask"
+    op: str = "Mul"
+
+    def apply(self, program):
+        mask, y = program.find_input("mask"), program.outputs[0]
+        plugin.adapt_input(program, mask, mask.dtype, mask.shape, lambda b, x: b.op("Sub", 1, x))
+        plugin.adapt_output(program, y, lambda build, old: build.op(self.op, old, mask))
+        inputs = {mask.name: (lambda old: 1 - old, lambda new: 1 - new)}
+        return plugin.Converted(inputs, {y.name: np.multiply}, reads={y.name: [self.declared]})
+
+
+MASKED = parse("g (float[4] x, float[4] mask) => (float[4] y) { y = Add(x, mask) }")
+
+
+def test_an_outputs_conversion_reads_an_input_in_its_old_form():
+    run_verified(MASKED, Masked())
+    run_verified(MASKED, Masked(), plugin.step("pin_inputs", values={"mask": [0, 1, 0, 1]}))
+    with pytest.raises(AssertionError, match="differs"):
+        run_verified(MASKED, Masked(op="Sub"))
+
+
+def test_reading_no_input_is_refused():
+    with pytest.raises(plugin.SurgeryError, match='"maks", which is no input'):
+        run_verified(MASKED, Masked("maks"))
+    with pytest.raises(plugin.SurgeryError, match="a list of inputs"):
+        plugin.Converted(outputs={"y": np.multiply}, reads={"y": "mask"})

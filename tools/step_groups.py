@@ -42,6 +42,11 @@ GROUPS = (
         "split_tail prepare_image split_output",
     ),
     _group(
+        "Text models and classifiers",
+        "You want one embedding of a text, or only the best few classes.",
+        "pool_tokens top_classes",
+    ),
+    _group(
         "ML-Agents policies",
         "You are trimming a policy, or moving it into ML-Agents, out of it or to a newer package. "
         "See [ML-Agents](ml-agents.md).",

@@ -150,18 +150,41 @@ class Narrowed(Change):
 
 @dataclass(frozen=True)
 class Converted(Change):
-    """Inputs or outputs hold the same information in another form."""
+    """Inputs or outputs hold the same information in another form.
+
+    `reads` names the inputs that an output's function gets after the output, each in its old form.
+    """
 
     inputs: Mapping[str, tuple[Conversion, Conversion]] = field(default_factory=dict)  # to new, old
-    outputs: Mapping[str, Conversion] = field(default_factory=dict)  # to new
+    outputs: Mapping[str, Callable[..., Array]] = field(default_factory=dict)  # to new
+    reads: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if any(map(callable, self.inputs.values())):
             raise SurgeryError("Converted needs two functions an input", "give (to_new, to_old)")
+        if any(isinstance(names, str) for names in self.reads.values()):
+            raise SurgeryError("Converted reads a list of inputs", "give {output: [input]}")
 
     def adapt(self, before: Oracle) -> Oracle:
         to_old = {name: backward for name, (_, backward) in self.inputs.items()}
-        return lambda feeds, wanted: _convert(before(_convert(feeds, to_old), wanted), self.outputs)
+        to_new = {
+            name: Formula((name, *self.reads.get(name, ())), convert)
+            for name, convert in self.outputs.items()
+        }
+
+        def oracle(feeds: Trace, wanted: Sequence[str]) -> Trace:
+            old_feeds = _convert(feeds, to_old)
+            read = dict.fromkeys(fed for name in wanted for fed in self.reads.get(name, ()))
+            unfed = [n for n in read if n not in wanted and any(n not in c for c in old_feeds)]
+            trace = []
+            for call, old in zip(old_feeds, before(old_feeds, [*wanted, *unfed]), strict=True):
+                given = {name: call[name] for name in read if name in call}
+                kept = {k: v for k, v in old.items() if k not in to_new and k not in unfed}
+                formulas = {name: to_new[name] for name in old if name in to_new}
+                trace.append(kept | _derive(formulas, given | old))
+            return trace
+
+        return oracle
 
     def carry(self, feeds: Trace, before: Oracle) -> Trace:
         return _convert(feeds, {name: forward for name, (forward, _) in self.inputs.items()})
@@ -177,10 +200,10 @@ class Converted(Change):
 
 
 class Formula(NamedTuple):
-    """A value, as a function of the values with these names."""
+    """A value, as a function of the values with these names. It gives None where there is none."""
 
     sources: tuple[str, ...]
-    compute: Callable[..., Array]
+    compute: Callable[..., Array | None]
 
 
 @dataclass(frozen=True)
@@ -275,11 +298,12 @@ def _rekey(trace: Trace, names: Mapping[str, str]) -> Trace:
 
 
 def _derive(formulas: Mapping[str, Formula], values: Mapping[str, Array]) -> dict[str, Array]:
-    return {
+    derived = {
         name: compute(*(values[source] for source in sources))
         for name, (sources, compute) in formulas.items()
         if all(source in values for source in sources)
     }
+    return {name: value for name, value in derived.items() if value is not None}
 
 
 def _convert(trace: Trace, conversions: Mapping[str, Conversion]) -> Trace:

@@ -95,7 +95,8 @@ def _checked(declared: Change | Sequence[Change], ports: set[str], program: Prog
         elif isinstance(change, Converted):
             inputs = {port(name): pair for name, pair in change.inputs.items()}
             outputs = {port(name): to_new for name, to_new in change.outputs.items()}
-            change = replace(change, inputs=inputs, outputs=outputs)
+            reads = {port(name): list(map(port, fed)) for name, fed in change.reads.items()}
+            change = replace(change, inputs=inputs, outputs=outputs, reads=reads)
         changes.append(change)
     return Chain(changes)
 

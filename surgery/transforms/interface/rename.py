@@ -54,6 +54,13 @@ def every_output(program: Program) -> list[Tensor]:
     return list(dict.fromkeys((*program.graph.outputs, *program.outputs)))
 
 
+def require_free(program: Program, name: str) -> None:
+    """For a new input or output. An inner tensor of that name gives way at the next clean-up."""
+    ports = (t for half in program.halves for t in (*half.graph.inputs, *half.graph.outputs))
+    if not name or any(port.name == name for port in ports):
+        raise SurgeryError(f'the name "{name}" is taken or empty', "choose another name")
+
+
 def rename_ports(program: Program, names: Mapping[str, str]) -> Renamed:
     """An inner tensor that has one of the new names gives way at the next clean-up."""
     if taken := program.internal_outputs.intersection(names.values()) - names.keys():

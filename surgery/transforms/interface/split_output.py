@@ -12,6 +12,7 @@ from surgery.core.contract.steps import transform
 from surgery.core.graph import Tensor, Variable
 from surgery.core.program import Port, Program
 from surgery.rewrite import Builder
+from surgery.transforms.interface.rename import require_free
 from surgery.transforms.interface.select_outputs import drop_outputs
 
 
@@ -35,9 +36,8 @@ class SplitOutput:
     def apply(self, program: Program) -> Change:
         whole = program.find_output(self.name)
         ranges = self._ranges(whole)
-        ports = {t.name for h in program.halves for t in (*h.graph.inputs, *h.graph.outputs)}
-        if taken := [name for name in ranges if name in ports]:
-            raise SurgeryError(f'the name "{taken[0]}" is taken', "choose another name")
+        for name in ranges:
+            require_free(program, name)
         half, axis = program.half_with(whole), self.axis % (whole.rank or 1)
         parts = [Variable(name) for name in ranges]
         for part, columns in zip(parts, ranges.values(), strict=True):
