@@ -1,11 +1,10 @@
 """A whole model in float16 or in float32."""
 
-import math
 from typing import Literal
 
 import numpy as np
 
-from surgery.core.base.errors import SurgeryError, listing
+from surgery.core.base.errors import SurgeryError, listing, suggest
 from surgery.core.contract.changes import Change
 from surgery.core.contract.steps import transform
 from surgery.core.graph import (
@@ -19,22 +18,18 @@ from surgery.core.graph import (
     take_over,
     upstream,
 )
-from surgery.core.graph.ops import SIZE_READERS, SOFTMAXES
+from surgery.core.graph.ops import SIZE_READERS
 from surgery.core.graph.protos import find_schema
 from surgery.core.graph.weights import onnx_dtype
 from surgery.core.program import Program
 from surgery.core.values.bounds import absolute
 from surgery.core.values.conditions import Assumption, within
-from surgery.core.values.intervals import Intervals
 from surgery.rewrite import Builder
 from surgery.rewrite.rounding import PERIODIC_OPS, declare_skipped_rounding
 from surgery.transforms.interface.change_dtype import ChangeDtype
+from surgery.transforms.interface.precision.overflow import HALF_MAX, beyond_half, overflowing_nodes
 
 HALF, SINGLE = np.dtype(np.float16), np.dtype(np.float32)
-HALF_MAX = float(np.finfo(HALF).max)
-# Their constants are bounds or fillers, for which the largest float16 serves as well.
-OPS_WITH_BOUNDS = frozenset({"Clip", "Max", "Min", "Pad", "Where"})
-SHRINKING_OPS = SOFTMAXES | {"Clip", "Div", "Log", "Reciprocal", "Sigmoid", "Sqrt", "Tanh"}
 # These turn a difference between values near 0 into a large one.
 MAGNIFIED_OPERAND = {"Div": 1} | dict.fromkeys(
     ("Log", "LpNormalization", "Pow", "Reciprocal", "Sign", "Sqrt"), 0
@@ -60,18 +55,22 @@ FLOAT_BY_DEFAULT = frozenset({"RandomNormal", "RandomUniform"})
 class SetPrecision:
     """Store weights and compute in float16, or in float32.
 
-    Operands that an op takes only as float32, such as Resize's scales, stay so. So do nodes that
-    overflow float16 even on inputs within ±3, or within their `--range`. Larger inputs can overflow
-    others, or lose their fractions before a difference or a sine. So a result in float16 is
-    `conditional` unless ranges rule that out.
+    Operands that an op takes only as float32, such as Resize's scales, stay so. So does what would
+    overflow float16: an attention mask's huge constants up to the Softmax, the sum of squares of a
+    normalisation, and nodes that overflow even on inputs within ±3, or within their `--range`.
+    Larger inputs can overflow others, or lose their fractions before a difference or a sine. So a
+    result in float16 is `conditional` unless ranges rule that out.
 
     Options:
         dtype: The new precision.
         keep_interface: Leave the inputs and outputs in the types that they have.
+        overflowing: Further nodes whose results pass 65504 on your inputs. They stay in float32,
+            with all that follows them up to the next normalisation.
     """
 
     dtype: Literal["float16", "float32"]
     keep_interface: bool = True
+    overflowing: tuple[str, ...] = ()
 
     def apply(self, program: Program) -> Change | None:
         new = np.dtype(self.dtype)
@@ -89,11 +88,11 @@ class SetPrecision:
             program.tidy()
         kept: set[Node] = set()
         if new == HALF:
-            kept = _overflowing(program)
+            kept = overflowing_nodes(program, self._named_nodes(program))
             _declare_conditions(program, kept)
         if kept:
             names = listing(node for node in program.nodes() if node in kept)
-            program.notes.append(f"these overflow float16, and stay in float32: {names}")
+            program.notes.append(f"these would overflow float16, and stay in float32: {names}")
         _Converter(program, old, new, kept).convert(program.graph)
         if program.tail and any(t.dtype == old for t in program.tail.graph.all_tensors()):
             program.notes.append(f"the tail stays in {old}; put this step before split_tail")
@@ -102,25 +101,12 @@ class SetPrecision:
             program.notes.append(f"the state stays in {old}; put this step before its wiring")
         return change
 
-
-def _overflowing(program: Program) -> set[Node]:
-    """The nodes that give or read a computed value beyond float16's range on modest inputs."""
-    modest = Intervals(program.graph, program.ranges, modest=True)
-
-    def is_huge(tensor: Tensor) -> bool:
-        return tensor.dtype == SINGLE and HALF_MAX < modest.of(tensor).magnitude < math.inf
-
-    huge: set[Tensor] = {tensor for tensor in program.graph.inputs if is_huge(tensor)}
-    kept = set()
-    for node in program.nodes():
-        if any(isinstance(tensor, Constant) and is_huge(tensor) for tensor in node.inputs):
-            continue  # the constant is saturated, or refused
-        reads_huge = not huge.isdisjoint(node.inputs)
-        stays_huge = reads_huge and node.op not in SHRINKING_OPS
-        huge.update(t for t in node.outputs if is_huge(t) or (stays_huge and t.dtype == SINGLE))
-        if reads_huge or not huge.isdisjoint(node.outputs):
-            kept.add(node)
-    return kept
+    def _named_nodes(self, program: Program) -> set[Node]:
+        nodes = {node.name: node for node in program.nodes()}
+        for name in self.overflowing:
+            if name not in nodes:
+                raise SurgeryError(f'the model has no node "{name}"', suggest(name, nodes, "nodes"))
+        return {nodes[name] for name in self.overflowing}
 
 
 def _declare_conditions(program: Program, kept: set[Node]) -> None:
@@ -198,7 +184,7 @@ class _Converter:
         if self._old in dtypes and node not in self._kept:
             for index, tensor in enumerate(node.inputs):
                 if tensor.dtype == self._old and self._accepts_new(node, index):
-                    node.inputs[index] = self._twin(tensor, node)
+                    node.inputs[index] = self._twin(tensor)
             self._convert_attributes(node)
         outputs = [tensor for tensor in node.outputs if tensor.name and tensor.dtype == self._old]
         if not node.bodies:
@@ -222,7 +208,7 @@ class _Converter:
             node.attrs["dtype"] = onnx_dtype(self._new)
         if node.op == "ConstantOfShape":
             value = node.attrs.get("value", np.zeros(1, SINGLE))
-            node.attrs["value"] = self._narrow(value, node.name, saturate=True)
+            node.attrs["value"] = _saturated(value, self._new)
 
     def _accepts_new(self, node: Node, index: int) -> bool:
         schema = find_schema(node.op, node.domain, self._program.opsets.get(node.domain, 1))
@@ -235,18 +221,14 @@ class _Converter:
         if tensor.dtype == self._old:
             self._twins[tensor] = Builder(self._program, tensor.name, graph).cast(tensor, self._new)
 
-    def _twin(self, tensor: Tensor, reader: Node) -> Tensor:
+    def _twin(self, tensor: Tensor) -> Tensor:
         if tensor not in self._twins:
             assert isinstance(tensor, Constant)
-            value = self._narrow(tensor.value, tensor.name, saturate=reader.op in OPS_WITH_BOUNDS)
+            value = _saturated(tensor.value, self._new)
             self._twins[tensor] = Constant(f"{tensor.name}/{self._new}", value)
         return self._twins[tensor]
 
-    def _narrow(self, value: Array, name: str, *, saturate: bool) -> Array:
-        too_large = np.isfinite(value) & (np.abs(value) > HALF_MAX)
-        if too_large.any() and not saturate:
-            raise SurgeryError(
-                f'"{name}" holds {value[too_large][0]:g}, which float16 cannot',
-                "keep this model in float32, or drop the outputs that use that constant",
-            )
-        return np.where(too_large, np.copysign(HALF_MAX, value), value).astype(self._new)
+
+def _saturated(value: Array, dtype: DType) -> Array:
+    """What is still too large here is a bound or a filler."""
+    return np.where(beyond_half(value), np.copysign(HALF_MAX, value), value).astype(dtype)

@@ -149,11 +149,7 @@ def test_float16_and_back(keep):
         (SAMPLES / "rover.onnx", PinInputs({"sequence_length": 1.5}), "does not fit"),
         (POLICY, ChangeLayout({"obs": "NHWC"}), "rank 4"),
         (POLICY, ChangeDtype({"ob": "float16"}), "no input"),
-        (
-            parse("g (float[1] x) => (float[1] y) { y = Mul(x, k) }", k=np.float32([1e8])),
-            SetPrecision("float16"),
-            "float16 cannot",
-        ),
+        (POLICY, SetPrecision("float16", overflowing=("hiden",)), 'did you mean "hidden"'),
     ],
 )
 def test_refusals(model, step, message):

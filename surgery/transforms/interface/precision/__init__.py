@@ -1,0 +1,1 @@
+"""What `set_precision` has to know of a model."""
