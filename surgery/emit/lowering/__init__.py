@@ -27,6 +27,7 @@ def lower(tail: Program, integer_bits: int = 32) -> Lowered:
 
 def lower_model(program: Program, integer_bits: int = 32) -> Lowered:
     """The graph and its tail as one. State is among the inputs and the outputs."""
+    wanted = [*(t.name for t in program.outputs), *(wire.output for wire in program.state)]
     program, scales = prepare_model(program)
     lowering = Lowering(TAIL_RULES.all() | MODEL_RULES.all(), integer_bits, scales)
     inputs: dict[str, Value] = {}
@@ -41,7 +42,6 @@ def lower_model(program: Program, integer_bits: int = 32) -> Lowered:
         names = (tensor.name for tensor in half.graph.outputs)
         results.update(zip(names, lowering.run_program(half), strict=True))
         conditions += [*sentences(half.conditions), *conditions_of(half)]
-    wanted = [*(t.name for t in program.outputs), *(wire.output for wire in program.state)]
     return _finish(lowering, inputs, {name: results[name] for name in wanted}, conditions)
 
 

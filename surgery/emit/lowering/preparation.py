@@ -28,6 +28,7 @@ def prepare_model(program: Program) -> tuple[Program, dict[Tensor, Array]]:
     """Also gives the step of each entry of the weights that were stored as int8."""
     program = program.copy()
     program.conditions = []
+    program.state = []  # as plain ports, none is dropped where folding leaves it unread
     Step(FoldConstants()).run(program)
     scales: dict[Tensor, Array] = {}
     for half in program.halves:

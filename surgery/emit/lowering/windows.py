@@ -27,7 +27,7 @@ class Slide:
     taps: int = 1
     stride: int = 1
     dilation: int = 1
-    before: int = 0
+    before: int = 0  # the padding in front, which is never negative
     places: int = 1
 
     @property
@@ -72,9 +72,11 @@ def _conv_transpose(op: Op) -> Value:
     slides, skipped = [], []
     for axis, (size, stride, crop) in enumerate(zip(sizes, strides, window.pads(), strict=False)):
         taps, dilation = phased.data.shape[2 + axis], window.dilations[axis] if stride == 1 else 1
-        places = math.ceil((crop % stride + size) / stride)
-        slides.append(Slide(taps, 1, dilation, (taps - 1) * dilation - crop // stride, places))
-        skipped.append(crop % stride)
+        full_padding = (taps - 1) * dilation
+        before = max(full_padding - crop // stride, 0)
+        start = crop - (full_padding - before) * stride  # what less padding cannot take off
+        slides.append(Slide(taps, 1, dilation, before, math.ceil((start + size) / stride)))
+        skipped.append(start)
     y = _convolve(x, shape, phased, phased.data.shape, slides)
     y = y.reshape([batch, channels, *strides, *(slide.places for slide in slides)])
     y = y.transpose([0, 1, *(2 + side + axis for axis in range(count) for side in (count, 0))])

@@ -37,6 +37,7 @@ NOUNS = {
     "top_k": "best",
     "transpose": "transposed",
     "where": "chosen",
+    "widen": "widened",
     **dict.fromkeys(("bit_and", "bit_or", "bit_xor", *COMPARING_FUNCTIONS), "mask"),
     **dict.fromkeys(("gather", "gather_elements", "gather_nd"), "picked"),
     **dict.fromkeys(("minimum", "maximum"), "limited"),

@@ -43,6 +43,18 @@ GRAPHS = {
         'y = Conv<auto_pad="SAME_LOWER", strides=[2,2]>(x, w)',
         {"w": (4, 3, 2, 3)},
     ),
+    "cropped_beyond_the_kernel": (
+        "float[1,2,7,6] x",
+        """y = ConvTranspose<pads=[2,3,1,0]>(x, w) y2 = ConvTranspose<group=2, pads=[3,4,1,0]>(x, v)
+        y3 = ConvTranspose<strides=[2,3], pads=[5,7,1,0]>(x, w)""",
+        {"w": (2, 3, 1, 1), "v": (2, 1, 2, 2)},
+    ),
+    "only_a_wide_input_can_fail": ("int64[3] x", "y = Cast<to=1>(x)", {}),
+    "settled_comparisons": (
+        "uint8[3] x, int32[3] k",
+        "y = Less(x, zero) y2 = Max(zero, x) m = Min(k, k) y3 = Equal(m, m)",
+        {"zero": np.uint8(0)},
+    ),
     "uniform_weights": ("float[3,40] x", "y = MatMul(x, w)", {"w": np.ones((40, 40), np.float32)}),
     "rounded_up_pools": (
         "float[1,2,6,7] x",

@@ -35,6 +35,16 @@ def fixed(model, folder, name="net", **options):
     return result, Subject(Executor(bundle, strict=True).program, bundle.model, is_whole=True)
 
 
+def wired(model, folder, language, wires):
+    """The code of a model whose state is given by `wire_state`'s options."""
+    onnx.save(model, folder / "net.onnx")
+    recipe, out = folder / "r.yaml", folder / "out"
+    recipe.write_text(f"version: 1\ntarget: {TARGET}\nsteps: [wire_state: {wires}]\n")
+    surgery.apply(recipe, folder / "net.onnx", out, emit=[language], verify=False)
+    bundle = Manifest.read(out / "net.manifest.json").bundle(out)
+    return Subject(Executor(bundle, strict=True).program, bundle.model, is_whole=True)
+
+
 @pytest.fixture(scope="module")
 def cell(tmp_path_factory):
     return fixed(models.gru_cell(), tmp_path_factory.mktemp("cell"), stream=True, emit=list(HOSTS))
@@ -162,15 +172,8 @@ def test_full_state_is_an_error(language, tmp_path):
         y = Mul(sum_out, count) }""",
         one=np.int64([1]),
     )
-    onnx.save(model, tmp_path / "net.onnx")
     wires = "{pairs: {sum_in: sum_out, n_in: n_out}, counters: {n_in: 3}}"
-    (tmp_path / "r.yaml").write_text(
-        f"version: 1\ntarget: {TARGET}\nsteps: [wire_state: {wires}]\n"
-    )
-    out = tmp_path / "out"
-    surgery.apply(tmp_path / "r.yaml", tmp_path / "net.onnx", out, emit=[language], verify=False)
-    bundle = Manifest.read(out / "net.manifest.json").bundle(out)
-    subject = Subject(Executor(bundle, strict=True).program, bundle.model, is_whole=True)
+    subject = wired(model, tmp_path, language, wires)
     feeds = {"x": np.float32([1, 2])}
     with start(language, subject) as host:
         host.restart(subject)
@@ -178,6 +181,18 @@ def test_full_state_is_an_error(language, tmp_path):
         for _ in range(2):
             with pytest.raises(TailError):
                 host.tail(subject, feeds)
+
+
+@pytest.mark.parametrize("language", HOSTS)
+def test_state_may_be_called_scratch_or_be_read_for_its_shape_alone(language, tmp_path):
+    model = parse(
+        """g (float[2] x, float[2] scratch, float[2] idle) => (y, total, idle_out) {
+        total = Add(scratch, x) size = Shape(idle) y = Reshape(total, size) idle_out = Neg(x) }"""
+    )
+    subject = wired(model, tmp_path, language, "{pairs: {scratch: total, idle: idle_out}}")
+    with start(language, subject) as host:
+        host.restart(subject)
+        assert [host.tail(subject, {"x": np.float32([1, 2])})["y"][1] for _ in "abc"] == [2, 4, 6]
 
 
 def test_wrong_c_is_not_handed_over(tmp_path, monkeypatch):

@@ -43,6 +43,9 @@ class Entries:
             lines.append(f"const {CELL_TYPES[view.buffer.value.kind]} {name} = {text};")
             return name
 
+        for view in nest.loads:  # compilers warn of a test that a narrow type settles
+            if view.buffer.narrow_type:
+                known[view] = named(known[view], view, "widen")
         if nest.first:
             known[nest.results[0]] = first
         for formula in nest.formulas:

@@ -148,9 +148,13 @@ class Planner:
 
     def _elementwise(self, call: Call, function: Function, *operands: Value) -> bool:
         name = f"{function.name}_{function.kind}"
-        if never_fails(name):
-            self._compute(name, list(map(self._view, operands)), self._view(call.result))
-        return never_fails(name)
+        views = list(map(self._view, operands))
+        # Compilers warn where an integer is compared with itself.
+        has_twins = function.kind == "int" and len({view.squeezed() for view in views}) < len(views)
+        if has_twins or not never_fails(name):
+            return False
+        self._compute(name, views, self._view(call.result))
+        return True
 
     def _where(self, call: Call, *operands: Value) -> bool:
         self._compute(CHOOSE, list(map(self._view, operands)), self._view(call.result))

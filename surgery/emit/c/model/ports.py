@@ -46,7 +46,9 @@ class Ports:
         self.outputs = {lowered.outputs[tensor.name]: tensor for tensor in program.outputs}
 
     def field(self, tensor: Tensor) -> str:
-        return self._names.field(tensor.name)
+        name = self._names.field(tensor.name)
+        is_state = any(state.input is tensor for state in self.states)
+        return f"{name}_" if is_state and name == "scratch" else name  # its neighbour in the struct
 
     def cells(self, value: Value) -> int:
         return max(self._sizes.of(value), 1)

@@ -112,7 +112,7 @@ class CModel:
         return "\n\n".join(filter(None, parts))
 
     def kernels(self) -> str:
-        layers = "\n".join(function.code for function in self.functions)
+        layers = "\n".join(f"{function.code}\n{function.call}" for function in self.functions)
         kernels = self._library.needed_by(layers)
         # One more than any tensor needs, as an If may leave a rank that its bound does not show.
         rank = max(len(bound.dims) for bound in self.layout.sizes.bounds.values()) + 1
