@@ -7,7 +7,6 @@ dilations, the padding in front, and the size of the result.
 import math
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from surgery.core.graph import Array
 from surgery.emit.lowering.elementwise import absolute
 from surgery.emit.lowering.reductions import INITIAL
 from surgery.emit.lowering.rules import Op, fixed_shape, lowers_in_models
-from surgery.emit.lowering.values import Function, Value, binary, call, constant, rearranged
+from surgery.emit.lowering.values import Function, Value, binary, call, constant
 from surgery.rewrite.windows import Window, refuse_indices
 
 
@@ -55,51 +54,7 @@ def slides_in(window: Value) -> tuple[Slide, Slide]:
 def _conv(op: Op) -> Value:
     x, weights = op.inputs[:2]
     shape, kernel = (fixed_shape(tensor) for tensor in op.node.inputs[:2])
-    return _biased(op, _convolve(x, shape, weights, kernel, _slides(op)))
-
-
-@lowers_in_models("ConvTranspose")
-def _conv_transpose(op: Op) -> Value:
-    """An ordinary convolution gives every phase of the stride as a channel, to be interleaved."""
-    x, weights = op.inputs[:2]
-    if weights.data is None:
-        raise SurgeryError("its weights are computed at run time")
-    shape, window = fixed_shape(op.node.inputs[0]), Window.of(op.node)
-    batch, channels, *sizes = fixed_shape(op.node.outputs[0])
-    count, strides = len(sizes), window.strides
-    phased = rearranged(weights, partial(_by_phase, window, op.attrs.get("group", 1)))
-    assert phased.data is not None
-    slides, skipped = [], []
-    for axis, (size, stride, crop) in enumerate(zip(sizes, strides, window.pads(), strict=False)):
-        taps, dilation = phased.data.shape[2 + axis], window.dilations[axis] if stride == 1 else 1
-        full_padding = (taps - 1) * dilation
-        before = max(full_padding - crop // stride, 0)
-        start = crop - (full_padding - before) * stride  # what less padding cannot take off
-        slides.append(Slide(taps, 1, dilation, before, math.ceil((start + size) / stride)))
-        skipped.append(start)
-    y = _convolve(x, shape, phased, phased.data.shape, slides)
-    y = y.reshape([batch, channels, *strides, *(slide.places for slide in slides)])
-    y = y.transpose([0, 1, *(2 + side + axis for axis in range(count) for side in (count, 0))])
-    y = y.reshape([batch, channels, *np.multiply([slide.places for slide in slides], strides)])
-    for axis, (start, size) in enumerate(zip(skipped, sizes, strict=True)):
-        y = y.slice_axis(2 + axis, start, start + size)
-    return _biased(op, y)
-
-
-def _by_phase(window: Window, groups: int, weights: Array) -> Array:
-    """ConvTranspose's weights as Conv's, with a row for each output channel and phase."""
-    inputs, outputs, *_ = weights.shape
-    rows = weights.reshape(groups, inputs // groups, outputs, *window.kernel).swapaxes(1, 2)
-    rows = rows.reshape(groups * outputs, inputs // groups, *window.kernel)
-    for axis, (stride, reach) in enumerate(zip(window.strides, window.reach, strict=True), 2):
-        rows = np.moveaxis(rows, axis, -1)
-        if stride > 1:
-            spread = np.zeros((*rows.shape[:-1], math.ceil(reach / stride) * stride), rows.dtype)
-            spread[..., : reach : window.dilations[axis - 2]] = rows
-            phases = np.moveaxis(spread.reshape(*rows.shape[:-1], -1, stride), -1, 1)
-            rows = phases.reshape(-1, *phases.shape[2:])
-        rows = np.moveaxis(rows[..., ::-1], -1, axis)
-    return rows
+    return biased(op, convolve(x, shape, weights, kernel, _slides(op)))
 
 
 @lowers_in_models("MaxPool")
@@ -136,12 +91,12 @@ def _slides(op: Op) -> list[Slide]:
     return [Slide(*numbers) for numbers in zip(*columns, strict=False)]
 
 
-def _biased(op: Op, y: Value) -> Value:
+def biased(op: Op, y: Value) -> Value:
     bias, ones = op.operand(2), [1] * (op.inputs[0].rank - 2)
     return y + bias.reshape([-1, *ones]) if bias else y
 
 
-def _convolve(
+def convolve(
     x: Value, shape: tuple[int, ...], weights: Value, kernel: tuple[int, ...], slides: list[Slide]
 ) -> Value:
     if len(slides) <= 2:
@@ -157,7 +112,7 @@ def _convolve(
     for tap, entries in enumerate(first.entries().T + first.before):
         layers = padded.slice_axis(1, int(entries[0]), int(entries[-1]) + 1, first.stride)
         own = call("gather", weights, constant(tap), 2)
-        terms.append(_convolve(layers.reshape(list(flat)), flat, own, kernel, others))
+        terms.append(convolve(layers.reshape(list(flat)), flat, own, kernel, others))
     places = [slide.places for slide in others]
     return (
         sum(terms[1:], terms[0]).reshape([batch, first.places, kernel[0], *places]).transpose(swap)

@@ -49,6 +49,12 @@ GRAPHS = {
         y3 = ConvTranspose<strides=[2,3], pads=[5,7,1,0]>(x, w)""",
         {"w": (2, 3, 1, 1), "v": (2, 1, 2, 2)},
     ),
+    "phases_apart": (
+        "float[1,20,3,4] x",
+        """y = ConvTranspose<strides=[2,2], pads=[1,1,1,1], output_padding=[1,1]>(x, w)
+        y2 = ConvTranspose<strides=[2,4], dilations=[2,1], group=2, pads=[5,0,0,1]>(x, w)""",
+        {"w": (20, 20, 3, 3)},
+    ),
     "only_a_wide_input_can_fail": ("int64[3] x", "y = Cast<to=1>(x)", {}),
     "settled_comparisons": (
         "uint8[3] x, int32[3] k",

@@ -126,6 +126,12 @@ def test_scratch_is_reused_and_layers_work_in_place(tmp_path):
     assert largest_tensor <= footprint.ram["scratch"] <= largest_tensor + padded_channel
 
 
+def test_a_large_transposed_convolution_stores_no_zeros(tmp_path):
+    text = "g (float[1,20,3,3] x) => (y) { y = ConvTranspose<strides=[2,2]>(x, w) }"
+    result, _ = fixed(parse(text, w=(20, 20, 3, 3)), tmp_path, verify=False)
+    assert result.footprints[0].flash["weights"] == result.before.cost.weight_bytes
+
+
 def test_quantised_weights_stay_int8(tmp_path):
     result, subject = fixed(models.lstm_window(), tmp_path, quantise="weights")
     assert result.verdict.status == "approximate"
