@@ -22,7 +22,8 @@ GROUPS = (
     _group(
         "Fix sizes and make it smaller",
         "You know the sizes and settings that you will pass, and want fewer nodes or bytes.",
-        "fix_shapes pin_inputs fold_constants simplify set_precision quantise",
+        """fix_shapes pin_inputs fold_constants simplify share_embeddings set_precision quantise
+        balance_weights""",
     ),
     _group(
         "Change inputs and outputs",
@@ -57,7 +58,8 @@ GROUPS = (
         "Lower ops and opsets",
         "Your runtime lacks an op, one form of an op, or the model's opset. "
         "`surgery fix` picks these for a target that it knows.",
-        """set_opset decompose dequantise matmul_to_gemm lift_to_2d split_groups dilate_kernels
+        """set_opset decompose dequantise float_activations
+        matmul_to_gemm lift_to_2d split_groups dilate_kernels
         explicit_pads plain_pooling flatten_softmax resize_to_gathers slice_to_gather
         scatter_to_slices cast_to_comparison lower_rank""",
     ),

@@ -17,7 +17,12 @@ from surgery.pipeline.history import Progress, no_progress
 from surgery.pipeline.planning.plan import Plan, Repair
 from surgery.pipeline.planning.planner import plan
 from surgery.pipeline.planning.sizes import sample_shapes
-from surgery.pipeline.quantising import require_own_ranges, require_suitable, without_int8
+from surgery.pipeline.quantising import (
+    for_quantised_asset,
+    require_own_ranges,
+    require_suitable,
+    without_int8,
+)
 from surgery.pipeline.runner import Outcome, Settings, apply_recipe, result_paths
 from surgery.readers.source import Source
 from surgery.recipe import Recipe
@@ -65,6 +70,7 @@ def fix_model(
             require_suitable(quantise, target)
     if settings.require_verified:
         target = without_int8(target)
+    target = for_quantised_asset(target, settings.emit)
     original = Source.open(source, first)
     if quantise and quantise.to != "weights" and not settings.samples:
         require_own_ranges(quantise, original.load())

@@ -4,12 +4,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from surgery.checker import Target
+from surgery.checker.rules.general.assets import UNBALANCED_WEIGHTS
 from surgery.core.analysis.summary import Summary
 from surgery.core.base.errors import SurgeryError
-from surgery.core.contract.emitters import Integers
+from surgery.core.contract.emitters import Integers, read_requests
 from surgery.core.contract.steps import Step, Transform
 from surgery.core.graph.ops import LOOPS, RECURRENT_LAYERS
 from surgery.core.program import Program
+from surgery.emit.sentis_asset.emitter import AssetOptions
 from surgery.emit.tflite.integers.route import HOW_TO_CALIBRATE
 from surgery.transforms.lower.set_opset import SetOpset
 from surgery.transforms.optimise.fold_constants import FoldConstants
@@ -42,7 +44,7 @@ def require_suitable(step: Quantise, target: Target) -> None:
     if target.csharp_engine or not target.accepts("DequantizeLinear"):
         raise SurgeryError(
             f"{target.name} does not keep weights as int8, so they would gain nothing",
-            "use the target no-runtime; or, for a smaller file, set_precision to float16",
+            "use the target no-runtime; or, for a smaller build with Sentis, --emit sentis-asset",
         )
 
 
@@ -75,3 +77,10 @@ def without_int8(target: Target) -> Target:
         return target
     settings = {**target.rules[INT8_RULE], "keep_int8": False}
     return replace(target, rules={**target.rules, INT8_RULE: settings})
+
+
+def for_quantised_asset(target: Target, emit: Iterable[str]) -> Target:
+    """The target also repairs what would spoil a uint8 asset, if one is asked for."""
+    if read_requests(emit).get("sentis-asset") != AssetOptions("uint8"):
+        return target
+    return replace(target, rules={**target.rules, UNBALANCED_WEIGHTS: {"quantised": True}})

@@ -10,6 +10,7 @@ from typing import Any
 from surgery.checker import Diagnostic, Target, check_file, load_target
 from surgery.checker.findings import has_errors
 from surgery.checker.target import is_built_in, plain_target
+from surgery.core.analysis.assets import asset_bytes
 from surgery.core.analysis.summary import Summary, summarise
 from surgery.core.base.errors import SurgeryError
 from surgery.core.base.plugins import loaded_files
@@ -82,6 +83,7 @@ class Result:
     growth: tuple[str, ...] = ()  # a line each for the work and the weights, if they have doubled
     journal: Journal | None = field(default=None, repr=False)
     footprints: tuple[Footprint, ...] = ()
+    asset_bytes: int | None = None  # once Unity has imported it, for a target that is Unity's
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,7 @@ class _Writer:
         with ThreadPoolExecutor(1) as hasher:
             path = staging / destination.name
             verdict, findings, footprints = self._write_files(history, path, hasher)
+        imports = history.target and history.target.csharp_engine and not has_errors(findings)
         before, after = history.original_burden(), history.burdens[-1]
         notes = [
             *program.notes,
@@ -173,6 +176,7 @@ class _Writer:
             tuple(growth_notes(before, after, history.rises)),
             history.journal,
             tuple(footprints),
+            asset_bytes(program) if imports else None,
         )
 
     def _write_files(

@@ -2,9 +2,10 @@
 
 from surgery.core.analysis.summary import Cost
 from surgery.core.base.errors import listing
+from surgery.core.base.text import size
 from surgery.describe.inspection import Inspection
 from surgery.describe.overviews import LayerOverview, PolicyOverview, TailOverview
-from surgery.report.terminal import counted, say, show_table, size
+from surgery.report.terminal import counted, say, show_table
 
 
 def show_inspection(inspection: Inspection) -> None:

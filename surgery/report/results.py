@@ -9,7 +9,7 @@ from rich.text import Text
 
 from surgery.checker.findings import errors_among, has_errors
 from surgery.core.base.errors import listing
-from surgery.core.base.text import one_line
+from surgery.core.base.text import one_line, size
 from surgery.core.program import Port
 from surgery.pipeline.backups import Backup
 from surgery.pipeline.budgets import OVER_BUDGET, describe
@@ -17,7 +17,7 @@ from surgery.pipeline.journal import Effect, Journal
 from surgery.pipeline.result import Run
 from surgery.pipeline.runner import Result
 from surgery.report.findings import show_findings, tally_of, wait_for_consent
-from surgery.report.terminal import Row, counted, is_verbose, say, show_table, size
+from surgery.report.terminal import Row, counted, is_verbose, say, show_table
 from surgery.verification.verdict import Verdict
 
 CONDITION_ADVICE = "the result is safe to use if that never happens to your inputs"
@@ -50,6 +50,8 @@ def show_outcome(run: Run) -> None:
             say(f"  {lack}: the model is written as it was")
         else:
             show_table(_before_and_after(result), ("", "before", "after"))
+        if result.asset_bytes:
+            say(("  size: ", "cyan"), f"Unity imports it as about {size(result.asset_bytes)}")
         for line in result.growth:
             say(("  cost: ", "bold yellow"), line)
         if result.tail and result.after.ops.keys() <= {"Identity"}:

@@ -139,14 +139,6 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def size(count: float) -> str:
-    for unit in ("B", "kB", "MB"):
-        if abs(count) < 999.5:
-            return f"{count:.3g} {unit}"
-        count /= 1000
-    return f"{count:.3g} GB"
-
-
 def _plain(value: Any) -> Any:
     if hasattr(value, "as_json"):
         return _plain(value.as_json())

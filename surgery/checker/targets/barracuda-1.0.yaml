@@ -22,6 +22,8 @@ rules:
   empty-state:
   unwired-state: {optional: true}
   lost-digits: {largest_integer: 16777216}
+  widened-weights:
+  simulated-rounding:
   barracuda-axes-spelling:
   barracuda-broken-op:
   barracuda-computed-operand:

@@ -31,6 +31,10 @@ rules:
   unknown-shape:
   unwired-state: {optional: true}
   lost-digits: {largest_integer: 2147483647}
+  widened-weights:
+  simulated-rounding:
+  tied-embedding:
+  unbalanced-weights:
 
   sentis-opset-domain:
   sentis-constant-form: {plain_numbers: false}

@@ -1,4 +1,4 @@
-"""Users' text, made safe to show."""
+"""Text and numbers, made fit to show."""
 
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
@@ -15,3 +15,11 @@ def shared_start(paths: Iterable[Sequence[str]]) -> list[str]:
     """The leading parts that all of these have in common."""
     columns = zip(*paths, strict=False)
     return [column[0] for column in takewhile(lambda parts: len(set(parts)) == 1, columns)]
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if abs(count) < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:.3g} GB"

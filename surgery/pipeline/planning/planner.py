@@ -9,7 +9,7 @@ from surgery.checker.rules.general.state import forgetful_layers
 from surgery.core.contract.steps import Transform
 from surgery.core.values.bounds import Bounds
 from surgery.pipeline.history import History, Progress, no_progress
-from surgery.pipeline.planning.candidates import alternatives
+from surgery.pipeline.planning.candidates import alternatives, identities
 from surgery.pipeline.planning.offers import make_offers
 from surgery.pipeline.planning.plan import Plan, Repair, own_share
 from surgery.pipeline.planning.search import Search
@@ -50,6 +50,7 @@ def plan(
         return replace(finding, fix=offer and own_share(finding, offer))
 
     lasting = search.forgetful[len(forgetful_layers(findings)) :]
+    lasting += [found for found in search.rounding if found.identity not in identities(findings)]
     closing = closing_steps(quantise, search.history.program) if quantise else []
     repairs = [*search.repairs, *(Repair(Fix(step)) for step in closing)]
     return Plan(repairs, offers, list(map(as_left, findings)), lasting)

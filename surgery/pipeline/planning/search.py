@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from surgery.checker import Diagnostic, Fix, Phase, Target, check, saved_model
+from surgery.checker.rules.general.assets import SIMULATED_ROUNDING
 from surgery.checker.rules.general.state import forgetful_layers
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.steps import Step
@@ -54,6 +55,7 @@ class Search:
         self._doubtful: list[Repair] = []
         self._lineage = Lineage()
         self.forgetful: list[Diagnostic] = []  # which unrolling hides, and does not cure
+        self.rounding: list[Diagnostic] = []  # which dequantising hides, and does not cure
 
     def settle(self, progress: Progress = no_progress) -> list[Diagnostic]:
         """Repair for as long as anything helps, and give the findings that are left."""
@@ -71,6 +73,8 @@ class Search:
     def findings(self) -> list[Diagnostic]:
         findings = check(self.history.program, self.target)
         self.forgetful = max(self.forgetful, forgetful_layers(findings), key=len)
+        if not self._allow_inexact:
+            self.rounding = self.rounding or [f for f in findings if f.rule == SIMULATED_ROUNDING]
         return findings
 
     def _candidates(self, findings: Sequence[Diagnostic]) -> list[Candidate]:

@@ -1,3 +1,6 @@
+from pathlib import Path
+
+import numpy as np
 import onnx
 import onnx.inliner
 
@@ -7,6 +10,7 @@ from surgery.testing import parse
 from tests.checker.pair import Pair, varied
 from tests.checker.sentis.pairs import PROBES
 from tests.support import FAULTS
+from tests.transforms import text_models
 
 SENTIS, LITERT = "sentis-2.4", "litert"
 ON_VECTOR = "(float[4] x) => (float[4] y)"
@@ -139,5 +143,15 @@ PAIRS = [
     ),
     varied(
         "unsupported-dtype", SENTIS, "($[4] x) => ($[4] y) { y = Identity(x) }", "string", "int8"
+    ),
+    Pair("simulated-rounding", SENTIS, text_models.dynamic(), text_models.dense()),
+    Pair("tied-embedding", SENTIS, text_models.tied("copy"), text_models.tied("untied")),
+    Pair("tied-embedding", SENTIS, text_models.tied("Gemm and bias"), text_models.tied("Gemm")),
+    Pair("widened-weights", SENTIS, text_models.table(np.float16), text_models.table(np.float32)),
+    Pair(
+        "unbalanced-weights",
+        str(Path(__file__).with_name("quantised.yaml")),
+        text_models.dense(outlier=50),
+        text_models.dense(),
     ),
 ]

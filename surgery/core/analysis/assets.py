@@ -1,0 +1,59 @@
+"""What Unity's importers store of a model.
+
+They work out whatever constants decide, drop what fed it, and keep the rest in 32 bits, however
+narrow it was in the file.
+"""
+
+from collections.abc import Collection
+
+from surgery.core.graph import Constant, Node, Tensor, is_float
+from surgery.core.graph.ops import CONVOLUTIONS, PRODUCTS
+from surgery.core.graph.randomness import holds_random
+from surgery.core.program import Program
+
+BYTES_OF_AN_ENTRY = 4
+BYTES_OF_A_NODE = 100
+
+
+def stored_tensors(program: Program) -> list[Tensor]:
+    """The fixed values that the layers read when the model runs."""
+    fixed: set[Tensor] = {t for t in program.graph.all_tensors() if isinstance(t, Constant)}
+    read = list(program.graph.outputs)
+    for node in program.nodes():
+        operands = [tensor for tensor in node.inputs if tensor.name]
+        is_known = all(tensor.value is not None for tensor in node.outputs)
+        if is_known or (fixed.issuperset(operands) and not node.bodies and not holds_random(node)):
+            fixed.update(node.outputs)
+        else:
+            read += operands
+    return [tensor for tensor in dict.fromkeys(read) if tensor in fixed]
+
+
+def asset_bytes(program: Program, narrowed: Collection[Tensor] = (), width: int = 1) -> int:
+    """The size of the imported asset, if each entry of `narrowed` takes `width` bytes."""
+    weights = sum(
+        (tensor.size or 0) * (width if tensor in narrowed else BYTES_OF_AN_ENTRY)
+        for tensor in stored_tensors(program)
+    )
+    return weights + BYTES_OF_A_NODE * sum(1 for _ in program.nodes())
+
+
+def quantisable_tensors(program: Program) -> list[Tensor]:
+    """What Sentis's ModelQuantizer narrows: the floats of products, convolutions and tables."""
+    stored = stored_tensors(program)
+    fixed = set(stored)
+
+    def is_dense_bias(node: Node) -> bool:
+        products = (t.producer for t in node.inputs if t.producer and len(t.consumers) == 1)
+        return node.op == "Add" and any(p.op in PRODUCTS and p.inputs[1] in fixed for p in products)
+
+    return [
+        tensor
+        for tensor in stored
+        if is_float(tensor.dtype)
+        and any(
+            node.op in CONVOLUTIONS | PRODUCTS | {"Gather"}
+            or (is_dense_bias(node) and tensor.shape and tensor.size == tensor.shape[-1] != 1)
+            for node in tensor.consumers
+        )
+    ]
