@@ -55,6 +55,19 @@ GRAPHS = {
         y2 = ConvTranspose<strides=[2,4], dilations=[2,1], group=2, pads=[5,0,0,1]>(x, w)""",
         {"w": (20, 20, 3, 3)},
     ),
+    "patterned_indices": (
+        "float[3,5] x, float[2,2] block, float[3,5] rows",
+        """y = ScatterND(x, corners, block) y2 = ScatterND(x, flipped, rows)
+        y3 = ScatterND(x, uneven, block) y4 = ScatterND<reduction="add">(x, corners, block)
+        frames = Gather<axis=-1>(x, unfolding) y5 = MatMul(frames, w)""",
+        {
+            "corners": i64([[[0, 1], [0, -1]], [[2, 1], [-1, 4]]]),
+            "flipped": i64([[2], [1], [0]]),
+            "uneven": i64([[[0, 1], [0, 4]], [[2, 1], [2, 3]]]),
+            "unfolding": i64([[0, 1, 2], [2, 3, -1]]),
+            "w": (3, 4),
+        },
+    ),
     "only_a_wide_input_can_fail": ("int64[3] x", "y = Cast<to=1>(x)", {}),
     "settled_comparisons": (
         "uint8[3] x, int32[3] k",

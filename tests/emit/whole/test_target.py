@@ -132,6 +132,13 @@ def test_a_large_transposed_convolution_stores_no_zeros(tmp_path):
     assert result.footprints[0].flash["weights"] == result.before.cost.weight_bytes
 
 
+def test_an_assignment_to_a_slice_stores_no_indices(tmp_path):
+    text = "g (float[4,6] x, float[4,2] new) => (y) { y = ScatterND(x, at, new) }"
+    coordinates = np.stack(np.mgrid[:4, 3:5], axis=-1)
+    result, _ = fixed(parse(text, at=coordinates), tmp_path)
+    assert (result.verdict.status, result.footprints[0].flash["weights"]) == ("verified", 0)
+
+
 def test_quantised_weights_stay_int8(tmp_path):
     result, subject = fixed(models.lstm_window(), tmp_path, quantise="weights")
     assert result.verdict.status == "approximate"

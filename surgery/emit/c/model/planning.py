@@ -8,6 +8,7 @@ import numpy as np
 
 from surgery.core.shapes.values import slice_bounds
 from surgery.emit.c.capacities import Capacities
+from surgery.emit.c.model import indexing
 from surgery.emit.c.model.formulas import never_fails
 from surgery.emit.c.model.steps import (
     CHOOSE,
@@ -124,7 +125,7 @@ class Planner:
             return None
         x = self._view(source)
         if call.kernel == "gather" and isinstance(settings[0], Value):
-            picked = _picked(x, self._view(settings[0]), settings[1])
+            picked = indexing.along(x, self._view(settings[0]), settings[1])
             return picked and picked.reshaped(shape)
         if any(value.data is None for value in call.reads[1:]):
             return None
@@ -191,6 +192,17 @@ class Planner:
         self._compute(COPY, [self._view(row)], place)
         return True
 
+    def _scatter(self, call: Call, function: Function, x: Value, at: Value, new: Value) -> bool:
+        """PyTorch exports an assignment to a slice as a list of every entry's coordinates."""
+        result, updates = self._view(call.result), self._view(new)
+        place = indexing.at_coordinates(result, self._view(at))
+        if function.name != "replace" or not place or place.shape != updates.shape:
+            return False
+        if place.size < result.size:
+            self._compute(COPY, [self._view(x)], result)
+        self._compute(COPY, [updates], place)
+        return True
+
     def _matmul(self, call: Call, left: Value, right: Value) -> bool:
         return self._start(MatrixProduct(self._view(left), self._view(right)), call)
 
@@ -217,6 +229,7 @@ class Planner:
         "pool": _pool,
         "put_row": _put_row,
         "reduce": _reduce,
+        "scatter_nd": _scatter,
         "unary": _elementwise,
         "where": _where,
     }
@@ -256,19 +269,6 @@ class Planner:
     def _from_its_start(self, operand: Operand, value: Value) -> Operand:
         is_shifted = isinstance(operand, View) and (operand.offset or operand.turns)
         return self.copied(operand, value) if isinstance(operand, View) and is_shifted else operand
-
-
-def _picked(x: View, indices: View, axis: Any) -> View | None:
-    """What a gather gives, if its indices are a loop's counter or evenly spaced constants."""
-    if indices.buffer.is_counter and indices.size == 1:
-        # A Loop's body may use its counter on any tensor.
-        return x.at_turn(axis, indices.buffer) if indices.buffer.size <= x.shape[axis] else None
-    known, size = indices.buffer.value.data, x.shape[axis]
-    if known is None or not indices.is_whole or known.min() < -size or known.max() >= size:
-        return None
-    entries = known.ravel() % size
-    steps = np.unique(np.diff(entries)).tolist() or [1]
-    return x.sliced(axis, int(entries[0]), entries.size, steps[0]) if len(steps) == 1 else None
 
 
 def _can_join(nest: Nest, formula: Formula) -> bool:
