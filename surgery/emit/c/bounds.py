@@ -240,7 +240,7 @@ KERNEL_BOUNDS: dict[str, Callable[..., Bound]] = {
 }
 # Only a whole model has these, and C has loops of their own for them.
 LAYER_BOUNDS: dict[str, Callable[..., Bound]] = {
-    "convolve": lambda x, weights, window: _slide(x, weights.dims[0], window),
-    "pool": lambda _, x, window, __: _slide(x, x.dims[1], window),
+    "convolve_images": lambda x, weights, window: _slide(x, weights.dims[0], window),
+    "pool_images": lambda _, x, window, __: _slide(x, x.dims[1], window),
     "put_row": lambda whole, *_: whole,
 }

@@ -359,7 +359,7 @@ public class Kernels
 
     // A window is five pairs, down and then across: size, strides, dilations, padding in front, places.
     // This gives the places along one side at which a tap reads the image, and not its padding.
-    static void Inside(int[] window, int side, int tap, int size, out int first, out int end, out int offset)
+    static void TapsInside(int[] window, int side, int tap, int size, out int first, out int end, out int offset)
     {
         int stride = window[2 + side];
         offset = tap * window[4 + side] - window[6 + side];
@@ -379,7 +379,7 @@ public class Kernels
         return y;
     }
 
-    static void Convolve(Values<float> result, Values<float> x, Values<float> weights, Values<int> shape)
+    static void ConvolveImages(Values<float> result, Values<float> x, Values<float> weights, Values<int> shape)
     {
         int[] window = shape.Data;
         int channels = weights.Dims[0], depth = weights.Dims[1], height = x.Dims[2], width = x.Dims[3];
@@ -387,8 +387,8 @@ public class Kernels
         float[] y = FitImages(result, x.Dims[0], channels, window, 0), data = x.Data;
         for (int tap = 0; tap < taps; tap++)
         {
-            Inside(window, 0, tap / window[1], height, out int top, out int bottom, out int down);
-            Inside(window, 1, tap % window[1], width, out int left, out int right, out int across);
+            TapsInside(window, 0, tap / window[1], height, out int top, out int bottom, out int down);
+            TapsInside(window, 1, tap % window[1], width, out int left, out int right, out int across);
             for (int plane = 0; plane < x.Dims[0] * channels; plane++)
                 for (int k = 0; k < depth; k++)
                 {
@@ -403,7 +403,7 @@ public class Kernels
         }
     }
 
-    static void Pool(
+    static void PoolImages(
         Values<float> result, Func<float, float, float> f, Values<float> x, Values<int> shape, Values<float> initial)
     {
         int[] window = shape.Data;
@@ -411,8 +411,8 @@ public class Kernels
         float[] y = FitImages(result, x.Dims[0], x.Dims[1], window, initial.Data[0]), data = x.Data;
         for (int tap = 0; tap < window[0] * window[1]; tap++)
         {
-            Inside(window, 0, tap / window[1], height, out int top, out int bottom, out int down);
-            Inside(window, 1, tap % window[1], width, out int left, out int right, out int across);
+            TapsInside(window, 0, tap / window[1], height, out int top, out int bottom, out int down);
+            TapsInside(window, 1, tap % window[1], width, out int left, out int right, out int across);
             for (int plane = 0; plane < x.Dims[0] * x.Dims[1]; plane++)
                 for (int row = top; row < bottom; row++)
                 {

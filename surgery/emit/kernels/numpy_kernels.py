@@ -135,7 +135,7 @@ def taps(x: Array, window: Array, padding: float) -> Array:
     return [x[:, :, i : i + span[0] : stride[0], j : j + span[1] : stride[1]] for i, j in starts]
 
 
-def convolve(x: Array, weights: Array, window: Array) -> Array:
+def convolve_images(x: Array, weights: Array, window: Array) -> Array:
     images, depth = len(x), weights.shape[1]
     groups = x.shape[1] // depth
     by_tap = weights.reshape(groups, len(weights) // groups, depth, -1)
@@ -146,7 +146,7 @@ def convolve(x: Array, weights: Array, window: Array) -> Array:
     return np.reshape(total, (images, len(weights), *window[-2:]))
 
 
-def pool(function: Array, x: Array, window: Array, initial: Array) -> Array:
+def pool_images(function: Array, x: Array, window: Array, initial: Array) -> Array:
     return function.reduce(taps(x, window, initial))
 
 

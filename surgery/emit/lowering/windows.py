@@ -101,7 +101,9 @@ def convolve(
 ) -> Value:
     if len(slides) <= 2:
         weights = weights if len(slides) == 2 else call("unsqueeze", weights, 2)
-        return _over_images(x, slides, lambda x, window: call("convolve", x, weights, window))
+        return _over_images(
+            x, slides, lambda x, window: call("convolve_images", x, weights, window)
+        )
     # Each tap of the first axis is a convolution over the others, with that axis in the batch.
     first, *others = slides
     batch, channels, size, *rest = shape
@@ -121,7 +123,9 @@ def convolve(
 
 def _pool(name: str, x: Value, op: Op) -> Value:
     def kernel(images: Value, window: Value) -> Value:
-        return call("pool", Function(name, "float"), images, window, constant(float(INITIAL[name])))
+        return call(
+            "pool_images", Function(name, "float"), images, window, constant(float(INITIAL[name]))
+        )
 
     slides, (batch, channels, *sizes) = _slides(op), fixed_shape(op.node.inputs[0])
     if len(slides) <= 2:

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from surgery import SurgeryError, apply
+from surgery.emit.csharp.names import DEFINED_NAME
+from surgery.emit.kernels import Library
 from surgery.emit.running.toolchains import HostFailure
 from surgery.recipe import load_recipe
 from surgery.testing import parse
@@ -74,6 +76,12 @@ def test_a_class_that_hides_one_of_unitys_gets_a_warning(name, tmp_path, surgery
         play(tmp_path / "out", "sentis", "", sources=[USERS_SCRIPT])
 
 
+@pytest.mark.parametrize("name", ["hand", "eyes", "label", "video_player", "move", "tokenizer"])
+def test_so_does_one_that_hides_a_type_of_a_package(name, tmp_path):
+    (finding,) = write(tmp_path, NEG, name, "sentis").findings
+    assert finding.rule == "hidden-type"
+
+
 def test_another_name_gets_none(tmp_path):
     assert not write(tmp_path, NEG, "walker_agent", "sentis").findings
 
@@ -132,6 +140,15 @@ def test_ports_keep_their_released_names_whatever_the_driver_has(engine, tmp_pat
             Note("sum", (int)(model.IsDone[0] + model.Schedule[0] + model.SetTexture[0]));
         }"""
     assert play(tmp_path / "out", engine, script)["sum"] == [-9]
+
+
+def test_no_later_kernel_takes_a_name_that_a_file_or_a_port_may_have():
+    """Such a port would be renamed, and the scripts that use it would stop compiling."""
+    released = """Accumulate Binary Box Broadcast Clamp Collect Concat Copy Erf Expand Fill Gather
+        Heap Locate Matmul Nonzero Pad Reduce Require Reshape Shaped Squeeze Transpose Unary
+        Unsqueeze Values View Walk Where Wrap"""
+    names = Library("Kernels.cs", DEFINED_NAME).names
+    assert {name for name in names if name.istitle()} == set(released.split())
 
 
 def test_another_model_than_the_scripts_is_named(tmp_path):

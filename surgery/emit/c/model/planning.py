@@ -223,10 +223,10 @@ class Planner:
     _COMPUTATIONS: Mapping[str, Callable[..., bool]] = {
         "binary": _elementwise,
         "concat": _concat,
-        "convolve": _convolve,
+        "convolve_images": _convolve,
         "matmul": _matmul,
         "pad": _pad,
-        "pool": _pool,
+        "pool_images": _pool,
         "put_row": _put_row,
         "reduce": _reduce,
         "scatter_nd": _scatter,
