@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from surgery.core.contract.changes import Trace
+from surgery.core.graph import Array
 from surgery.core.program import Program
 from surgery.emit.csharp.engines import Engine
 from surgery.emit.csharp.files import in_namespace, source_file
@@ -21,13 +23,33 @@ from surgery.emit.shared.printing import LINE_WIDTH, fill, write_source
 from surgery.emit.shared.state import state_of
 
 BUDGET = 256 * 1024
+# All strings of an assembly share 16 MB, and a byte of ours takes nearly three of them.
+MOST_BYTES = 2 * 2**20
+PERIOD = 4001  # a prime, so that no two rows are alike, and within the reach of deflate
 ABSENT = -1  # in place of a rank or a length
 RAW_DEFLATE = -zlib.MAX_WBITS
 
 
-def write_csharp(
-    program: Program, model: Path, report: Mapping[str, Any], runs: Sequence[Run]
-) -> str:
+def compressible(case: Trace) -> Trace | None:
+    """The case with each input that passes the budget made of its own first values, repeated."""
+
+    def is_large(value: Array) -> bool:
+        return 4 * np.size(value) > BUDGET
+
+    def repeating(value: Array) -> Array:
+        return np.resize(value.flat[:PERIOD], value.shape) if is_large(value) else value
+
+    if not any(is_large(value) for call in case for value in call.values()):
+        return None
+    return [{name: repeating(value) for name, value in call.items()} for call in case]
+
+
+def packed(program: Program, runs: Sequence[Run]) -> bytes:
+    packer = zlib.compressobj(wbits=RAW_DEFLATE)
+    return packer.compress(b"".join(_words(program, runs))) + packer.flush()
+
+
+def write_csharp(program: Program, model: Path, report: Mapping[str, Any], data: bytes) -> str:
     """`report` is that of the C# emitter."""
     name, namespace = report["class"], report["namespace"]
     taken = {path.stem for path in model.parent.glob("*.cs") if path.name not in report["files"]}
@@ -46,12 +68,14 @@ def write_csharp(
     else:
         entry, parts = "selftest_plain.cs.in", {"base": ""}
         comment.append(f"    bool passed = {in_namespace(test, namespace)}.Run(log);")
+    parts["Result"] = "Outcome" if name == "Result" else "Result"  # it would hide the class
     batch = "batch: data.ReadInt32()" if _takes_a_batch(program) else ""
     code = fill(
         "selftest.cs.in",
         test=test,
         name=name,
         base=parts["base"],
+        Result=parts["Result"],
         entry=[fill(entry, name=name, **parts)],
         reset=[f"model.Reset({batch});"] if program.state else [],
         feed=[f"Feed(data, model.{names.field(tensor)});" for tensor in program.inputs],
@@ -59,7 +83,7 @@ def write_csharp(
             f"worst = Compare(data, {quoted(t.name)}, model.{names.field(t)}, x => x, worst);"
             for t in program.outputs
         ],
-        data=textwrap.wrap(_encoded(program, runs), LINE_WIDTH),
+        data=textwrap.wrap(base64.b64encode(data).decode(), LINE_WIDTH),
     )
     write_source(model.with_name(f"{test}.cs"), source_file(comment, usings, code, namespace))
     return f"{test}.cs"
@@ -84,12 +108,6 @@ def _unity_parts(engine: Engine, name: str) -> dict[str, Any]:
 
 def _takes_a_batch(program: Program) -> bool:
     return any(state.input.static_shape is None for state in state_of(program))
-
-
-def _encoded(program: Program, runs: Sequence[Run]) -> str:
-    packer = zlib.compressobj(wbits=RAW_DEFLATE)
-    packed = packer.compress(b"".join(_words(program, runs))) + packer.flush()
-    return base64.b64encode(packed).decode()
 
 
 def _words(program: Program, runs: Sequence[Run]) -> Iterator[bytes]:

@@ -7,7 +7,7 @@ the last bits of the inputs decide, since another device rounds in another way.
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -75,14 +75,23 @@ class Run:
         return 4 * (sum(fed) + sum(answer.values.size for answer in self.answers))
 
 
-def choose_runs(emission: Emission, written: Oracle, budget: int) -> list[Run]:
-    """The best run whatever its size, and more while all fit in `budget` bytes."""
+def choose_runs(
+    emission: Emission,
+    written: Oracle,
+    budget: int,
+    cheaper: Callable[[Trace], Trace | None] = lambda _: None,
+) -> list[Run]:
+    """The best run whatever its size, and more while all fit in `budget` bytes.
+
+    What `cheaper` makes of a case goes before it, if it tells as much.
+    """
     program = emission.program
     random = drawn_at_random(program)
     outputs = [tensor for tensor in varying_outputs(program) if tensor.name not in random]
     wanted = [tensor.name for tensor in outputs]
     most = MOST_RUNS if any(is_float(t.dtype) for t in outputs) else MOST_RUNS_OF_INTEGERS
     cases = [_from_first_state(program, case) for case in _cases(emission)[: max(most, MOST_TRIED)]]
+    cases = [*filter(None, map(cheaper, cases)), *cases]
     runs = []
     for case, expected in zip(cases, emission.answers(cases, wanted), strict=True):
         with contextlib.suppress(NativeError):

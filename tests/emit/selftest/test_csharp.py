@@ -6,6 +6,7 @@ import pytest
 from onnx import numpy_helper
 
 from surgery import SurgeryError, apply
+from surgery.emit.selftest import csharp
 from surgery.testing import parse
 from tests.emit.csharp.models import CARRY_MEMORY, CELL, ENGINES, text_model, write
 from tests.emit.csharp.project import play
@@ -91,6 +92,25 @@ def test_it_compiles_in_a_namespace_and_runs_as_a_component(tmp_path):
         "Action on GPUCompute cannot run",
         "Action on GPUPixel passed",
     ]
+
+
+def test_a_model_may_have_the_name_of_one_of_its_own_types(tmp_path):
+    write(tmp_path, DENSE, "result", "sentis", emit=["selftest"], verify=True)
+    script = 'Note("passed", ResultSelfTest.Run(StandIn.Load("result.onnx")) ? 1 : 0);'
+    assert play(tmp_path / "out", "sentis", script) == {"passed": [1]}
+
+
+def test_a_large_input_makes_no_large_file(tmp_path):
+    text = "g (float[1,3,256,256] x) => (float[1,3,256,256] y) { y = Mul(x, w) }"
+    outcome(tmp_path, parse(text, w=np.float32(RNG.normal(size=256))), "sentis")
+    assert (tmp_path / "out/NetSelfTest.cs").stat().st_size < 100_000
+
+
+def test_data_that_may_stop_a_project_from_compiling_gets_a_warning(monkeypatch):
+    assert not apply([], DENSE, emit=["csharp", "selftest"]).findings
+    monkeypatch.setattr(csharp, "MOST_BYTES", 100)
+    (finding,) = apply([], DENSE, emit=["csharp", "selftest"]).findings
+    assert finding.rule == "large-selftest"
 
 
 def test_the_run_names_what_is_not_checked_and_tries_more_where_there_are_only_choices():
