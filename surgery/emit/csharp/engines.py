@@ -19,7 +19,11 @@ from surgery.transforms.barracuda.layout.importers import nhwc_by_convention
 
 FREE = -1
 MOST_INPUT_AXES = 4
-SENTIS_PARTS = {"execute": "Schedule", "execute_in_steps": "ScheduleIterable"}
+SENTIS_PARTS = {
+    "execute": "Schedule",
+    "execute_in_steps": "ScheduleIterable",
+    "worker_type": "Worker",
+}
 # 1.0 declares another shape than it reads for many inputs near a Transpose.
 SETTLE_INPUT = [
     "foreach (Model.Input input in owner.model.inputs)",
@@ -166,6 +170,7 @@ def _barracuda_parts(engine: Engine) -> dict[str, Any]:
     is_first = engine.version == "barracuda-1.0"
     is_last = engine.version in ("barracuda", "barracuda-3.0")
     return {
+        "worker_type": "IWorker",
         "execute": "Execute",
         "execute_in_steps": "StartManualSchedule",
         "settle_input": [] if is_first else SETTLE_INPUT,

@@ -127,7 +127,41 @@ def test_what_happens_during_a_run_loses_nothing(engine, tmp_path):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_one_models_output_is_bound_to_anothers_input(engine, tmp_path):
+def test_an_output_that_is_first_read_during_a_run_stays_readable(engine, tmp_path):
+    write(tmp_path, CELL, "cell", engine, CARRY_MEMORY)
+    script = f"""model.Goal.CopyFrom(Floats("goal"));
+        for (int step = 0; step < 6; step++)
+        {{
+            {FEED_STEP}
+            model.Schedule();
+            if (step > 0) Show("action", model.Action);
+        }}"""
+    script = on_each_backend(engine, "Cell", script)
+    shown = play(tmp_path / "out", engine, script, goal=GOAL, steps=STEPS)
+    assert_repeats(shown["action"], [answer["action"] for answer in cell_answers(STEPS[:5])])
+
+
+def test_a_layer_that_throws_costs_one_run_and_no_state(tmp_path):
+    write(tmp_path, CELL, "cell", "sentis", CARRY_MEMORY)
+    script = f"""model.Goal.CopyFrom(Floats("goal"));
+        for (int step = 0; step < 6; step++)
+        {{
+            {FEED_STEP}
+            StandIn.ALayerThrows = true;
+            if (step == 2) Expect<ArithmeticException>(model.Run);
+            if (step == 4) Expect<ArithmeticException>(() => Play(model.RunOverFrames(2)));
+            StandIn.ALayerThrows = false;
+            model.Run();
+            Show("action", model.Action);
+        }}"""
+    script = on_each_backend("sentis", "Cell", script) + 'Note("leaked", StandIn.Buffers);'
+    shown = play(tmp_path / "out", "sentis", script, goal=GOAL, steps=STEPS)
+    assert_repeats(shown["action"], [answer["action"] for answer in cell_answers()])
+    assert shown["leaked"] == [0]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_one_models_output_is_bound_to_anothers_input_but_not_to_its_own(engine, tmp_path):
     model = picture_model("1,2,5,6")
     write(tmp_path, model, "twice", engine)
     script = """
@@ -138,6 +172,7 @@ def test_one_models_output_is_bound_to_anothers_input(engine, tmp_path):
             model.Bind(model.Image, first.Peek(first.Y));
             model.Run();
             Show("y", model.Y);
+            Expect<ArgumentException>(() => model.Bind(model.Image, model.Peek(model.Y)));
             model.Image.CopyFrom(Floats("x"));
             model.Run();
             Show("y", model.Y);

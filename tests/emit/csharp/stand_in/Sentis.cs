@@ -11,6 +11,7 @@ using Unity.InferenceEngine;
 public static partial class StandIn
 {
     public static long Capacity;  // of all live tensors, in values
+    public static bool ALayerThrows { get; set; }
 
     public static ModelAsset Load(string path) => new ModelAsset { Path = path };
 }
@@ -228,6 +229,7 @@ namespace Unity.InferenceEngine
         readonly Model model;
         readonly Dictionary<string, Tensor> inputs = new Dictionary<string, Tensor>(), outputs = new Dictionary<string, Tensor>();
         readonly List<ITensorData> pool = new List<ITensorData>();  // as the engine's, it never shrinks
+        bool isMidway;  // the engine's cannot start again from there
 
         public Worker(Model model, BackendType backend)
         {
@@ -259,6 +261,8 @@ namespace Unity.InferenceEngine
         // The last layer reads the inputs.
         public IEnumerator ScheduleIterable()
         {
+            if (isMidway) throw new NullReferenceException();
+            isMidway = true;
             foreach (Tensor output in outputs.Values)
             {
                 StandIn.Require(output.dataOnBackend.RequestedAt < 0, "a readback that nobody took would answer for the next run");
@@ -267,6 +271,7 @@ namespace Unity.InferenceEngine
             }
             outputs.Clear();
             for (int layer = 1; layer < StandIn.Layers; layer++) yield return null;
+            if (StandIn.ALayerThrows) throw new ArithmeticException();
             foreach (StandIn.Value result in model.Compute(inputs.Select(Read).ToList()))
             {
                 ITensorData data = pool.Where(free => free.maxCapacity >= result.Bits.Length).OrderBy(free => free.maxCapacity).FirstOrDefault();
@@ -276,6 +281,7 @@ namespace Unity.InferenceEngine
                 var shape = new TensorShape(result.Shape);
                 outputs[result.Name] = result.IsFloat ? new Tensor<float>(shape, data) : (Tensor)new Tensor<int>(shape, data);
             }
+            isMidway = false;
             yield return null;
         }
 
