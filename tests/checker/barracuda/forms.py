@@ -67,6 +67,8 @@ def lstm(operands, inputs=""):
 RECORDED = {
     "LRN": ("x...", graph("c = Conv(x, w) y = LRN<size=3>(c)", MAP, w=(6, 3, 1, 1))),
     "empty part": ("xxxx", graph("y = Concat<axis=0>(x, k)", "float[2,4] x", k=(0, 4))),
+    "empty input": ("xxxx", graph("y = Concat<axis=1>(x, e)", "float[2,4] x, float[2,0] e")),
+    "transposed output": ("x...", graph("y = Transpose<perm=[0,2,1]>(x)", "float[1,3,4] x")),
     "scalar shape": ("xxxx", graph("y = Reshape(x, s)", "float[1,1] x", s=ints())),
     "mask of low rank": ("-xxx", masked((3, 4), ())),
     "thin mask": ("-xx.", masked((1, 1, 4), ())),

@@ -52,6 +52,11 @@ def test_a_fault_loses_the_node_that_the_importer_fails_on(name, version, gone):
     assert gone not in ops(run.model())
 
 
+def test_an_empty_input_goes_with_its_last_reader():
+    _, model = RECORDED["empty input"]
+    assert [port.name for port in fix(model, "barracuda-1.0").model().graph.input] == ["x"]
+
+
 def test_an_attention_mask_gets_the_shape_of_its_scores():
     run = fix(FAULTS / "where_low_rank_mask.onnx", "barracuda-3.0")
     assert run.verdict.status == "verified"

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from surgery.checker import Finding, Fix, Phase
 from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import Reading, source_of
-from surgery.checker.rules.barracuda.rebuild import broadcasts_constant, memory_of
+from surgery.checker.rules.barracuda.rebuild import broadcasts_constant, drop_if_unused, memory_of
 from surgery.core.graph.ops import CONVOLUTIONS
 from surgery.transforms.barracuda.operands import AlignConstants
-from surgery.transforms.interface.select_outputs import DropUnusedInputs
 from surgery.transforms.lower.decompose import Decompose
 
 SKIPPED_PERMS = ([0, 2, 3, 1], [0, 3, 1, 2], [0, 2, 1], [1, 0, 2])
@@ -66,11 +65,9 @@ def unlinked_branch(reading: Reading) -> Iterator[Finding]:
     """In a model with an NHWC section, 2.0 and 3.0 fail on a part that no path links to a Conv."""
     for tensor in reading.graph.inputs:
         if tensor in reading.sides.unreached:
-            unused = not tensor.consumers and tensor not in reading.graph.outputs
-            drop = Fix(DropUnusedInputs(), safety="interface", effect="unused inputs are gone")
             message = "is linked to no Conv, so the importer has no layout for it"
             error = "The given key was not present in the dictionary"
-            yield Finding(tensor, message, drop if unused else None, importer_error=error)
+            yield Finding(tensor, message, drop_if_unused(tensor, reading), importer_error=error)
 
 
 @barracuda_rule("barracuda-free-input", errors=[MISSING_KEY])

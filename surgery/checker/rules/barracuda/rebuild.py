@@ -24,6 +24,7 @@ from surgery.transforms.barracuda.lay_out import MOST_AXES, LayOutForBarracuda
 from surgery.transforms.barracuda.operands import BROADCASTING_OPS
 from surgery.transforms.interface.change_layout import ChangeLayout, Layout
 from surgery.transforms.interface.reshape_ports import ReshapePorts
+from surgery.transforms.interface.select_outputs import DropUnusedInputs
 from surgery.transforms.optimise.storage import SetProducer
 from surgery.transforms.recurrent.analysis.layers import is_recurrent
 from surgery.transforms.tail.cutting.plan import dynamic_nodes
@@ -40,6 +41,12 @@ def broadcasts_constant(subject: Node | Tensor) -> bool:
     if not isinstance(subject, Node) or subject.op not in BROADCASTING_OPS:
         return False
     return any(isinstance(tensor, Constant) and tensor.size != 1 for tensor in subject.inputs)
+
+
+def drop_if_unused(port: Tensor, reading: Reading) -> Fix | None:
+    if port.consumers or port in reading.graph.outputs:
+        return None
+    return Fix(DropUnusedInputs(), safety="interface", effect="unused inputs are gone")
 
 
 @once_per_check

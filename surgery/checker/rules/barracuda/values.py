@@ -7,7 +7,7 @@ from surgery.checker import Finding, Fix
 from surgery.checker.remedies import first_of
 from surgery.checker.rules.barracuda.declaring import barracuda_rule
 from surgery.checker.rules.barracuda.model.reading import Reading
-from surgery.checker.rules.barracuda.rebuild import rebuild
+from surgery.checker.rules.barracuda.rebuild import drop_if_unused, rebuild
 from surgery.core.contract.steps import Transform
 from surgery.core.graph import Node
 from surgery.transforms.barracuda.buffers import SeparateBuffers, loose_concats, sharing_nodes
@@ -30,6 +30,9 @@ def empty_tensor(reading: Reading) -> Iterator[Finding]:
         if empty := next((t for t in (*operands, *node.outputs) if t.size == 0 and t.name), None):
             fix = PlainOperands((node.name,)) if node.op == "Concat" else None
             yield Finding(node, f'works on "{empty.name}", which is empty', fix)
+    for tensor in reading.graph.inputs:
+        if tensor.size == 0 and (drop := drop_if_unused(tensor, reading)):
+            yield Finding(tensor, "is empty, so it cannot be fed", drop)
     for output in reading.graph.outputs:
         if output.size == 0 and (output in reading.fixed or not output.producer):
             yield Finding(output, "is empty")

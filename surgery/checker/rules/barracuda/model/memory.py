@@ -157,7 +157,11 @@ class Memory:
         return node.operand(3, "axes", list(range(len(node.operand(1, "starts") or ())))) or []
 
     def _is_readable(self, tensor: Tensor, x: Placement) -> bool:
-        """As the generated driver reads it: by its channels if they tell, or else by the graph."""
+        """As the graph leads a caller to expect, and as the generated driver reads it.
+
+        The driver goes by the channels if they tell. So must anyone whose outputs the importer
+        reorders for TensorFlow's sake.
+        """
         shape, reading = x.shape, self.reading
         is_turned_back = reading.from_tensorflow and not reading.legacy and len(set(shape[1:])) > 1
         is_moved = tensor not in reading.nhwc_for_caller and not is_turned_back
@@ -165,7 +169,8 @@ class Memory:
         if len(shape) > 2 and (shape[1] == x.dims[C]) != (shape[-1] == x.dims[C]):
             declared = reading.declared[tensor.name].shape or shape
             may_tie = isinstance(declared[1], str) or isinstance(declared[-1], str)
-            guesses = {shape[1] == x.dims[C]} | (guesses if may_tie else set())
+            by_graph = guesses if may_tie or not is_turned_back else set()
+            guesses = {shape[1] == x.dims[C]} | by_graph
         expected = (Placement.of(shape, channels_last if g else onnx_order) for g in guesses)
         return all(_sizes(each) == _sizes(x) and each.runs == x.runs for each in expected)
 
