@@ -11,10 +11,10 @@ from surgery.core.base.errors import SurgeryError, located
 from surgery.core.contract.changes import Change
 from surgery.core.contract.ranges import for_input
 from surgery.core.contract.steps import Step
-from surgery.core.graph.ops import REARRANGEMENTS
 from surgery.core.program import Port, Program
 from surgery.core.values.bounds import ANYTHING, Bounds
 from surgery.core.values.conditions import Condition
+from surgery.core.values.missing import guarded_inputs
 from surgery.pipeline.costs import Burden, Rise
 from surgery.pipeline.guard import guard_step
 from surgery.pipeline.journal import Journal
@@ -48,7 +48,7 @@ class History:
 
     def __post_init__(self) -> None:
         if not self.steps:
-            self.program.ranges |= dict.fromkeys(_guarded_inputs(self.program), ANYTHING)
+            self.program.ranges |= dict.fromkeys(guarded_inputs(self.program.graph), ANYTHING)
             for name, bounds in self.ranges.items():
                 with located("--range"):
                     tensor = self.program.find_input(name)
@@ -126,17 +126,6 @@ class History:
         earlier = History(self.source, self.source.load(), self.target, ranges=self.ranges)
         earlier.run(self.steps[:count])
         return earlier.program
-
-
-def _guarded_inputs(program: Program) -> list[str]:
-    """A model that tests an input for NaN or infinities expects them there."""
-    tested = set()
-    for node in program.nodes("IsInf", "IsNaN"):
-        tensor = node.inputs[0]
-        while tensor.producer and tensor.producer.op in REARRANGEMENTS:
-            tensor = tensor.producer.inputs[0]
-        tested.add(tensor)
-    return [tensor.name for tensor in program.graph.inputs if tensor in tested]
 
 
 def _settles_sizes(step: Step) -> bool:

@@ -23,12 +23,14 @@ from surgery.verification.thresholds import (
     Threshold,
     compared_inputs,
     size_thresholds,
+    split_levels,
     value_thresholds,
 )
 
 LEAST_VALUE_CASES, LEAST_SIZE_CASES = 5, 2  # that even the largest model gets
 MOST_LONE_INPUTS = 6  # that are filled while the others keep ordinary values
 MOST_SEARCHES = 4
+TREE_CASES = 16
 MOST_SHARED_SIZE = 4096  # a larger limit is tried only if the models disagree on it
 MOST_HANGS = 3  # each costs the whole time limit
 ENOUGH_VALUES, MOST_REPEATS = 100, 4  # of one random pattern
@@ -95,6 +97,7 @@ class EdgeFinder:
         ]
         lone = [[tensor] for tensor in numeric[:MOST_LONE_INPUTS]] if len(numeric) > 1 else []
         around = (pattern for level in levels for pattern in edges.patterns_around(level))
+        chosen[1:1] = self._for_tables()
         chosen += [(ZEROS, filled) for filled in lone]
         chosen += [(pattern, filled) for pattern in around for filled in (*lone, numeric)]
         chosen += [
@@ -105,6 +108,17 @@ class EdgeFinder:
             for columns in edges.SOME_COLUMNS
         ]
         return [(pattern, filled) for pattern, filled in chosen if filled]
+
+    def _for_tables(self) -> list[tuple[Pattern, list[Variable]]]:
+        """Missing values where the model expects them, and rows that reach far into its trees."""
+        chosen = [(edges.with_gaps(edges.ORDINARY), self._maker.guarded)]
+        splits = split_levels(self._programs[0])
+        for tensor in self._maker.real:
+            if len(levels := splits.get(tensor.name, ())) == (tensor.shape or [None])[-1]:
+                rows = edges.among_splits(levels)
+                gaps = edges.with_gaps(rows) if tensor in self._maker.guarded else rows
+                chosen += [(rows, [tensor]), (gaps, [tensor])] * TREE_CASES
+        return chosen
 
     def _by_urgency(self) -> list[Threshold]:
         """First those that only one of the models has."""

@@ -67,6 +67,25 @@ def patterns_around(level: float) -> Iterator[Pattern]:
         yield Pattern(f"values far past ±{abs(level):g}", _scaled(30 * abs(level)), "real")
 
 
+def among_splits(levels: Sequence[Array]) -> Pattern:
+    """Each column on one of its own levels, or just to either side, so that trees are walked."""
+
+    def fill(shape: tuple[int, ...], rng: np.random.Generator, _: Bounds) -> Array:
+        columns = [rng.choice(each if each.size else [0.0], shape[:-1]) for each in levels]
+        drawn = np.stack(columns, -1).astype(np.float32)
+        step = np.maximum(np.spacing(abs(drawn)), np.finfo(np.float32).tiny)  # never a denormal
+        return np.asarray(drawn + step * rng.choice([-1, 0, 1, -1e4, 1e4], shape))
+
+    return Pattern("values at the trees' thresholds", fill)
+
+
+def with_gaps(pattern: Pattern) -> Pattern:
+    def fill(shape: tuple[int, ...], rng: np.random.Generator, limits: Bounds) -> Array:
+        return np.where(rng.random(shape) < 0.2, np.nan, pattern.fill(shape, rng, limits))
+
+    return pattern._replace(label=f"{pattern.label}, with NaN for some", fill=fill)
+
+
 def _filled(value: float, inputs: Literal["all", "real"] = "all") -> Pattern:
     label = f"values that are all {value:.7g}"
     return Pattern(label, lambda shape, *_: np.full(shape, float(value)), inputs, is_random=False)
@@ -77,6 +96,7 @@ def _ramp(sign: int) -> Fill:
 
 
 ZEROS = _filled(0)
+ORDINARY = Pattern("ordinary values", lambda shape, rng, _: rng.standard_normal(shape), "real")
 # The last entry of each axis is then its largest or its smallest, which shows where a slice ends.
 RAMPS = Pattern("rising values", _ramp(1)), Pattern("falling values", _ramp(-1))
 

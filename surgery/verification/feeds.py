@@ -46,6 +46,7 @@ class FeedMaker:
         self._roles = {tensor: _role(twin, tensor) for tensor, twin in twins.items()}
         self.counted = [tensor for tensor, twin in twins.items() if is_counted(twin)]
         self.real = [tensor for tensor in self.inputs if is_float(tensor.dtype)]
+        self.guarded = [t for t in self.real if not self._ranges.get(t, Bounds()).finite]
         self._limits = {tensor: self._limit(tensor, twin) for tensor, twin in twins.items()}
         # Such as an observation of which one column is an index.
         self.partly_limited = [t for t in self.real if t.rank and is_partly_limited(twins[t])]

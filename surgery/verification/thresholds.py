@@ -60,6 +60,32 @@ def compared_inputs(program: Program) -> list[tuple[str, str]]:
     return [(fed.name, other.name) for fed, other in sides if fed in inputs and other.producer]
 
 
+def split_levels(program: Program) -> dict[str, list[Array]]:
+    """For each input whose columns trees split, the levels at which they do, a column at a time."""
+    found: dict[str, list[Array]] = {}
+    for node in (node for node in program.graph.nodes if "nodes_featureids" in node.attrs):
+        columns = np.array(node.attrs["nodes_featureids"])
+        levels = np.ravel(
+            node.attrs.get("nodes_values", node.attrs.get("nodes_values_as_tensor", ()))
+        )
+        x = node.inputs[0]
+        while (before := x.producer) and before.op in ("Cast", "Identity", "Imputer", "Scaler"):
+            scale, offset = (_by_column(before, name, columns) for name in ("scale", "offset"))
+            levels = levels / np.where(scale, scale, 1) + offset
+            x = before.inputs[0]
+        if x.shape and isinstance(width := x.shape[-1], int) and len(levels) == len(columns):
+            tested = np.isfinite(levels) & (np.array(node.attrs.get("nodes_modes")) != "LEAF")
+            known = found.get(x.name, [np.empty(0)] * width)
+            found[x.name] = [
+                np.append(known[i], levels[tested & (columns == i)]) for i in range(width)
+            ]
+    return found
+
+
+def _by_column(node: Node, attribute: str, columns: Array) -> Array:
+    return np.take(node.attrs.get(attribute) or [0], columns, mode="clip")
+
+
 def _is_tried(level: float) -> bool:
     return level == 0 or LEAST_VALUE <= abs(level) <= MOST_VALUE
 
