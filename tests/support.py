@@ -44,3 +44,10 @@ def names(infos):
 
 def dims(info):
     return [dim.dim_param or dim.dim_value for dim in info.type.tensor_type.shape.dim]
+
+
+def with_domains(model):
+    """Import each domain that the model's nodes use."""
+    for domain in {node.domain for node in model.graph.node} - {""}:
+        model.opset_import.add(domain=domain, version=3 if domain == "ai.onnx.ml" else 1)
+    return model

@@ -45,7 +45,7 @@ GROUPS = (
     _group(
         "Text models and classifiers",
         "You want one embedding of a text, or only the best few classes.",
-        "pool_tokens top_classes",
+        "pool_tokens top_classes unzip_labels",
     ),
     _group(
         "ML-Agents policies",
@@ -61,7 +61,7 @@ GROUPS = (
         """set_opset decompose dequantise float_activations
         matmul_to_gemm lift_to_2d split_groups dilate_kernels
         explicit_pads plain_pooling flatten_softmax resize_to_gathers slice_to_gather
-        scatter_to_slices cast_to_comparison lower_rank""",
+        scatter_to_slices cast_to_comparison lower_rank unfuse_quantised""",
     ),
     _group(
         "Change how the file is stored",

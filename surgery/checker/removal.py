@@ -1,5 +1,6 @@
 """The ways to be rid of a node that an importer cannot run."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -8,22 +9,33 @@ from surgery.checker.findings import Finding, Fix, Phase
 from surgery.checker.remedies import GIVE_SIZES, first_of, fold, resave, settle_shapes
 from surgery.checker.rule import once_per_check
 from surgery.checker.target import Target
+from surgery.core.analysis.soundness import how_to_do_without, is_known
 from surgery.core.base.errors import listing
 from surgery.core.graph import Node, Tensor, downstream, upstream
-from surgery.core.graph.ops import SIZE_READERS
+from surgery.core.graph.ops import FILTERS, SIZE_READERS
 from surgery.core.graph.randomness import holds_random
 from surgery.core.program import Program
 from surgery.core.shapes.control_flow import chosen_branch
 from surgery.rewrite import NodeRewrite
-from surgery.transforms.lower.decompose import decomposition_for
+from surgery.rewrite.efficient_nms import EFFICIENT_NMS
+from surgery.transforms.interface.unzip_labels import UnzipLabels, labelled_outputs
+from surgery.transforms.lower.decompose import Decompose, decomposition_for
 from surgery.transforms.lower.decompositions.table import ROUTES
 from surgery.transforms.lower.dequantise import QUANTISED_OPS, Dequantise
 from surgery.transforms.lower.opsets.fit import standard_ops
+from surgery.transforms.lower.unfuse_quantised import (
+    FUSED_LAYERS,
+    UnfuseQuantised,
+    is_vendor_quantised,
+)
 from surgery.transforms.recurrent.analysis.layers import is_recurrent
 from surgery.transforms.recurrent.analysis.lengths import length_of
 from surgery.transforms.recurrent.unroll_recurrent import UnrollRecurrent
 from surgery.transforms.tail.cutting.plan import dynamic_nodes, trained_layers
 from surgery.transforms.tail.split_tail import SplitTail
+
+CLASSICAL = "ai.onnx.ml"
+INT8_RULE = "quantised-form"
 
 
 class Reach:
@@ -66,8 +78,14 @@ def remove_node(node: Node, program: Program, target: Target) -> Fix | None:
         return resave()
     if node.op == "If" and chosen_branch(node):
         return fold()
-    if node.op in QUANTISED_OPS:  # folding leaves these alone
-        return first_of(Fix(Dequantise(), phase=Phase.FOLD), decompose(node, program, target))
+    if node.op in QUANTISED_OPS or is_vendor_quantised(node):  # folding leaves these alone
+        return first_of(
+            Fix(UnfuseQuantised(), phase=Phase.PIN) if _may_stay_int8(node, target) else None,
+            Fix(Dequantise(), phase=Phase.FOLD),
+            decompose(node, program, target),
+        )
+    if node.domain == CLASSICAL and (plain := plain_outputs(program)):
+        return plain
     deciders = node.inputs[:1] if node.op == "If" else node.reads()
     sizes_alone = not holds_random(node) and reach_of(program).fed.isdisjoint(deciders)
     return first_of(
@@ -79,15 +97,39 @@ def remove_node(node: Node, program: Program, target: Target) -> Fix | None:
     )
 
 
+def _may_stay_int8(node: Node, target: Target) -> bool:
+    is_fused = node.op in FUSED_LAYERS or is_vendor_quantised(node)
+    return is_fused and bool(
+        target.rules.get(INT8_RULE, {"keep_int8": False}).get("keep_int8", True)
+    )
+
+
+def plain_outputs(program: Program) -> Fix | None:
+    if not (outputs := labelled_outputs(program)):
+        return None
+    names = listing(tensor.name for tensor in outputs)
+    effect = f"plain numbers come out of {names}, and the manifest has the labels"
+    return Fix(UnzipLabels(), safety="interface", phase=Phase.PIN, effect=effect)
+
+
 def decompose(node: Node, program: Program, target: Target) -> Fix | None:
     """Rewrite the node with other ops of the target's. Some routes need the sizes fixed first."""
-    allowed = standard_ops() if target.ops is None else target.ops
+    allowed: Collection[str] = standard_ops() if target.ops is None else target.ops
+    if (
+        node.domain == CLASSICAL
+    ):  # NonZero could stand in for a Range, and would take the whole model to a tail
+        allowed = set(allowed) - FILTERS
+    if node.full_op in EFFICIENT_NMS and not target.runs_without_an_engine:
+        tail = tail_fix(SplitTail(), target)
+        steps = Decompose((node.full_op,)), SplitTail()
+        return tail and Fix(*steps, safety=tail.safety, phase=tail.phase, effect=tail.effect)
     if step := decomposition_for(program, node, allowed):
-        whole_op = replace(step, ops=(node.op,), nodes=())
-        op_may_stay = target.accepts(node.op) or (program.tail and any(program.tail.nodes(node.op)))
-        steps = [step] if op_may_stay else [whole_op, step]
-        return first_of(*(Fix(each, phase=Phase.DECOMPOSE) for each in steps))
-    if node.domain or node.op not in ROUTES.all():
+        whole_op = replace(step, ops=(node.full_op,), nodes=())
+        is_in_tail = program.tail and any(program.tail.nodes(node.full_op))
+        op_may_stay = is_in_tail or (target.accepts(node.op) and not node.domain)
+        choices = [step] if op_may_stay else [whole_op, step]
+        return first_of(*(Fix(each, phase=Phase.DECOMPOSE) for each in choices))
+    if node.full_op not in ROUTES.all():
         return None
     return _make_known(node, program, target)
 
@@ -125,7 +167,11 @@ def unroll(node: Node, program: Program, target: Target) -> Fix | None:
 
 def move_to_host(node: Node, program: Program, target: Target) -> Fix | None:
     """None where trained layers would go along, or the target's caller cannot run a tail."""
-    if not target.host_code or node in reach_of(program).before_layers:
+    if (
+        not target.host_code
+        or node in reach_of(program).before_layers
+        or not is_known(node, program)
+    ):
         return None
     alone = tail_fix(SplitTail(nodes=(node.name,), dynamic=False), target)
     # A cut in front of the data-dependent nodes has fixed shapes, and one behind them has not.
@@ -142,6 +188,8 @@ def tail_fix(step: SplitTail, target: Target, *, optional: bool = False) -> Fix 
 
 def how_to_avoid(node: Node, program: Program) -> str:
     """What the user can do about a node for which no fix works."""
+    if (node.domain or not is_known(node, program)) and node.full_op not in ROUTES.all():
+        return how_to_do_without(node)
     deciders = _inputs_behind(node.inputs[:1], program) if node.op == "If" else []
     if deciders and all(tensor.size == 1 for tensor in deciders):
         return f"choose a branch with {listing(f'--pin {t.name}=VALUE' for t in deciders)}"

@@ -197,8 +197,8 @@ class Program:
         return self.tail if self.tail and port in (*self.tail.inputs, *self.tail.outputs) else self
 
     def nodes(self, *ops: str) -> Iterator[Node]:
-        """The model's nodes at any depth; with `ops`, only those standard ops."""
-        return (n for n in self.graph.walk() if not ops or (n.op in ops and not n.domain))
+        """The model's nodes at any depth. In `ops`, one of another domain has that in front."""
+        return (n for n in self.graph.walk() if not ops or n.full_op in ops)
 
     def bounds_of(self, tensor: Tensor) -> Bounds:
         if self._intervals.given is not self.ranges:
@@ -235,6 +235,11 @@ class Program:
         self.header.ClearField("functions")
         self.inference.functions = {}
         self._refresh()
+
+    def forget_unused_domains(self) -> None:
+        if not self.header.functions:
+            for domain in self.opsets.keys() - {"", *(node.domain for node in self.nodes())}:
+                del self.opsets[domain]
 
     def tidy(self) -> None:
         """Remove what is dead, sort, and refresh names and shapes. Runs after every step."""

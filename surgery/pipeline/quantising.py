@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from surgery.checker import Target
+from surgery.checker.removal import INT8_RULE
 from surgery.checker.rules.general.assets import UNBALANCED_WEIGHTS
 from surgery.core.analysis.summary import Summary
 from surgery.core.base.errors import SurgeryError
@@ -19,7 +20,6 @@ from surgery.transforms.quantise.quantise import Quantise
 from surgery.transforms.quantise.rounding.pairs import stays_int8
 from surgery.transforms.quantise.rounding.weights import PER_CHANNEL_SINCE
 
-INT8_RULE = "quantised-form"
 RECURRENT_INT8 = (
     "int8 rounds recurrent state at every step, and those errors add up. The right choice for this "
     "model is --target no-runtime --quantise weights, whose state stays float; failing that, int16"

@@ -167,7 +167,9 @@ def rewrite_nodes(program: Program, ops: Collection[str], rewrite: Rewrite) -> i
         nodes, graph.nodes = graph.nodes, []
         first = Builder(program, "", graph)
         for node in nodes:
-            if node.op in ops and not node.domain and node.outputs:
+            if count and any(tensor.name and tensor.shape is None for tensor in node.outputs):
+                program.inference.visit(node)  # it may lie behind a foreign op that has now gone
+            if node.full_op in ops and node.outputs:
                 builder = first._for_another_node(node.name)
                 results = rewrite(node, builder)
                 if results is not None:

@@ -29,6 +29,7 @@ from surgery.verification.evidence import missing_evidence, undeclared_growth
 from surgery.verification.executor import Executor
 from surgery.verification.samples import LabelledSamples
 from surgery.verification.sampling import DETECTOR_FLAVOURS, FLAVOURS
+from surgery.verification.stand_ins import what_was_compared
 from surgery.verification.thresholds import BOUNDING_OPS
 from surgery.verification.tolerance import Tolerances, is_half
 from surgery.verification.untouched import untouched_nodes
@@ -90,6 +91,8 @@ class Equivalence:
         lacking = _lacking_evidence(finder, compared, self.result.program, ask)
         if missed and not lacking:
             lacking = f"nothing could run {missed[0]}; {ask} that take it"
+        if stood_in := self.original.files[0].stood_in:
+            lacking = lacking or what_was_compared(stood_in)
         return Verdict(
             "not verified" if lacking else "verified",
             lacking,

@@ -25,6 +25,7 @@ from surgery.verification.decisions import decide_on_inputs
 from surgery.verification.draws import draw_keys, make_pool, share_draws
 from surgery.verification.sampling import complete_feeds
 from surgery.verification.sizes import bind_sizes, first_state_shape
+from surgery.verification.stand_ins import stand_in_for_plugins
 from surgery.verification.time_major import make_time_major
 
 
@@ -128,6 +129,7 @@ class ModelFile:
         self.outputs = [tensor.name for tensor in graph.outputs]
         self.tensors = {tensor.name: tensor for tensor in graph.own_tensors()}
         self.draws = draw_keys(self.program)
+        self.stood_in: set[str] = set()  # the nodes that ran as our own reading of them
         self._variant = variant
         self._runs_from_a_copy = variant != AS_IT_IS or bool(self.draws) or has_halves(self.program)
         self._branches = {branch_key(node) for node in self.program.nodes("If")}
@@ -191,6 +193,7 @@ class ModelFile:
             if forced:
                 make_forcible(program)
             _probe(program, fed, wanted, self._variant)
+            self.stood_in |= stand_in_for_plugins(program)
             folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="surgery-"))
             path = save(program, Path(folder, "probe.onnx"))[0]
             self._sessions[key] = self._open(path), [t.name for t in program.graph.inputs]

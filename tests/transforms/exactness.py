@@ -16,7 +16,7 @@ from surgery.core.contract.steps import Step
 from surgery.core.files.load import from_proto
 from surgery.core.files.save import to_proto
 from surgery.testing import parse
-from tests.support import open_onnx
+from tests.support import open_onnx, with_domains
 
 ONES, UNEQUAL, EMPTY = ({"N": n, "M": m, "K": k} for n, m, k in [(1, 1, 1), (2, 5, 3), (0, 5, 3)])
 PORT = re.compile(r"(\w+)\[([\w,]*)\] (\w+)")
@@ -68,7 +68,7 @@ def node(call, inputs="float[N,M] x", opset=20, *, before="", outputs="y", **res
 
 
 def op_under_test(example):
-    return re.search(r"\[node\][^=]*= (\w+)", example.body)[1]
+    return re.search(r"\[node\][^=]*= ([\w.]+)", example.body)[1]
 
 
 def assert_exact(example, *steps):
@@ -115,7 +115,7 @@ def _model(example, form):
         ports.append("bool[N] keep")
     outputs = ", ".join(dict.fromkeys(re.findall(r"\by\d?\b", example.body)))
     text = f"g ({', '.join(ports)}) => ({outputs}) {{ {' '.join(lines)} {example.body} }}"
-    return parse(text, example.opset, **example.constants)
+    return with_domains(parse(text, example.opset, **example.constants))
 
 
 def _compare(example, form, original, result, conditions):

@@ -38,12 +38,21 @@ def require_known_ops(program: Program) -> None:
     for half in program.halves:
         for node in half.nodes():
             if not is_known(node, half):
-                inputs = listing(tensor.name for tensor in node.inputs if tensor.name)
-                raise SurgeryError(
-                    f'node "{node.name}" has the unknown op {node.full_op}',
-                    "export the model without custom ops, or end it in front of that node "
-                    f"with the step cut: {{outputs: [{inputs}]}}",
-                )
+                message = f'node "{node.name}" has the unknown op {node.full_op}'
+                raise SurgeryError(message, how_to_do_without(node))
+
+
+def how_to_do_without(node: Node) -> str:
+    """For a node of an unknown op. One that reads only inputs, as a decoder does, is a head."""
+    if any(tensor.producer for tensor in node.inputs):
+        inputs = listing(tensor.name for tensor in node.inputs if tensor.name)
+        cut = f"end it in front of that node with the step cut: {{outputs: [{inputs}]}}"
+    else:
+        names = [tensor.name for tensor in node.outputs if tensor.name]
+        types, shapes = (", ".join(f"{n}: {form}" for n in names) for form in ("TYPE", "[SIZES]"))
+        options = f"inputs: [{', '.join(names)}], dtypes: {{{types}}}, shapes: {{{shapes}}}"
+        cut = f"start it behind that node with the step cut: {{{options}}}"
+    return f"export the model without custom ops, or {cut}"
 
 
 def require_well_formed(program: Program) -> None:

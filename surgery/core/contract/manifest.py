@@ -13,6 +13,7 @@ from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.bundle import Bundle
 from surgery.core.contract.changes import Chain, Pinned, Renamed
 from surgery.core.contract.framing import Framed
+from surgery.core.contract.labels import Labelled
 from surgery.core.program import Port, Program, StateWire
 
 FORMAT = 1
@@ -30,6 +31,7 @@ class Manifest:
     state: list[dict[str, Any]] = field(default_factory=list)
     frames: dict[str, Any] = field(default_factory=dict)  # of each port that has them, by name
     window: int | None = None  # the frames that each answer of a streamed classifier is for
+    labels: dict[str, Any] = field(default_factory=dict)  # what an output's positions stand for
     internal_outputs: list[str] = field(default_factory=list)
     pinned: dict[str, Any] = field(default_factory=dict)
     renamed: dict[str, str] = field(default_factory=dict)
@@ -59,10 +61,16 @@ class Manifest:
                 ports = {**change.inputs, **change.outputs}
                 self.frames = {name: frames._asdict() for name, frames in ports.items()}
                 self.window = change.window
+            elif isinstance(change, Labelled):
+                self.labels |= change.labels
             elif isinstance(change, Renamed):
+                self.labels = {change.names.get(k, k): v for k, v in self.labels.items()}
                 self.frames = {change.names.get(k, k): v for k, v in self.frames.items()}
                 self.renamed |= {first_names.get(k, k): v for k, v in change.names.items()}
         self.renamed = {old: new for old, new in self.renamed.items() if old != new}
+        self.labels = {
+            t.name: self.labels[t.name] for t in program.outputs if t.name in self.labels
+        }
 
     def bundle(self, folder: Path) -> Bundle:
         wires = tuple(map(_read_wire, self.state))

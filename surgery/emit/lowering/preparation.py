@@ -45,7 +45,8 @@ def prepare_model(program: Program) -> tuple[Program, dict[Tensor, Array]]:
 def _decompose(program: Program, known: Collection[str]) -> None:
     """Each op that has no rule, such as Einsum, becomes some that do."""
     lacking = [node for node in program.nodes() if node.domain or node.op not in known]
-    steps = {node: decomposition_for(program, node, known) for node in lacking}
+    own = (node for node in lacking if not node.domain)  # others need a step, to be verified
+    steps = dict.fromkeys(lacking) | {node: decomposition_for(program, node, known) for node in own}
     if refused := [node for node, step in steps.items() if not step]:
         ops = listing(dict.fromkeys(node.full_op for node in refused))
         raise Refusal(f"{ops} (at {refused[0]})", refused)

@@ -1,13 +1,17 @@
 """Inner tensors as outputs, and the part of a model between named tensors."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import field
+
+import numpy as np
 
 from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.contract.changes import Chain, Change, Exposed
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Tensor, Variable, downstream, redirect, upstream
+from surgery.core.graph import Shape, Tensor, Variable, downstream, redirect, upstream
 from surgery.core.graph.symbols import own_symbols
-from surgery.core.program import Program
+from surgery.core.program import Port, Program
+from surgery.transforms.interface.change_dtype import TypeName
 from surgery.transforms.interface.select_outputs import drop_outputs
 
 
@@ -40,10 +44,14 @@ class Cut:
     Options:
         inputs: Tensors that become inputs. By default the model starts where it did.
         outputs: Tensors that become the only outputs. By default the model ends where it did.
+        dtypes: The type of a tensor that lies behind an unknown op, by name.
+        shapes: The shape of such a tensor. A word in place of a size leaves that size free.
     """
 
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
+    dtypes: Mapping[str, TypeName] = field(default_factory=dict)
+    shapes: Mapping[str, tuple[int | str, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.inputs and not self.outputs:
@@ -52,6 +60,8 @@ class Cut:
     def apply(self, program: Program) -> Change:
         if program.tail or program.state:
             raise SurgeryError("the model already has state or a tail", "move this step earlier")
+        for name in {**self.dtypes, **self.shapes}:
+            _describe(program.find_tensor(name), self.dtypes.get(name), self.shapes.get(name))
         starts, ends = _find_typed(program, self.inputs), _find_typed(program, self.outputs)
         ends = ends or program.outputs
         _, needed = upstream(ends, stop=starts)
@@ -68,6 +78,23 @@ class Cut:
             _make_input(program, tensor)
         change = Exposed(exposed, tuple(tensor.name for tensor in fed))
         return Chain([change, drop_outputs(program, dropped, keep_inputs=False)])
+
+
+def _describe(tensor: Tensor, dtype: TypeName | None, shape: Shape | None) -> None:
+    """Add the user's word to what is known of a tensor, unless it contradicts that."""
+    if shape is not None and any(isinstance(size, int) and size < 0 for size in shape):
+        raise SurgeryError(f'a size of "{tensor.name}" is negative', "write a word for a free size")
+    sizes = zip(shape or (), tensor.shape or (), strict=False)
+    has_other_size = any(isinstance(known, int) and given != known for given, known in sizes)
+    has_other_rank = shape is not None and tensor.rank not in (None, len(shape))
+    has_other_type = dtype and tensor.dtype is not None and tensor.dtype != dtype
+    if has_other_size or has_other_rank or has_other_type:
+        raise SurgeryError(
+            f"the model says otherwise: {Port.of(tensor)}", "correct it, or leave it out"
+        )
+    if isinstance(tensor, Variable):
+        tensor.dtype = np.dtype(dtype) if dtype else tensor.dtype
+        tensor.shape = tensor.shape if shape is None else shape
 
 
 def _crossing(program: Program, starts: list[Tensor], ends: list[Tensor]) -> list[Tensor]:
@@ -98,6 +125,7 @@ def _require_types(tensors: list[Tensor]) -> list[Tensor]:
         if tensor.dtype is None or (tensor.shape is None and tensor.declared is None):
             raise SurgeryError(
                 f'the type or rank of "{tensor.name}" cannot be inferred',
-                "run pin_inputs, fix_shapes and fold_constants first, or choose another tensor",
+                "run pin_inputs, fix_shapes and fold_constants first, or state it in the options "
+                "dtypes and shapes of cut",
             )
     return tensors

@@ -8,7 +8,7 @@ from surgery.core.graph import Node
 from surgery.core.program import Program
 from surgery.rewrite import Builder, Declined, Results, rewrite_nodes
 from surgery.rewrite.node_rewrite import find_nodes, trial_builder
-from surgery.transforms.lower.decompositions.table import expand
+from surgery.transforms.lower.decompositions.table import ROUTES, expand
 from surgery.transforms.lower.opsets.fit import standard_ops
 
 
@@ -22,7 +22,8 @@ class Decompose:
     note.
 
     Options:
-        ops: Ops to replace wherever they occur, in the tail too, such as HardSwish.
+        ops: Ops to replace wherever they occur, in the tail too, such as HardSwish or
+            ai.onnx.ml.Scaler.
         nodes: Names of single nodes to replace.
         avoid: Ops that the replacements must not use. Those in the model already stay.
     """
@@ -35,18 +36,19 @@ class Decompose:
         if not self.ops and not self.nodes:
             raise SurgeryError("nothing is named", "give ops: [HardSwish] or nodes: [NAME]")
         for op in (*self.ops, *self.avoid):
-            if op not in standard_ops():
-                raise SurgeryError(f'ONNX has no op "{op}"', suggest(op, standard_ops(), "ops"))
+            if op not in standard_ops() and op not in ROUTES.all():
+                known = sorted({*standard_ops(), *ROUTES.all()})
+                raise SurgeryError(f'ONNX has no op "{op}"', suggest(op, known, "ops"))
 
     def apply(self, program: Program) -> None:
         named = find_nodes(program, self.nodes)
         for node in named:
-            if node.domain:
+            if node.domain and node.full_op not in ROUTES.all():
                 raise Declined(f'it belongs to "{node.domain}", not to ONNX').at(node)
         unwanted = {*self.ops, *self.avoid}
 
         def rewrite(node: Node, builder: Builder) -> Results | None:
-            if node.op not in self.ops and node not in named:
+            if node.full_op not in self.ops and node not in named:
                 return None
             try:
                 return expand(node, builder, lambda inner: inner.op in unwanted)
@@ -57,11 +59,12 @@ class Decompose:
                 return None
 
         for half in program.halves:
-            ops = {*self.ops, *(node.op for node in named)}
+            ops = {*self.ops, *(node.full_op for node in named)}
             # Bounds are remembered, and those of an op are sharper than those of its parts.
             for tensor in (output for node in half.nodes(*ops) for output in node.outputs):
                 half.bounds_of(tensor)
-            rewrite_nodes(half, ops, rewrite)
+            if rewrite_nodes(half, ops, rewrite) and not ops.issubset(standard_ops()):
+                half.forget_unused_domains()
 
 
 def decomposition_for(program: Program, node: Node, allowed: Collection[str]) -> Decompose | None:
@@ -72,8 +75,6 @@ def decomposition_for(program: Program, node: Node, allowed: Collection[str]) ->
         met.add(inner.op)
         return inner.op not in allowed
 
-    if node.domain:
-        return None
     try:
         with trial_builder(program) as builder:
             expand(node, builder, unwanted)

@@ -4,15 +4,18 @@ from onnx import TensorProto
 
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Constant, Node, Tensor, is_float
-from surgery.core.graph.ops import INTEGER_CONVOLUTIONS, INTEGER_PRODUCTS, QUANTISERS, RESHAPES
+from surgery.core.graph.ops import INTEGER_CONVOLUTIONS, INTEGER_PRODUCTS, QUANTISERS
 from surgery.core.program import Program
-from surgery.rewrite import Builder, Declined, rewrite_nodes
+from surgery.rewrite import Builder, rewrite_nodes
 from surgery.rewrite.known import derived_value
 from surgery.transforms.lower.decompose import Decompose
+from surgery.transforms.lower.unfuse_quantised import (
+    TYPE_BLIND_OPS,
+    is_vendor_quantised,
+    unfuse_vendor_ops,
+)
 
 QUANTISED_OPS = QUANTISERS | INTEGER_CONVOLUTIONS | INTEGER_PRODUCTS
-# They move their first input's values about, whatever their type.
-TYPE_BLIND_OPS = (RESHAPES - {"Identity"}) | {"Gather", "MaxPool", "Slice", "Transpose"}
 
 
 @transform("dequantise")
@@ -24,12 +27,9 @@ class Dequantise:
     """
 
     def apply(self, program: Program) -> None:
-        for node in (node for half in program.halves for node in half.nodes()):
-            if node.domain and ("Quant" in node.op or node.op.startswith("Q")):
-                raise Declined(
-                    f'it belongs to "{node.domain}", not to ONNX',
-                    "quantise the model in the QDQ format, or start from the float model",
-                ).at(node)
+        if any(is_vendor_quantised(node) for half in program.halves for node in half.nodes()):
+            unfuse_vendor_ops(program)
+            program.tidy()
         whole: set[Tensor] = set()
         for half in program.halves:
             rewrite_nodes(half, ["QuantizeLinear"], _quantise_weights)

@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 
+from surgery.rewrite.efficient_nms import EFFICIENT_NMS
 from surgery.testing import parse
 from surgery.transforms.lower.decompose import Decompose
 from surgery.transforms.lower.decompositions import table
 from tests.support import run_onnx, run_unverified
 from tests.transforms.exactness import assert_exact, node, op_under_test
+from tests.transforms.lower.foreign_examples import CLASSICAL, FUSED
 
 PAIR = "float[N,M] x, float[M] w"
 IMAGE = "float[N,4,M,K] x"
@@ -211,12 +213,15 @@ EXAMPLES = [
             limits={"i": (0, 2)},
         ),
     ),
+    *CLASSICAL,
+    *FUSED,
 ]
 
 
 def test_every_route_has_an_example():
     routes = {(op, route.__name__) for op, found in table.ROUTES.all().items() for route in found}
     routes.remove(("Bernoulli", "bernoulli"))  # onnxruntime's draws the wrong way round
+    routes -= {(op, "efficient_nms") for op in EFFICIENT_NMS}  # onnxruntime has none
     assert not routes - {(op_under_test(example), route) for route, example, *_ in EXAMPLES}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from surgery.checker import Finding, Target, rule
 from surgery.checker.remedies import first_of, fold
-from surgery.checker.removal import how_to_avoid, unroll
+from surgery.checker.removal import how_to_avoid, must_go, unroll
 from surgery.core.base.errors import SurgeryError
 from surgery.core.graph import Node
 from surgery.core.graph.ops import DRAWS
@@ -37,6 +37,8 @@ def _findings(refusal: Refusal, program: Program, target: Target) -> Iterator[Fi
         node = _origin(name, nodes)
         if node is None:
             yield Finding(None, refusal.message, fold())
+        elif node.domain:
+            yield must_go(node, "is not one of ONNX's own ops", program, target)
         elif node.op not in DRAWS:  # which random-draw reports
             loops = (n for n in program.graph.nodes if is_recurrent(n) and _is_near(n, node))
             fix = first_of(fold(), *(unroll(loop, program, target) for loop in loops))

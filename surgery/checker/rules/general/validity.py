@@ -6,10 +6,12 @@ import onnx
 
 from surgery.checker import Finding, Target, rule, saved_model
 from surgery.checker.checking import malformed_nodes
-from surgery.core.analysis.soundness import is_known
+from surgery.checker.removal import decompose
+from surgery.core.analysis.soundness import how_to_do_without, is_known
 from surgery.core.graph.from_proto import EXPORT_AGAIN
 from surgery.core.graph.protos import tensor_protos
 from surgery.core.program import Program
+from surgery.transforms.lower.decompositions.table import ROUTES
 
 
 @rule("broken-graph", always=True)
@@ -33,7 +35,8 @@ def unknown_op(program: Program, target: Target) -> Iterator[Finding]:
     for node in program.nodes():
         # unsupported-op reports the rest. Importers go by the name alone, whatever its domain.
         if target.accepts(node.op) and not is_known(node, program):
-            yield Finding(node, "is an unknown op", help="export the model without custom ops")
+            fix = decompose(node, program, target) if node.full_op in ROUTES.all() else None
+            yield Finding(node, "is an unknown op", fix, help=how_to_do_without(node))
 
 
 @rule("invalid-onnx", severity="warning", always=True)

@@ -12,7 +12,7 @@ from surgery.rewrite import Builder, Declined, Results
 from surgery.rewrite.node_rewrite import undone_if_declined
 from surgery.rewrite.retyping import compute_in
 from surgery.transforms.lower.decompositions.function_bodies import function_body, has_function_body
-from surgery.transforms.lower.opsets.fit import misfit, mistyped_inputs
+from surgery.transforms.lower.opsets.fit import misfit, mistyped_inputs, standard_ops
 
 Route: TypeAlias = Callable[[Node, Builder], Results]
 Unwanted: TypeAlias = Callable[[Node], bool]
@@ -23,7 +23,10 @@ _routes: dict[str, list[Route]] = {}
 
 
 def decomposition(*ops: str) -> Callable[[R], R]:
-    """Register a route, which builds a node's results or raises `Declined`. Earlier is better."""
+    """Register a route, which builds a node's results or raises `Declined`. Earlier is better.
+
+    An op of another domain than ONNX's has that in front, as in `ai.onnx.ml.Scaler`.
+    """
 
     def register(route: R) -> R:
         for op in ops:
@@ -44,8 +47,8 @@ def expand(
     """
     reasons: list[Declined] = []
     conditional: list[Route] = []
-    path, conditions = (*above, node.op), b.program.conditions
-    routes = [] if node.op in above else _routes_for(node, b.program.opset)
+    path, conditions = (*above, node.full_op), b.program.conditions
+    routes = [] if node.full_op in above else _routes_for(node, b.program.opset)
     for route in routes:
         if conditional and route is function_body:  # which cannot tell when it is not exact
             break
@@ -69,7 +72,9 @@ def expand(
 
 
 def _routes_for(node: Node, opset: int) -> list[Route]:
-    routes = list(ROUTES.all().get(node.op, ()))
+    routes = list(ROUTES.all().get(node.full_op, ()))
+    if node.domain or node.op not in standard_ops():
+        return routes
     if mistyped_inputs(node, opset):
         routes.append(_in_floats)
     if has_function_body(node.op, opset):

@@ -1,0 +1,147 @@
+"""onnxruntime's own quantised ops, as the float op between ONNX's DequantizeLinear and its inverse.
+
+Each quantised operand is three inputs in a row: the levels, their step and their zero point.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from surgery.core.graph import Array, Node, Tensor
+from surgery.rewrite import Builder, Declined
+from surgery.rewrite.blocks import reshape_like
+from surgery.rewrite.known import dtype_of, from_front, rank_of, value_of
+from surgery.transforms.lower.decompositions.table import decomposition
+
+SOFTMAX_BY_AXIS_SINCE = 13
+ROUNDS_ITS_INPUT = 4  # the accuracy_level at which MatMulNBits computes in int8
+
+
+def _vendor(*ops: str) -> list[str]:
+    return [f"com.microsoft.{op}" for op in ops]
+
+
+@decomposition(*_vendor("QLinearAdd", "QLinearMul"))
+def fused_arithmetic(node: Node, b: Builder) -> Tensor:
+    result = b.op(_float_op(node), floats_at(node, b, 0), floats_at(node, b, 3))
+    return levels_at(node, b, 6, result)
+
+
+@decomposition(*_vendor("QLinearLeakyRelu", "QLinearSigmoid"))
+def fused_activation(node: Node, b: Builder) -> Tensor:
+    return levels_at(node, b, 3, b.op(_float_op(node), floats_at(node, b, 0), **node.attrs))
+
+
+@decomposition(*_vendor("QLinearAveragePool", "QLinearGlobalAveragePool"))
+def fused_pool(node: Node, b: Builder) -> Tensor:
+    if node.attrs.get("channels_last"):
+        raise Declined("its channels come last", "quantise the model as it was exported")
+    unstated = ("channels_last", *(name for name, value in node.attrs.items() if value == 0))
+    attrs = {name: value for name, value in node.attrs.items() if name not in unstated}
+    return levels_at(node, b, 3, b.op(_float_op(node), floats_at(node, b, 0), **attrs))
+
+
+@decomposition(*_vendor("QLinearSoftmax"))
+def fused_softmax(node: Node, b: Builder) -> Tensor:
+    """Its attribute `opset` says whether the axes after `axis` count too."""
+    x = floats_at(node, b, 0)
+    is_by_axis = node.attrs.get("opset", 1) >= SOFTMAX_BY_AXIS_SINCE
+    axis = from_front(node.attrs.get("axis", -1 if is_by_axis else 1), x)
+    if axis == rank_of(x) - 1 or is_by_axis == (b.program.opset >= SOFTMAX_BY_AXIS_SINCE):
+        return levels_at(node, b, 3, b.op("Softmax", x, axis=axis))
+    if is_by_axis:
+        raise Declined("it is of a later opset than its model", "run set_opset first")
+    rows = b.op("Softmax", b.op("Flatten", x, axis=axis), axis=1)
+    return levels_at(node, b, 3, reshape_like(b, rows, x))
+
+
+@decomposition(*_vendor("QLinearConcat"))
+def fused_concat(node: Node, b: Builder) -> Tensor:
+    parts = [floats_at(node, b, index) for index in range(2, len(node.inputs), 3)]
+    return levels_at(node, b, 0, b.concat(parts, node.attrs["axis"]))
+
+
+@decomposition(*_vendor("QLinearWhere"))
+def fused_choice(node: Node, b: Builder) -> Tensor:
+    chosen = b.op("Where", node.inputs[0], floats_at(node, b, 1), floats_at(node, b, 4))
+    return levels_at(node, b, 7, chosen)
+
+
+@decomposition(*_vendor("QGemm"))
+def fused_dense(node: Node, b: Builder) -> Tensor:
+    """The bias is added before `alpha` scales the sum. With no step for it, that stays float."""
+    alpha = node.attrs.get("alpha", 1.0)
+    weights = floats_at(node, b, 3, axis=0 if node.attrs.get("transB") else 1)
+    bias = node.input(6) and bias_at(node, b, 6)
+    attrs: dict[str, Any] = node.attrs | {"beta": alpha}
+    result = b.op("Gemm", floats_at(node, b, 0), weights, bias, **attrs)
+    return levels_at(node, b, 7, result) if node.input(7) else result
+
+
+@decomposition(*_vendor("DynamicQuantizeMatMul"))
+def fused_dynamic_product(node: Node, b: Builder) -> Tensor:
+    levels, step, zero = b.node("DynamicQuantizeLinear", node.inputs[0], outputs=3).outputs
+    sums = b.op("MatMulInteger", levels, node.inputs[1], zero, node.input(3))
+    return _rescaled(b, sums, step, node.inputs[2], node.input(4))
+
+
+@decomposition(*_vendor("MatMulIntegerToFloat"))
+def fused_integer_product(node: Node, b: Builder) -> Tensor:
+    sums = b.op("MatMulInteger", *node.inputs[:2], node.input(4), node.input(5))
+    return _rescaled(b, sums, node.inputs[2], node.inputs[3], node.input(6))
+
+
+def _rescaled(b: Builder, sums: Tensor, step: Tensor, other: Tensor, bias: Tensor | None) -> Tensor:
+    product = b.op("Mul", b.cast(sums, dtype_of(step)), b.op("Mul", step, other))
+    return b.op("Add", product, bias) if bias else product
+
+
+@decomposition(*_vendor("MatMulNBits"))
+def packed_product(node: Node, b: Builder) -> Tensor:
+    """Each column's weights come in blocks that share a step, packed from the lowest bits up."""
+    bits, columns = node.attrs.get("bits", 4), node.attrs["N"]
+    if node.attrs.get("accuracy_level") == ROUNDS_ITS_INPUT or node.input(4) or 8 % bits:
+        raise Declined("it rounds its input or reorders its weights", "start from the float model")
+    steps = value_of(node.inputs[2]).reshape(columns, -1, 1)
+    levels = _unpacked(value_of(node.inputs[1]), bits).reshape(*steps.shape[:2], -1)
+    zeros = np.full(steps.shape, 2 ** (bits - 1))
+    if stated := node.input(3):
+        rows = value_of(stated).reshape(columns, -1)
+        zeros = (_unpacked(rows, bits) if rows.dtype == np.uint8 else rows)[
+            :, : zeros.shape[1], None
+        ]
+    weights = ((levels - zeros) * steps).reshape(columns, -1)[:, : node.attrs["K"]]
+    product = b.op("MatMul", node.inputs[0], b.constant(weights.T, steps.dtype))
+    return b.op("Add", product, node.inputs[5]) if node.input(5) else product
+
+
+def _unpacked(packed: Array, bits: int) -> Array:
+    fields = packed[..., None] >> np.arange(0, 8, bits, dtype=np.uint8) & 2**bits - 1
+    return fields.reshape(*packed.shape[:-1], -1).astype(np.int16)
+
+
+def floats_at(node: Node, b: Builder, index: int, axis: int = 0) -> Tensor:
+    """The operand that starts at this input. `axis` is the one along which its steps may differ."""
+    operands = [node.input(index + offset) for offset in range(3)]
+    return b.op("DequantizeLinear", *operands, **_along(operands[1], axis))
+
+
+def bias_at(node: Node, b: Builder, index: int) -> Tensor:
+    """It counts in the product of the input's step and the weights'."""
+    levels, step = node.inputs[index], value_of(node.inputs[1]) * value_of(node.inputs[4])
+    steps = b.constant(step.reshape(()) if step.size == 1 else step)
+    return b.op("DequantizeLinear", levels, steps, **_along(steps, rank_of(levels) - 1))
+
+
+def levels_at(node: Node, b: Builder, index: int, x: Tensor) -> Tensor:
+    """`x`, rounded by the step at this input. With no zero point its type is the operands'."""
+    zero = node.input(index + 1) or b.constant(0, dtype_of(node.inputs[0]))
+    return b.op("QuantizeLinear", x, node.inputs[index], zero)
+
+
+def _along(step: Tensor | None, axis: int) -> dict[str, Any]:
+    return {} if step is None or step.size == 1 else {"axis": axis}
+
+
+def _float_op(node: Node) -> str:
+    return node.op.removeprefix("QLinear")
