@@ -59,3 +59,8 @@ def test_a_long_transform_is_not_blamed_for_the_rounding_of_the_original():
         window=np.hanning(400).astype(np.float32),
     )
     assert ops(run_fixed(model, "sentis-2.1")) == ["Transpose", "Conv", "Transpose", "Reshape"]
+
+
+def test_a_relu_behind_a_division_by_a_norm_is_left_alone():
+    text = "g (float[2,4] x) => (float[2,4] y) { n=ReduceL2(x) d=Div(x,n) y=Relu(d) }"
+    assert repairs(parse(text), "sentis-2.4") == set()

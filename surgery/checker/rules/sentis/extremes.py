@@ -5,12 +5,13 @@ The graph seldom shows that the edge is reached, so these are warnings, which `f
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from surgery.checker import Finding, Fix, Target, rule
 from surgery.checker.removal import decompose
-from surgery.checker.rules.sentis.neighbours import reader_ops, source
+from surgery.checker.rules.sentis.neighbours import is_fixed, reader_ops, source
 from surgery.core.graph import Array, Node, Tensor
 from surgery.core.graph.ops import CONVOLUTIONS, ELEMENTWISE, PRODUCTS, REARRANGEMENTS, REDUCE_OPS
 from surgery.core.program import Program
@@ -32,9 +33,9 @@ FEW_ENTRIES = (2, 3)  # which are often close together by chance
 def extreme_value(program: Program, target: Target) -> Iterator[Finding]:
     """An op is computed by a formula that fails for large, tiny or infinite values.
 
-    Relu is (x + |x|) / 2, which is NaN for the minus infinity of a mask or of Log(0). Asinh and
-    Softplus lose their digits far below zero, and Sinh and Cosh overflow early. LayerNormalization
-    takes the variance as a difference of squares.
+    Relu is (x + |x|) / 2, which is NaN for the minus infinity of a mask, of Log(0) or of -1 / 0.
+    Asinh and Softplus lose their digits far below zero, and Sinh and Cosh overflow early.
+    LayerNormalization takes the variance as a difference of squares.
     """
     for node in program.graph.nodes:
         if fault := _fault_at_edge(node, program):
@@ -57,7 +58,7 @@ def _fault_at_edge(node: Node, program: Program) -> str:
         case "Softplus" if MAGNIFYING_SMALL_VALUES.intersection(reader_ops(node)):
             if program.bounds_of(x).low < LOWEST_FOR_SOFTPLUS:
                 return "rounds its smallest results to 0, and what reads it magnifies that"
-        case "LeakyRelu" | "PRelu" | "Relu" if _meets(x, np.isinf, ("Log", "ReduceLogSum")):
+        case "LeakyRelu" | "PRelu" | "Relu" if _meets(x, np.isinf, partial(_has_pole, program)):
             if program.bounds_of(x).allows(-math.inf):
                 return "gives NaN for minus infinity"
         case "Relu" if _meets(x, _is_near_largest):
@@ -69,7 +70,19 @@ def _is_near_largest(values: Array) -> Array:
     return np.asarray(values.astype(float) > LARGEST_FLOAT / 2)
 
 
-def _meets(tensor: Tensor, is_edge: Callable[[Array], Array], makers: tuple[str, ...] = ()) -> bool:
+def _has_pole(program: Program, node: Node) -> bool:
+    """A divisor of one sign is a norm or a count, and what it divides is 0 when it is."""
+    if node.op in ("Div", "Reciprocal") and not is_fixed(node.inputs[-1]):
+        divisor = program.bounds_of(node.inputs[-1])
+        return divisor.low < 0 <= divisor.high
+    return node.op in ("Log", "ReduceLogSum")
+
+
+def _meets(
+    tensor: Tensor,
+    is_edge: Callable[[Array], Array],
+    makes_one: Callable[[Node], bool] = lambda _: False,
+) -> bool:
     """Whether such a value is put there on purpose. Almost any network may overflow by accident."""
     pending, seen = [tensor], {tensor}
     while pending:
@@ -78,7 +91,7 @@ def _meets(tensor: Tensor, is_edge: Callable[[Array], Array], makers: tuple[str,
         if not node:
             if values is not None and values.dtype.kind == "f" and is_edge(values).any():
                 return True
-        elif node.op in makers:
+        elif makes_one(node):
             return True
         elif node.op in CONVOLUTIONS | PRODUCTS:
             pending += node.inputs[2:]  # the bias

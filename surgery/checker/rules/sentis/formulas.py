@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from surgery.checker import Finding, Target, rule
+from surgery.checker.remedies import fold
 from surgery.checker.rules.sentis.neighbours import is_fixed, origin
 from surgery.core.graph import Node, Tensor, is_float
 from surgery.core.program import Program
@@ -63,7 +64,13 @@ class Match:
         return {reader for node in inner for reader in node.outputs[0].consumers} - self.nodes
 
 
-@rule("sentis-formula", errors=[r"RankError: incorrect rank, expecting \d, got 1"])
+@rule(
+    "sentis-formula",
+    errors=[
+        r"RankError: incorrect rank, expecting \d, got 1",
+        "Cannot get value of element with type != ElementType.Value",
+    ],
+)
 def formula(program: Program, target: Target, *, by_ops_alone: bool = False) -> Iterator[Finding]:
     """Nodes that look like Swish, Gelu or a normalisation become that layer, though they differ.
 
@@ -76,9 +83,22 @@ def formula(program: Program, target: Target, *, by_ops_alone: bool = False) -> 
             if not match.extend(pattern, node.outputs[0]):
                 continue
             is_fused = _is_fused_loosely if by_ops_alone else _is_fused
-            if is_fused(match, node) and not _is_that_layer(match, node):
+            if not is_fused(match, node):
+                continue
+            if not _is_that_layer(match, node):
                 message = f"is taken for the end of a {layer}, and is none"
                 yield Finding(node, message, BlockFusion((node.name,)))
+            elif not by_ops_alone and not all(map(_is_known_unfolded, match.named["epsilon"])):
+                message = f"ends a {layer} whose epsilon is computed, which stops the import"
+                yield Finding(node, message, fold())
+
+
+def _is_known_unfolded(tensor: Tensor) -> bool:
+    """In 2.4, formulas are fused before constants are folded."""
+    node = origin(tensor).producer
+    if not node or node.op == "Constant":
+        return True
+    return node.op in ("Add", "Div", "Mul", "Sub") and all(map(_is_known_unfolded, node.inputs))
 
 
 def _is_fused(match: Match, root: Node) -> bool:
