@@ -149,6 +149,19 @@ RECORDED = {
         "x...",
         graph("y = Relu(x) z = Identity(k)", outputs="y, z", k=(2, 3)),
     ),
+    "constant map output": (
+        "x.x.",
+        graph("y = Relu(x) z = Identity(k)", outputs="y, z", k=(1, 3, 4, 5)),
+    ),
+    "constant map output of tf2onnx": (
+        ".xxx",
+        graph("y = Relu(x) z = Neg(k)", outputs="y, z", producer="tf2onnx", k=(2, 3, 4, 5)),
+    ),
+    "constant reshaped to a scalar": (
+        "xxxx",
+        times_constant("t = Reshape(k, s)", k=(1,), s=ints()),
+    ),
+    "constant expanded by no sizes": ("xxxx", times_constant("t = Expand(k, s)", k=(1,), s=ints())),
     "Cast of a thin constant": (
         "..x.",
         graph("c = Cast<to=1>(k) y = Add(x, c)", LINES, k=ints(1, 2, 3)[:, None]),

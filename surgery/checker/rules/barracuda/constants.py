@@ -143,8 +143,6 @@ def reserved_input(reading: Reading) -> Iterator[Finding]:
 
 def _is_misfolded(node: Node, reading: Reading) -> bool:
     operands, result = [tensor for tensor in node.inputs if tensor.name], node.outputs[0]
-    if result.size == 0 and node.op == "Slice":  # an empty range is taken for the whole
-        return True
     if not _is_seen_to_fold(node, reading):
         return True
     if not reading.legacy:
@@ -167,8 +165,10 @@ def _is_seen_to_fold(node: Node, reading: Reading) -> bool:
     """Whether it is one of the few forms that the importers are known to compute rightly."""
     tensors = [tensor for tensor in (*node.inputs, *node.outputs) if tensor.name]
     rank = node.outputs[0].rank or 0
-    if node.op in SKIPPED_OPS and reading.version == "2.0" and node.outputs[0].consumers:
-        return rank < 2 or 1 not in shape_of(node.outputs[0])  # it counts only the longer axes
+    if not all(tensor.size for tensor in tensors):  # an empty one is lost, or taken for the whole
+        return False
+    if node.op in SKIPPED_OPS and reading.version == "2.0":
+        return _survives_miscounted_rank(node.outputs[0])
     if node.op in ELEMENTWISE:
         return rank <= 4 and all(tensor.rank == rank or tensor.size == 1 for tensor in tensors)
     if node.op == "ConstantOfShape":
@@ -188,7 +188,7 @@ def _is_seen_to_fold(node: Node, reading: Reading) -> bool:
         return False
     if node.op in ("Concat", "Slice") and not reading.legacy:
         miscounts = reading.version == "1.3" and rank > 1 and node.attrs.get("axis", 0) < 0
-        return rank <= 4 and all(tensor.size for tensor in tensors) and not miscounts
+        return rank <= 4 and not miscounts
     if node.op in ("Concat", "Reshape", "Transpose") and reading.legacy:
         return rank <= 4
     if node.op in ("Reshape", "Transpose") and node.outputs[0] in reading.parsed:
@@ -196,8 +196,16 @@ def _is_seen_to_fold(node: Node, reading: Reading) -> bool:
     if node.op in ("Squeeze", "Unsqueeze") and node.outputs[0] in reading.parsed:
         axes = node.operand(1, "axes") or []
         return rank <= 4 and len(axes) == 1 and axes[0] >= 0
-    is_on_vectors = all((tensor.rank or 0) <= 1 and tensor.size for tensor in tensors)
+    is_on_vectors = all((tensor.rank or 0) <= 1 for tensor in tensors)
     return is_on_vectors and node.op in SIZE_ARITHMETIC
+
+
+def _survives_miscounted_rank(result: Tensor) -> bool:
+    """2.0 gives the copy of a constant as many axes as it has sizes above 1."""
+    shape = shape_of(result)
+    if result.consumers:
+        return len(shape) < 2 or 1 not in shape
+    return len(shape) < 4 or (len(shape) == 4 and shape.count(1) != 1)
 
 
 def _needs_lost_rank(node: Node, reading: Reading) -> bool:

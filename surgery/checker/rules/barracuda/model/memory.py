@@ -36,7 +36,7 @@ class Memory:
             if node in layers and placeable and 0 not in shape_of(node.outputs[0]):
                 self._visit(node)
         for output in reading.graph.outputs:
-            is_placed = output in self._placements or (reading.legacy and output in reading.fixed)
+            is_placed = output in self._placements or self._is_moved_constant(output)
             if is_placed and not self._is_readable(output, self.as_output(output)):
                 self.faults[output] = "comes out with its elements in another order"
 
@@ -91,6 +91,12 @@ class Memory:
         if x.dims[N] != rows or x.runs != expected:
             raise Misread("gets its input's elements in another order than its weights have")
         return Placement.on_slots((rows, math.prod(shape) // rows), [N, C]).reshaped(shape)
+
+    def _is_moved_constant(self, output: Tensor) -> bool:
+        """From 1.3 on, a constant stays as usual unless it is reordered for TensorFlow's sake."""
+        reading = self.reading
+        is_reordered = reading.from_tensorflow and 2 < len(shape_of(output)) <= len(SLOTS)
+        return output in reading.fixed and (reading.legacy or is_reordered)
 
     def _visit(self, node: Node) -> None:
         try:
