@@ -202,7 +202,7 @@ class _Writer:
         verdict = _with_remarks(verdict, emission)
         findings += [
             Diagnostic(caution.name, "warning", None, caution.message, help=caution.help)
-            for caution in emission.cautions
+            for caution in (*verdict.cautions, *emission.cautions)
         ]
         findings += over_budget(emission.footprints, self.settings.budget, target)
         manifest = Manifest(

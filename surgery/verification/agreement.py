@@ -15,7 +15,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -40,6 +40,9 @@ MARK = np.array(True)
 WHOLE_STEP = 1  # of a Cast or a Floor, which large values could hide within their tolerance
 MOST_JITTERED_RUNS = 12  # each flips a near tie with even odds
 JITTERED_RUNS_FOR_OPERANDS = 4
+
+# The steady values of each call, and how far each has moved so far.
+Jittered: TypeAlias = tuple[Trace, list[dict[str, Noise]]]
 
 
 class Runtime(Protocol):
@@ -90,7 +93,7 @@ class Comparison:
             if not (retried := self.plainly(expected, actual)).problem:
                 return replace(retried, flipped=True)
             question = lent
-        for noise in self._growing_noise(question):
+        for _, noise in self._growing_noise(question):
             if not (retried := self.plainly(expected, actual, noise)).problem:
                 return retried
         return plain
@@ -109,6 +112,10 @@ class Comparison:
                     return Agreement(differences, f'"{name}" {found[name].problem}')
             differences.append(found)
         return Agreement(differences)
+
+    def jittered(self, feeds: Trace, wanted: Sequence[str]) -> Iterator[Jittered]:
+        """The reference's own noise, after each of its jittered runs."""
+        return self._growing_noise(_Question(feeds, wanted))
 
     def _with_lent_operands(self, question: "_Question") -> "_Question":
         cut = Decisions(self.reference.program.graph).cut(self.runtime.has_tensor)
@@ -168,8 +175,7 @@ class Comparison:
                 if isinstance(farther, np.ndarray) and np.isfinite(farther).all():
                     noise[call, name] = farther
 
-    def _growing_noise(self, question: "_Question") -> Iterator[list[dict[str, Noise]]]:
-        """How far each value has moved so far, after each jittered run."""
+    def _growing_noise(self, question: "_Question") -> Iterator[Jittered]:
         in_halves = any(self.tolerance(name).in_halves for name in question.wanted)
         jitter = HALF_JITTER if in_halves else FULL_JITTER
         question = question._replace(feeds=[call | {FILE_ONLY: MARK} for call in question.feeds])
@@ -181,7 +187,7 @@ class Comparison:
                 for so_far, still, moved in runs:
                     for name in still.keys() & moved.keys():
                         so_far[name] = _farther(so_far.get(name, 0.0), still[name], moved[name])
-                yield noise
+                yield steady, noise
 
 
 class _Question(NamedTuple):

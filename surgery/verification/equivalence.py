@@ -17,12 +17,14 @@ from surgery.core.contract.changes import (
     Reordered,
     Trace,
 )
+from surgery.core.contract.emitters import Caution
 from surgery.core.graph import Array, Constant, downstream, is_float
 from surgery.core.graph.weights import LARGE_BYTES
 from surgery.core.program import Program
 from surgery.verification.agreement import FILE_ONLY, MARK, TIE_NOTE, Agreement, Comparison
 from surgery.verification.cases import Case, CaseFinder
 from surgery.verification.comparison import CaseKind, Expectation, UsualSize
+from surgery.verification.conditioning import ill_conditioned
 from surgery.verification.coverage import cover_branches
 from surgery.verification.edge_cases import MOST_HANGS, EdgeFinder
 from surgery.verification.evidence import missing_evidence, undeclared_growth
@@ -102,7 +104,21 @@ class Equivalence:
             edge_cases=[
                 case.feeds for case, _ in compared if case.kind == "edge" and not case.is_forced
             ],
+            cautions=self._cautions(finder.wanted, compared, tolerances),
         )
+
+    def _cautions(
+        self,
+        wanted: Sequence[str],
+        compared: Sequence[tuple[Case, Agreement]],
+        tolerances: Tolerances,
+    ) -> tuple[Caution, ...]:
+        usual = [(case, found) for case, found in compared if case.kind != "edge"]
+        calls = [call for _, found in usual for call in found.differences]
+        noisy = {name for call in calls for name, found in call.items() if found.unstable}
+        self.result.close()
+        comparison = Comparison(self.original, self.result, tolerances, changes=self.changes)
+        return tuple(ill_conditioned(comparison, [case.feeds for case, _ in usual], wanted, noisy))
 
     def _find_cases(self, samples: LabelledSamples) -> CaseFinder:
         finder = CaseFinder(self.original, self.changes, self.result)

@@ -6,6 +6,7 @@ from typing import Literal
 
 from surgery.core.contract.accuracy import Accuracy
 from surgery.core.contract.changes import Trace
+from surgery.core.contract.emitters import Caution
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Verdict:
     conditions: tuple[str, ...] = ()  # a sentence for each kind of input that the result gets wrong
     edge_cases: list[Trace] = field(default_factory=list, repr=False)
     accuracy: tuple[Accuracy, ...] = ()  # of each step or file that is lossy by request
+    cautions: tuple[Caution, ...] = field(default=(), repr=False)  # about the original itself
 
 
 def worst_of(verdicts: Iterable[Verdict]) -> Verdict:

@@ -32,7 +32,7 @@ class Mismatch(SurgeryError):
 
 @dataclass(frozen=True)
 class Caution:
-    """A warning about an emitted file, which is shown like a finding."""
+    """A warning from an emitter or from verification, which is shown like a finding."""
 
     name: str
     message: str
