@@ -23,7 +23,7 @@ GROUPS = (
         "Fix sizes and make it smaller",
         "You know the sizes and settings that you will pass, and want fewer nodes or bytes.",
         """fix_shapes pin_inputs fold_constants simplify share_embeddings set_precision quantise
-        balance_weights""",
+        balance_weights transpose_weights""",
     ),
     _group(
         "Change inputs and outputs",

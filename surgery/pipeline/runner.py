@@ -158,7 +158,7 @@ class _Writer:
         with ThreadPoolExecutor(1) as hasher:
             path = staging / destination.name
             verdict, findings, footprints = self._write_files(history, path, hasher)
-        imports = history.target and history.target.csharp_engine and not has_errors(findings)
+        engine = history.target and history.target.csharp_engine
         before, after = history.original_burden(), history.burdens[-1]
         notes = [
             *program.notes,
@@ -176,7 +176,7 @@ class _Writer:
             tuple(growth_notes(before, after, history.rises)),
             history.journal,
             tuple(footprints),
-            asset_bytes(program) if imports else None,
+            asset_bytes(program, engine) if engine and not has_errors(findings) else None,
         )
 
     def _write_files(

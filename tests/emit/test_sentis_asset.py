@@ -59,7 +59,14 @@ def test_the_size_is_that_of_the_imported_asset(model, expected, tmp_path, capsy
     run = surgery.apply(recipe, model)
     assert run.outcome.results[0].asset_bytes == pytest.approx(expected, rel=0.01)
     show_outcome(run)
-    assert f"Unity imports it as about {expected // 1000} kB" in capsys.readouterr().out
+    assert f"Unity imports it as about {expected // 10_000}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("target", "copies"), [("sentis-2.4", 1), ("barracuda-3.0", 3)])
+def test_shared_weights_are_stored_once_where_the_engine_allows(target, copies):
+    run = surgery.fix(text_models.repeated(transposed=True), target)
+    assert run.verdict.status == "verified"
+    assert run.outcome.results[0].asset_bytes == pytest.approx(copies * 160_000, rel=0.02)
 
 
 def test_other_targets_have_no_asset():

@@ -72,3 +72,17 @@ def dynamic():
         w_step=np.float32([0.01, 0.02, 0.03, 0.04]),
         w_zero=np.int8([0, 1, -2, 3]),
     )
+
+
+def repeated(transposed):
+    """One dense layer of 160 kB, three times in a row."""
+    gemm = f"Gemm<transB = {int(transposed)}>"
+    return parse(
+        f"""g (float[1,200] x) => (float[1,200] y) {{
+            a = {gemm}(x, w, bias) h = Tanh(a)
+            b = {gemm}(h, w, bias) k = Tanh(b)
+            y = {gemm}(k, w, bias)
+        }}""",
+        w=normal(200, 200),
+        bias=normal(200),
+    )

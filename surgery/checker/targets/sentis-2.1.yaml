@@ -34,6 +34,7 @@ rules:
   widened-weights:
   simulated-rounding:
   tied-embedding:
+  copied-weights:
   unbalanced-weights:
 
   sentis-opset-domain:

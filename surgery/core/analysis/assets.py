@@ -1,7 +1,7 @@
 """What Unity's importers store of a model.
 
 They work out whatever constants decide, drop what fed it, and keep the rest in 32 bits, however
-narrow it was in the file.
+narrow it was in the file. Each of Barracuda's layers holds its own weights, even shared ones.
 """
 
 from collections.abc import Collection
@@ -12,7 +12,7 @@ from surgery.core.graph.randomness import holds_random
 from surgery.core.program import Program
 
 BYTES_OF_AN_ENTRY = 4
-BYTES_OF_A_NODE = 100
+BYTES_OF_A_NODE = 170  # on average, in either engine
 
 
 def stored_tensors(program: Program) -> list[Tensor]:
@@ -29,13 +29,26 @@ def stored_tensors(program: Program) -> list[Tensor]:
     return [tensor for tensor in dict.fromkeys(read) if tensor in fixed]
 
 
-def asset_bytes(program: Program, narrowed: Collection[Tensor] = (), width: int = 1) -> int:
+def asset_bytes(
+    program: Program, engine: str, narrowed: Collection[Tensor] = (), width: int = 1
+) -> int:
     """The size of the imported asset, if each entry of `narrowed` takes `width` bytes."""
-    weights = sum(
-        (tensor.size or 0) * (width if tensor in narrowed else BYTES_OF_AN_ENTRY)
-        for tensor in stored_tensors(program)
-    )
-    return weights + BYTES_OF_A_NODE * sum(1 for _ in program.nodes())
+    total = BYTES_OF_A_NODE * sum(1 for _ in program.nodes())
+    for tensor in stored_tensors(program):
+        if engine.startswith("barracuda"):
+            copiers = [node for node in tensor.consumers if node.op in CONVOLUTIONS | PRODUCTS]
+        else:
+            copiers = transposing_layers(tensor)
+        stays = not copiers or not set(copiers).issuperset(tensor.consumers)
+        entries = (tensor.size or 0) * (len(copiers) + int(stays))
+        total += entries * (width if tensor in narrowed else BYTES_OF_AN_ENTRY)
+    return total
+
+
+def transposing_layers(weights: Tensor) -> list[Node]:
+    """Sentis multiplies by a transposed matrix as it is, unless it fuses a bias with that."""
+    gemms = (node for node in dict.fromkeys(weights.consumers) if node.op == "Gemm")
+    return [n for n in gemms if n.inputs[1] is weights and n.attrs.get("transB") and n.input(2)]
 
 
 def quantisable_tensors(program: Program) -> list[Tensor]:

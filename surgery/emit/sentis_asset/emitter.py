@@ -65,7 +65,7 @@ def emit_sentis_asset(emission: Emission) -> dict[str, Any]:
         type=storage.capitalize(),
     )
     write_source(model.with_name(f"{name}.cs"), script)
-    nbytes = asset_bytes(program, set(narrowed), np.dtype(storage).itemsize)
+    nbytes = asset_bytes(program, engine.version, set(narrowed), np.dtype(storage).itemsize)
     program.notes.append(
         f"in Unity, Assets > onnx-surgery > {name} writes {asset}, of about {size(nbytes)}"
     )

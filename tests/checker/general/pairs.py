@@ -144,6 +144,7 @@ PAIRS = [
     varied(
         "unsupported-dtype", SENTIS, "($[4] x) => ($[4] y) { y = Identity(x) }", "string", "int8"
     ),
+    Pair("copied-weights", SENTIS, text_models.repeated(True), text_models.repeated(False)),
     Pair("simulated-rounding", SENTIS, text_models.dynamic(), text_models.dense()),
     Pair("tied-embedding", SENTIS, text_models.tied("copy"), text_models.tied("untied")),
     Pair("tied-embedding", SENTIS, text_models.tied("Gemm and bias"), text_models.tied("Gemm")),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from surgery.checker import Finding, Fix, Phase, Target, rule
-from surgery.core.analysis.assets import BYTES_OF_AN_ENTRY
+from surgery.core.analysis.assets import BYTES_OF_AN_ENTRY, transposing_layers
 from surgery.core.base.text import size
 from surgery.core.graph import Constant
 from surgery.core.graph.ops import PRODUCTS
@@ -11,6 +11,7 @@ from surgery.core.program import Program
 from surgery.transforms.lower.float_activations import FloatActivations, rounding_nodes
 from surgery.transforms.optimise.balance_weights import BalanceWeights, is_unbalanced
 from surgery.transforms.optimise.share_embeddings import ShareEmbeddings, tied_embeddings
+from surgery.transforms.optimise.transpose_weights import TransposeWeights, copied_weights
 
 SIMULATED_ROUNDING = "simulated-rounding"
 UNBALANCED_WEIGHTS = "unbalanced-weights"
@@ -58,11 +59,20 @@ def tied_embedding(program: Program, target: Target) -> Iterator[Finding]:
     """The table of tokens is also the last layer's weights, and the importer stores it twice."""
     for table, products in tied_embeddings(program):
         waste = (table.size or 0) * BYTES_OF_AN_ENTRY
-        # Sentis multiplies by a transposed matrix as it is, unless it fuses a bias with that.
-        is_shared = all(node.inputs[1] is table and not node.input(2) for node in products)
+        is_shared = all(n.inputs[1] is table for n in products) and not transposing_layers(table)
         if waste >= LEAST_WORTH_SAYING and not is_shared:
             message = f"is stored again for {products[0]}, which takes {size(waste)}"
             yield Finding(table, message, Fix(ShareEmbeddings(), phase=Phase.FOLD))
+
+
+@rule("copied-weights", severity="warning")
+def copies_of_weights(program: Program, target: Target) -> Iterator[Finding]:
+    """Several Gemms transpose one matrix, and the importer stores a copy for each of them."""
+    shared = copied_weights(program)
+    entries = sum((t.size or 0) * (len(transposing_layers(t)) - 1) for t in shared)
+    if (waste := entries * BYTES_OF_AN_ENTRY) >= LEAST_WORTH_SAYING:
+        message = f"copies of weights that layers share add {size(waste)} when imported"
+        yield Finding(None, message, TransposeWeights())
 
 
 @rule(UNBALANCED_WEIGHTS, severity="warning")
