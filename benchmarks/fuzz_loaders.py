@@ -4,18 +4,16 @@ Each file must load or be refused with a next step, within 5 s. A recipe that lo
 back the same after being saved. The tests run the first seeds of the same sequence.
 """
 
-import itertools
 import json
 import random
 import sys
-import tempfile
-import time
-from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from benchmarks import fuzzing
 from surgery.checker import RULES, builtin_targets, load_target
 from surgery.checker.target import KEYS as TARGET_KEYS
 from surgery.core.base.errors import SurgeryError
@@ -24,7 +22,6 @@ from surgery.recipe import builtin_recipes, load_recipe
 from surgery.recipe.manual import StepHelp
 from surgery.recipe.writer import Passage, recipe_text
 
-SLOWEST_SECONDS = 5
 TOKENS = [
     *"[]{}:,-?#&*!|>'\"%@`\\\t\n\r \0\x1b\x85\xa0\u2028\ufeff\U0001f600",
     *("&a ", "*a", "<<: ", "---\n", "...\n", "!!python/name:os.system ", "!!str ", "? ", "|\n"),
@@ -102,19 +99,7 @@ def _value(rng: random.Random) -> Any:
 
 
 def main(kind: str, seconds: str = "600") -> None:
-    outcomes: Counter[str] = Counter()
-    slowest, deadline = 0.0, time.monotonic() + float(seconds)
-    with tempfile.TemporaryDirectory() as folder:
-        for seed in itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.count()):
-            start = time.process_time()
-            try:
-                outcomes[fuzz(kind, seed, Path(folder))] += 1
-            except Exception as error:
-                outcomes["faults"] += 1
-                print(f"seed {seed}: {error!r:.300}", flush=True)
-            slowest = max(slowest, time.process_time() - start)
-    print(f"{kind}: {outcomes.total():,} files, {dict(outcomes)}, slowest {slowest:.2f} s")
-    sys.exit(bool(outcomes["faults"]) or slowest > SLOWEST_SECONDS)
+    fuzzing.run(kind, partial(fuzz, kind), float(seconds))
 
 
 if __name__ == "__main__":

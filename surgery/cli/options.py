@@ -14,7 +14,11 @@ Models = Annotated[
 ]
 OUT = Option("--out", "-o", help="A folder, or a path ending in .onnx for one result.")
 Inputs = Annotated[
-    list[Path] | None, Option(metavar="SAMPLE.npz", help="The original's inputs, to verify on.")
+    list[Path] | None,
+    Option(
+        metavar="SAMPLE",
+        help="The original's inputs, to verify on: .npz, .npy, JSON, CSV, a picture or a folder.",
+    ),
 ]
 Emit = Annotated[Texts, Option(metavar="KIND", help="Also write this; see `list`.")]
 NoVerify = Annotated[bool, Option("--no-verify", help="Do not compare with the original.")]

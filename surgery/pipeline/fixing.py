@@ -75,7 +75,8 @@ def fix_model(
     if quantise and quantise.to != "weights" and not settings.samples:
         require_own_ranges(quantise, original.load())
     one_a_call = bool(quantise) or target.runs_without_an_engine
-    target = replace(target, sample_shapes=sample_shapes(original, settings.samples, one_a_call))
+    shapes = sample_shapes(original, settings.samples, settings.ranges, one_a_call)
+    target = replace(target, sample_shapes=shapes)
     planned = plan(
         original,
         target,

@@ -78,6 +78,9 @@ UNREADABLE = {
     "Sentis": lambda: struct.pack("<ii", 900, 24) + b"STU1" + bytes(40),
     "tflite": lambda: struct.pack("<i", 28) + b"TFL3" + bytes(40),
     "is a PyTorch checkpoint": lambda: zipped(**{"archive/data.pkl": pickle.dumps(Explodes())}),
+    "torch.jit.load": lambda: zipped(**{"m/data.pkl": "", "m/constants.pkl": ""}),
+    "PPO.load": lambda: zipped(**{"data": "{}", "policy.pth": pickle.dumps(Explodes())}),
+    "whole PyTorch module": lambda: zipped(**{"m/data.pkl": pickle.dumps({"_forward_hooks": 0})}),
     "pickle": lambda: pickle.dumps(Explodes()),
     "Darknet": lambda: struct.pack("<iiiq", 0, 2, 5, 32013312) + np.ones(9, "f4").tobytes(),
     '"absent.bin", which is missing': lambda: with_weights_at("absent.bin"),
@@ -196,7 +199,7 @@ IMAGE = {"visual_observation_0": np.zeros((1, 2, 28, 28))}
         ({"vector": np.zeros((1, 70))} | IMAGE, 'no input "vector"'),
         (IMAGE, "lacks vector_observation"),
         ({"vector_observation": np.zeros((1, 7))} | IMAGE, "has the shape [1, 7]"),
-        ({"vector_observation": np.full((1, 70), "a")} | IMAGE, "has the type"),
+        ({"vector_observation": np.full((1, 70), "a")} | IMAGE, "holds text"),
         ({"vector_observation": np.array([Explodes()])} | IMAGE, "pickled"),
     ],
 )
@@ -236,3 +239,16 @@ def test_untidy_exports_are_repaired(surgery):
     result = onnx.load("out/model.onnx")
     assert len({node.name for node in result.graph.node} - {""}) == 3
     assert (len(result.graph.input), result.doc_string) == (1, "café!")
+
+
+@pytest.mark.parametrize(("blobs", "status"), [("blobs", 0), ("elsewhere", 2)])
+def test_weights_may_be_a_link_into_the_models_own_cache(surgery, blobs, status):
+    for folder in ("blobs", "elsewhere", "snapshot"):
+        Path(folder).mkdir()
+    Path("blobs/1f").write_bytes(with_weights_at("model.onnx_data"))
+    Path(blobs, "2e").write_bytes(np.arange(8, dtype=np.float32).tobytes())
+    Path("snapshot/model.onnx").symlink_to("../blobs/1f")
+    Path("snapshot/model.onnx_data").symlink_to(f"../{blobs}/2e")
+    run = surgery("apply", "static", "snapshot/model.onnx", "-o", "out", "--require-verified")
+    assert run.status == status
+    assert status == 0 or "leads out" in run.err

@@ -17,15 +17,15 @@ IGNORED_LINE = re.compile(r"^(?: *+\t[ \t]*+(?:#.*)?|```.*)$", re.MULTILINE)
 JSON_ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|\\.", re.IGNORECASE)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, largest: int = LARGEST_BYTES) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(LARGEST_BYTES + 1)
+            data = file.read(largest + 1)
     except OSError as error:
         message = f"cannot be read: {error.strerror}"
         raise SurgeryError(message, "check the path", str(path)) from None
-    if len(data) > LARGEST_BYTES:
-        message = f"this is larger than {LARGEST_BYTES // 10**6} MB, the limit for a text file"
+    if len(data) > largest:
+        message = f"this is larger than {largest // 10**6} MB, the limit for a text file"
         raise SurgeryError(message, "check that this is the file you meant", str(path))
     try:
         text = _decode(data).rstrip("\x1a")  # `copy` on Windows appends that

@@ -6,11 +6,13 @@ import zipfile
 from pathlib import Path
 
 from surgery.core.base.errors import SurgeryError
+from surgery.core.files.pytorch_files import checkpoint, pytorch_archive, safetensors_file
 
 HEAD_BYTES = 4096
 FROM_THE_SOURCE = "it cannot be turned back; use the .onnx or TensorFlow file that it was made from"
 UNPACK = "unpack it, and name the model inside"
-FROM_PYTORCH = "load it into its model in PyTorch, and export that with torch.onnx.export"
+OLD_CHECKPOINT = rb"\x80[\x02-\x05](\x95.{8})?\x8a\x0al\xfc\x9cF"  # before PyTorch 1.6
+SAFETENSORS = rb'.{4}\x00{4}\{\s*"'
 
 # A pattern for the file's first bytes, what the file is, and what to do about it.
 SIGNATURES = (
@@ -28,13 +30,11 @@ SIGNATURES = (
     (rb".{4}(.{4})?STU1", "a Unity Sentis (.sentis) model", FROM_THE_SOURCE),
     (rb".{4}ORTM", "an onnxruntime (.ort) model", FROM_THE_SOURCE),
     (rb"[\x0b-\x14]\x00{7}.\x00{3}.\x00{3}[ -~]", "a Unity Barracuda (.nn) model", FROM_THE_SOURCE),
-    (rb"\x80[\x02-\x05](\x95.{8})?\x8a\x0al\xfc\x9cF", "a PyTorch checkpoint", FROM_PYTORCH),
     (
         rb"\x80[\x02-\x05]",
         "a Python pickle, such as a PyTorch checkpoint",
         "open it with the library that saved it, and export it to ONNX there",
     ),
-    (rb'.{4}\x00{4}\{\s*"', "a safetensors file, which holds weights but no graph", FROM_PYTORCH),
     (rb"GGUF", "a GGUF model", "use an ONNX export of the model that it was made from"),
     (
         rb"\x00{4}[\x01\x02]\x00{3}.\x00{3}",
@@ -57,6 +57,10 @@ def not_a_model(path: Path) -> SurgeryError:
         return SurgeryError("the file is empty", "download or export it again")
     if head.startswith(b"PK"):
         return _zip_error(path, head)
+    if re.match(OLD_CHECKPOINT, head, re.DOTALL):
+        return checkpoint(path, head)
+    if re.match(SAFETENSORS, head, re.DOTALL):
+        return safetensors_file(path)
     for pattern, kind, help in SIGNATURES:
         if re.match(pattern, head, re.DOTALL):
             return SurgeryError(f"this is {kind}", help)
@@ -76,14 +80,14 @@ def _starts_like_onnx(head: bytes) -> bool:
 
 
 def _zip_error(path: Path, head: bytes) -> SurgeryError:
-    """Only the list of members is read, so nothing is ever unpickled."""
+    """A truncated checkpoint has no list of members, and is told by its first one."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.namelist()
     except (NotImplementedError, ValueError, struct.error, zipfile.BadZipFile):
         members = ["data.pkl"] if b"data.pkl" in head else []
-    if any(name.endswith(("data.pkl", "policy.pth", "models/model.json")) for name in members):
-        return SurgeryError("this is a PyTorch checkpoint", FROM_PYTORCH)
+    if error := pytorch_archive(path, members):
+        return error
     if members and all(name.endswith(".npy") for name in members):
         return SurgeryError(
             "this is a NumPy sample file", "name the model, and this after --inputs"

@@ -19,7 +19,7 @@ from surgery.core.program import Program
 def load(path: Path) -> Program:
     with located(path):
         skeleton = _read(path)
-        outside = _attach_external_data(skeleton, path.parent)
+        outside = _attach_external_data(skeleton, path)
         program = Program.from_skeleton(skeleton)
     program.external_data = bool(outside)
     program.saved_outside = outside
@@ -60,12 +60,12 @@ def _is_whole(model: ModelProto) -> bool:
     return model.ir_version > 0 and model.HasField("graph") and has_opsets
 
 
-def _attach_external_data(skeleton: Skeleton, folder: Path) -> list[tuple[str, FileRange]]:
+def _attach_external_data(skeleton: Skeleton, model: Path) -> list[tuple[str, FileRange]]:
     outside = []
     for tensor in tensor_protos(skeleton.model.graph):
         if tensor.data_location != TensorProto.EXTERNAL:
             continue
-        stored = _locate(tensor, folder.resolve())
+        stored = _locate(tensor, model)
         outside.append((tensor.name, stored))
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
@@ -76,10 +76,10 @@ def _attach_external_data(skeleton: Skeleton, folder: Path) -> list[tuple[str, F
     return outside
 
 
-def _locate(tensor: TensorProto, folder: Path) -> FileRange:
+def _locate(tensor: TensorProto, model: Path) -> FileRange:
     entries = {entry.key: str(entry.value) for entry in tensor.external_data}
     location = entries.get("location", "")
-    path = _data_file(location, folder)
+    path = _data_file(location, model)
     try:
         with path.open("rb") as file:
             size = file.seek(0, os.SEEK_END)
@@ -98,11 +98,15 @@ def _locate(tensor: TensorProto, folder: Path) -> FileRange:
     return FileRange(path, offset, length)
 
 
-def _data_file(location: str, folder: Path) -> Path:
-    """A location written on Windows is understood everywhere, and judged the same."""
-    spelt = PureWindowsPath(location.replace("\0", ""))
+def _data_file(location: str, model: Path) -> Path:
+    """A location written on Windows is understood everywhere, and judged the same.
+
+    A link may lead out of the folder only to where the model's own does, as into a download cache.
+    """
+    spelt, folder = PureWindowsPath(location.replace("\0", "")), model.parent.resolve()
     path = Path(os.path.realpath(folder / spelt.as_posix()))
-    if spelt.anchor or not path.is_relative_to(folder):
+    is_cached = ".." not in spelt.parts and path.parent == model.resolve().parent
+    if spelt.anchor or not (path.is_relative_to(folder) or is_cached):
         raise SurgeryError(
             f'its weights are at "{location}", which leads out of the model\'s folder',
             "copy the data file itself beside the model, or export with the weights embedded",

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from typing import Literal
 
 from onnx import ValueInfoProto
 
 from surgery.core.graph.names import bare
-from surgery.core.graph.nodes import Tensor
+from surgery.core.graph.nodes import Shape, Tensor
 
 # ML-Agents reads these by name at load, even where no node does.
 POLICY_CONSTANTS = frozenset(
@@ -30,8 +31,17 @@ KEPT_NAME = re.compile(r"recurrent|cache|past_key|(^|_)(state|hidden|memory|[hc]
 # What tells an input from its output, and nothing else about them.
 EARLIER = re.compile(r"(?<![a-z])(past_key_values|past|prev(ious)?|old|in(put)?)(?![a-z])")
 LATER = re.compile(r"(?<![a-z])(present(_key_values)?|next|new|updated|out(put)?)(?![a-z])")
+CHANNEL_COUNTS = (1, 2, 3, 4)
 # In the description of an input, which stays with it through every step and file.
 WHITE_SENTENCE = re.compile(r" ?Pixels from 0 to (1|255)\.")
+
+
+def image_layout(shape: Shape) -> Literal["NCHW", "NHWC"] | None:
+    """None if the channels could come first as well as last, or neither."""
+    _, first, _, last = shape
+    if (first in CHANNEL_COUNTS) == (last in CHANNEL_COUNTS):
+        return None
+    return "NCHW" if first in CHANNEL_COUNTS else "NHWC"
 
 
 def state_white(image: Tensor, white: int) -> None:

@@ -1,18 +1,20 @@
 """The sizes that the user's samples give to inputs that have to be fixed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from surgery.checker.remedies import is_batch
 from surgery.core.graph.ops import RECURRENT_LAYERS
 from surgery.core.program import Program
+from surgery.core.values.bounds import Bounds
+from surgery.pipeline.history import History
 from surgery.readers.source import Source
 from surgery.transforms.recurrent.analysis.layers import Layer
 from surgery.verification.samples import read_samples
 
 
 def sample_shapes(
-    source: Source, samples: Sequence[Path], one_a_call: bool
+    source: Source, samples: Sequence[Path], ranges: Mapping[str, Bounds], one_a_call: bool
 ) -> dict[str, tuple[int, ...]]:
     """Where samples disagree, the first decides.
 
@@ -20,7 +22,7 @@ def sample_shapes(
     """
     if not samples:
         return {}
-    original = source.load()
+    original = History(source, source.load(), ranges=ranges).program
     examples = [trace[0] for trace in read_samples(original, samples).values()]
     shapes = {name: value.shape for each in reversed(examples) for name, value in each.items()}
     if one_a_call:

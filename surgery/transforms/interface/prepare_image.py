@@ -9,12 +9,11 @@ from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.contract.changes import Change, Converted
 from surgery.core.contract.steps import transform
 from surgery.core.graph import Array, Dim, DType, Tensor, Variable, is_float
-from surgery.core.graph.conventions import state_white
+from surgery.core.graph.conventions import image_layout, state_white
 from surgery.core.program import Port, Program
 from surgery.rewrite import Builder, adapt_input
 from surgery.transforms.interface.change_layout import Layout
 
-CHANNEL_COUNTS = (1, 2, 3, 4)
 MANY_LEVELS = 16  # halfway from 1 to 255, as a ratio
 RED_BLUE_SWAPS: dict[Dim, tuple[int, ...]] = {3: (2, 1, 0), 4: (2, 1, 0, 3)}  # by channel count
 
@@ -100,11 +99,10 @@ class PrepareImage:
 
 
 def _layout_of(image: Variable) -> Layout:
-    _, first, _, last = image.shape or ()
-    if (first in CHANNEL_COUNTS) == (last in CHANNEL_COUNTS):
+    if not (layout := image_layout(image.shape or ())):
         message = f"{Port.of(image)} could have its channels first or last"
         raise SurgeryError(message, "set model_layout to NCHW or NHWC")
-    return "NCHW" if first in CHANNEL_COUNTS else "NHWC"
+    return layout
 
 
 @dataclass(frozen=True)

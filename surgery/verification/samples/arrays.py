@@ -1,0 +1,46 @@
+"""NumPy's `.npz` and `.npy`."""
+
+import re
+import tokenize
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from surgery.core.base.errors import SurgeryError
+from surgery.core.program import Program
+from surgery.verification.samples.examples import UNNAMED, Record
+
+HOW_TO_SAVE = 'save it with numpy.savez("sample.npz", **{"input name": array})'
+POSITIONAL_NAME = re.compile(r"arr_\d+")  # what `savez` calls an array that has none
+# An encrypted archive raises RuntimeError, and a damaged header whatever Python's parser does.
+DAMAGE = (
+    *(EOFError, OverflowError, RuntimeError, SyntaxError, TypeError, ValueError),
+    *(tokenize.TokenError, zipfile.BadZipFile, zlib.error),
+)
+
+
+def read_arrays(path: Path, original: Program) -> list[Record]:
+    arrays = _load(path)
+    inputs = {tensor.name for tensor in original.graph.inputs}
+    if not arrays or not all(map(POSITIONAL_NAME.fullmatch, arrays)) or inputs & arrays.keys():
+        return [arrays]
+    if len(arrays) > 1 and len(inputs) > 1:
+        raise SurgeryError("its arrays have no names, and the model several inputs", HOW_TO_SAVE)
+    return [{UNNAMED: value} for value in arrays.values()]
+
+
+def _load(path: Path) -> Record:
+    try:
+        archive = np.load(path, allow_pickle=False)
+        if isinstance(archive, np.ndarray):
+            return {UNNAMED: archive}
+        with archive:
+            return {key: np.asarray(value) for key, value in archive.items()}
+    except DAMAGE as error:
+        if "Object arrays" in str(error):
+            message = "it holds pickled objects, which are never loaded"
+            raise SurgeryError(message, HOW_TO_SAVE) from None
+        kind = ".npy" if path.suffix.lower() == ".npy" else ".npz"
+        raise SurgeryError(f"this is not a whole {kind} file", HOW_TO_SAVE) from None
