@@ -44,7 +44,8 @@ GROUPS = (
     ),
     _group(
         "Text models and classifiers",
-        "You want one embedding of a text, or only the best few classes.",
+        "You want one embedding of a text, or only the best few classes. "
+        "See [Text and speech models](text-and-speech.md).",
         "pool_tokens top_classes unzip_labels",
     ),
     _group(
