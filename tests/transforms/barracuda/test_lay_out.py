@@ -86,6 +86,21 @@ def test_moves_that_cancel_leave_no_node():
     assert ops(run_verified(on_map("float[n,4,3,5]", body), LayOutForBarracuda())) == ["Relu"]
 
 
+@pytest.mark.parametrize(
+    ("perm", "indices"),
+    [
+        ("0,1,3,2", 3 * 5),  # the channels stay together
+        ("0,3,2,1", 4 * 5),  # every row is reordered alike
+        ("0,2,1,3", 4 * 3 * 5),
+    ],
+)
+def test_what_stays_in_order_needs_no_indices_on_the_first_version(perm, indices):
+    model = parse(f"g (float[n,4,3,5] x) => (y) {{ y = Transpose<perm=[{perm}]>(x) }}", 13)
+    result = run_verified(onnx.shape_inference.infer_shapes(model), LayOutForBarracuda("1.0"))
+    (gather,) = from_proto(result).nodes("Gather")
+    assert gather.inputs[1].size == indices
+
+
 def test_the_tensors_around_a_layer_keep_their_names():
     body = "a = Relu(x) b = Conv(a, w) y = Tanh(b)"
     result = run_verified(on_map("float[n,2,3,5]", body, w=(2, 4, 1, 1)), LayOutForBarracuda())

@@ -75,9 +75,12 @@ class Canvas:
         if len(places) == 1 and (selection := views.as_selection(places, sheet.size)):
             nhwc, lines = selection
             return self._pick(self._regroup(sheet, nhwc), lines)
-        flat = self._regroup(sheet, (1, 1, 1, sheet.size))
-        only = count_to(1)
-        return self._regroup(self._pick(flat, [only, only, only, places.ravel()]), places.shape)
+        if self.version == "1.0":
+            nhwc, lines = views.as_one_line(places, sheet.size)
+        else:  # where each further axis would cost a Transpose
+            only = count_to(1)
+            nhwc, lines = (1, 1, 1, sheet.size), [only, only, only, places.ravel()]
+        return self._regroup(self._pick(self._regroup(sheet, nhwc), lines), places.shape)
 
     def _transposed(self, sheet: Sheet, places: Array) -> Sheet | None:
         """Reshape and Transpose are right from 1.3 on, short of those that suggest a layout."""

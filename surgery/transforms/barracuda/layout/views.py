@@ -161,3 +161,27 @@ def as_selection(places: Array, size: int) -> tuple[NhwcShape, list[Array]] | No
     lines = [np.unravel_index(edge, nhwc)[axis] for axis, edge in enumerate(edges)]
     picked = count_to(size).reshape(nhwc)[np.ix_(*lines)]
     return (nhwc, lines) if np.array_equal(picked, places) else None
+
+
+def as_one_line(places: Array, size: int) -> tuple[NhwcShape, list[Array]]:
+    """The same for any places, with the fewest indices on the one axis that is reordered.
+
+    Runs that stay together become the channels, and blocks that are reordered alike the height.
+    """
+    flat = places.ravel()
+    starts = np.flatnonzero(np.diff(flat, prepend=flat[0]) != 1)
+    run = int(np.gcd.reduce(np.concatenate([[size, flat.size], starts, flat[starts]])))
+    line, length = flat[::run] // run, size // run
+    common = math.gcd(line.size, length)
+    divisors = (count for count in range(common, 0, -1) if common % count == 0)
+    blocks = next(count for count in divisors if _repeats(line, count, length // count))
+    only, picked = count_to(1), line[: line.size // blocks]
+    if blocks == run == 1:  # a flat tensor needs the fewest Reshapes
+        return (1, 1, 1, size), [only, only, only, picked]
+    return (1, blocks, length // blocks, run), [only, count_to(blocks), picked, count_to(run)]
+
+
+def _repeats(line: Array, count: int, length: int) -> bool:
+    """Whether it picks the same from each of `count` blocks of that length, in turn."""
+    within = line.reshape(count, -1) - length * count_to(count)[:, None]
+    return bool(within[0].max() < length and (within == within[0]).all())
