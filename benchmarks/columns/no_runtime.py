@@ -24,7 +24,9 @@ def run(model: Model, out: Path) -> str:
         return f"FAILED: {manifest.emitted['c']['not_run']}"
     with Executor(manifest.bundle(out), strict=True) as onnxruntime:
         program, sample = onnxruntime.program, np.load(model.samples[0])
-        given = {t.name: sample[t.name] for t in program.inputs if t.name in sample}
+        given = {
+            t.name: _first(sample[t.name], t.shape) for t in program.inputs if t.name in sample
+        }
         noise = {t.name: np.full(t.shape, 0.3, t.dtype) for t in program.inputs}
         feeds = noise | given
         (expected,) = onnxruntime([feeds], [tensor.name for tensor in program.outputs])
@@ -34,6 +36,11 @@ def run(model: Model, out: Path) -> str:
         found = host.tail(subject, feeds)
     error = max(_error(found[name], value) for name, value in expected.items())
     return f"{result.verdict.status}, sample off by {error:.0e}"
+
+
+def _first(examples: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A sample may hold more examples than the fixed batch."""
+    return examples[tuple(map(slice, shape))]
 
 
 def _error(found: np.ndarray, expected: np.ndarray) -> float:
