@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from enum import IntEnum
 from typing import Any, Literal, TypeAlias
 
+from surgery.core.contract.emitters import Caution
 from surgery.core.contract.steps import Transform, step_name
 from surgery.core.graph import Node, Tensor
 
@@ -94,6 +95,10 @@ class Diagnostic:
     importer_error: str = ""
     help: str = ""
     file: str = ""
+
+    @classmethod
+    def of_caution(cls, caution: Caution) -> "Diagnostic":
+        return cls(caution.name, "warning", None, caution.message, help=caution.help)
 
     def as_json(self) -> dict[str, Any]:
         return {

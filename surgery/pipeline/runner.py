@@ -200,10 +200,7 @@ class _Writer:
         except Mismatch as mismatch:
             return Verdict("differs", str(mismatch)), findings, []
         verdict = _with_remarks(verdict, emission)
-        findings += [
-            Diagnostic(caution.name, "warning", None, caution.message, help=caution.help)
-            for caution in (*verdict.cautions, *emission.cautions)
-        ]
+        findings += map(Diagnostic.of_caution, (*verdict.cautions, *emission.cautions))
         findings += over_budget(emission.footprints, self.settings.budget, target)
         manifest = Manifest(
             history.source.describe(),

@@ -1,3 +1,4 @@
+import re
 import subprocess
 
 import numpy as np
@@ -98,7 +99,8 @@ def test_the_script_saves_a_smaller_asset(target, engine, weights, share, most_e
     run = surgery.fix(text_models.table(np.float32), target, tmp_path / "model.onnx", emit=emit)
     assert run.verdict.status == "approximate"
     assert most_error / 10 < run.verdict.accuracy[0].outputs["y"].relative_error < most_error
-    assert f"about {TABLE_BYTES * share / 1000:.0f}" in run.outcome.results[0].notes[-1]
+    said = re.search(r"of about ([\d.]+) kB", run.outcome.results[0].notes[-1])
+    assert float(said[1]) * 1000 == pytest.approx(TABLE_BYTES * share, rel=0.02)
     (tmp_path / "Editor.cs").write_text(EDITOR.replace("ENGINE", engine))
     toolchain = first_of(csharp_toolchains(["-warnaserror", "-define:UNITY_EDITOR"]))
     command = toolchain.build(list(tmp_path.glob("*.cs")), tmp_path)

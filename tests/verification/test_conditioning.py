@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 from onnx import helper, numpy_helper
 
@@ -106,3 +107,11 @@ def test_noise_that_the_comparison_meets_is_traced_to_its_node():
         surgery.apply([{"decompose": {"ops": ["Reciprocal", "Softsign"]}}], model)
     )
     assert message.endswith('Div "y" magnifies that')
+
+
+def test_verify_repeats_the_warning(surgery):
+    onnx.save(vocoder(), "voice.onnx")
+    surgery("apply", "static", "voice.onnx", "-o", "out")
+    assert (
+        "warning[ill-conditioned]" in surgery("verify", "voice.onnx", "out/voice.manifest.json").out
+    )

@@ -112,7 +112,9 @@ def verify(
 ) -> None:
     """Compare a written result with its original again."""
     from surgery import api
+    from surgery.checker import Diagnostic
     from surgery.pipeline.runner import Settings
+    from surgery.report.findings import show_findings
     from surgery.report.results import show_verdict
     from surgery.report.terminal import is_quiet, progress, show_json
 
@@ -130,4 +132,5 @@ def verify(
         show_json(verdict)
     elif not (passed and is_quiet()) or verdict.status in ("conditional", "approximate"):
         show_verdict(verdict, has_ranges=bool(ranges))
+        show_findings(list(map(Diagnostic.of_caution, verdict.cautions)))
     raise Exit(0 if passed else FAILED)

@@ -33,7 +33,8 @@ def asset_bytes(
     program: Program, engine: str, narrowed: Collection[Tensor] = (), width: int = 1
 ) -> int:
     """The size of the imported asset, if each entry of `narrowed` takes `width` bytes."""
-    total = BYTES_OF_A_NODE * sum(1 for _ in program.nodes())
+    # Each narrowed tensor gets a layer that widens it again.
+    total = BYTES_OF_A_NODE * (sum(1 for _ in program.nodes()) + len(narrowed))
     for tensor in stored_tensors(program):
         if engine.startswith("barracuda"):
             copiers = [node for node in tensor.consumers if node.op in CONVOLUTIONS | PRODUCTS]
