@@ -39,24 +39,52 @@ def _follows_transpose(node: Node) -> bool:
 
 
 def _precedes_transpose(node: Node) -> bool:
-    readers = node.outputs[0].consumers
-    return any(n.op == "Transpose" or (n.op in COPIES and _precedes_transpose(n)) for n in readers)
+    return any(reader.op == "Transpose" for reader in _readers_past_copies(node.outputs[0]))
 
 
 @rule("sentis-twin-outputs")
 def twin_outputs(program: Program, target: Target) -> Iterator[Finding]:
-    """In 2.4, a Reshape whose result is copied to two outputs fails to import."""
+    """In 2.4, a tensor that is copied to two outputs loses its shape during the import.
+
+    That fails if it meets a Reshape, or a product that is to become a dense layer.
+    """
     seen: set[Tensor] = set()
     for output in sorted(program.graph.outputs, key=lambda t: _copied_from(t) is not t):
         shared, copy = _copied_from(output), output.producer
-        if copy and shared in seen and shared.producer and shared.producer.op == "Reshape":
-            message = "makes a second output of one Reshape's result"
+        if copy and shared in seen and (asking := _needs_shape_of(shared)):
+            message = f"makes a second output of a tensor whose shape {asking} needs"
             yield Finding(copy, message, BlockFusion((copy.name,)), importer_error=NULL_REFERENCE)
         seen.add(shared)
 
 
+def _needs_shape_of(tensor: Tensor) -> Node | None:
+    if tensor.producer and tensor.producer.op == "Reshape":
+        return tensor.producer
+    for reader in _readers_past_copies(tensor):
+        behind = _readers_past_copies(reader.outputs[0])
+        addends = (source(x) for x in reader.inputs if _copied_from(x) is not tensor)
+        is_bias = reader.op == "Add" and any(map(_is_dense, filter(None, addends)))
+        is_merged = reader.op == "BatchNormalization" and any(map(_is_dense, behind))
+        if reader.op == "Reshape" or _is_dense(reader) or is_bias or is_merged:
+            return reader
+    return None
+
+
+def _is_dense(node: Node) -> bool:
+    if node.op not in ("Einsum", "Gemm", "MatMul") or not any(map(is_fixed, node.inputs[1:2])):
+        return False
+    readers = _readers_past_copies(node.outputs[0])
+    return bool(node.input(2)) or any(r.op == "Add" or is_scalar_arithmetic(r) for r in readers)
+
+
+def _readers_past_copies(tensor: Tensor) -> Iterator[Node]:
+    for reader in tensor.consumers:
+        yield from _readers_past_copies(reader.outputs[0]) if reader.op in COPIES else [reader]
+
+
 def _copied_from(tensor: Tensor) -> Tensor:
-    while tensor.producer and tensor.producer.op in COPIES:
+    """The first copy of an input counts as a tensor of its own, as the importer keeps it."""
+    while tensor.producer and tensor.producer.op in COPIES and tensor.producer.inputs[0].producer:
         tensor = tensor.producer.inputs[0]
     return tensor
 
