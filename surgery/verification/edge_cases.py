@@ -114,7 +114,8 @@ class EdgeFinder:
         chosen = [(edges.with_gaps(edges.ORDINARY), self._maker.guarded)]
         splits = split_levels(self._programs[0])
         for tensor in self._maker.real:
-            if len(levels := splits.get(tensor.name, ())) == (tensor.shape or [None])[-1]:
+            levels = splits.get(tensor.name)
+            if levels and len(levels) == (tensor.shape or [None])[-1]:
                 rows = edges.among_splits(levels)
                 gaps = edges.with_gaps(rows) if tensor in self._maker.guarded else rows
                 chosen += [(rows, [tensor]), (gaps, [tensor])] * TREE_CASES
