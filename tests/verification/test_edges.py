@@ -385,3 +385,9 @@ def test_repeats_along_many_axes_stay_small():
     assert limits_of(repeats).high ** 5 < 10_000
     twice = parse(f"{header} {{ n = Neg(x) t = Tile(n, repeats) y = Neg(t) }}")
     assert verify(tiled, twice).status == "verified"
+
+
+def test_an_input_without_columns_is_not_taken_for_a_table():
+    signature = "g (float[2,4] x, float[2,0] none) => (float[2,4] y)"
+    joined = parse(f"{signature} {{ y = Concat<axis=1>(x, none) }}")
+    assert verify(joined, parse(f"{signature} {{ y = Identity(x) }}")).status == "verified"
