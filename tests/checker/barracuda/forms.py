@@ -34,6 +34,10 @@ def times_constant(body, shape="2,3,4", **weights):
     return graph(f"{body} y = Mul(x, t)", f"float[{shape}] x", **weights)
 
 
+def sliced_constant(start, end):
+    return times_constant("t = Slice(k, s, e)", "2,3", k=(4,), s=ints(start), e=ints(end))
+
+
 def sliced_to_width(table, settings):
     """The end of the Slice is the width of `x`. `table` is "k", or "z", which is fed."""
     body = (
@@ -162,6 +166,9 @@ RECORDED = {
         times_constant("t = Reshape(k, s)", k=(1,), s=ints()),
     ),
     "constant expanded by no sizes": ("xxxx", times_constant("t = Expand(k, s)", k=(1,), s=ints())),
+    "constant sliced to its end": ("x...", sliced_constant(1, 2**63 - 1)),
+    "constant sliced past its end": ("....", sliced_constant(1, 9)),
+    "constant sliced from before its start": ("xxxx", sliced_constant(-9, 3)),
     "Cast of a thin constant": (
         "..x.",
         graph("c = Cast<to=1>(k) y = Add(x, c)", LINES, k=ints(1, 2, 3)[:, None]),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 from surgery.checker import Finding
 from surgery.checker.remedies import fold
@@ -151,19 +152,21 @@ def slice_range(reading: Reading) -> Iterator[Finding]:
         starts, ends = node.operand(1, "starts"), node.operand(2, "ends")
         axes = node.operand(3, "axes", list(range(len(starts or ()))))
         steps = node.operand(4, "steps", [1] * len(starts or ()))
-        if node.outputs[0] in reading.parsed:
-            continue
+        is_parsed = node.outputs[0] in reading.parsed
         if None in (starts, ends, axes, steps):
-            yield Finding(node, "has bounds that depend on the data")
+            if not is_parsed:
+                yield Finding(node, "has bounds that depend on the data")
             continue
+        take = _taken_at_import if is_parsed else partial(_taken, reading=reading)
         for axis, start, end, step in zip(axes, starts, ends, steps, strict=False):
             last = _legacy_end(end, node) if reading.legacy else end
             sizes = _sizes_to_try(node.inputs[0], axis, reading)
             meant = {size: range(size)[start:end:step] or None for size in sizes}
-            wrong = (n for n in sizes if _taken(n, start, last, step, reading) != meant[n])
+            wrong = (n for n in sizes if take(n, start, last, step) != meant[n])
             if size := next(wrong, None):
                 message = f"takes {start}:{end}:{step} of {size}, and Barracuda takes another range"
-                yield Finding(node, message, SliceToGather((node.name,)) if step != 1 else None)
+                by_gather = SliceToGather((node.name,)) if step != 1 else None
+                yield Finding(node, message, fold() if is_parsed else by_gather)
                 break
 
 
@@ -277,6 +280,12 @@ def _taken(size: int, start: int, end: int, step: int, reading: Reading) -> rang
         count = 1 if step >= size else rounded(span / step)
         count += size if count < 0 else 0
     return range(first, first + count * step, step)
+
+
+def _taken_at_import(size: int, start: int, end: int, step: int) -> range:
+    """The same for a constant on 1.0, which clamps nothing but an end that is too large."""
+    first, last = (at + size if at < 0 else at for at in (start, end))
+    return range(first, min(last, size), step)
 
 
 def _is_plain_product(node: Node, reading: Reading) -> bool:
