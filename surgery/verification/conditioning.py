@@ -18,6 +18,7 @@ from surgery.core.graph.ops import COMPARISONS, CONVOLUTIONS, FILTERS, PRODUCTS
 from surgery.core.program import Program
 from surgery.verification.agreement import Comparison, Jittered
 from surgery.verification.arithmetic import UNROUNDED_OPS
+from surgery.verification.comparison import MEANINGLESS_SHARE
 from surgery.verification.decisions import DECIDING_OPS, Decisions
 from surgery.verification.tolerance import quantises
 
@@ -34,30 +35,59 @@ HELP = (
 )
 
 
-def ill_conditioned(
-    comparison: Comparison, cases: Sequence[Trace], wanted: Sequence[str], noisy: Collection[str]
-) -> Iterator[Caution]:
-    """`noisy` are the outputs that rounding is known to move."""
-    program, cases = comparison.reference.program, cases[:CASES]
-    if any(map(quantises, program.nodes())):  # flipped steps are what its author settled for
-        return
-    jumps = _jumps(program)
-    suspects = _suspects(program, jumps, noisy)
-    # Steps rename outputs and derive new ones, of which the original's graph says nothing.
-    own = {tensor.name for tensor in program.graph.outputs}
-    names = [name for name in wanted if name in suspects or (suspects and name not in own)]
-    moved = _always_moved(comparison, cases, names, WIDE)
-    if not moved:
-        return
-    name = max(moved, key=moved.__getitem__)
-    others = f" (like {len(moved) - 1} more)" if len(moved) > 1 else ""
-    message = (
-        f'the original\'s "{name}"{others} moves by {moved[name]:.0%} of its size when values '
-        "change in their last bits, as they do in any other runtime"
-    )
-    behind = upstream(t for t in program.graph.outputs if t.name == name or name not in own)[0]
-    cause = _cause(comparison, cases, [node for node in jumps if node in behind], behind)
-    yield Caution("ill-conditioned", f"{message}; {cause}" if cause else message, HELP)
+class Conditioning:
+    """Of the comparison's reference, on the first of these ordinary cases."""
+
+    def __init__(
+        self, comparison: Comparison, cases: Sequence[Trace], wanted: Sequence[str]
+    ) -> None:
+        self.drowned: set[str] = set()  # the outputs that no comparison can judge
+        self._comparison, self._cases, self._wanted = comparison, cases[:CASES], wanted
+        self._program = comparison.reference.program
+        self._jumps = _jumps(self._program)
+        self._own = {tensor.name for tensor in self._program.graph.outputs}
+        self._shares: dict[tuple[str, ...], dict[str, float]] = {}
+
+    def give_up_on_drowned(self, feeds: Trace) -> bool:
+        """Add the ill-conditioned outputs that noise drowns on these feeds, if there are any."""
+        names = [name for name in self._moved() if name not in self.drowned]
+        found = _always_moved(self._comparison, [feeds], names, MEANINGLESS_SHARE)
+        self.drowned.update(found)
+        return bool(found)
+
+    def cautions(self, noisy: Collection[str]) -> Iterator[Caution]:
+        """`noisy` are the outputs that rounding is known to move."""
+        if not (moved := self._moved(noisy)):
+            return
+        name = max(moved, key=moved.__getitem__)
+        others = f" (like {len(moved) - 1} more)" if len(moved) > 1 else ""
+        message = (
+            f'the original\'s "{name}"{others} moves by {moved[name]:.0%} of its size when values '
+            "change in their last bits, as they do in any other runtime"
+        )
+        yield Caution("ill-conditioned", "; ".join([message, *self._cause(name)]), HELP)
+
+    def _moved(self, noisy: Collection[str] = ()) -> dict[str, float]:
+        if any(map(quantises, self._program.nodes())):  # its author settled for flipped steps
+            return {}
+        suspects = _suspects(self._program, self._jumps, noisy)
+        # Steps rename outputs and derive new ones, of which the original's graph says nothing.
+        names = tuple(n for n in self._wanted if n in suspects or (suspects and n not in self._own))
+        if names not in self._shares:
+            self._shares[names] = _always_moved(self._comparison, self._cases, names, WIDE)
+        return self._shares[names]
+
+    def _cause(self, name: str) -> list[str]:
+        """The first jump that flips, or else the first node that magnifies rounding that far."""
+        outputs = self._program.graph.outputs
+        before, _ = upstream(t for t in outputs if t.name == name or name not in self._own)
+        magnifying = list(self._program.nodes(*MAGNIFYING_OPS))
+        for nodes, least, what in ((self._jumps, 0, "flips"), (magnifying, WIDE, "magnifies that")):
+            named = {node.outputs[0].name: node for node in nodes if node in before}
+            askable = list(filter(self._comparison.reference.has_tensor, named))
+            if moved := _always_moved(self._comparison, self._cases, askable, least):
+                return [f"{named[next(iter(moved))]} {what}"]
+        return []
 
 
 def _jumps(program: Program) -> list[Node]:
@@ -99,20 +129,6 @@ def _after(graph: Graph, nodes: Iterable[Node]) -> set[Node]:
     found = set(nodes)
     holders = (n for n in graph.nodes if any(found.intersection(b.walk()) for b in n.bodies))
     return downstream(graph, [*found.intersection(graph.nodes), *holders])
-
-
-def _cause(
-    comparison: Comparison, cases: Sequence[Trace], jumps: Sequence[Node], behind: set[Node]
-) -> str:
-    """The first jump that flips, or else the first node that magnifies rounding that far."""
-    program = comparison.reference.program
-    magnifying = [node for node in program.nodes(*MAGNIFYING_OPS) if node in behind]
-    for nodes, least, what in ((jumps, 0.0, "flips"), (magnifying, WIDE, "magnifies that")):
-        named = {node.outputs[0].name: node for node in nodes}
-        askable = list(filter(comparison.reference.has_tensor, named))
-        if moved := _always_moved(comparison, cases, askable, least):
-            return f"{named[next(iter(moved))]} {what}"
-    return ""
 
 
 def _always_moved(

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import TypeAlias, get_args
 
 import numpy as np
 
-from surgery.core.base.errors import NativeError
+from surgery.core.base.errors import NativeError, listing
 from surgery.core.contract.changes import (
     Chain,
     Converted,
@@ -17,14 +17,13 @@ from surgery.core.contract.changes import (
     Reordered,
     Trace,
 )
-from surgery.core.contract.emitters import Caution
 from surgery.core.graph import Array, Constant, downstream, is_float
 from surgery.core.graph.weights import LARGE_BYTES
 from surgery.core.program import Program
 from surgery.verification.agreement import FILE_ONLY, MARK, TIE_NOTE, Agreement, Comparison
 from surgery.verification.cases import Case, CaseFinder
 from surgery.verification.comparison import CaseKind, Expectation, UsualSize
-from surgery.verification.conditioning import ill_conditioned
+from surgery.verification.conditioning import Conditioning
 from surgery.verification.coverage import cover_branches
 from surgery.verification.edge_cases import MOST_HANGS, EdgeFinder
 from surgery.verification.evidence import missing_evidence, undeclared_growth
@@ -72,9 +71,14 @@ class Equivalence:
         missed = cover_branches(finder, edges, self.changes)
         self.original.close()  # two large models need not be in memory at once
         tolerances = Tolerances((self.original.program, self.result.program), self.relative)
+        conditioning = Conditioning(
+            Comparison(self.original, self.result, tolerances, changes=self.changes),
+            [case.feeds for case in finder.cases if case.kind != "edge"],
+            finder.wanted,
+        )
         compared: list[tuple[Case, Agreement]] = []
         excused = ""  # the first problem on ordinary inputs that a condition explains
-        for case, agreement in self._agreements(finder, tolerances):
+        for case, agreement in self._agreements(finder, tolerances, conditioning):
             if not agreement.problem:
                 compared.append((case, agreement))
                 continue
@@ -91,6 +95,11 @@ class Equivalence:
             return Verdict("differs", excused)
         ask = ASK_FOR_OTHER_INPUTS if samples else ASK_FOR_INPUTS
         lacking = _lacking_evidence(finder, compared, self.result.program, ask)
+        if conditioning.drowned:
+            lacking = (
+                f"rounding alone decides the original's {listing(sorted(conditioning.drowned))}"
+            )
+        self.result.close()
         if missed and not lacking:
             lacking = f"nothing could run {missed[0]}; {ask} that take it"
         if stood_in := self.original.files[0].stood_in:
@@ -104,21 +113,8 @@ class Equivalence:
             edge_cases=[
                 case.feeds for case, _ in compared if case.kind == "edge" and not case.is_forced
             ],
-            cautions=self._cautions(finder.wanted, compared, tolerances),
+            cautions=tuple(conditioning.cautions(_noisy_outputs(compared))),
         )
-
-    def _cautions(
-        self,
-        wanted: Sequence[str],
-        compared: Sequence[tuple[Case, Agreement]],
-        tolerances: Tolerances,
-    ) -> tuple[Caution, ...]:
-        usual = [(case, found) for case, found in compared if case.kind != "edge"]
-        calls = [call for _, found in usual for call in found.differences]
-        noisy = {name for call in calls for name, found in call.items() if found.unstable}
-        self.result.close()
-        comparison = Comparison(self.original, self.result, tolerances, changes=self.changes)
-        return tuple(ill_conditioned(comparison, [case.feeds for case, _ in usual], wanted, noisy))
 
     def _find_cases(self, samples: LabelledSamples) -> CaseFinder:
         finder = CaseFinder(self.original, self.changes, self.result)
@@ -164,7 +160,7 @@ class Equivalence:
         return set(finder.wanted) - {t.name for t in program.outputs if t.producer not in behind}
 
     def _agreements(
-        self, finder: CaseFinder, tolerances: Tolerances
+        self, finder: CaseFinder, tolerances: Tolerances, conditioning: Conditioning
     ) -> Iterator[tuple[Case, Agreement]]:
         usual = _answers([case for case in finder.cases if case.kind != "edge"], finder.wanted)
         sizes = {name: UsualSize(values) for name, values in usual.items()}
@@ -186,20 +182,23 @@ class Equivalence:
         }
         for whole in finder.cases:
             for case in [whole] if finder.maker.calls_in_a_row else whole.call_by_call():
-                agreement = self._agreement(finder, comparisons[case.kind], case)
+                compare = partial(self._agreement, finder, comparisons[case.kind], case)
+                agreement = compare(conditioning.drowned)
+                if agreement and agreement.problem and conditioning.give_up_on_drowned(case.feeds):
+                    agreement = compare(conditioning.drowned)
                 if agreement:
                     yield case, agreement
 
     def _agreement(
-        self, finder: CaseFinder, comparison: Comparison, case: Case
+        self, finder: CaseFinder, comparison: Comparison, case: Case, drowned: set[str]
     ) -> Agreement | None:
         """None for an edge at which the original overflows, so that nothing is left to ask."""
         try:
             actual = self.result(case.feeds, finder.wanted)
-            agreement = comparison.of(case.feeds, case.expected, actual)
+            agreement = comparison.of(case.feeds, _without(case.expected, drowned), actual)
             if agreement.problem and case.kind == "edge":
                 spoilt = self._spoilt_by_overflow(finder, case)
-                sound = [{n: v for n, v in c.items() if n not in spoilt} for c in case.expected]
+                sound = _without(case.expected, spoilt | drowned)
                 if spoilt:
                     return comparison.of(case.feeds, sound, actual) if any(sound) else None
             return agreement
@@ -208,6 +207,15 @@ class Equivalence:
             if case.kind == "edge" and (overflows or self._spoilt_by_overflow(finder, case)):
                 return None
             return Agreement([], f"the result fails: {error.message}")
+
+
+def _without(trace: Trace, names: set[str]) -> Trace:
+    return [{name: value for name, value in call.items() if name not in names} for call in trace]
+
+
+def _noisy_outputs(compared: Sequence[tuple[Case, Agreement]]) -> set[str]:
+    calls = (call for case, found in compared if case.kind != "edge" for call in found.differences)
+    return {name for call in calls for name, found in call.items() if found.unstable}
 
 
 def _answers(cases: Sequence[Case], wanted: Sequence[str]) -> dict[str, list[Array]]:

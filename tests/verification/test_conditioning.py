@@ -1,9 +1,14 @@
+from dataclasses import dataclass
+
 import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
 
 import surgery
+from surgery.core.contract.steps import Step
+from surgery.plugin import adapt_output
+from surgery.recipe import Recipe
 from surgery.testing import parse
 from surgery.verification.agreement import Comparison
 
@@ -115,3 +120,22 @@ def test_verify_repeats_the_warning(surgery):
     assert (
         "warning[ill-conditioned]" in surgery("verify", "voice.onnx", "out/voice.manifest.json").out
     )
+
+
+@dataclass(frozen=True)
+class Spoil:
+    output: str
+
+    def apply(self, program):
+        adapt_output(program, program.find_output(self.output), lambda b, y: b.op("Add", y, 1000))
+
+
+@pytest.mark.parametrize(("output", "status"), [("y", "not verified"), ("re", "differs")])
+def test_only_an_output_that_noise_drowns_cannot_be_judged(output, status):
+    model = vocoder()
+    model.graph.output.append(
+        helper.make_tensor_value_info("re", onnx.TensorProto.FLOAT, [1, 9, 11])
+    )
+    run = surgery.apply(Recipe((Step(Spoil(output)),)), model)
+    assert run.verdict.status == status
+    assert bool(warnings(run)) == (status == "not verified")
