@@ -169,6 +169,7 @@ RECORDED = {
     "constant sliced to its end": ("x...", sliced_constant(1, 2**63 - 1)),
     "constant sliced past its end": ("....", sliced_constant(1, 9)),
     "constant sliced from before its start": ("xxxx", sliced_constant(-9, 3)),
+    "squeezed constant": ("xxxx", times_constant("t = Squeeze<axes=[0]>(k)", k=(1, 2, 3, 4))),
     "Cast of a thin constant": (
         "..x.",
         graph("c = Cast<to=1>(k) y = Add(x, c)", LINES, k=ints(1, 2, 3)[:, None]),

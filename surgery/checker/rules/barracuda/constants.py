@@ -195,7 +195,8 @@ def _is_seen_to_fold(node: Node, reading: Reading) -> bool:
         return rank <= 4
     if node.op in ("Squeeze", "Unsqueeze") and node.outputs[0] in reading.parsed:
         axes = node.operand(1, "axes") or []
-        return rank <= 4 and len(axes) == 1 and axes[0] >= 0
+        is_padded = node.op == "Squeeze" and node.outputs[0].size != 1  # with 1s, to four axes
+        return rank <= 4 and len(axes) == 1 and axes[0] >= 0 and not is_padded
     is_on_vectors = all((tensor.rank or 0) <= 1 for tensor in tensors)
     return is_on_vectors and node.op in SIZE_ARITHMETIC
 
