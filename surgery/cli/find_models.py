@@ -10,6 +10,7 @@ from pathlib import Path
 from surgery.core.base.errors import SurgeryError
 from surgery.core.base.text import shared_start
 from surgery.core.graph.names import Names
+from surgery.readers.tensorflow.recognition import recognise as recognise_tensorflow
 
 
 def find_models(arguments: Iterable[Path], out: Path | None = None) -> list[Path]:
@@ -17,8 +18,7 @@ def find_models(arguments: Iterable[Path], out: Path | None = None) -> list[Path
     models: dict[Path, Path] = {}
     for argument in arguments:
         for path in _matches(argument, out):
-            below = [model for model in _walk(path) if not _is_earlier_result(model, path, out)]
-            for model in below or [path]:
+            for model in _models_below(path, out) or [path]:
                 models.setdefault(model.parent.resolve() / model.name, model)
     return list(models.values())
 
@@ -51,11 +51,19 @@ def _matches(argument: Path, out: Path | None) -> list[Path]:
     raise SurgeryError("this pattern matches no file", help, str(argument))
 
 
-def _walk(path: Path) -> Iterator[Path]:
+def _models_below(path: Path, out: Path | None) -> list[Path]:
+    """Trainers save .nn files beside an ONNX export or a checkpoint, and those verify further."""
+    if found := [m for m in _walk(path, ".onnx") if not _is_earlier_result(m, path, out)]:
+        return found
+    policies = list(_walk(path, ".nn"))
+    return policies if policies and not recognise_tensorflow(path) else []
+
+
+def _walk(path: Path, suffix: str) -> Iterator[Path]:
     for folder, subfolders, names in os.walk(path):
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         for name in sorted(names):
-            if name.lower().endswith(".onnx") and not name.startswith("."):
+            if name.lower().endswith(suffix) and not name.startswith("."):
                 yield Path(folder, name)
 
 

@@ -12,6 +12,8 @@ HEAD_BYTES = 4096
 FROM_THE_SOURCE = "it cannot be turned back; use the .onnx or TensorFlow file that it was made from"
 UNPACK = "unpack it, and name the model inside"
 OLD_CHECKPOINT = rb"\x80[\x02-\x05](\x95.{8})?\x8a\x0al\xfc\x9cF"  # before PyTorch 1.6
+# A version, a small count of inputs, and the length and first letter of the first one's name.
+BARRACUDA = rb"[\x0b-\x14]\x00{7}.\x00{3}.\x00{3}[ -~]"
 SAFETENSORS = rb'.{4}\x00{4}\{\s*"'
 
 # A pattern for the file's first bytes, what the file is, and what to do about it.
@@ -29,7 +31,7 @@ SIGNATURES = (
     (rb".{4}TFL3", "a TensorFlow Lite (.tflite) model", FROM_THE_SOURCE),
     (rb".{4}(.{4})?STU1", "a Unity Sentis (.sentis) model", FROM_THE_SOURCE),
     (rb".{4}ORTM", "an onnxruntime (.ort) model", FROM_THE_SOURCE),
-    (rb"[\x0b-\x14]\x00{7}.\x00{3}.\x00{3}[ -~]", "a Unity Barracuda (.nn) model", FROM_THE_SOURCE),
+    (BARRACUDA, "a Unity Barracuda (.nn) model", "make an .onnx file of it with `surgery fix`"),
     (
         rb"\x80[\x02-\x05]",
         "a Python pickle, such as a PyTorch checkpoint",

@@ -12,9 +12,10 @@ from surgery.transforms.interface.rename import rename_ports
 from surgery.transforms.policy.free_batch import FreeBatch
 from surgery.transforms.policy.pack_memory import PackMemory
 from surgery.transforms.policy.shared import contract
-from surgery.transforms.policy.shared.contract import INTEGER_INPUTS, MASKS, Policy, width_of
+from surgery.transforms.policy.shared.contract import COUNTERS, MASKS, Policy, width_of
 from surgery.transforms.policy.shared.discrete import branch_sizes, branches_in, put_indices
 from surgery.transforms.policy.shared.edits import add_masks, drop_named, settle, settle_counters
+from surgery.transforms.policy.shared.previous_action import remember_previous_action
 from surgery.transforms.policy.shared.sensors import Sensor, one_input_per_sensor
 from surgery.transforms.policy.write_policy_constants import WritePolicyConstants
 
@@ -25,7 +26,7 @@ class UpgradePolicy:
 
     Each sensor gets an input `obs_N`, images take their channels first, discrete actions are
     sampled in the model, the memory becomes [batch, 1, M], and `sequence_length` becomes 1.
-    `epsilon` stays, as every package fills it.
+    `prev_action` moves to the end of the memory. `epsilon` stays, as every package fills it.
 
     Options:
         sensors: The agent's sensors, sorted by name as Unity sorts them: the size of each vector
@@ -49,7 +50,7 @@ class UpgradePolicy:
     def _edits(self, program: Program) -> Iterator[Change | None]:
         yield settle_counters(program)
         yield FreeBatch().apply(program)
-        if read := [name for name in INTEGER_INPUTS if name in Policy.view(program).inputs]:
+        if read := [name for name in COUNTERS if name in Policy.view(program).inputs]:
             raise SurgeryError(
                 f"the policy reads {listing(read)}, and package 3 cannot feed integers",
                 "stay on package 1.x, or train the policy again with a PyTorch trainer",
@@ -57,7 +58,9 @@ class UpgradePolicy:
         ports = [tensor.name for tensor in (*program.inputs, *program.outputs)]
         yield rename_ports(program, {name: bare(name) for name in ports if name != bare(name)})
         yield from self._upgrade_actions(program)
-        if Policy.view(program).number("memory_size"):
+        if contract.PREVIOUS_ACTION in Policy.view(program).inputs:
+            yield remember_previous_action(program)
+        elif Policy.view(program).number("memory_size"):
             yield PackMemory().apply(program)
         yield from one_input_per_sensor(program, self.sensors)
         yield drop_named(program, POLICY_CONSTANTS)

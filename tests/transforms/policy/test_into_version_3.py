@@ -118,7 +118,7 @@ SUMMED = parse("g (float[1,4] x) => (float[4] y) { y = ReduceMax<axes=[0], keepd
         (outside(), WrapPolicy(state={"h_in": "h_out"}, observations=("obs",)), "feed c_in"),
         (parse(INDICES.format("Neg(best)"), w=(4, 3)), WrapPolicy(), "cannot be masked"),
         (old_discrete(), UpgradePolicy(sensors=(3, 3)), "`visual` 1 times"),
-        (WITH_PREVIOUS, UpgradePolicy(), "reads prev_action"),
+        (WITH_PREVIOUS, UpgradePolicy(), "prev_action, which does not match"),
         (SUMMED, FreeBatch(), "built for a batch of 1"),
         (outside(2), FreeBatch(), "is not 1"),
         (SUMMED, PackMemory(), "option `state`"),

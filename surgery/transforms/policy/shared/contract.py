@@ -19,7 +19,8 @@ SIZE_CONSTANTS = {
 MASKS, MEMORY_IN, MEMORY_OUT = "action_masks", "recurrent_in", "recurrent_out"
 OBSERVATION = re.compile(r"obs_\d+|vector_observation|visual_observation_\d+")
 COUNTERS = ("batch_size", "sequence_length")
-INTEGER_INPUTS = (*COUNTERS, "prev_action")
+PREVIOUS_ACTION = "prev_action"
+INTEGER_INPUTS = (*COUNTERS, PREVIOUS_ACTION)
 OTHER_INPUTS = (MASKS, MEMORY_IN, "epsilon", *INTEGER_INPUTS)
 # Package 1.x knows a memory only by the halves that Barracuda splits it into.
 MEMORY_HALVES = ("_h", "_c")
