@@ -170,6 +170,14 @@ RECORDED = {
     "constant sliced past its end": ("....", sliced_constant(1, 9)),
     "constant sliced from before its start": ("xxxx", sliced_constant(-9, 3)),
     "squeezed constant": ("xxxx", times_constant("t = Squeeze<axes=[0]>(k)", k=(1, 2, 3, 4))),
+    "Squeeze by computed axes": (
+        "xxxx",
+        graph("a = Identity(k) y = Squeeze(x, a)", "float[1,2] x", 13, "float[2] y", k=ints(0)),
+    ),
+    "Unsqueeze by computed axes": (
+        "xxxx",
+        graph("a = Identity(k) y = Unsqueeze(x, a)", "float[2] x", 13, "float[1,2] y", k=ints(0)),
+    ),
     "Cast of a thin constant": (
         "..x.",
         graph("c = Cast<to=1>(k) y = Add(x, c)", LINES, k=ints(1, 2, 3)[:, None]),

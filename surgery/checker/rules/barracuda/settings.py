@@ -57,10 +57,11 @@ def computed_operand(reading: Reading) -> Iterator[Finding]:
                 message = f'needs "{tensor.name}" to be a constant, and it is computed'
                 fix = fold() if tensor in reading.fixed else _without_settings(node)
                 yield Finding(node, message, fix)
-    for node in reading.nodes("Slice", folded=True):
-        if bound := _unread_bound(node, reading):
-            message = f'needs "{bound.name}" to be a constant, and it is computed'
-            yield Finding(node, message, fold() if bound in reading.fixed else None)
+    for node in reading.nodes("Slice", "Squeeze", "Unsqueeze", folded=True):
+        unread = _unread_bound if node.op == "Slice" else _unread_axes
+        if setting := unread(node, reading):
+            message = f'needs "{setting.name}" to be a constant, and it is computed'
+            yield Finding(node, message, fold() if setting in reading.fixed else None)
     for node in reading.nodes("Gather"):
         if reading.legacy and node.inputs[0] in reading.fixed:
             yield Finding(node, "looks up computed indices in a constant table")
@@ -222,6 +223,12 @@ def _unread_bound(node: Node, reading: Reading) -> Tensor | None:
     if is_spared and not reading.parsed.issuperset(bounds[:2]):
         return None
     return next(iter(computed), None)
+
+
+def _unread_axes(node: Node, reading: Reading) -> Tensor | None:
+    """Only 3.0 reads axes from an input at all."""
+    axes = node.input(1)
+    return axes if reading.newest and axes not in reading.parsed else None
 
 
 def _miscounts_from_end(node: Node, reading: Reading) -> bool:
