@@ -10,7 +10,7 @@ from surgery.core.program import Program
 from surgery.transforms.policy.shared.contract import ACTIONS, DISCRETE, OLD_ACTION, TWINS, Policy
 from surgery.transforms.policy.shared.discrete import branch_sizes, make_certain
 from surgery.transforms.policy.shared.edits import drop_named, put_output, settle
-from surgery.transforms.policy.shared.greedy import put_greedy_outputs
+from surgery.transforms.policy.shared.greedy import expect_plain_masks, put_greedy_outputs
 
 Actions: TypeAlias = Literal["sampled", "deterministic", "both"]
 
@@ -53,6 +53,7 @@ class LeanPolicy:
         changes = [drop_named(program, unread)]
         if self.actions != "sampled":
             settle(program)
+            expect_plain_masks(program)
             both = self.actions == "both"
             changes += _add_twins(program) if both else _make_greedy(program, self.branches)
         return Chain(changes)

@@ -5,6 +5,7 @@ import pytest
 
 from benchmarks import fuzz_nn
 from surgery import apply, fix
+from surgery.cli.find_models import find_models
 from surgery.core.base.errors import SurgeryError
 from surgery.readers.barracuda.format import read_network
 from surgery.testing import errors
@@ -73,6 +74,21 @@ def test_a_revived_policy_remembers_the_action_that_it_took(tmp_path):
         memory = found["recurrent_out"]
         np.testing.assert_array_equal(found["discrete_actions"], forced)
         np.testing.assert_allclose(memory[:, 0], np.hstack([state, forced]), atol=1e-5)
+
+
+GREEDY = {"lean_policy": {"actions": "deterministic"}}
+
+
+@pytest.mark.parametrize("steps", [[GREEDY], ["upgrade_policy", GREEDY], ["standalone_policy"]])
+def test_greedy_actions_are_compared_on_masks_that_unity_can_feed(steps, tmp_path):
+    assert apply(steps, read(files.recurrent(), tmp_path)).verdict.status == "verified"
+
+
+def test_a_folder_with_an_onnx_file_stands_for_that_alone(tmp_path):
+    policy = files.continuous().save(tmp_path / "ball.nn")
+    assert find_models([tmp_path]) == [policy]
+    (tmp_path / "ball.onnx").touch()
+    assert find_models([tmp_path]) == [tmp_path / "ball.onnx"]
 
 
 def test_the_command_line_never_calls_it_verified(surgery):

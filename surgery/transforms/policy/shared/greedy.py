@@ -14,9 +14,10 @@ from surgery.core.graph import Array, Node, Tensor, Variable, upstream
 from surgery.core.graph.ops import NORMAL_DRAWS
 from surgery.core.graph.randomness import draw_key, holds_random
 from surgery.core.program import Program
+from surgery.core.values.bounds import Bounds
 from surgery.rewrite import Builder
 from surgery.rewrite.blocks import variant
-from surgery.transforms.policy.shared.contract import Policy, width_of
+from surgery.transforms.policy.shared.contract import MASKS, Policy, width_of
 from surgery.transforms.policy.shared.discrete import logits_of, softmax
 from surgery.transforms.policy.shared.edits import put_output
 from surgery.transforms.recurrent.analysis.repeated import repeated_value
@@ -65,6 +66,16 @@ def _likeliest_draw(logits: Array) -> Array:
     shares = softmax(logits)
     middles = shares.cumsum(axis=1) - shares / 2
     return middles[np.arange(len(logits)), logits.argmax(axis=1)].astype(np.float32)
+
+
+def expect_plain_masks(program: Program) -> None:
+    """TensorFlow's trainers take the logarithm of masked odds, and NaNs have no likeliest."""
+    masks = Policy.view(program).inputs.get(MASKS)
+    odds = {node.outputs[0] for node in program.nodes("Softmax")}
+    _, read = upstream((node.inputs[0] for node in program.nodes("Log")), stop=odds)
+    if masks and masks in read and program.bounds_of(masks).low < 0:
+        program.ranges = program.ranges | {masks.name: Bounds(0, 1)}
+        program.notes.append(f"took {MASKS} to hold 0 to 1, as a negative mask gives NaN")
 
 
 def put_greedy_outputs(program: Program, outputs: Mapping[str, Tensor]) -> Change:

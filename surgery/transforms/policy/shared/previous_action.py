@@ -16,7 +16,7 @@ from surgery.transforms.policy.shared.edits import put_output
 def remember_previous_action(program: Program) -> Change:
     """Pack the memory, with the sampled actions at its end.
 
-    C# zeroes the memory when an episode begins, as it did the previous action.
+    C# starts the memory at zero, as it did the previous action.
     """
     policy = Policy.view(program)
     previous, actions = policy.inputs[PREVIOUS_ACTION], policy.outputs.get(DISCRETE)
@@ -29,4 +29,8 @@ def remember_previous_action(program: Program) -> Change:
     state = state_pairs(program, {}) | {previous.name: name}
     put_output(program, name, Builder(program, name).cast(actions, dtype))
     copied = Derived({name: Formula((DISCRETE,), partial(np.asarray, dtype=dtype))})
+    program.notes.append(
+        f"the memory now ends in the sampled actions, in the place of {PREVIOUS_ACTION}; "
+        "for greedy ones use lean_policy's `actions: deterministic`, not Deterministic Inference"
+    )
     return Chain([copied, PackMemory(state).apply(program)])
