@@ -1,7 +1,8 @@
-"""Puts `check` and `fix` before Unity's real importers, on drawn graphs or on a folder of models.
+"""Puts `check` and `fix` before real importers, on drawn graphs or on a folder of models.
 
 The judge is a Python file with `run(target, model: Path, feeds) -> outputs`. It takes and gives
-arrays by name in ONNX's axis order, and raises RuntimeError if the importer fails.
+arrays by name in ONNX's axis order, and raises RuntimeError if the importer fails. Or it is a
+`--command`, as `fix --judge` takes it; with the target `none`, `fix` has only that to go by.
 """
 
 import argparse
@@ -21,6 +22,7 @@ import onnx
 
 from benchmarks.columns import Model
 from benchmarks.judging import tables
+from benchmarks.judging.command import run_command
 from benchmarks.judging.limits import feeds_with_large_integers, inexpressible
 from benchmarks.judging.trial import CORRECT, TRACEBACK, WRONG, Case, Judge, Record, Trial
 from benchmarks.op_graphs import Drawn, draw
@@ -53,7 +55,9 @@ def main() -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--judge", type=Path, required=True, metavar="FILE")
+    judges = parser.add_mutually_exclusive_group(required=True)
+    judges.add_argument("--judge", type=Path, metavar="FILE")
+    judges.add_argument("--command")
     add("--targets", nargs="+", required=True)
     add("--seeds", type=_seeds, default="0:100", help="A:B without B, or A,B,C")
     add("--ops", nargs="+", default=(), help="draw graphs about these ops or patterns only")
@@ -89,7 +93,9 @@ def _guarded(work, options: argparse.Namespace, task: tuple[str, int | Path]) ->
 
 
 @functools.cache
-def _judge(path: Path) -> Judge:
+def _judge(path: Path | None, command: str | None) -> Judge:
+    if not path:
+        return functools.partial(run_command, command)
     sys.path.append(str(path.parent))
     return runpy.run_path(str(path))["run"]
 
@@ -101,7 +107,9 @@ def try_seed(options: argparse.Namespace, task: tuple[str, int]) -> Record:
         folder = options.save / target if options.save else Path(scratch)
         if options.save:
             print(onnx.printer.to_text(drawn.model))
-        trial = Trial(_write(drawn, folder, str(seed), target), target, _judge(options.judge))
+        trial = Trial(
+            _write(drawn, folder, str(seed), target), target, _judge(options.judge, options.command)
+        )
         trial.try_original()
         trial.try_fix(folder / "fixed", verify=not options.no_verify)
     record = trial.record
@@ -130,7 +138,7 @@ def try_model(options: argparse.Namespace, task: tuple[str, Path]) -> Record:
     model = Model(path)
     feeds = [dict(np.load(sample)) for sample in model.samples]
     case = Case(path.stem, path, feeds, model.samples, model.pins)
-    trial = Trial(case, target, _judge(options.judge))
+    trial = Trial(case, target, _judge(options.judge, options.command), options.command)
     trial.try_fix(options.save and options.save / target, verify=not options.no_verify)
     return trial.record
 

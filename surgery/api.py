@@ -8,7 +8,7 @@ from typing import Any
 
 from onnx import ModelProto
 
-from surgery.checker import Diagnostic, load_target
+from surgery.checker import Diagnostic
 from surgery.core.base.errors import SurgeryError as SurgeryError
 from surgery.core.base.plugins import load_plugin as load_plugin
 from surgery.core.config.document import plain_document
@@ -18,7 +18,9 @@ from surgery.core.contract.ranges import read_ranges
 from surgery.core.contract.steps import Transform
 from surgery.core.files.save import to_proto
 from surgery.core.values.bounds import Bounds
-from surgery.pipeline.fixing import fix_model, foresee
+from surgery.judging.choosing import JudgeOptions
+from surgery.pipeline.checking import Check
+from surgery.pipeline.fixing import fix_model, name_in_recipes
 from surgery.pipeline.history import Progress, no_progress
 from surgery.pipeline.replay import verify_manifest, verify_model
 from surgery.pipeline.result import Run
@@ -28,6 +30,7 @@ from surgery.pipeline.user_steps import (
     chosen_steps,
     quantising_step,
     reading_steps,
+    target_or_none,
     with_wrap_options,
 )
 from surgery.readers.source import Source
@@ -80,23 +83,29 @@ def apply(
 
 def check(
     model: Model,
-    target: FilePath,
+    target: FilePath | None = None,
     *,
     select: Sequence[str] = (),
     ignore: Sequence[str] = (),
     tensorflow: Mapping[str, Any] | None = None,
+    judge: str | Sequence[str] | None = None,
+    judge_calls: int | None = None,
+    judge_timeout: float | None = None,
+    inputs: Samples = (),
 ) -> list[Diagnostic]:
     """Everything that the target's importer refuses or gets wrong, errors first."""
-    loaded = load_target(os.fspath(target))
+    loaded = target_or_none(target, judge)
     narrowed = loaded.narrowed(_names(select), _names(ignore))
     with temporary_files() as files:
-        findings = foresee(files.model(model), loaded, narrowed, reading_steps(tensorflow)).findings
+        options = JudgeOptions(judge, judge_calls, judge_timeout)
+        request = Check(loaded, narrowed, reading_steps(tensorflow), options, files.samples(inputs))
+        findings = request.run(files.model(model)).findings
     return [replace(f, file="") for f in findings] if isinstance(model, ModelProto) else findings
 
 
 def fix(
     model: Model,
-    target: FilePath,
+    target: FilePath | None = None,
     out: FilePath | None = None,
     *,
     keep: Sequence[str] = (),
@@ -110,6 +119,9 @@ def fix(
     ram: int | str | None = None,
     tensorflow: Mapping[str, Any] | None = None,
     allow_inexact: bool = False,
+    judge: str | Sequence[str] | None = None,
+    judge_calls: int | None = None,
+    judge_timeout: float | None = None,
     inputs: Samples = (),
     emit: Sequence[str] = (),
     verify: bool = True,
@@ -120,7 +132,7 @@ def fix(
     _journal: bool = False,
 ) -> Run:
     """Plan a recipe from the findings, run it as `apply` does, and check the result."""
-    loaded = with_wrap_options(load_target(os.fspath(target)), wrap)
+    loaded = with_wrap_options(target_or_none(target, judge), wrap)
     first = reading_steps(tensorflow)
     first += chosen_steps(_names(keep), shapes or {}, dims or {}, pins or {})
     first += [step.transform for step in load_recipe("streaming").steps] if stream else []
@@ -136,12 +148,13 @@ def fix(
             _ranges(ranges),
             _journal,
             Budget.read(flash, ram),
+            JudgeOptions(judge, judge_calls, judge_timeout).judge(loaded.judge, progress),
         )
         source, folder = files.model(model), files.output(out)
         fixed = fix_model(
             source, loaded, folder, settings, first, allow_inexact=allow_inexact, quantise=last
         )
-        recipe = Recipe(fixed.plan.steps, target=loaded.name)
+        recipe = Recipe(fixed.plan.steps, target=name_in_recipes(loaded))
         return Run.of(recipe, fixed.outcome, fixed.plan, in_memory=out is None)
 
 

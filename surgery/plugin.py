@@ -11,6 +11,7 @@ from surgery.core.contract.steps import Transform, transform
 from surgery.core.graph import Constant, Node, Tensor
 from surgery.core.program import Program
 from surgery.core.values.conditions import Assumption
+from surgery.judging.choosing import add_judge
 from surgery.recipe import recipe_of
 from surgery.rewrite import Builder, Declined, NodeRewrite, adapt_input, adapt_output, rewrite_nodes
 
@@ -36,6 +37,7 @@ __all__ = [
     "Tensor",
     "adapt_input",
     "adapt_output",
+    "add_judge",
     "add_target",
     "emitter",
     "rewrite_nodes",

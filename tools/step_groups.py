@@ -67,7 +67,7 @@ GROUPS = (
     _group(
         "Change how the file is stored",
         "The graph is fine, and an importer trips over the way that it was saved.",
-        "embed_weights resave set_producer",
+        "embed_weights copy_constants resave set_producer",
     ),
     _group(
         "Repairs for Barracuda",

@@ -1,6 +1,7 @@
 """The records of a run, as text."""
 
 import math
+import statistics
 from collections import Counter
 from collections.abc import Sequence
 
@@ -35,7 +36,8 @@ def line(record: Record) -> str:
 def model_line(record: Record) -> str:
     work = "{:,} -> {:,} multiply-adds".format(*record.multiply_adds)
     size = "{:,} -> {:,} bytes".format(*record.file_bytes)
-    return f"{line(record)} {work} ({work_ratio(record):.2f}x), {size}"
+    calls = f", {record.calls} calls" if record.calls else ""
+    return f"{line(record)} {work} ({work_ratio(record):.2f}x), {size}{calls}"
 
 
 def summary(records: Sequence[Record]) -> str:
@@ -68,6 +70,7 @@ def _figures(records: Sequence[Record]) -> dict[str, object]:
         "correct with a tail": sum(r.has_tail and r.outcome == CORRECT for r in records),
         "check: misses, of the faulty originals": _share(sum(map(is_miss, faulty)), faulty),
         "check: false alarms, of the sound ones": _share(sum(map(is_false_alarm, sound)), sound),
+        "calls of the judge, median": statistics.median(record.calls for record in records),
         "multiply-adds, after over before": f"{after / max(before, 1):.2f}",
         f"results with over {COSTLY} times as many": sum(work_ratio(r) > COSTLY for r in written),
     }

@@ -56,15 +56,21 @@ class Record:
     verdict: str = ""
     steps: list[str] = field(default_factory=list)
     has_tail: bool = False
+    calls: int = 0  # of the judge, by `fix`
     multiply_adds: tuple[int, int] = (0, 0)  # before and after
     file_bytes: tuple[int, int] = (0, 0)
 
 
 class Trial:
-    def __init__(self, case: Case, target: str, judge: Judge):
+    def __init__(self, case: Case, target: str, judge: Judge, command: str | None = None):
         self.case, self.target, self.judge = case, target, judge
+        self.loaded = None if target == "none" else load_target(target)
+        self.guide = {"target": target} if self.loaded else {"judge": command}
         self.reference = Reference(onnx.load(case.path))
-        self.record, self.rules = Record(case.name, target), load_target(target).rules
+        self.record, self.rules = (
+            Record(case.name, target),
+            self.loaded.rules if self.loaded else {},
+        )
 
     def try_original(self) -> None:
         names = [port.name for port in self.reference.original.graph.output]
@@ -77,10 +83,10 @@ class Trial:
         case, record = self.case, self.record
         with tempfile.TemporaryDirectory() as folder:
             try:
-                found = check_file(case.path, load_target(self.target))
+                found = check_file(case.path, self.loaded) if self.loaded else []
                 record.errors = sorted({each.rule for each in found if each.severity == "error"})
                 options = {"inputs": case.samples, "pins": case.pins, "verify": verify}
-                run = surgery.fix(case.path, self.target, out or folder, **options)
+                run = surgery.fix(case.path, out=out or folder, **self.guide, **options)
             except surgery.SurgeryError as error:
                 record.outcome, record.detail = REFUSED, f"exit 2: {error.message}"
             except Exception:
@@ -92,17 +98,19 @@ class Trial:
         record, (result,) = self.record, run.outcome.results
         record.verdict = run.verdict.status
         record.steps = [step.name for step in run.recipe.steps]
+        manifest = Manifest.beside(result.model)
+        record.calls = manifest.judge.get("calls", 0) if manifest else 0
         if not run.succeeded:
             errors = (f"{f.rule}: {f.message}" for f in run.findings if f.severity == "error")
             record.outcome = REFUSED
             record.detail = next(errors, f"{run.verdict.status}: {run.verdict.reason}")
             return
-        bundle = Manifest.beside(result.model).bundle(result.model.parent)
+        bundle = manifest.bundle(result.model.parent)
         record.has_tail = bool(bundle.tail)
         record.multiply_adds = result.before.cost.multiply_adds, result.after.cost.multiply_adds
         record.file_bytes = self.case.path.stat().st_size, bundle.model.stat().st_size
         # The manifest keeps the steps, and running them again gives their changes of interface.
-        history = History.start(Source.open(self.case.path), load_target(self.target), {})
+        history = History.start(Source.open(self.case.path), self.loaded, {})
         history.run(run.recipe.steps)
         changes, names = Chain(history.changes), [port.name for port in history.program.outputs]
         faults = {}

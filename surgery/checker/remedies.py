@@ -12,6 +12,7 @@ from surgery.core.graph.conventions import BATCH_NAME, TIME_NAME
 from surgery.core.graph.symbols import public_name
 from surgery.core.program import Program
 from surgery.transforms.interface.fix_shapes import FixShapes
+from surgery.transforms.interface.noise_inputs import NoiseInputs
 from surgery.transforms.optimise.fold_constants import FoldConstants
 from surgery.transforms.optimise.storage import Resave
 
@@ -33,6 +34,11 @@ def fold() -> Fix:
 
 def resave() -> Fix:
     return Fix(Resave(), phase=Phase.FOLD)
+
+
+def noise_as_input() -> Fix:
+    effect = "the caller fills a new input with fresh noise for each draw"
+    return Fix(NoiseInputs(), safety="interface", phase=Phase.STATE, effect=effect)
 
 
 def is_batch(dim: Dim, axis: int) -> bool:

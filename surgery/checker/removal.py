@@ -11,7 +11,7 @@ from surgery.checker.rule import once_per_check
 from surgery.checker.target import Target
 from surgery.core.analysis.soundness import how_to_do_without, is_known
 from surgery.core.base.errors import listing
-from surgery.core.graph import Node, Tensor, downstream, upstream
+from surgery.core.graph import Node, Tensor, downstream, is_float, upstream
 from surgery.core.graph.ops import FILTERS, SIZE_READERS
 from surgery.core.graph.randomness import holds_random
 from surgery.core.program import Program
@@ -193,6 +193,9 @@ def how_to_avoid(node: Node, program: Program) -> str:
     deciders = _inputs_behind(node.inputs[:1], program) if node.op == "If" else []
     if deciders and all(tensor.size == 1 for tensor in deciders):
         return f"choose a branch with {listing(f'--pin {t.name}=VALUE' for t in deciders)}"
+    settings = _inputs_behind(node.inputs, program)
+    if settings and all(tensor.size == 1 and not is_float(tensor.dtype) for tensor in settings):
+        return f"if it never changes, say {listing(f'--pin {t.name}=VALUE' for t in settings)}"
     if is_recurrent(node) or (node.op == "If" and not deciders):
         return f"{GIVE_SIZES}, or give a length with --pin NAME=VALUE"
     return f"export the model without {node.op}, or leave out what needs it with --keep NAME"

@@ -41,6 +41,7 @@ PLAIN_KEYS: dict[str, Any] = {
     "runs_without_an_engine": bool,
     "flash": int | str | None,
     "ram": int | str | None,
+    "judge": str | None,
 }
 DTYPES = sorted(numpy_dtype(number).name for number in helper.get_all_tensor_dtypes())
 KEYS = ["version", "extends", *PLAIN_KEYS, "add_ops", "remove_ops", "rules"]
@@ -75,6 +76,7 @@ class Target:
     sample_shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # from `--inputs`
     flash: int | None = None  # the budget, in bytes
     ram: int | None = None
+    judge: str | None = None  # the name of a built-in one or a plugin's, and never a command
 
     def accepts(self, *ops: str) -> bool:
         return self.ops is None or self.ops.issuperset(ops)
@@ -87,6 +89,9 @@ class Target:
         selected = _matching(select)
         unselected = RULES.all().keys() - selected if selected else set()
         return replace(self, ignored=self.ignored | unselected | _matching(ignore))
+
+
+NO_TARGET = Target("the judge's importer")
 
 
 def _matching(patterns: Iterable[str]) -> set[str]:

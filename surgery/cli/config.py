@@ -14,7 +14,7 @@ from surgery.core.config.saved_text import read_text
 # `init` and `schema` have an `--out` of another kind, so they read only their own tables.
 SHARING_COMMANDS = ("apply", "check", "diff", "fix", "verify")
 PATH_KEYS = ("out", "inputs", "report")
-UNCONFIGURABLE = {"plugin", "config", "no-config", "help"}
+UNCONFIGURABLE = {"plugin", "judge", "config", "no-config", "help"}
 
 
 def defaults_for(context: typer.Context, path: Path | None) -> dict[str, Any]:
@@ -73,6 +73,8 @@ def _convert(
             help = suggest(key, options, "keys")
             if key.startswith("plugin"):
                 help = "only --plugin and installed packages load plugins, as they run code"
+            if key == "judge":
+                help = "only --judge and plugins name a judge's command, as it runs code"
             raise SurgeryError(f'there is no key "{spelt}"', help, str(path))
         option = options[key]
         entries = [_relocate(key, str(entry), path.parent) for entry in _entries(value, option)]

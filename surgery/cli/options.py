@@ -33,7 +33,15 @@ Ranges = Annotated[
     Texts, Option("--range", metavar="NAME=LO:HI", help="The values that an input can hold.")
 ]
 TargetOption = Annotated[
-    str, Option("--target", "-t", help="A built-in target, or the path of a target file.")
+    str | None, Option("--target", "-t", help="A built-in target, or the path of a target file.")
+]
+JUDGE = Option(metavar="COMMAND", help="Runs the real importer: COMMAND MODEL INPUTS OUTPUTS.")
+Judge = Annotated[str | None, JUDGE]
+JudgeCalls = Annotated[
+    int | None, Option(metavar="N", min=1, help="The most calls of the judge for one model.")
+]
+JudgeTimeout = Annotated[
+    float | None, Option(metavar="SECONDS", min=0.01, help="The longest that one call may take.")
 ]
 Ignore = Annotated[Texts, Option(metavar="RULE", help="Leave these rules out.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]

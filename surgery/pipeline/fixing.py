@@ -2,21 +2,26 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from surgery.checker import Diagnostic, Fix, Target, builtin_targets, check_file
 from surgery.checker.findings import errors_among
+from surgery.checker.target import NO_TARGET
 from surgery.core.base.errors import SurgeryError, located
 from surgery.core.contract.manifest import Manifest
 from surgery.core.contract.ranges import plain_ranges
 from surgery.core.contract.steps import Step, Transform
+from surgery.judging.hearing import Hearing
+from surgery.judging.narrowing import RULE as JUDGE_RULE
+from surgery.pipeline.backups import Backup
 from surgery.pipeline.history import Progress, no_progress
+from surgery.pipeline.planning.judged import JudgedSearch
 from surgery.pipeline.planning.plan import Plan, Repair
 from surgery.pipeline.planning.planner import plan
-from surgery.pipeline.planning.sizes import sample_shapes
+from surgery.pipeline.planning.sizes import sample_shapes, samples_of
 from surgery.pipeline.quantising import (
     for_quantised_asset,
     require_own_ranges,
@@ -51,6 +56,9 @@ class Fixed:
 class Prognosis:
     findings: list[Diagnostic]  # in the model as it is
     errors_after_fix: list[Diagnostic]
+    hearing: Hearing | None = None
+    files: Sequence[Path] = ()  # of the piece that the judge fails on
+    backups: Sequence[Backup] = ()
 
 
 def fix_model(
@@ -64,7 +72,7 @@ def fix_model(
     quantise: Quantise | None = None,
 ) -> Fixed:
     """`first` are the user's own choices, such as the outputs to keep."""
-    settings = settings.for_target(target)
+    settings, target_name = settings.for_target(target), name_in_recipes(target)
     if quantise:
         with located("--quantise"):
             require_suitable(quantise, target)
@@ -77,26 +85,49 @@ def fix_model(
     one_a_call = bool(quantise) or target.runs_without_an_engine
     shapes = sample_shapes(original, settings.samples, settings.ranges, one_a_call)
     target = replace(target, sample_shapes=shapes)
-    planned = plan(
-        original,
-        target,
-        first,
-        inherited=_earlier_state(original, target),
-        ranges=settings.ranges,
-        allow_inexact=allow_inexact,
-        quantise=quantise,
-        progress=settings.progress,
-    )
-    recipe = Recipe(planned.steps, target=target.name)
+    with _judged_search(original, target, settings) as judged:
+        planned = plan(
+            original,
+            target,
+            first,
+            inherited=_earlier_state(original, target),
+            ranges=settings.ranges,
+            allow_inexact=allow_inexact,
+            quantise=quantise,
+            judged=judged,
+            progress=settings.progress,
+        )
+    uncured = judged and judged.left
+    planned.remaining += [uncured] if uncured else []
+    recipe = Recipe(planned.steps, target=target_name)
     folder = result_paths(recipe, source, out)[""].parent
-    text = _recipe_text(planned, source, _as_seen_from(folder, target), settings)
+    text = _recipe_text(planned, source, target_name and _as_seen_from(folder, target), settings)
     outcome = apply_recipe(recipe, source, out, settings, recipe_text=text)
     (result,) = outcome.results
     # The planner knows which fixes were refused, and why.
-    known = {(found.rule, found.message): found for found in planned.remaining}
-    found = [known.get((d.rule, d.message), d) for d in result.findings] + planned.lasting
+    known = {(d.rule, d.severity, d.message): d for d in planned.remaining}
+    found = [
+        known.get((d.rule, d.severity, d.message), d) for d in result.findings
+    ] + planned.lasting
+    found = [uncured if uncured and d.rule == JUDGE_RULE else d for d in found]
     left = (replace(each, file=str(result.model)) for each in found)
     return Fixed(planned, replace(outcome, results=[replace(result, findings=tuple(left))]))
+
+
+def name_in_recipes(target: Target) -> str | None:
+    return target.name if target.name != NO_TARGET.name else None
+
+
+@contextmanager
+def _judged_search(
+    source: Source, target: Target, settings: Settings
+) -> Iterator[JudgedSearch | None]:
+    if not settings.judge:
+        yield None
+        return
+    samples = samples_of(source, settings.samples, settings.ranges)
+    with JudgedSearch(settings.judge, target, samples, settings.tolerance) as search:
+        yield search
 
 
 def foresee(
@@ -150,7 +181,7 @@ def _as_seen_from(folder: Path, target: Target) -> str:
     return path.as_posix()
 
 
-def _recipe_text(planned: Plan, source: Path, target: str, settings: Settings) -> str:
+def _recipe_text(planned: Plan, source: Path, target: str | None, settings: Settings) -> str:
     passages = [_passage(repair, applied=True) for repair in planned.repairs]
     passages += [_passage(repair, applied=False) for repair in planned.offered]
     unfixed = [d for d in planned.remaining if d.severity == "error" and not d.fix]

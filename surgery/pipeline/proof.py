@@ -60,6 +60,14 @@ class Proof:
             maker = FeedMaker(original.program, changes, model.program)
             return find_examples(model, maker, _carry(self.samples, changes, original))
 
+    def carried_samples(self) -> LabelledSamples:
+        """The first sample, for the model that all the steps made."""
+        first = dict(list(self.samples.items())[:1])
+        if not first:
+            return first
+        with Executor(Bundle(self.history.source.onnx), strict=False) as original:
+            return _carry(first, Chain(self.history.changes), original)
+
     def answers(self, runs: Sequence[Trace], wanted: Sequence[str]) -> list[Trace]:
         """The original's, behind the result's interface. A run that it refuses has none.
 

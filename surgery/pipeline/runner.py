@@ -24,6 +24,9 @@ from surgery.core.contract.ranges import plain_ranges
 from surgery.core.program import Program
 from surgery.core.values.bounds import Bounds
 from surgery.core.values.conditions import sentences
+from surgery.judging.hearing import CALLS_OF_A_HEARING, Hearing, hear
+from surgery.judging.judge import Judge
+from surgery.judging.trial import Trial
 from surgery.pipeline.backups import Backup
 from surgery.pipeline.budgets import measuring_emitter, over_budget
 from surgery.pipeline.costs import Burden, growth_notes
@@ -53,6 +56,7 @@ class Settings:
     ranges: Mapping[str, Bounds] = field(default_factory=dict)  # beside the recipe's
     journal: bool = False  # record what each step does
     budget: Budget = field(default_factory=Budget)
+    judge: Judge | None = None  # that has the last word on the written model
 
     def for_target(self, target: Target | None) -> "Settings":
         """With its budget and its code, where the user names none."""
@@ -125,7 +129,7 @@ def apply_recipe(
     with staging_folder(folder) as staging:
         parts = start.run_recipe(recipe, settings.progress)
         results = [writer.write(history, staging, paths[part]) for part, history in parts]
-        used = replace(settings, ranges=recipe.ranges, progress=no_progress)
+        used = replace(settings, ranges=recipe.ranges, progress=no_progress, judge=None)
         if not all(settings.accepts(result.verdict) for result in results):
             return Outcome(results, settings=used)
         return Outcome(results, *publish(staging, folder, sources), settings=used)
@@ -194,6 +198,12 @@ class _Writer:
         if verdict.status == "differs":
             return verdict, [], []
         findings = check_file(path, target, made_as=history.program) if target else []
+        hearing = self._hearing(history, bundle)
+        findings = hearing.applied_to(findings) if hearing else findings
+        if hearing and not hearing.finding:
+            verdict = replace(
+                verdict, notes=(*verdict.notes, hearing.sentence()), judge=hearing.judge
+            )
         emission = self._emission(history, bundle, verdict)
         try:
             emitted = self._emit(emission, findings)
@@ -209,6 +219,7 @@ class _Writer:
             target=target.name if target else None,
             target_file=plain_target(target) if target and not is_built_in(target.name) else None,
             emitted=emitted,
+            judge=hearing.as_json() if hearing else {},
             verdict=verdict.status,
             reason=verdict.reason,
             conditions=list(verdict.conditions),
@@ -243,6 +254,14 @@ class _Writer:
             return verdict
         self.settings.progress("finding the first bad step")
         return replace(verdict, first_bad_step=proof.blame())
+
+    def _hearing(self, history: History, bundle: Bundle) -> Hearing | None:
+        if not (judge := self.settings.judge):
+            return None
+        samples = Proof(history, self.samples).carried_samples()
+        judge.start_afresh(CALLS_OF_A_HEARING)
+        with Trial(judge, bundle.model, samples, self.settings.tolerance) as trial:
+            return hear(trial, narrow=False)
 
     def _emission(self, history: History, bundle: Bundle, verdict: Verdict) -> Emission:
         target, integers = history.target or Target("none"), integers_of(history.steps)

@@ -1,11 +1,13 @@
 """What only the user can tell `fix`, as the steps that open its recipe."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from surgery.checker import Target
+from surgery.checker import Target, load_target
+from surgery.checker.target import NO_TARGET
 from surgery.core.base.errors import SurgeryError
 from surgery.core.config.document import Item, parse_document, plain_document
 from surgery.core.config.options import read_dataclass
@@ -33,6 +35,13 @@ def chosen_steps(
     if keep:
         steps.append(KeepOutputs(tuple(keep)))
     return steps
+
+
+def target_or_none(target: str | os.PathLike[str] | None, judge: object) -> Target:
+    if target is None and judge is None:
+        help = "name a target with --target (`surgery list targets`), or a command with --judge"
+        raise SurgeryError("there is no importer to go by", help)
+    return NO_TARGET if target is None else load_target(os.fspath(target))
 
 
 def with_wrap_options(target: Target, wrap: Mapping[str, Any] | None) -> Target:

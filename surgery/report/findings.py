@@ -18,6 +18,11 @@ MOST_ALIKE_SHOWN = {"error": 3, "warning": 1, "note": 1}
 def show_check(file: object, target: str, prognosis: Prognosis, *, all_rules: bool) -> None:
     say((one_line(str(file)), "bold"), f" for {one_line(target)}")
     show_findings(prognosis.findings)
+    if prognosis.files:
+        say(f"  wrote {', '.join(map(str, prognosis.files))}")
+    hearing = prognosis.hearing
+    if hearing and not hearing.finding:
+        say("  ", ("note: ", "cyan"), one_line(hearing.sentence()))
     tally = tally_of(prognosis.findings) or "no problems found"
     if has_errors(prognosis.findings):
         answer = f"it will not work in {one_line(target)} as it is, and {_outlook(prognosis)}"
@@ -88,6 +93,8 @@ def wait_for_consent(errors: Sequence[Diagnostic]) -> bool:
 
 def _outlook(prognosis: Prognosis) -> str:
     left = prognosis.errors_after_fix
+    if not left and prognosis.hearing and prognosis.hearing.finding:
+        return "`surgery fix` may repair that"
     if not left:
         return "`surgery fix` repairs that"
     if wait_for_consent(left):

@@ -8,6 +8,7 @@ from typing import Any
 from rich.text import Text
 
 from surgery.checker.findings import errors_among, has_errors
+from surgery.checker.target import NO_TARGET
 from surgery.core.base.errors import listing
 from surgery.core.base.text import one_line, size
 from surgery.core.program import Port
@@ -74,7 +75,9 @@ def show_outcome(run: Run) -> None:
 
 def show_answer(run: Run) -> None:
     """The last line: whether the result will work."""
-    target, status = one_line(run.recipe.target or ""), run.verdict.status
+    is_judged = run.plan and not run.recipe.target
+    target = NO_TARGET.name if is_judged else one_line(run.recipe.target or "")
+    status = run.verdict.status
     errors = errors_among(run.findings)
     if not run.outcome.files:
         why = "the result differs" if status == "differs" else ONLY_VERIFIED
@@ -91,6 +94,8 @@ def show_answer(run: Run) -> None:
         has_tail = any(result.tail for result in run.outcome.results)
         to_do = RUN_THE_TAIL if has_tail and not run.outcome.settings.emit else ""
         answer = ANSWERS[status].format(target) + to_do
+        if run.verdict.judge:
+            answer = answer.replace("should work", "works").replace("should import", "imports")
         remarks = [tally_of([found for found in run.findings if found.severity == "warning"])]
         remarks += ["its cost" for result in run.outcome.results if result.growth][:1]
         mind = " and ".join(filter(None, remarks))

@@ -28,6 +28,7 @@ class Verdict:
     conditions: tuple[str, ...] = ()  # a sentence for each kind of input that the result gets wrong
     edge_cases: list[Trace] = field(default_factory=list, repr=False)
     accuracy: tuple[Accuracy, ...] = ()  # of each step or file that is lossy by request
+    judge: str = ""  # the real importer that ran the written model, and agreed
     cautions: tuple[Caution, ...] = field(default=(), repr=False)  # about the original itself
 
 

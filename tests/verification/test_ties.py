@@ -19,7 +19,7 @@ from surgery.emit.python import emitter
 from surgery.emit.tflite import translation
 from surgery.emit.tflite.conversion import convert
 from surgery.emit.tflite.interpreters import LiteRt
-from surgery.emit.tflite.reference import Reference
+from surgery.emit.tflite.reference import EmittedReference
 from surgery.testing import parse
 from surgery.verification.agreement import TIE_NOTE
 from surgery.verification.equivalence import Equivalence
@@ -141,9 +141,9 @@ def by_the_tflite_check(program, constants, folder, monkeypatch):
     )
     monkeypatch.setattr(translation.Translation, "_blame", lambda _, failure, unfused: failure)
     emission = Emission(program, write_bundle(program, folder / "a.onnx"), {}, [[{"x": ONES}] * 2])
-    reference = Reference(emission)
+    reference = EmittedReference(emission)
     with reference.executor:
-        found = translation.Translation(reference, LiteRt, folder)
+        found = translation.Translation(reference, LiteRt, folder, False, lambda _: None)
         found.find()
     assert f"in the .tflite, {TIE_NOTE}" in found.notes
 

@@ -66,8 +66,11 @@ def apply(
 @app.command()
 def fix(
     models: options.Models,
-    target: options.TargetOption,
     out: Annotated[Path, options.OUT],
+    target: options.TargetOption = None,
+    judge: options.Judge = None,
+    judge_calls: options.JudgeCalls = None,
+    judge_timeout: options.JudgeTimeout = None,
     keep: Annotated[Texts, Option(metavar="NAME", help="Keep only these outputs.")] = None,
     shape: Annotated[
         Texts, Option(metavar="NAME=1,3,416,416", help="Fix an input's shape.")
@@ -107,15 +110,18 @@ def fix(
 ) -> None:
     """Plan a recipe from the findings, run it, verify it and check again."""
     from surgery import api
-    from surgery.checker import load_target
     from surgery.cli.editing import edit_models
     from surgery.cli.find_models import find_models, place_results
     from surgery.cli.sweep import Sweep
+    from surgery.pipeline.user_steps import target_or_none
 
-    load_target(target)  # so that a mistake in it is reported once, not for each model
+    target_or_none(target, judge)  # so that a mistake in it is reported once, not for each model
     edit = partial(
         api.fix,
         target=target,
+        judge=judge,
+        judge_calls=judge_calls,
+        judge_timeout=judge_timeout,
         keep=keep or (),
         shapes=options.assignments("--shape", shape),
         dims=options.assignments("--dim", dim),

@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 
 from surgery.cli import options
 from surgery.cli.app import FAILED, app
+from surgery.core.base.errors import SurgeryError
 
 
 class Format(StrEnum):
@@ -20,7 +21,16 @@ class Format(StrEnum):
 @app.command()
 def check(
     models: options.Models,
-    target: options.TargetOption,
+    target: options.TargetOption = None,
+    judge: options.Judge = None,
+    judge_calls: options.JudgeCalls = None,
+    judge_timeout: options.JudgeTimeout = None,
+    inputs: Annotated[
+        list[Path] | None, Option(metavar="SAMPLE", help="Real inputs, for the judge.")
+    ] = None,
+    save_piece: Annotated[
+        Path | None, Option(metavar="FILE.onnx", help="Save the piece that the judge fails on.")
+    ] = None,
     format: Annotated[Format, Option(help="How to print the findings.")] = Format.text,
     select: Annotated[options.Texts, Option(metavar="RULE", help="Run only these rules.")] = None,
     ignore: options.Ignore = None,
@@ -32,22 +42,27 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """List everything that a target's importer refuses or gets wrong."""
-    from surgery.checker import load_target
     from surgery.checker.findings import has_errors
     from surgery.cli.find_models import find_models
     from surgery.cli.sweep import Sweep
-    from surgery.pipeline.fixing import foresee
-    from surgery.pipeline.user_steps import reading_steps
+    from surgery.judging.choosing import JudgeOptions
+    from surgery.pipeline.checking import Check
+    from surgery.pipeline.user_steps import reading_steps, target_or_none
     from surgery.report.contents import describe_check
     from surgery.report.findings import show_annotations, show_check
+    from surgery.report.results import show_backups
 
-    loaded = load_target(target)
+    loaded = target_or_none(target, judge)
     narrowed = loaded.narrowed(select or (), ignore or ())
     opening = reading_steps({"inputs": tf_input, "outputs": tf_output, "signature": tf_signature})
     sweep = Sweep(find_models(models), jobs, report, as_json or format is Format.json)
-    tasks = [
-        partial(foresee, model, loaded, narrowed, opening, sweep.progress) for model in sweep.models
-    ]
+    if save_piece and (sweep.models[1:] or not (judge or loaded.judge)):
+        raise SurgeryError(
+            "--save-piece needs one model and a judge", "name those, or leave it out"
+        )
+    judging = JudgeOptions(judge, judge_calls, judge_timeout)
+    request = Check(loaded, narrowed, opening, judging, inputs or (), save_piece)
+    tasks = [partial(request.run, model, sweep.progress) for model in sweep.models]
     for model, prognosis in sweep.results(tasks):
         findings = prognosis.findings
         if sweep.judge(model, passed=not has_errors(findings)):
@@ -55,6 +70,7 @@ def check(
                 show_annotations(findings)
             else:
                 show_check(model, loaded.name, prognosis, all_rules=not (select or ignore))
+        show_backups(prognosis.backups, stderr=sweep.as_json)
         sweep.records += findings
         if report:
             sweep.chapters.append(describe_check(model, loaded.name, findings))

@@ -78,6 +78,32 @@ def init(
         say(f"wrote {out}; see what it does with: surgery apply {out} {model} --dry-run")
 
 
+@app.command()
+def probe(
+    judge: Annotated[str, options.JUDGE],
+    out: Annotated[Path, Option("--out", "-o", metavar="TARGET.yaml", help="Where to write.")],
+    judge_timeout: options.JudgeTimeout = None,
+) -> None:
+    """Learn what an importer runs from its judge, and write that as a target."""
+    from surgery.judging.choosing import JudgeOptions
+    from surgery.judging.probing.survey import take_survey
+    from surgery.judging.probing.writing import target_text, working_ops
+    from surgery.pipeline.staging import require_suffix, write_text
+    from surgery.report.results import show_backups
+    from surgery.report.terminal import is_quiet, progress, say
+
+    suffixes = (".yaml", ".yml")
+    require_suffix(out, suffixes)
+    with progress() as update:
+        chosen = JudgeOptions(judge, sys.maxsize, judge_timeout).judge(None, update)
+        assert chosen
+        survey = take_survey(chosen)
+    show_backups(write_text(out, target_text(survey, chosen.name), suffixes=suffixes))
+    if not is_quiet():
+        works = f"{len(working_ops(survey))} of {len(survey.ops)} ops work"
+        say(f"wrote {out}: {works} ({chosen.calls} calls); use it with --target {out}")
+
+
 class SchemaKind(StrEnum):
     recipe = "recipe"
     target = "target"

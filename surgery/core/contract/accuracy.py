@@ -89,7 +89,7 @@ class Accuracy:
             first = self.steps - last_tenth(self.steps) + 1
             facts.append(f"a drift of {loss.drift:.2g} over steps {first:,} to {self.steps:,}")
         clause = f'"{name}" has {" and ".join(facts)}'
-        if small := loss.small:
+        if (small := loss.small) and small.relative_error == loss.relative_error:
             error = f"an RMS error of {small.rms_error:.2g}"
             return f"{clause}, but {error} in its values up to {small.largest:.2g}"
         return clause

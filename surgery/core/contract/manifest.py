@@ -39,6 +39,7 @@ class Manifest:
     target: str | None = None
     target_file: dict[str, Any] | None = None  # the keys of a target that is not built in
     emitted: dict[str, Any] = field(default_factory=dict)  # what each `--emit` has to report
+    judge: dict[str, Any] = field(default_factory=dict)  # what it made of the written model
     files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each
     verdict: str = "not verified"
     reason: str = ""

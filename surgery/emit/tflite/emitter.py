@@ -18,7 +18,7 @@ from surgery.emit.tflite import tools
 from surgery.emit.tflite.footprint import Kernels, arena_for, cmsis_note, footprint_of
 from surgery.emit.tflite.integers.route import divide_examples, to_integers
 from surgery.emit.tflite.interpreters import Interpreter, LiteRt, Micro
-from surgery.emit.tflite.reference import Reference
+from surgery.emit.tflite.reference import EmittedReference
 from surgery.emit.tflite.translation import Translation
 from surgery.emit.tflite.wrapper import write_wrapper
 from surgery.emit.tflite.written import running
@@ -73,7 +73,7 @@ def emit_tflite(emission: Emission) -> dict[str, Any]:
 
 def _translate(
     emission: Emission, kind: type[Interpreter], options: TfliteOptions, folder: Path
-) -> tuple[Interpreter, Reference]:
+) -> tuple[Interpreter, EmittedReference]:
     """Integers are made only from a file of floats that matches, so no fault hides in them."""
     integers, exact, ranges = emission.integers, emission, Ranges()
     if stays_int8(emission.program) and not emission.exact_only:
@@ -82,7 +82,7 @@ def _translate(
     if integers:
         tools.require(tools.QUANTISER_MODULE)
     examples = divide_examples(emission, ranges) if integers else None
-    reference = Reference(exact)
+    reference = EmittedReference(exact)
     with reference.executor:
         translation = Translation(reference, kind, folder, options.names, emission.progress)
         floats = translation.find()

@@ -12,9 +12,10 @@ from surgery.emit.tflite import tools
 from surgery.emit.tflite.conversion import Unconvertible, convert
 from surgery.emit.tflite.interpreters import Interpreter
 from surgery.emit.tflite.labels import Labels
-from surgery.emit.tflite.reference import Reference
+from surgery.emit.tflite.reference import EmittedReference
 from surgery.emit.tflite.trimming import trim
 from surgery.verification.agreement import TIE_NOTE
+from surgery.verification.bisection import Bisection, Starts
 from surgery.verification.decisions import Decisions
 
 UNFUSED_NOTE = "onnx2tf's fusions broke this model, so it was converted node by node"
@@ -29,7 +30,7 @@ class ConvertedFile:
     path: Path
     labels: Labels
     outputs: list[str]
-    reference: Reference
+    reference: EmittedReference
     kind: type[Interpreter]
     keep_names: bool
     copies: dict[tuple[str, ...], Interpreter] = field(default_factory=dict)
@@ -59,7 +60,7 @@ class Translation:
 
     def __init__(
         self,
-        reference: Reference,
+        reference: EmittedReference,
         kind: type[Interpreter],
         folder: Path,
         keep_names: bool,
@@ -69,6 +70,7 @@ class Translation:
         self._reference, self._kind, self._folder = reference, kind, folder
         self._keep_names, self._progress = keep_names, progress
         self._nodes = reference.program.graph.nodes
+        self._starts = Starts(reference.program.graph, self._nodes)
 
     def find(self) -> ConvertedFile:
         outputs, count = self._reference.file.outputs, len(self._nodes)
@@ -83,7 +85,7 @@ class Translation:
             with contextlib.suppress(Mismatch, NativeError):
                 return self._attempt(outputs, cut)
         try:
-            return self._attempt(outputs, self._computed(count), UNFUSED_NOTE)
+            return self._attempt(outputs, self._starts.computed(count), UNFUSED_NOTE)
         except Unconvertible:  # which the many outputs alone can cause
             raise Mismatch(self._blame(fused.message, unfused=False)) from None
         except (Mismatch, NativeError) as error:
@@ -97,7 +99,7 @@ class Translation:
         converted = ConvertedFile(
             path, labels, order, self._reference, self._kind, self._keep_names
         )
-        agreement = self._reference.compare(converted, wanted)
+        agreement = self._reference.compare(converted, self._reference.feeds, wanted)
         if agreement.problem:
             problem = f"{agreement.problem} (at call {agreement.call + 1})"
             raise Mismatch(f"{self._kind.name} runs it, but {problem}")
@@ -111,26 +113,19 @@ class Translation:
         """Bisect for the shortest start of the model that fails."""
         if not self._nodes:
             return f"the .tflite fails: {failure}"
-        works, fails, allowance = 0, len(self._nodes), MOST_NODES_BISECTED
-        while works < (count := (works + fails) // 2) <= allowance:
-            allowance -= count
-            self._progress(f"{failure}; trying the first {count:,} nodes")
+        search, converted = Bisection(0, len(self._nodes), failure), []
+
+        def attempt(count: int) -> str | None:
+            converted.append(count)
+            self._progress(f"{search.failure}; trying the first {count:,} nodes")
+            exposed = self._starts.computed(count) if unfused else []
             try:
-                self._attempt(self._frontier(count), self._computed(count) if unfused else [])
-                works = count
+                self._attempt(self._starts.frontier(count), exposed)
             except (Mismatch, NativeError) as error:
-                fails, failure = count, error.message
-        first, last = self._nodes[works], self._nodes[fails - 1]
+                return error.message
+            return None
+
+        search.narrow(attempt, may_try=lambda count: sum(converted) + count <= MOST_NODES_BISECTED)
+        first, last = self._nodes[search.works], self._nodes[search.fails - 1]
         place = f"at {last}" if first is last else f"between {first} and {last}"
-        return f"the .tflite goes wrong {place}: {failure}"
-
-    def _computed(self, count: int) -> list[str]:
-        """What the first nodes compute and something needs."""
-        outputs = self._reference.program.graph.outputs
-        tensors = (tensor for node in self._nodes[:count] for tensor in node.outputs)
-        return [t.name for t in tensors if t.name and (t.consumers or t in outputs)]
-
-    def _frontier(self, count: int) -> list[str]:
-        read_later = {tensor.name for node in self._nodes[count:] for tensor in node.reads()}
-        needed = read_later.union(self._reference.file.outputs)
-        return [name for name in self._computed(count) if name in needed]
+        return f"the .tflite goes wrong {place}: {search.failure}"

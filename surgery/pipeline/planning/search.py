@@ -93,11 +93,11 @@ class Search:
         """Apply the first fix, merged with its like. Tell whether that changed the model."""
         fix, group = merge_with_first(candidates)
         start, program = replace(self.history), self.history.program
-        before, names = _fingerprint(program), names_in(program)
+        before, names = fingerprint(program), names_in(program)
         nested = {node.name for node in program.nodes() if node.bodies}
         try:
             self.history.run([Step(step) for step in fix.steps])
-            after = _fingerprint(self.history.program)
+            after = fingerprint(self.history.program)
             if after.tail != before.tail:
                 require_fit_tail(self.history.program, self.target)
         except SurgeryError as refusal:
@@ -144,6 +144,11 @@ class Search:
                     self._note_futility(doubtful)
             self.repairs = kept
         return findings
+
+    def adopt(self, repairs: Sequence[Repair]) -> None:
+        """Go on from these repairs, which another search has found."""
+        self.repairs += repairs
+        self.history, self._doubtful = self._replay(), []
 
     def fork(self, *, allow_inexact: bool) -> "Search":
         """A search from here that leaves this one as it is, but for what it learns of refusals."""
@@ -201,16 +206,16 @@ class Search:
 
     def _replay(self) -> History:
         """Starting from the file each time makes the plan give the bytes that its recipe will."""
-        history = History.start(self.history.source, self.target, self.history.ranges)
+        history = History.start(self.history.source, self.history.target, self.history.ranges)
         history.run(Plan(self.repairs).steps)
         return history
 
 
-class _Fingerprint(NamedTuple):
+class Fingerprint(NamedTuple):
     model: tuple[object, ...]
     tail: bytes | None
 
 
-def _fingerprint(program: Program) -> _Fingerprint:
+def fingerprint(program: Program) -> Fingerprint:
     model, *tail = (saved_model(half).SerializeToString() for half in program.halves)
-    return _Fingerprint((program.external_data, len(program.state), model), next(iter(tail), None))
+    return Fingerprint((program.external_data, len(program.state), model), next(iter(tail), None))

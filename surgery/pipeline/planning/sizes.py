@@ -10,7 +10,7 @@ from surgery.core.values.bounds import Bounds
 from surgery.pipeline.history import History
 from surgery.readers.source import Source
 from surgery.transforms.recurrent.analysis.layers import Layer
-from surgery.verification.samples import read_samples
+from surgery.verification.samples import LabelledSamples, read_samples
 
 
 def sample_shapes(
@@ -22,12 +22,18 @@ def sample_shapes(
     """
     if not samples:
         return {}
-    original = History(source, source.load(), ranges=ranges).program
-    examples = [trace[0] for trace in read_samples(original, samples).values()]
+    examples = [trace[0] for trace in samples_of(source, samples, ranges).values()]
     shapes = {name: value.shape for each in reversed(examples) for name, value in each.items()}
     if one_a_call:
+        original = source.load()
         return {name: _of_one_example(original, name, shape) for name, shape in shapes.items()}
     return shapes
+
+
+def samples_of(
+    source: Source, samples: Sequence[Path], ranges: Mapping[str, Bounds]
+) -> LabelledSamples:
+    return read_samples(History(source, source.load(), ranges=ranges).program, samples)
 
 
 def _of_one_example(program: Program, name: str, shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -5,6 +5,7 @@ from surgery.core.contract.steps import transform
 from surgery.core.files.save import LARGEST_MESSAGE_BYTES
 from surgery.core.graph import Constant
 from surgery.core.program import Program
+from surgery.rewrite.node_rewrite import find_nodes
 
 
 @transform("embed_weights")
@@ -34,6 +35,24 @@ class Resave:
         for tensor in program.graph.all_tensors():
             if isinstance(tensor, Constant):
                 tensor.saved_node = None
+
+
+@transform("copy_constants")
+class CopyConstants:
+    """Give nodes copies of the constants that they share, for an importer that uses each up.
+
+    Options:
+        nodes: The nodes that get their own.
+    """
+
+    nodes: tuple[str, ...]
+
+    def apply(self, program: Program) -> None:
+        for node in find_nodes(program, self.nodes):
+            for index, tensor in enumerate(node.inputs):
+                if isinstance(tensor, Constant) and len(tensor.outputs) > 1:
+                    name = program.tensor_names.fresh(tensor.name)
+                    node.inputs[index] = Constant(name, tensor.contents)
 
 
 @transform("set_producer")

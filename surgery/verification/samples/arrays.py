@@ -4,11 +4,13 @@ import re
 import tokenize
 import zipfile
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from surgery.core.base.errors import SurgeryError
+from surgery.core.graph import Array
 from surgery.core.program import Program
 from surgery.verification.samples.examples import UNNAMED, Record
 
@@ -22,7 +24,7 @@ DAMAGE = (
 
 
 def read_arrays(path: Path, original: Program) -> list[Record]:
-    arrays = _load(path)
+    arrays = load_arrays(path)
     inputs = {tensor.name for tensor in original.graph.inputs}
     if not arrays or not all(map(POSITIONAL_NAME.fullmatch, arrays)) or inputs & arrays.keys():
         return [arrays]
@@ -31,7 +33,7 @@ def read_arrays(path: Path, original: Program) -> list[Record]:
     return [{UNNAMED: value} for value in arrays.values()]
 
 
-def _load(path: Path) -> Record:
+def load_arrays(path: Path) -> Record:
     try:
         archive = np.load(path, allow_pickle=False)
         if isinstance(archive, np.ndarray):
@@ -44,3 +46,12 @@ def _load(path: Path) -> Record:
             raise SurgeryError(message, HOW_TO_SAVE) from None
         kind = ".npy" if path.suffix.lower() == ".npy" else ".npz"
         raise SurgeryError(f"this is not a whole {kind} file", HOW_TO_SAVE) from None
+
+
+def save_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    """As `numpy.savez` does, which cannot take an array that is called `file`, or text."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, value in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                array = np.asarray(value, order="C")
+                np.save(member, array.astype(str) if array.dtype == object else array)

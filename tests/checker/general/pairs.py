@@ -34,7 +34,35 @@ def with_state(growing):
 
 
 CALLS_FUNCTION = PROBES / "local_function.onnx"
+OPENCV, OLD_OPSETS = "opencv-4", str(Path(__file__).with_name("old_opsets.yaml"))
+NEGATED = f"g {ON_VECTOR} {{ y = Neg(x) }}"
 PAIRS = [
+    varied(
+        "constant-output",
+        OPENCV,
+        "(float[4] x) => (float[4] y, float[4] z) { y = Neg(x) z = Abs($) }",
+        "k",
+        "x",
+        k=(4,),
+    ),
+    varied(
+        "unread-input",
+        OPENCV,
+        "(float[4] x, float[4] z) => (float[4] y) { y = Add(x, $) }",
+        "x",
+        "z",
+    ),
+    varied(
+        "input-dtype", OPENCV, "($[4] x) => (float[4] y) { y = Cast<to=1>(x) }", "bool", "int32"
+    ),
+    varied(
+        "faulty-form",
+        OPENCV,
+        "(float[1,1,4,4] x) => (float[1,1,a,b] y) { y = MaxPool<kernel_shape=[2,2], $=[2,2]>(x) }",
+        "dilations",
+        "strides",
+    ),
+    Pair("opset-range", OLD_OPSETS, parse(NEGATED, 13), parse(NEGATED, 11)),
     varied("no-host-code", "no-runtime", ON_VECTOR + "{ y = $(x) }", "Asinh", "Softplus"),
     varied("broken-graph", SENTIS, ON_VECTOR + "{ y = Add(x, $) }", "odd", "k", odd=(3,), k=(4,)),
     varied(

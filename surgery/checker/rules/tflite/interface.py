@@ -2,13 +2,10 @@
 
 from collections.abc import Iterator
 
-from surgery.checker import Finding, Fix, Phase, Target, rule
-from surgery.checker.remedies import first_of, fold
+from surgery.checker import Finding, Target, rule
+from surgery.checker.remedies import first_of, fold, noise_as_input
 from surgery.core.graph.randomness import is_random
 from surgery.core.program import Program
-from surgery.transforms.interface.noise_inputs import NoiseInputs
-
-NOISE_EFFECT = "the caller fills a new input with fresh noise for each draw"
 
 
 @rule("random-draw", errors=[r"ONNX_MULTINOMIAL", r"opcode 'RANDOM_\w+'"])
@@ -18,5 +15,4 @@ def random_draw(program: Program, target: Target) -> Iterator[Finding]:
     `fix` makes the noise an input. Multinomial becomes a lookup of uniform noise.
     """
     for node in filter(is_random, program.graph.nodes):
-        noise = Fix(NoiseInputs(), safety="interface", phase=Phase.STATE, effect=NOISE_EFFECT)
-        yield Finding(node, "draws random numbers", first_of(fold(), noise))
+        yield Finding(node, "draws random numbers", first_of(fold(), noise_as_input()))

@@ -1,0 +1,163 @@
+"""Runs a judge: `COMMAND MODEL.onnx INPUTS.npz OUTPUTS.npz`. What it gives back is only data."""
+
+import contextlib
+import hashlib
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from surgery.core.base.errors import NativeError, SurgeryError
+from surgery.core.contract.manifest import file_digest
+from surgery.core.graph import Array
+from surgery.verification.samples.arrays import load_arrays, save_arrays
+
+MOST_CALLS = 200
+TIMEOUT_SECONDS = 120.0
+LOG_BYTES = 20_000  # at the end of what a judge prints
+LONGEST_WORDS = 300
+# Blank lines, and the frames of a traceback.
+CLUTTER = re.compile(r"\s*$|Traceback \(most recent|\s+(File \"|at |\^)|    \S")
+WINDOWS_CRASHES = range(0xC0000000, 0xD0000000)
+
+
+class Failure(NamedTuple):
+    kind: Literal["refusal", "crash", "hang", "wrong value"]
+    words: str  # the importer's own, or what is wrong with its answer
+    log: str = ""
+
+
+class Failed(NativeError):
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.words)
+        self.failure = failure
+
+
+class OutOfCalls(Exception):
+    """The judge has been called as often as the user allows."""
+
+
+class Judge:
+    """It remembers its answers, as a real importer can take many seconds to start."""
+
+    def __init__(
+        self,
+        name: str,
+        command: Sequence[str],
+        most_calls: int | None = None,
+        timeout: float | None = None,
+        progress: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        self.name, self.calls = name, 0
+        self.most_calls = MOST_CALLS if most_calls is None else most_calls
+        self.task = ""  # what the calls are for just now
+        self._command, self._progress = list(command), progress
+        self._timeout = timeout or TIMEOUT_SECONDS
+        self._answers: dict[bytes, dict[str, Array] | Failure] = {}
+
+    def run(self, model: Path, feeds: Mapping[str, Array]) -> dict[str, Array]:
+        """The outputs by name. Raises `Failed`, or `OutOfCalls`."""
+        key = _key(model, feeds)
+        if key not in self._answers:
+            if self.calls >= self.most_calls:
+                raise OutOfCalls
+            self.calls += 1
+            self._progress(f"judge, call {self.calls}: {self.task}")
+            self._answers[key] = self._call(model, feeds)
+        if isinstance(answer := self._answers[key], Failure):
+            raise Failed(answer)
+        return answer
+
+    def start_afresh(self, calls: int) -> None:
+        """Forget every answer, and allow at least so many more calls."""
+        self._answers.clear()
+        self.most_calls = max(self.most_calls, self.calls + calls)
+
+    def _call(self, model: Path, feeds: Mapping[str, Array]) -> dict[str, Array] | Failure:
+        with tempfile.TemporaryDirectory(prefix="surgery-", ignore_cleanup_errors=True) as name:
+            inputs, outputs, log = (Path(name, f) for f in ("inputs.npz", "outputs.npz", "log"))
+            save_arrays(inputs, feeds)
+            status = self._wait_for([model.absolute(), inputs, outputs], log)
+            printed = _end_of(log).replace(str(model.absolute()), model.name)
+            printed = printed.replace(f"{name}{os.sep}", "")
+            if status is None:
+                return Failure("hang", f"it gave no answer in {self._timeout:g} s", printed)
+            if status < 0 or status in WINDOWS_CRASHES:
+                ending = signal.strsignal(-status) if status < 0 else f"status {status:#x}"
+                return Failure("crash", "; ".join(filter(None, [ending, _gist(printed)])), printed)
+            if status:
+                return Failure("refusal", _gist(printed) or f"exit status {status}", printed)
+            try:
+                return load_arrays(outputs)
+            except (MemoryError, OSError, SurgeryError):
+                return Failure("refusal", "it exited with 0, and wrote no readable OUTPUTS.npz")
+
+    def _wait_for(self, files: Sequence[Path], log: Path) -> int | None:
+        """The exit status, or None if time ran out. Whatever the judge has started ends with it."""
+        with log.open("wb") as printed:
+            try:
+                process = subprocess.Popen(
+                    [*self._command, *files],
+                    cwd=log.parent,
+                    stdin=subprocess.DEVNULL,
+                    stdout=printed,
+                    stderr=printed,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                message = f'"{self._command[0]}" cannot be started: {error.strerror}'
+                help = "name a program and its arguments, as in --judge 'python judge.py'"
+                raise SurgeryError(message, help, "--judge") from None
+        try:
+            return process.wait(self._timeout)
+        except subprocess.TimeoutExpired:
+            return None
+        finally:
+            if process.poll() is None:
+                _end_with_its_children(process)
+
+
+def _end_with_its_children(process: "subprocess.Popen[bytes]") -> None:
+    if os.name == "nt":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
+    else:
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
+    process.wait()
+
+
+def _key(model: Path, feeds: Mapping[str, Array]) -> bytes:
+    digest = hashlib.sha256()
+    for file in filter(Path.exists, (model, model.with_name(f"{model.name}.data"))):
+        digest.update(file_digest(file).encode())
+    for name, value in feeds.items():
+        digest.update(f"{name} {value.dtype} {value.shape}".encode())
+        digest.update(
+            repr(value.tolist()).encode() if value.dtype == np.object_ else value.tobytes()
+        )
+    return digest.digest()
+
+
+def _end_of(log: Path) -> str:
+    with log.open("rb") as file:
+        file.seek(max(log.stat().st_size - LOG_BYTES, 0))
+        return file.read(LOG_BYTES).decode(errors="replace")
+
+
+def _gist(printed: str) -> str:
+    """The last lines, which is where a program says why it stops."""
+    lines = [line for line in printed.splitlines() if not CLUTTER.match(line)]
+    errors = [at for at, line in enumerate(lines) if re.match(r"[\w.]*(rror|xception): ", line)]
+    words = " ".join(lines[errors[-1] if errors else -1 :])
+    words = re.sub(r"\S*[/\\](?=\S+\.(?:cpp|cc|hpp|h|cs|rs):\d)", "", words)
+    words = " ".join(words.split())
+    return (
+        words if len(words) <= LONGEST_WORDS else f"... {words[-LONGEST_WORDS:].split(' ', 1)[-1]}"
+    )

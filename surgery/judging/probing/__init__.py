@@ -1,0 +1,1 @@
+"""`surgery probe`: small graphs go through a judge, and what it makes of them becomes a target."""

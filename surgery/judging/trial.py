@@ -1,0 +1,198 @@
+"""One model before the judge, whole or in pieces, and beside onnxruntime."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from surgery.core.base.errors import NativeError, SurgeryError
+from surgery.core.contract.changes import Chain, Trace
+from surgery.core.files.save import save
+from surgery.core.graph import Array, Node, downstream, is_float, show_shape, upstream
+from surgery.core.graph.names import match_name
+from surgery.core.graph.randomness import holds_random
+from surgery.core.program import Program
+from surgery.judging.judge import Failed, Failure, Judge
+from surgery.judging.pieces import cut_out, holds_numbers
+from surgery.verification.cases import CaseFinder
+from surgery.verification.decisions import DECIDING_OPS
+from surgery.verification.equivalence import ASK_FOR_INPUTS
+from surgery.verification.reference import Reference
+from surgery.verification.samples import LabelledSamples
+from surgery.verification.sampling import FLAVOURS, complete_feeds
+
+RUNS = 2  # of a whole model, on other values and, where they are free, at other sizes
+
+
+@dataclass(frozen=True)
+class Piece:
+    """What computes `outputs`. It starts at the tensors in `inputs`, or where the model does."""
+
+    outputs: Sequence[str]
+    inputs: Sequence[str] = ()
+
+
+class Trial(contextlib.ExitStack):
+    """`model` is a file, or a program that is written for the purpose, less its tail."""
+
+    def __init__(
+        self,
+        judge: Judge,
+        model: Path | Program,
+        samples: LabelledSamples,
+        tolerance: float | None,
+        runs: int = RUNS,
+    ) -> None:
+        super().__init__()
+        self.judge = judge
+        self._folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="surgery-")))
+        self._path = (
+            model if isinstance(model, Path) else save(model, self._folder / "model.onnx")[0]
+        )
+        self.reference = Reference(self._path, tolerance, strict=False)
+        self.enter_context(self.reference.executor)
+        self.program = self.reference.program
+        self.runs = self._choose_runs(samples, runs)
+        self.run = 0  # the one that pieces are fed from
+        self.largest_error, self.has_flipped_a_tie = 0.0, False
+        graph = self.program.graph
+        self._draws = list(filter(holds_random, graph.nodes))
+        self._behind_draws = downstream(graph, self._draws)
+
+    def whole(self) -> Failure | None:
+        """The file as it is, in every run. `run` is left at the first that fails."""
+        for run in dict.fromkeys([self.run, *range(len(self.runs))]):
+            self.run = run
+            if failure := self._examine(Piece(self.reference.file.outputs), self._path):
+                return failure
+        return None
+
+    def part(self, piece: Piece) -> Failure | None:
+        tensors = self.reference.file.tensors
+        outputs = [name for name in piece.outputs if holds_numbers(tensors[name])]
+        return self._examine(Piece(outputs, piece.inputs), None) if outputs else None
+
+    def first_wrong(self, names: Sequence[str]) -> str | None:
+        """Of many tensors, by one call. Exposed like this, they are not fused."""
+        names = self._comparable(names, Piece(names))
+        with contextlib.suppress(NativeError):
+            (expected,) = self.reference.executor([self.feeds], names)
+            (actual,) = _Answers(self, Piece(names), None)([self.feeds], names)
+            wrong = (n for n in names if self.reference.differs_plainly(n, expected[n], actual[n]))
+            return next(wrong, None)
+        return None
+
+    @property
+    def feeds(self) -> dict[str, Array]:
+        return self.runs[self.run]
+
+    def as_model(self, piece: Piece) -> tuple[Program, dict[str, Array]]:
+        """With the inputs that it is given."""
+        (inner,) = self.reference.executor([self.feeds], piece.inputs) if piece.inputs else [{}]
+        program, given = cut_out(self.program, piece.outputs, inner), self.feeds | inner
+        return program, {tensor.name: given[tensor.name] for tensor in program.graph.inputs}
+
+    def nodes_of(self, piece: Piece) -> set[Node]:
+        tensors = self.reference.file.tensors
+        return upstream((tensors[n] for n in piece.outputs), {tensors[n] for n in piece.inputs})[0]
+
+    def ask(self, piece: Piece, file: Path | None) -> dict[str, Array]:
+        if file:
+            return self.judge.run(file, {n: self.feeds[n] for n in self.reference.file.inputs})
+        program, feeds = self.as_model(piece)
+        return self.judge.run(save(program, self._folder / "piece.onnx")[0], feeds)
+
+    def _examine(self, piece: Piece, file: Path | None) -> Failure | None:
+        """A judge draws its own numbers, so what follows a draw is run again, fed with ours."""
+        comparable = self._comparable(piece.outputs, piece)
+        answers = _Answers(self, piece, file)
+        try:
+            if not comparable:
+                answers([self.feeds], [])  # it still has to run
+            else:
+                agreement = self.reference.compare(answers, [self.feeds], comparable)
+                if agreement.problem:
+                    return Failure("wrong value", agreement.problem)
+                self.largest_error = max(self.largest_error, agreement.largest_error)
+                self.has_flipped_a_tie |= agreement.flipped
+        except Failed as failed:
+            return failed.failure
+        drawn = [t.name for node in self._draws for t in node.outputs if t.name]
+        rest = [name for name in piece.outputs if name not in (*comparable, *drawn)]
+        if rest and not set(drawn).issubset(piece.inputs):
+            return self.part(Piece(rest, list(dict.fromkeys([*piece.inputs, *drawn]))))
+        return None
+
+    def _comparable(self, names: Iterable[str], piece: Piece) -> list[str]:
+        tensors = self.reference.file.tensors
+        if not self._draws:
+            return list(names)
+        draws = self.nodes_of(piece).intersection(self._draws)
+        cut = {tensors[name] for name in piece.inputs}
+        unsure = (n for n in names if tensors[n].producer in self._behind_draws)
+        random = {name for name in unsure if upstream([tensors[name]], cut)[0] & draws}
+        return [name for name in names if name not in random]
+
+    def _choose_runs(self, samples: LabelledSamples, count: int) -> Trace:
+        """The user's first example, if any, and made-up ones that the model is steady on."""
+        executor = self.reference.executor
+        finder = CaseFinder(executor, Chain(()), executor)
+        for label, sample in list(samples.items())[:1]:
+            finder.add_sample(label, sample[:1])
+        given = [case.feeds[0] for case in finder.cases]
+        for index, flavour in enumerate(FLAVOURS if len(given) < count else ()):
+            finder.add_made_up(index, flavour)
+        made_up = [case.feeds[0] for case in finder.cases[len(given) :]]
+        if not finder.cases:
+            message = f"onnxruntime, which a judge is held to, fails on {finder.first_failure}"
+            raise SurgeryError(message, ASK_FOR_INPUTS if executor.loads() else "leave out --judge")
+        made_up = [feeds for feeds in made_up if self.reference.is_stable(feeds)] or made_up
+        first, *others = (complete_feeds(self.program, feeds) for feeds in (*given, *made_up))
+        others.sort(key=lambda feeds: all(v.shape == first[n].shape for n, v in feeds.items()))
+        return [first, *others][:count]
+
+
+@dataclass(frozen=True)
+class _Answers:
+    """A `Runtime`: the judge's values for a piece, in the shapes and types that ONNX gives them."""
+
+    trial: Trial
+    piece: Piece
+    file: Path | None
+
+    def has_tensor(self, name: str) -> bool:
+        """Asking for one costs a call, which only a tie within the piece is worth."""
+        nodes = self.trial.nodes_of(self.piece)
+        is_inside = self.trial.reference.file.tensors[name].producer in nodes
+        return is_inside and any(node.op in DECIDING_OPS or node.op == "Cast" for node in nodes)
+
+    def __call__(self, feeds: Trace, wanted: Sequence[str]) -> Trace:
+        if set(wanted).issubset(self.piece.outputs):
+            names, answers = self.piece.outputs, self.trial.ask(self.piece, self.file)
+        else:
+            names, answers = wanted, self.trial.ask(Piece(wanted, self.piece.inputs), None)
+        found = {name: match_name(name, answers) for name in names}
+        if missing := [name for name in names if found[name] is None]:
+            raise Failed(Failure("refusal", f'it gives no output "{missing[0]}"'))
+        (expected,) = self.trial.reference.executor(feeds, wanted) if wanted else [{}]
+        return [{n: _as_in_onnx(n, answers[found[n] or n], expected[n]) for n in wanted}]
+
+
+def _as_in_onnx(name: str, value: Array, expected: Array) -> Array:
+    """The right values in the right order count, whatever their shape or type."""
+    if not isinstance(expected, np.ndarray):
+        raise Failed(Failure("refusal", f'"{name}" is no tensor, so no judge can hand it over'))
+    if value.size != expected.size:
+        shapes = show_shape(value.shape), show_shape(expected.shape)
+        problem = "has the shape {} where {} is expected".format(*shapes)
+        raise Failed(Failure("wrong value", f'"{name}" {problem}'))
+    is_text = expected.dtype.kind == "O"
+    if value.dtype.kind not in ("SU" if is_text else "biuf"):
+        raise Failed(Failure("wrong value", f'"{name}" holds values of the type {value.dtype}'))
+    with np.errstate(all="ignore"):
+        converted = value.astype(expected.dtype)
+    is_exact = is_text or is_float(expected.dtype) or np.array_equal(converted, value)
+    return (converted if is_exact else value).reshape(expected.shape)
