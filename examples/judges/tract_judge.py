@@ -3,11 +3,11 @@
 import sys
 
 import numpy as np
+import onnx
 import tract
 
 model, inputs, outputs = sys.argv[1:]
-loaded = tract.onnx().load(model)
-names = [loaded.output_name(index) for index in range(loaded.output_count())]
-feeds = np.load(inputs)
-values = loaded.into_model().into_runnable().run([feeds[name] for name in feeds])
+names = [output.name for output in onnx.load(model).graph.output]
+runnable = tract.onnx().load(model).into_model().into_runnable()
+values = runnable.run(list(np.load(inputs).values()))
 np.savez(outputs, **{name: value.to_numpy() for name, value in zip(names, values, strict=True)})
