@@ -103,6 +103,6 @@ def _bias(node: Node, weights: Array, b: Builder) -> tuple[Array, Tensor | None]
     row, bias, beta = np.zeros_like(weights[0]), node.input(2), node.attrs.get("beta", 1)
     if bias is None:
         return row, None
-    if bias.value is None or math.prod(bias.value.shape[:-1]) > 1:
+    if bias.value is None or math.prod(bias.value.shape[:-1]) != 1:
         return row, scale(b, bias, beta)
     return (row + beta * bias.value.ravel()).astype(row.dtype), None

@@ -77,3 +77,8 @@ def test_a_constant_is_reversed_before_the_importer_tries(op, body, operands, ve
     model = graph(f"{body} y = Add(x, t)", "float[2,6] x", w=(6,), **weights)
     assert op in ops(model)
     assert ops(fix(model, f"barracuda-{version}").model()) == ["Add"]
+
+
+def test_a_gemm_with_no_rows_is_reported_as_empty():
+    model = graph("y = Gemm<alpha=0.5>(x, w, b)", "float[0,2] x", w=(2, 4), b=(0, 4))
+    assert "barracuda-empty-tensor" in {f.rule for f in fix(model, "barracuda-1.3").findings}
