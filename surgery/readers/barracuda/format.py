@@ -57,6 +57,10 @@ class Network:
     memories: tuple[Memory, ...]
     layers: tuple[Layer, ...]
 
+    @property
+    def holds_nan(self) -> bool:
+        return any(np.isnan(values).any() for layer in self.layers for _, values in layer.weights)
+
 
 def damaged(cause: str) -> SurgeryError:
     return SurgeryError(

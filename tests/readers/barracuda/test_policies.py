@@ -101,6 +101,13 @@ def test_the_command_line_never_calls_it_verified(surgery):
     assert "not verified" in surgery("verify", "policies/ball.nn", "out/ball.manifest.json").out
 
 
+def test_weights_of_nan_are_pointed_out(tmp_path):
+    file = files.continuous()
+    assert not apply([], file.save(tmp_path / "sound.nn")).verdict.notes
+    file.block[-1][...] = np.nan
+    assert "diverged" in " ".join(apply([], file.save(tmp_path / "lost.nn")).verdict.notes)
+
+
 def test_an_unread_scalar_input_is_left_out(tmp_path):
     file = files.continuous()
     file.inputs["sequence_length"] = ()
