@@ -1,5 +1,6 @@
 """Each kind of file as one GraphDef. Runs in the child process."""
 
+import contextlib
 import importlib
 import shutil
 import tempfile
@@ -58,10 +59,30 @@ def _saved_model(path: Path, wanted: str) -> TensorFlowModel:
     if not meta.HasField("object_graph_def"):  # TensorFlow 1's kind: a graph and a checkpoint
         sides = meta.signature_def[name].inputs, meta.signature_def[name].outputs
         return TensorFlowModel(meta.graph_def, *({k: s[k].name for k in sorted(s)} for s in sides))
-    loaded = tf.saved_model.load(str(path.parent), tags=list(meta.meta_info_def.tags))
+    with _without_slots(saved, path.parent) as folder:
+        loaded = tf.saved_model.load(str(folder), tags=list(meta.meta_info_def.tags))
     function = loaded.signatures[name]
     specs = tf.nest.flatten(function.structured_input_signature)
     return _frozen(function, [spec.name for spec in specs], sorted(function.structured_outputs))
+
+
+@contextlib.contextmanager
+def _without_slots(saved: Any, folder: Path) -> Iterator[Path]:
+    """Only Keras 2 can load an optimiser's slots, such as Adam's moments. Inference reads none."""
+    objects = (node for meta in saved.meta_graphs for node in meta.object_graph_def.nodes)
+    optimisers = [node for node in objects if node.slot_variables]
+    if not optimisers:
+        yield folder
+        return
+    for optimiser in optimisers:
+        optimiser.ClearField("slot_variables")
+    with tempfile.TemporaryDirectory(prefix="surgery-") as copy:
+        Path(copy, "saved_model.pb").write_bytes(saved.SerializeToString())
+        for part in filter(Path.is_dir, (folder / "variables", folder / "assets")):
+            Path(copy, part.name).mkdir()
+            for file in filter(Path.is_file, part.iterdir()):
+                shutil.copyfile(file, Path(copy, part.name, file.name))
+        yield Path(copy)
 
 
 def _chosen_signature(signatures: list[str], wanted: str) -> str:

@@ -66,6 +66,16 @@ def saved_model():
     tf.saved_model.save(module, str(FOLDER / "saved_v2"), signatures)
 
 
+def saved_model_with_slots():
+    """As Keras 2 saves a compiled model: the optimiser keeps moments for each weight."""
+    module = tf.Module()
+    module.kernel = tf.Variable(WEIGHTS)
+    module.optimizer = v1.train.AdamOptimizer(learning_rate=0.0)
+    module.optimizer.apply_gradients([(tf.ones_like(WEIGHTS), module.kernel)])
+    serve = tf.function(lambda x: {"y": x @ module.kernel}, [tf.TensorSpec([None, 3], name="x")])
+    tf.saved_model.save(module, str(FOLDER / "saved_with_slots"), serve)
+
+
 def keras_files():
     layer = keras.layers.Dense(2, name="y", use_bias=False)
     model = keras.Sequential([keras.Input([3], name="x"), layer])
@@ -81,4 +91,5 @@ if __name__ == "__main__":
         with tf.Graph().as_default():
             make()
     saved_model()
+    saved_model_with_slots()
     keras_files()

@@ -50,7 +50,9 @@ def test_a_frozen_policy_converts_verifies_and_replays(surgery, recipe):
     assert Path("again/rover.onnx").read_bytes() == Path("out/rover.onnx").read_bytes()
 
 
-@pytest.mark.parametrize("name", ["saved_v1", "saved_v2", "dense.keras", "dense.h5"])
+@pytest.mark.parametrize(
+    "name", ["saved_v1", "saved_v2", "saved_with_slots", "dense.keras", "dense.h5"]
+)
 def test_declared_names_and_weights_arrive(name):
     results = run_onnx(converted(name), {"x": np.ones((1, 3), np.float32)})
     np.testing.assert_allclose(results["y"], [[0.6, 0.9]], rtol=1e-6)
