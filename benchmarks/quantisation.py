@@ -17,9 +17,9 @@ import numpy as np
 import surgery
 from surgery.core.base.runtime import Session
 from surgery.core.graph import Array
-from surgery.emit.tflite import tools
-from surgery.emit.tflite.interpreters import Micro
 from surgery.emit.tflite.trimming import trim
+from surgery.tflite import tools
+from surgery.tflite.interpreters import Micro
 
 
 def peer(floats: Path, examples: Array, path: Path) -> None:

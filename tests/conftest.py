@@ -4,8 +4,8 @@ from dataclasses import dataclass
 import pytest
 
 from surgery.cli import main
-from surgery.emit.tflite import tools
 from surgery.report import terminal
+from surgery.tflite import tools
 
 
 @dataclass

@@ -18,9 +18,9 @@ from surgery.emit.lowering import lower
 from surgery.emit.python import emitter
 from surgery.emit.tflite import translation
 from surgery.emit.tflite.conversion import convert
-from surgery.emit.tflite.interpreters import LiteRt
 from surgery.emit.tflite.reference import EmittedReference
 from surgery.testing import parse
+from surgery.tflite.interpreters import LiteRt
 from surgery.verification.agreement import TIE_NOTE
 from surgery.verification.equivalence import Equivalence
 from surgery.verification.executor import Executor

@@ -136,8 +136,8 @@ class Tools(StrEnum):
 @app.command()
 def setup(tools: Annotated[Tools, Argument(help="What to set up.")]) -> None:
     """Install the converter and the interpreters that `--emit tflite` needs."""
-    from surgery.emit.tflite.tools import FOLDER, set_up
     from surgery.report.terminal import progress, say
+    from surgery.tflite.tools import FOLDER, set_up
 
     with progress() as update:
         update(f"installing the {tools} tools")

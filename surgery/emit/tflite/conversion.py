@@ -13,9 +13,9 @@ from surgery.core.graph import Constant, is_float
 from surgery.core.graph.ops import RESHAPES
 from surgery.core.graph.protos import type_of
 from surgery.core.program import Program
-from surgery.emit.tflite import tools
-from surgery.emit.tflite.labels import Labels
 from surgery.rewrite import Builder
+from surgery.tflite import tools
+from surgery.tflite.labels import Labels
 
 
 class Unconvertible(NativeError):

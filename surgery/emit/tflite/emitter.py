@@ -14,14 +14,14 @@ from surgery.core.files.load import load
 from surgery.core.files.save import save
 from surgery.core.graph.randomness import is_random
 from surgery.core.program import Port, Program
-from surgery.emit.tflite import tools
 from surgery.emit.tflite.footprint import Kernels, arena_for, cmsis_note, footprint_of
 from surgery.emit.tflite.integers.route import divide_examples, to_integers
-from surgery.emit.tflite.interpreters import Interpreter, LiteRt, Micro
 from surgery.emit.tflite.reference import EmittedReference
 from surgery.emit.tflite.translation import Translation
 from surgery.emit.tflite.wrapper import write_wrapper
 from surgery.emit.tflite.written import running
+from surgery.tflite import tools
+from surgery.tflite.interpreters import Interpreter, LiteRt, Micro
 from surgery.transforms.quantise.rounding.pairs import Ranges, stays_int8, strip_rounding
 
 LET_FIX_PLAN = "let `surgery fix --target tflite-micro` (or litert) plan the steps"

@@ -17,8 +17,8 @@ from surgery.emit.c.capacities import Limits
 from surgery.emit.c.names import CNames
 from surgery.emit.c.tail import CTail
 from surgery.emit.lowering import lower
-from surgery.emit.tflite.contents import Contents, Operator
-from surgery.emit.tflite.interpreters import ARENA_ALIGNMENT, Micro
+from surgery.tflite.contents import Contents, Operator
+from surgery.tflite.interpreters import ARENA_ALIGNMENT, Micro
 
 Kernels: TypeAlias = Literal["reference", "cmsis-nn"]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from surgery.emit.tflite.flatbuffer import OMITTED, WEIGHTED_OPS, Flatbuffer, schema
+from surgery.tflite.flatbuffer import OMITTED, WEIGHTED_OPS, Flatbuffer, schema
 
 MOST_JOINED = 10  # by TFLite Micro's CONCATENATION
 

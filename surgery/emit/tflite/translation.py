@@ -8,12 +8,12 @@ from pathlib import Path
 from surgery.core.base.errors import NativeError
 from surgery.core.contract.changes import Trace
 from surgery.core.contract.emitters import Mismatch
-from surgery.emit.tflite import tools
 from surgery.emit.tflite.conversion import Unconvertible, convert
-from surgery.emit.tflite.interpreters import Interpreter
-from surgery.emit.tflite.labels import Labels
 from surgery.emit.tflite.reference import EmittedReference
 from surgery.emit.tflite.trimming import trim
+from surgery.tflite import tools
+from surgery.tflite.interpreters import Interpreter
+from surgery.tflite.labels import Labels
 from surgery.verification.agreement import TIE_NOTE
 from surgery.verification.bisection import Bisection, Starts
 from surgery.verification.decisions import Decisions

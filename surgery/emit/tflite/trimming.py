@@ -5,9 +5,9 @@ from pathlib import Path
 
 from surgery.core.graph.names import Names
 from surgery.emit.tflite import repairs
-from surgery.emit.tflite.contents import Contents, describe
-from surgery.emit.tflite.flatbuffer import Flatbuffer, schema
-from surgery.emit.tflite.labels import Labels
+from surgery.tflite.contents import Contents, describe
+from surgery.tflite.flatbuffer import Flatbuffer, schema
+from surgery.tflite.labels import Labels
 
 
 def trim(

@@ -13,7 +13,7 @@ from surgery.core.program import Program
 from surgery.emit.c.names import CNames, c_type
 from surgery.emit.shared.naming import describe_tensor, quoted
 from surgery.emit.shared.printing import fill, write_source
-from surgery.emit.tflite.contents import Contents, TflitePort
+from surgery.tflite.contents import Contents, TflitePort
 
 TEMPLATES = Path(__file__).with_name("templates")
 BYTES_PER_LINE = 24

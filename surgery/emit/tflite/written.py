@@ -13,7 +13,7 @@ from surgery.core.contract.emitters import Emission
 from surgery.core.graph import Array
 from surgery.core.program import Program
 from surgery.emit.shared.state import state_of
-from surgery.emit.tflite.interpreters import Interpreter
+from surgery.tflite.interpreters import Interpreter
 from surgery.verification.executor import Executor
 
 

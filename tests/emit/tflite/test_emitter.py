@@ -5,10 +5,11 @@ import onnx
 import pytest
 
 from surgery.core.base.errors import NativeError
-from surgery.emit.tflite import tools, translation
-from surgery.emit.tflite.interpreters import LiteRt, Micro
+from surgery.emit.tflite import translation
 from surgery.emit.tflite.trimming import trim
 from surgery.testing import parse
+from surgery.tflite import tools
+from surgery.tflite.interpreters import LiteRt, Micro
 from tests.support import SAMPLES, run_onnx
 
 pytestmark = pytest.mark.usefixtures("real_tools")

@@ -8,11 +8,11 @@ import pytest
 
 import surgery
 from surgery import SurgeryError
-from surgery.emit.tflite import tools
 from surgery.emit.tflite.integers import route
-from surgery.emit.tflite.interpreters import Micro
 from surgery.emit.tflite.trimming import trim
 from surgery.testing import ops, parse
+from surgery.tflite import tools
+from surgery.tflite.interpreters import Micro
 from tests.support import run_onnx
 
 pytestmark = pytest.mark.usefixtures("real_quantiser")

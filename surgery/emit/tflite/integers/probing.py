@@ -7,8 +7,8 @@ from typing import TypeAlias
 import numpy as np
 
 from surgery.core.graph import Array
-from surgery.emit.tflite.contents import describe_ports
-from surgery.emit.tflite.flatbuffer import Flatbuffer
+from surgery.tflite.contents import describe_ports
+from surgery.tflite.flatbuffer import Flatbuffer
 
 Calls: TypeAlias = Sequence[Sequence[Array]]  # the inputs by position, with floats as floats
 Reader: TypeAlias = Callable[[int], Array]

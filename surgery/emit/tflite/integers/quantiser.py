@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from surgery.core.contract.emitters import Integers
-from surgery.emit.tflite.contents import layer_of
-from surgery.emit.tflite.flatbuffer import Flatbuffer
 from surgery.emit.tflite.integers import refining
 from surgery.emit.tflite.integers.probing import Calls, activations, find_extremes, run_calls
 from surgery.emit.tflite.integers.recorded import Recorded, match_recorded
-from surgery.emit.tflite.labels import Labels
 from surgery.emit.tflite.trimming import repaired, sign
+from surgery.tflite.contents import layer_of
+from surgery.tflite.flatbuffer import Flatbuffer
+from surgery.tflite.labels import Labels
 
 # Those that the quantiser converts and TFLite Micro then runs. Any other op stays float.
 _BOTH = """ADD AVERAGE_POOL_2D BATCH_MATMUL CONCATENATION CONV_2D CONV_2D_TRANSPOSE

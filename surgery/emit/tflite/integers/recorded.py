@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from surgery.core.graph import Array
-from surgery.emit.tflite.flatbuffer import Flatbuffer
 from surgery.emit.tflite.integers.probing import activations, run_calls
+from surgery.tflite.flatbuffer import Flatbuffer
 
 SAME_VALUES = 1e-4
 

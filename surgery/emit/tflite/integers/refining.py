@@ -11,8 +11,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from surgery.core.graph import Array
-from surgery.emit.tflite.flatbuffer import WEIGHTED_OPS, Flatbuffer, schema
 from surgery.emit.tflite.integers.probing import Calls, find_extremes, run_calls
+from surgery.tflite.flatbuffer import WEIGHTED_OPS, Flatbuffer, schema
 
 MOST_LAYERS, MOST_WEIGHT_BYTES = 64, 2**23  # beyond these it takes minutes
 LARGEST_LEVEL = 127

@@ -9,12 +9,12 @@ from surgery.core.contract.accuracy import Examples
 from surgery.core.contract.bundle import Bundle
 from surgery.core.contract.changes import Trace
 from surgery.core.contract.emitters import Emission, Integers, Mismatch
-from surgery.emit.tflite import tools
 from surgery.emit.tflite.integers.quantiser import Request, quantise
 from surgery.emit.tflite.integers.recorded import Recorded, fingerprint
-from surgery.emit.tflite.interpreters import Interpreter
 from surgery.emit.tflite.translation import ConvertedFile
 from surgery.emit.tflite.written import run_from_first_state
+from surgery.tflite import tools
+from surgery.tflite.interpreters import Interpreter
 from surgery.transforms.quantise.rounding.pairs import Ranges
 from surgery.verification.approximation import measure, rollouts
 from surgery.verification.executor import Executor

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surgery.core.graph import Array
-from surgery.emit.tflite.flatbuffer import OMITTED, WEIGHTED_OPS, Flatbuffer
-from surgery.emit.tflite.labels import Labels
+from surgery.tflite.flatbuffer import OMITTED, WEIGHTED_OPS, Flatbuffer
+from surgery.tflite.labels import Labels
 
 WIDEST_ENTRY_BYTES, TENSOR_OVERHEAD, MODEL_OVERHEAD = 8, 1024, 2**16
 

@@ -11,8 +11,8 @@ from typing import Any, ClassVar, TypeAlias
 from surgery.core.base.errors import NativeError
 from surgery.core.contract.changes import Trace
 from surgery.core.graph import Array
-from surgery.emit.tflite import tools
-from surgery.emit.tflite.contents import Contents
+from surgery.tflite import tools
+from surgery.tflite.contents import Contents
 
 Invoke: TypeAlias = Callable[[list[Array]], list[Array]]  # by position
 
