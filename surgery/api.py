@@ -92,13 +92,16 @@ def check(
     judge_calls: int | None = None,
     judge_timeout: float | None = None,
     inputs: Samples = (),
+    flash: int | str | None = None,
+    ram: int | str | None = None,
 ) -> list[Diagnostic]:
     """Everything that the target's importer refuses or gets wrong, errors first."""
     loaded = target_or_none(target, judge)
     narrowed = loaded.narrowed(_names(select), _names(ignore))
     with temporary_files() as files:
         options = JudgeOptions(judge, judge_calls, judge_timeout)
-        request = Check(loaded, narrowed, reading_steps(tensorflow), options, files.samples(inputs))
+        opening, budget = reading_steps(tensorflow), Budget.read(flash, ram)
+        request = Check(loaded, narrowed, opening, options, files.samples(inputs), budget=budget)
         findings = request.run(files.model(model)).findings
     return [replace(f, file="") for f in findings] if isinstance(model, ModelProto) else findings
 

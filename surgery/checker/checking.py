@@ -18,6 +18,7 @@ from surgery.core.graph.protos import find_schema
 from surgery.core.program import Program
 from surgery.readers.source import Source
 from surgery.rewrite import Declined
+from surgery.tflite.examination import Attempt
 
 SEVERITIES = ("error", "warning", "note")
 
@@ -41,7 +42,7 @@ def check_file(
 
 def check(program: Program, target: Target) -> list[Diagnostic]:
     """Every problem with the model, errors first. Its tail is the host's, and is not judged."""
-    rules = [rule for rule in RULES.all().values() if target.runs(rule)]
+    rules = [rule for rule in RULES.all().values() if target.runs(rule) and not rule.reads_tflite]
     if malformed_nodes(program):  # a target's rules count on the operands that each op demands
         rules = [rule for rule in rules if rule.always]
     # Exported once here, and not by each rule that reads the file's spelling.
@@ -60,16 +61,22 @@ def check(program: Program, target: Target) -> list[Diagnostic]:
     return sorted(found, key=lambda diagnostic: SEVERITIES.index(diagnostic.severity))
 
 
+def check_tflite(attempt: Attempt, target: Target) -> list[Diagnostic]:
+    """Every problem with a `.tflite` as it is."""
+    rules = (rule for rule in RULES.all().values() if target.runs(rule) and rule.reads_tflite)
+    return [found for rule in rules for found in _run(rule, attempt, target)]
+
+
 def malformed_nodes(program: Program) -> dict[Node, str]:
     """An op that is newer than the model's opset is left to the target, as importers allow it."""
     standard = (node for node in program.nodes() if find_schema(node.op, "", program.opset))
     return {node: fault for node in standard if (fault := malformation(node, program))}
 
 
-def _run(rule: Rule, program: Program, target: Target) -> Iterator[Diagnostic]:
+def _run(rule: Rule, model: Program | Attempt, target: Target) -> Iterator[Diagnostic]:
     settings = target.rules.get(rule.name, {})
     own = {key: value for key, value in settings.items() if key not in SETTINGS_OF_EVERY_RULE}
-    for finding in _findings(rule, program, target, own):
+    for finding in _findings(rule, model, target, own):
         name, label = _subject(finding)
         op = finding.subject.op if isinstance(finding.subject, Node) else ""
         usual_error = settings.get("importer_error", "").replace("{op}", op)
@@ -86,10 +93,10 @@ def _run(rule: Rule, program: Program, target: Target) -> Iterator[Diagnostic]:
 
 
 def _findings(
-    rule: Rule, program: Program, target: Target, settings: dict[str, Any]
+    rule: Rule, model: Program | Attempt, target: Target, settings: dict[str, Any]
 ) -> Iterator[Finding]:
     try:
-        yield from rule.function(program, target, **settings)
+        yield from rule.function(model, target, **settings)
     except Declined as reason:  # the rule asked for a size or a value that the graph leaves open
         message = f"this rule cannot be decided: {reason.message}"
         yield Finding(None, message, severity="warning", help=reason.help)

@@ -27,6 +27,7 @@ class Rule:
     severity: Severity
     errors: tuple[str, ...]
     always: bool
+    reads_tflite: bool = False
 
     @property
     def help(self) -> str:
@@ -62,6 +63,16 @@ def rule(
 
     def register(function: F) -> F:
         RULES.add(name, Rule(name, function, severity, tuple(errors), always), function)
+        return function
+
+    return register
+
+
+def tflite_rule(name: str) -> Callable[[F], F]:
+    """Register `function(attempt, target)`, which judges a finished `.tflite` and no graph."""
+
+    def register(function: F) -> F:
+        RULES.add(name, Rule(name, function, "error", (), False, reads_tflite=True), function)
         return function
 
     return register

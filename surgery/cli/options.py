@@ -43,6 +43,10 @@ JudgeCalls = Annotated[
 JudgeTimeout = Annotated[
     float | None, Option(metavar="SECONDS", min=0.01, help="The longest that one call may take.")
 ]
+Flash = Annotated[
+    str | None, Option(metavar="SIZE", help="Fail if it needs more flash, as in 512K.")
+]
+Ram = Annotated[str | None, Option(metavar="SIZE", help="Fail if it needs more RAM.")]
 Ignore = Annotated[Texts, Option(metavar="RULE", help="Leave these rules out.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Jobs = Annotated[

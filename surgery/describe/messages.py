@@ -32,7 +32,7 @@ TFLITE_MICRO = [
         "The .tflite uses an op that your resolver lacks. Add it to the MicroMutableOpResolver, or "
         f"{REBUILD_FOR_MICRO}: that avoids ops without a kernel, and writes a wrapper that "
         "registers the rest.",
-        ("unsupported-op",),
+        ("unsupported-op", "missing-kernel"),
     ),
     Message(
         r"Couldn.?t register (builtin|custom) op|resolver size is too small",
@@ -44,6 +44,7 @@ TFLITE_MICRO = [
         "The .tflite has int8 weights and float activations, which the converter writes for "
         "Optimize.DEFAULT without a representative dataset. TFLite Micro needs all float or all "
         f"int8. Give the converter such a dataset, or {REBUILD_FOR_MICRO}.",
+        ("hybrid-op",),
     ),
     Message(
         r"Failed to (resize buffer|allocate (tail|temp\.?) memory|allocate memory for)"

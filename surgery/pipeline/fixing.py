@@ -55,7 +55,7 @@ class Fixed:
 @dataclass(frozen=True)
 class Prognosis:
     findings: list[Diagnostic]  # in the model as it is
-    errors_after_fix: list[Diagnostic]
+    errors_after_fix: list[Diagnostic] | None  # None for a .tflite that was judged as it is
     hearing: Hearing | None = None
     files: Sequence[Path] = ()  # of the piece that the judge fails on
     backups: Sequence[Backup] = ()

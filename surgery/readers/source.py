@@ -109,11 +109,7 @@ class ConvertedSource(Source):
     def onnx(self) -> Path:
         with located(self.path):
             model = self.convert()
-        with _writing:
-            path = _scratch() / f"{hashlib.sha256(model).hexdigest()}.onnx"
-            if not path.exists():
-                path.write_bytes(model)
-        return path
+        return in_scratch(model, ".onnx")
 
     def load(self) -> Program:
         program = super().load()
@@ -130,6 +126,14 @@ class ConvertedSource(Source):
         if drawn := self.bridge.random_outputs:
             note += f", but for what is drawn at random ({listing(drawn)})"
         return replace(verdict, notes=(*verdict.notes, note))
+
+
+def in_scratch(data: bytes, suffix: str) -> Path:
+    with _writing:
+        path = _scratch() / f"{hashlib.sha256(data).hexdigest()}{suffix}"
+        if not path.exists():
+            path.write_bytes(data)
+    return path
 
 
 @cache

@@ -93,6 +93,8 @@ def wait_for_consent(errors: Sequence[Diagnostic]) -> bool:
 
 def _outlook(prognosis: Prognosis) -> str:
     left = prognosis.errors_after_fix
+    if left is None:
+        return "has to be built anew"
     if not left and prognosis.hearing and prognosis.hearing.finding:
         return "`surgery fix` may repair that"
     if not left:

@@ -41,7 +41,7 @@ class TflitePort:
 
 class Operator(NamedTuple):
     kind: str
-    layer: str  # the ONNX node that it comes from
+    layer: str  # the ONNX node that it comes from, or else its kind and its result
     weight_bytes: int  # of the constants that it is the first to read
     live_bytes: int
     is_float: bool
@@ -74,7 +74,7 @@ def describe(
         tuple(sorted({file.kind(op) for graph in graphs for op in graph.operators or ()})),
         _operators(file, labels),
         sum(map(file.nbytes, floats.values())),
-        sum(file.shape(op.outputs[0])[-1] for op in layers),
+        sum(math.prod(file.shape(op.outputs[0])[-1:]) for op in layers),
         sum(WIDEST_ENTRY_BYTES * size + TENSOR_OVERHEAD for size in sizes) + MODEL_OVERHEAD,
     )
 
@@ -93,7 +93,10 @@ def describe_ports(
 def layer_of(file: Flatbuffer, op: Any, labels: Labels) -> str:
     """Weights are named after their node, where a result may be named after its reader."""
     telling = [*filter(file.is_constant, op.inputs), *op.outputs]
-    return labels.layer(*map(file.name, telling)) or file.kind(op)
+    if labels.layers:
+        return labels.layer(*map(file.name, telling)) or file.kind(op)
+    result = "".join(map(file.name, op.outputs[:1])).partition(";")[0]
+    return f'{file.kind(op)} "{result}"' if result else file.kind(op)
 
 
 def _operators(file: Flatbuffer, labels: Labels) -> tuple[Operator, ...]:
@@ -103,7 +106,7 @@ def _operators(file: Flatbuffer, labels: Labels) -> tuple[Operator, ...]:
         own = {file.graph.tensors[i].buffer: i for i in op.inputs if file.is_constant(i)}
         weight_bytes = sum(file.nbytes(own[buffer]) for buffer in own.keys() - counted)
         counted.update(own)
-        is_float = file.dtype(op.outputs[0]) == "float32"
+        is_float = any(file.dtype(index) == "float32" for index in op.outputs[:1])
         layer = layer_of(file, op, labels)
         found.append(
             Operator(file.kind(op), layer, weight_bytes, live_bytes, is_float, _window(file, op))
@@ -116,7 +119,7 @@ def _window(file: Flatbuffer, op: Any) -> int:
         case "CONV_2D" | "DEPTHWISE_CONV_2D":
             return math.prod(file.shape(op.inputs[1])[1:])
         case "AVERAGE_POOL_2D":
-            return file.shape(op.inputs[0])[-1]
+            return math.prod(file.shape(op.inputs[0])[-1:])
     return 0
 
 

@@ -4,15 +4,28 @@ import functools
 import inspect
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from surgery.core.graph import Array
+from surgery.core.graph.names import Names
 
 OMITTED = -1
 WEIGHTED_OPS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")  # input, weights, bias
+LARGEST_OLD_CODE = 127
+# In bits, of the types that NumPy lacks. Strings and handles have no size before they run.
+ODD_WIDTHS = {
+    "bfloat16": 16,
+    "int4": 4,
+    "uint4": 4,
+    "int2": 2,
+    "string": 0,
+    "resource": 0,
+    "variant": 0,
+}
 
 
 class Flatbuffer:
@@ -21,6 +34,7 @@ class Flatbuffer:
     def __init__(self, data: bytes | bytearray) -> None:
         self.model = schema().ModelT.InitFromPackedBuf(data, 0)
         self.graph = self.model.subgraphs[0]
+        self.external_bytes = 0  # of the weights that `read` brought inside
         self.graph.operators = self.graph.operators or []
         for holder in (self.graph, *self.graph.operators):
             for side in ("inputs", "outputs"):
@@ -35,6 +49,7 @@ class Flatbuffer:
         for buffer in file.model.buffers:
             if buffer.offset > 1:
                 buffer.data = np.frombuffer(data, np.uint8, buffer.size, buffer.offset)
+                file.external_bytes += buffer.size
                 buffer.offset = buffer.size = 0
         return file
 
@@ -49,11 +64,20 @@ class Flatbuffer:
         code = self.model.operatorCodes[op.opcodeIndex]
         if code.customCode:
             return str(code.customCode.decode())
-        return _names("BuiltinOperator")[max(code.builtinCode, code.deprecatedBuiltinCode)]
+        number = max(code.builtinCode, code.deprecatedBuiltinCode)
+        return _names("BuiltinOperator").get(number, f"builtin {number}")
 
     def name(self, index: int) -> str:
         name = self.graph.tensors[index].name or ""
-        return name.decode() if isinstance(name, bytes) else name
+        return name.decode(errors="replace") if isinstance(name, bytes) else name
+
+    def port_names(self, side: str) -> list[str]:
+        """Of the `inputs` or the `outputs`: the tensors' own, made distinct where they are not."""
+        taken, names = Names(), dict[int, str]()
+        for stem, indices in (("input", self.graph.inputs), ("output", self.graph.outputs)):
+            for index in indices:
+                names[index] = names.get(index) or taken.fresh(self.name(index) or stem)
+        return [names[index] for index in getattr(self.graph, side)]
 
     def shape(self, index: int) -> tuple[int, ...]:
         shape = self.graph.tensors[index].shape
@@ -63,7 +87,9 @@ class Flatbuffer:
         return _names("TensorType")[self.graph.tensors[index].type].lower()
 
     def nbytes(self, index: int) -> int:
-        return math.prod(self.shape(index)) * np.dtype(self.dtype(index)).itemsize
+        dtype = self.dtype(index)
+        bits = ODD_WIDTHS[dtype] if dtype in ODD_WIDTHS else np.dtype(dtype).itemsize * 8
+        return math.prod(self.shape(index)) * bits // 8
 
     def is_constant(self, index: int) -> bool:
         if index == OMITTED:
@@ -78,6 +104,29 @@ class Flatbuffer:
         data = np.frombuffer(value.astype(self.dtype(index)).tobytes(), np.uint8)
         self.graph.tensors[index].buffer = len(self.model.buffers)
         self.model.buffers.append(schema().BufferT(data))
+
+    def add_tensor(self, shape: Sequence[int], dtype: str) -> int:
+        code = getattr(schema().TensorType, dtype.upper())
+        self.graph.tensors.append(schema().TensorT(list(shape), code))
+        return len(self.graph.tensors) - 1
+
+    def add_constant(self, value: Array) -> int:
+        index = self.add_tensor(value.shape, value.dtype.name)
+        self.set_value(index, value)
+        return index
+
+    def new_op(self, kind: str, inputs: list[int], outputs: list[int]) -> Any:
+        """A built-in one with no options, for the caller to place."""
+        return schema().OperatorT(self.code_of(kind), inputs, outputs)
+
+    def code_of(self, kind: str) -> int:
+        """The index of a built-in op among the file's codes, to which it is added if need be."""
+        codes, number = self.model.operatorCodes, getattr(schema().BuiltinOperator, kind)
+        numbers = [max(code.builtinCode, code.deprecatedBuiltinCode) for code in codes]
+        if number not in numbers:
+            codes.append(schema().OperatorCodeT(min(number, LARGEST_OLD_CODE), builtinCode=number))
+            numbers.append(number)
+        return numbers.index(number)
 
     def scales(self, index: int) -> tuple[Array, Array] | None:
         """With the zero points, if the tensor is quantised."""

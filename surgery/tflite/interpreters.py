@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +30,10 @@ class Interpreter:
     path: Path
     contents: Contents
 
+    def load(self) -> None:
+        """Raise if the file is refused before it runs."""
+        self._call(self._try_loading)
+
     def run(self, feeds: Trace, wires: Mapping[str, str] | None = None) -> Trace:
         """All calls go to one instance, so that any state which it hides shows.
 
@@ -50,17 +55,22 @@ class Interpreter:
     def _load(self) -> Invoke:
         raise NotImplementedError
 
+    def _try_loading(self) -> None:
+        self._load()
+
     def _call(self, method: Callable[..., Any], *args: Any) -> Any:
         """The reason for a failure is printed by native code, and is not in the exception."""
-        log = self.path.with_suffix(".log")
-        try:
-            return tools.call(_logged, log, method, *args)
-        except NativeError as error:
-            printed = log.read_text(errors="replace").splitlines()
-            lines = [line.strip() for line in printed if not re.match(r"INFO|WARNING|\s*$", line)]
-            reason = "; ".join(lines[:3]) or error.message.removeprefix(f"{tools.PROCESS}: ")
-            reason = re.sub(r"\S+\.(cc|h):\d+ ", "", reason)
-            raise NativeError(f"{self.name} cannot run it: {reason}{self._origin(lines)}") from None
+        with tempfile.TemporaryDirectory(prefix="surgery-") as folder:
+            log = Path(folder, "log")
+            log.touch()
+            try:
+                return tools.call(_logged, log, method, *args)
+            except NativeError as error:
+                raised, printed = error.message, log.read_text(errors="replace").splitlines()
+        lines = [line.strip() for line in printed if not re.match(r"INFO|WARNING|\s*$", line)]
+        reason = "; ".join(lines[:3]) or raised.removeprefix(f"{tools.PROCESS}: ")
+        reason = re.sub(r"\S+\.(cc|h):\d+ ", "", reason)
+        raise NativeError(f"{self.name} cannot run it: {reason}{self._origin(lines)}")
 
     def _origin(self, log: list[str]) -> str:
         number = re.search(r"Node (?:\w+ \()?number (\d+)", " ".join(log))
@@ -76,6 +86,9 @@ class LiteRt(Interpreter):
         from ai_edge_litert import interpreter
 
         instance = interpreter.Interpreter(model_content=self.path.read_bytes(), num_threads=1)
+        for detail, port in zip(instance.get_input_details(), self.contents.inputs, strict=False):
+            if -1 in detail["shape_signature"]:
+                instance.resize_tensor_input(detail["index"], port.shape)
         instance.allocate_tensors()
         inputs, outputs = instance.get_input_details(), instance.get_output_details()
 
@@ -95,8 +108,8 @@ class Micro(Interpreter):
     @functools.cached_property
     def arena(self) -> int:
         """The smallest that works. The bytes in use are fewer, as planning needs room too."""
-        too_small, enough = 0, min(self.contents.ample_arena, LARGEST_ARENA) // ARENA_ALIGNMENT
-        self._call(self._allocate, enough * ARENA_ALIGNMENT)
+        self.load()
+        too_small, enough = 0, self._ample_arena // ARENA_ALIGNMENT
         while enough - too_small > 1:
             # Down by halves first: a very small arena can crash the interpreter.
             size = (too_small + enough) // 2
@@ -110,6 +123,13 @@ class Micro(Interpreter):
     def run(self, feeds: Trace, wires: Mapping[str, str] | None = None) -> Trace:
         assert self.arena  # found here, and sent along with this object
         return super().run(feeds, wires)
+
+    @property
+    def _ample_arena(self) -> int:
+        return min(self.contents.ample_arena, LARGEST_ARENA) // ARENA_ALIGNMENT * ARENA_ALIGNMENT
+
+    def _try_loading(self) -> None:
+        self._allocate(self._ample_arena)
 
     def _allocate(self, arena: int) -> None:
         _micro_runtime().Interpreter.from_bytes(self.path.read_bytes(), arena_size=arena)

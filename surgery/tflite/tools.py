@@ -50,9 +50,9 @@ def missing(*modules: str) -> list[str]:
     return [name for name in modules if not (FOLDER / name).is_dir() and not _is_installed(name)]
 
 
-def require(*modules: str) -> None:
+def require(*modules: str, purpose: str = "--emit tflite") -> None:
     if absent := missing(*modules):
-        raise SurgeryError(f"--emit tflite needs {listing(absent)}", f"run: {SETUP_COMMAND}")
+        raise SurgeryError(f"{purpose} needs {listing(absent)}", f"run: {SETUP_COMMAND}")
 
 
 def set_up() -> bool:

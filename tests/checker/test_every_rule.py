@@ -16,7 +16,12 @@ from tests.checker.sentis.pairs import PAIRS as SENTIS
 from tests.checker.tflite.pairs import PAIRS as TFLITE
 
 PAIRS = [*BARRACUDA, *GENERAL, *ML_AGENTS, *SENTIS, *TFLITE]
-BUILT_IN = [name for name, rule in RULES.all().items() if not plugin_of(rule.function)]
+# Those that read a finished .tflite are in tflite/test_files.py.
+BUILT_IN = [
+    name
+    for name, rule in RULES.all().items()
+    if not plugin_of(rule.function) and not rule.reads_tflite
+]
 
 target_named = cache(load_target)
 

@@ -106,7 +106,7 @@ def test_finding_a_reader_loads_no_optional_library():
 import pathlib, sys
 from surgery.readers.source import READERS, Source
 Source.open(pathlib.Path("sample_models/rover.pb"))
-assert list(READERS.all()) == ["barracuda", "onnx", "tensorflow"]
+assert list(READERS.all()) == ["barracuda", "onnx", "tensorflow", "tflite"]
 print(*sys.modules)"""
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
     assert not {"tensorflow", "tf2onnx", "onnxruntime"} & set(loaded)

@@ -76,7 +76,6 @@ UNREADABLE = {
     "tar archive": tarred,
     "Barracuda": lambda: struct.pack("<qii", 16, 1, 5) + b"obs_0" + bytes(40),
     "Sentis": lambda: struct.pack("<ii", 900, 24) + b"STU1" + bytes(40),
-    "tflite": lambda: struct.pack("<i", 28) + b"TFL3" + bytes(40),
     "is a PyTorch checkpoint": lambda: zipped(**{"archive/data.pkl": pickle.dumps(Explodes())}),
     "torch.jit.load": lambda: zipped(**{"m/data.pkl": "", "m/constants.pkl": ""}),
     "PPO.load": lambda: zipped(**{"data": "{}", "policy.pth": pickle.dumps(Explodes())}),

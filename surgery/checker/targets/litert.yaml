@@ -41,3 +41,5 @@ rules:
   reversed-slice:
   dropped-clip:
   where-as-select:
+  missing-kernel:
+  interpreter-refusal:

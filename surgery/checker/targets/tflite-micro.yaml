@@ -15,3 +15,5 @@ rules:
   window-form: {most_axes: 2}
   matmul-in-ram:
   weights-in-ram:
+  hybrid-op:
+  external-weights:

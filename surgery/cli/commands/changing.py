@@ -84,10 +84,8 @@ def fix(
         str | None,
         Option(metavar="weights|int8|int16", help="Trade a measured error for size and speed."),
     ] = None,
-    flash: Annotated[
-        str | None, Option(metavar="SIZE", help="Fail if it needs more flash, as in 512K.")
-    ] = None,
-    ram: Annotated[str | None, Option(metavar="SIZE", help="Fail if it needs more RAM.")] = None,
+    flash: options.Flash = None,
+    ram: options.Ram = None,
     wrap: Annotated[
         Texts,
         Option(metavar="OPTION=VALUE", help="Wrap a policy for ML-Agents, as in discrete=logits."),

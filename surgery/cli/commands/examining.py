@@ -34,6 +34,8 @@ def check(
     format: Annotated[Format, Option(help="How to print the findings.")] = Format.text,
     select: Annotated[options.Texts, Option(metavar="RULE", help="Run only these rules.")] = None,
     ignore: options.Ignore = None,
+    flash: options.Flash = None,
+    ram: options.Ram = None,
     tf_input: options.TfInputs = None,
     tf_output: options.TfOutputs = None,
     tf_signature: options.TfSignature = None,
@@ -45,6 +47,7 @@ def check(
     from surgery.checker.findings import has_errors
     from surgery.cli.find_models import find_models
     from surgery.cli.sweep import Sweep
+    from surgery.core.contract.footprint import Budget
     from surgery.judging.choosing import JudgeOptions
     from surgery.pipeline.checking import Check
     from surgery.pipeline.user_steps import reading_steps, target_or_none
@@ -61,7 +64,8 @@ def check(
             "--save-piece needs one model and a judge", "name those, or leave it out"
         )
     judging = JudgeOptions(judge, judge_calls, judge_timeout)
-    request = Check(loaded, narrowed, opening, judging, inputs or (), save_piece)
+    budget = Budget.read(flash, ram)
+    request = Check(loaded, narrowed, opening, judging, inputs or (), save_piece, budget)
     tasks = [partial(request.run, model, sweep.progress) for model in sweep.models]
     for model, prognosis in sweep.results(tasks):
         findings = prognosis.findings

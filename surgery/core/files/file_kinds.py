@@ -14,6 +14,7 @@ UNPACK = "unpack it, and name the model inside"
 OLD_CHECKPOINT = rb"\x80[\x02-\x05](\x95.{8})?\x8a\x0al\xfc\x9cF"  # before PyTorch 1.6
 # A version, a small count of inputs, and the length and first letter of the first one's name.
 BARRACUDA = rb"[\x0b-\x14]\x00{7}.\x00{3}.\x00{3}[ -~]"
+TFLITE = rb".{4}TFL3"
 SAFETENSORS = rb'.{4}\x00{4}\{\s*"'
 
 # A pattern for the file's first bytes, what the file is, and what to do about it.
@@ -28,7 +29,7 @@ SIGNATURES = (
         "a saved HTML web page, not a model",
         'download the file itself, with the page\'s "raw" or "download" link',
     ),
-    (rb".{4}TFL3", "a TensorFlow Lite (.tflite) model", FROM_THE_SOURCE),
+    (TFLITE, "a TensorFlow Lite (.tflite) model", "make an .onnx file of it with `surgery fix`"),
     (rb".{4}(.{4})?STU1", "a Unity Sentis (.sentis) model", FROM_THE_SOURCE),
     (rb".{4}ORTM", "an onnxruntime (.ort) model", FROM_THE_SOURCE),
     (BARRACUDA, "a Unity Barracuda (.nn) model", "make an .onnx file of it with `surgery fix`"),
@@ -49,6 +50,17 @@ SIGNATURES = (
     (rb"7z\xbc\xaf|Rar!", "a 7z or RAR archive", UNPACK),
     (rb".{257}ustar", "a tar archive", UNPACK),
 )
+
+
+def head_of(path: Path) -> bytes:
+    """A file's first bytes. None of a folder, or of what cannot be read."""
+    try:
+        if not path.is_file():
+            return b""
+        with path.open("rb") as file:
+            return file.read(HEAD_BYTES)
+    except OSError:
+        return b""
 
 
 def not_a_model(path: Path) -> SurgeryError:

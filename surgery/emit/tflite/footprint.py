@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -46,20 +47,25 @@ def _cmsis_scratch(op: Operator) -> int:
 def footprint_of(
     program: Program, contents: Contents, path: Path, arena: int, kernels: Kernels
 ) -> Footprint:
-    sizes = _sizes()
+    """With the wrapper's buffers and the tail."""
+    file = footprint_of_file(contents, path, arena, kernels)
     wired = {wire.input for wire in program.state}
     own_outputs = [tensor for tensor in program.outputs if tensor in program.graph.outputs]
     tail_flash, tail_ram = _tail_bytes(program, path)
-    flash = {
-        "model": path.stat().st_size,
-        "TFLite Micro": _code_bytes(contents, kernels),
-        "tail": tail_flash,
-    }
     ram = {
         "arena": arena,
         "state": sum(_bytes(tensor) for tensor in program.graph.inputs if tensor.name in wired),
         "outputs": sum(map(_bytes, own_outputs)),
         "tail": tail_ram,
+    }
+    return replace(file, flash={**file.flash, "tail": tail_flash}, ram={**ram, **file.ram})
+
+
+def footprint_of_file(contents: Contents, path: Path, arena: int, kernels: Kernels) -> Footprint:
+    sizes = _sizes()
+    flash = {"model": path.stat().st_size, "TFLite Micro": _code_bytes(contents, kernels)}
+    ram = {
+        "arena": arena,
         "TFLite Micro": sizes["statics"] + sizes["statics_for_an_op"] * len(contents.ops),
         "stack": sizes[kernels]["stack"],
     }

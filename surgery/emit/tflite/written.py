@@ -1,11 +1,8 @@
 """The written `.tflite` as its wrapper drives it: with its state carried, and its tail after it."""
 
 import contextlib
-import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from surgery.core.contract.bundle import Bundle
 from surgery.core.contract.changes import Oracle, Trace
@@ -26,7 +23,6 @@ def run_from_first_state(interpreter: Interpreter, program: Program, feeds: Trac
 
 @contextlib.contextmanager
 def running(interpreter: Interpreter, emission: Emission) -> Iterator[Oracle]:
-    """On a copy, as an interpreter writes its log beside the file."""
     program = emission.program
     outputs = {tensor.name: tensor for tensor in program.graph.outputs}
 
@@ -36,9 +32,7 @@ def running(interpreter: Interpreter, emission: Emission) -> Iterator[Oracle]:
         return value.astype(tensor.dtype).reshape(shape)
 
     with contextlib.ExitStack() as resources:
-        folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="surgery-"))
-        copy = shutil.copy(emission.model.with_suffix(".tflite"), folder)
-        file, tail = replace(interpreter, path=Path(copy)), None
+        file, tail = replace(interpreter, path=emission.model.with_suffix(".tflite")), None
         if emission.bundle.tail:
             tail = resources.enter_context(Executor(Bundle(emission.bundle.tail), strict=False))
 

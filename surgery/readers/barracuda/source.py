@@ -10,7 +10,7 @@ from typing import Self
 from surgery.core.base.errors import SurgeryError
 from surgery.core.base.limits import LARGEST_CONSTANT_BYTES
 from surgery.core.contract.steps import Transform
-from surgery.core.files.file_kinds import BARRACUDA, HEAD_BYTES
+from surgery.core.files.file_kinds import BARRACUDA, head_of
 from surgery.readers.barracuda.format import Network, read_network
 from surgery.readers.source import ConvertedSource, reader
 from surgery.verification.verdict import Verdict
@@ -20,14 +20,7 @@ from surgery.verification.verdict import Verdict
 class BarracudaSource(ConvertedSource):
     @classmethod
     def recognise(cls, path: Path, steps: Sequence[Transform]) -> Self | None:
-        try:
-            if not path.is_file():
-                return None
-            with path.open("rb") as file:
-                head = file.read(HEAD_BYTES)
-        except OSError:
-            return None
-        return cls(path) if re.match(BARRACUDA, head, re.DOTALL) else None
+        return cls(path) if re.match(BARRACUDA, head_of(path), re.DOTALL) else None
 
     def convert(self) -> bytes:
         from surgery.readers.barracuda.conversion import to_onnx

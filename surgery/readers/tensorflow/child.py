@@ -1,5 +1,6 @@
 """The calls that the child process answers. Importing this module imports no TensorFlow."""
 
+from pathlib import Path
 from typing import Any
 
 from surgery.core.base.errors import SurgeryError
@@ -12,6 +13,15 @@ def convert(files: SavedFiles, digest: str, request: Request) -> bytes | Surgery
     """A refusal is returned, since one that is raised would lose its help."""
     try:
         return _converted(files, digest, request).model
+    except SurgeryError as refusal:
+        return refusal
+
+
+def convert_tflite(path: Path) -> bytes | SurgeryError:
+    from surgery.readers.tensorflow import converting
+
+    try:
+        return converting.convert_tflite(path)
     except SurgeryError as refusal:
         return refusal
 

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from surgery.readers.tensorflow.freezing import inference_graph, session_of
 from surgery.readers.tensorflow.ports import Wiring, node_name, tensor_name
 from surgery.readers.tensorflow.reading import TensorFlowModel, read
 from surgery.readers.tensorflow.recognition import SavedFiles
-from surgery.readers.tensorflow.repeatable import OPSET, to_onnx
+from surgery.readers.tensorflow.repeatable import OPSET, tflite_to_onnx, to_onnx
 from surgery.readers.tensorflow.request import Request
 
 NAME_OUTPUTS = "name the outputs with --tf-output, or with read_tensorflow in a recipe"
@@ -72,6 +73,14 @@ def convert(files: SavedFiles, digest: str, request: Request) -> ConvertedGraph:
 
 
 @functools.lru_cache(maxsize=1)
+def convert_tflite(path: Path) -> bytes:
+    """The file is named after its digest."""
+    model = tflite_to_onnx(path)
+    _refuse_leftovers(model)
+    return model.SerializeToString(deterministic=True)
+
+
+@functools.lru_cache(maxsize=1)
 def _read(files: SavedFiles, digest: str, signature: str) -> tuple[TensorFlowModel, Wiring]:
     source = read(files, signature)
     return source, Wiring(source.graph.node)
@@ -107,5 +116,5 @@ def _refuse_leftovers(model: onnx.ModelProto) -> None:
     nodes = (node for graph in graph_protos(model.graph) for node in graph.node)
     left = [n for n in nodes if not n.domain and not find_schema(n.op_type, "", OPSET)]
     if left:
-        named = listing(f'{node.op_type} "{node.name}"' for node in left)
+        named = listing(f'{node.op_type.removeprefix("TFL_")} "{node.name}"' for node in left)
         raise SurgeryError(f"tf2onnx cannot convert {named}", f"end before it: {NAME_OUTPUTS}")

@@ -6,6 +6,7 @@ Recipes name nodes, so a conversion that varied would not replay.
 import itertools
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -39,6 +40,14 @@ def to_onnx(graph: Any, inputs: Mapping[str, str], outputs: Mapping[str, str]) -
             tensors_to_rename=renamed,
         )
     return optimizer.optimize_graph(converted).make_model("converted from TensorFlow")
+
+
+def tflite_to_onnx(path: Path) -> ModelProto:
+    _forget_history()
+    converted = tfonnx.process_tf_graph(
+        None, continue_on_error=True, opset=OPSET, tflite_path=str(path)
+    )
+    return optimizer.optimize_graph(converted).make_model("converted from TFLite")
 
 
 def _sorted(graph: Any) -> Any:

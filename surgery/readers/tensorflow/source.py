@@ -24,7 +24,15 @@ ENVIRONMENT = {
     "PYTHONHASHSEED": "0",  # tf2onnx walks sets of names, so this decides the bytes that it writes
 }
 
-_worker = Worker("TensorFlow", ENVIRONMENT)
+worker = Worker("TensorFlow", ENVIRONMENT)
+
+
+def require_tf2onnx(kind: str) -> None:
+    if not all(map(importlib.util.find_spec, ("tensorflow", "tf2onnx"))):
+        raise SurgeryError(
+            f"this is {kind}, and reading one needs TensorFlow and tf2onnx",
+            'run `pip install ".[tensorflow]"` in the onnx-surgery folder',
+        )
 
 
 @reader("tensorflow")
@@ -47,11 +55,7 @@ class TensorFlowSource(ConvertedSource):
         return self._saved.paths
 
     def convert(self) -> bytes:
-        if not all(map(importlib.util.find_spec, ("tensorflow", "tf2onnx"))):
-            raise SurgeryError(
-                "this is a TensorFlow model, and reading one needs TensorFlow and tf2onnx",
-                'run `pip install ".[tensorflow]"` in the onnx-surgery folder',
-            )
+        require_tf2onnx("a TensorFlow model")
         try:
             model = self._call(child.convert)
         except NativeError as error:
@@ -78,4 +82,4 @@ class TensorFlowSource(ConvertedSource):
 
     def _call(self, function: Callable[..., Any], *args: Any) -> Any:
         """Each call names the whole model, as it may reach a child that has not converted it."""
-        return _worker.call(function, self._saved, self.digest, self._request, *args)
+        return worker.call(function, self._saved, self.digest, self._request, *args)

@@ -44,7 +44,7 @@ def test_a_frozen_policy_converts_verifies_and_replays(surgery, recipe):
     assert manifest["source"] == {"file": "rover.pb", "sha256": digest}
     assert manifest["verdict"] == "verified"
 
-    source._worker.stop()  # a new process has other addresses and hash tables
+    source.worker.stop()  # a new process has other addresses and hash tables
     assert surgery("verify", ROVER, "out/rover.manifest.json", "--require-verified").status == 0
     assert surgery("apply", steps, ROVER, "-o", "again").status == 0
     assert Path("again/rover.onnx").read_bytes() == Path("out/rover.onnx").read_bytes()

@@ -47,8 +47,7 @@ def pool_by_mean(file: Flatbuffer) -> None:
         is_global = (options.filterHeight, options.filterWidth) == shape[1:3]
         is_plain = file.shape(op.outputs[0])[1:3] == (1, 1) and not options.fusedActivationFunction
         if is_global and is_plain and work >= WORK_FOR_A_MEAN * math.prod(shape):
-            op.opcodeIndex, code = len(file.model.operatorCodes), types.BuiltinOperator.MEAN
-            file.model.operatorCodes.append(types.OperatorCodeT(code, builtinCode=code))
+            op.opcodeIndex = file.code_of("MEAN")
             op.builtinOptionsType = types.BuiltinOptions.ReducerOptions
             op.builtinOptions = types.ReducerOptionsT(keepDims=True)
             op.inputs.append(len(file.graph.tensors))

@@ -1,0 +1,43 @@
+"""`check` on a `.tflite` for a target that runs one: the file is judged, and never converted."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from surgery.checker import Diagnostic, Target
+from surgery.checker.checking import check_tflite
+from surgery.core.base.errors import located
+from surgery.core.contract.footprint import Budget
+from surgery.emit.tflite.footprint import footprint_of_file
+from surgery.pipeline.budgets import describe, measuring_emitter, over_budget
+from surgery.readers.tflite import TfliteSource
+from surgery.tflite import tools
+from surgery.tflite.examination import Attempt
+from surgery.tflite.interpreters import LiteRt, Micro
+
+
+def check_finished_file(source: TfliteSource, target: Target, budget: Budget) -> list[Diagnostic]:
+    budget = budget.over(Budget(target.flash, target.ram))
+    measuring_emitter(target, budget)  # which refuses a budget for anything but a microcontroller
+    kind = Micro if target.tflite_interpreter == "micro" else LiteRt
+    with located(source.path):
+        tools.require(kind.module, purpose=f"checking a .tflite in {kind.name}")
+    interpreter = kind(source.path, source.examination.contents)
+    attempt = Attempt(source.examination, interpreter)
+    findings = check_tflite(attempt, target)
+    if isinstance(interpreter, Micro):
+        findings += _sizes(attempt, interpreter, target, budget)
+    return [replace(found, file=str(source.path)) for found in findings]
+
+
+def _sizes(attempt: Attempt, model: Micro, target: Target, budget: Budget) -> Iterator[Diagnostic]:
+    """A file that does not run has no arena, and weights that are missed would be given room."""
+    if attempt.refusal or attempt.file.external_bytes:
+        if any(budget):
+            message = "the budget cannot be checked until TFLite Micro runs the file"
+            yield Diagnostic("unchecked-budget", "error", None, message)
+        return
+    footprint = footprint_of_file(model.contents, model.path, model.arena, "reference")
+    yield from over_budget([footprint], budget, target)
+    yield Diagnostic(
+        "footprint", "note", None, f"it needs {' and '.join(describe(footprint, budget))}"
+    )
