@@ -21,12 +21,14 @@ from surgery.transforms.interface.set_precision import SetPrecision
 from surgery.transforms.lower.dequantise import QUANTISED_OPS, Dequantise
 from surgery.transforms.lower.opsets.fit import standard_ops
 from surgery.transforms.lower.set_opset import SetOpset
+from surgery.transforms.optimise.fold_constants import FoldConstants
 from surgery.transforms.optimise.simplify import Simplify
 from surgery.transforms.optimise.storage import CopyConstants, EmbedWeights
 from surgery.transforms.recurrent.analysis.layers import is_recurrent
 from surgery.transforms.sentis.barriers import BlockFusion
 
 OTHER_OPSETS = (13, 11, 17)
+MOST_FOLDED_BYTES = 16 * 2**20
 
 
 @dataclass
@@ -82,6 +84,8 @@ class Cures:
 
     def _of_node(self, node: Node, untried: list[Node], *, is_refused: bool) -> Iterator[Fix]:
         program = self.program
+        if any(t.producer and t not in reach_of(program).fed for t in node.inputs):
+            yield Fix(FoldConstants(max_growth=MOST_FOLDED_BYTES))  # the fault may lie in those
         yield from self._of_its_kind(node)
         yield from self._respellings(node, untried, is_refused=is_refused)
         yield from port_fixes(program, node)
