@@ -3,6 +3,7 @@
 import functools
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
@@ -47,7 +48,10 @@ class JudgeOptions:
             raise SurgeryError(message, f"{help}. A command can only come from --judge or a plugin")
         else:
             return None
-        return Judge(name, words, self.most_calls, self.timeout, progress) if words else None
+        if not words:
+            return None
+        is_optional = self.command is None
+        return Judge(name, words, self.most_calls, self.timeout, progress, is_optional=is_optional)
 
 
 def _words(command: str | Sequence[str]) -> tuple[str, ...]:
@@ -58,7 +62,16 @@ def _words(command: str | Sequence[str]) -> tuple[str, ...]:
         raise SurgeryError(f"{error} in {command}", "close the quotes", "--judge") from None
     if not words:
         raise SurgeryError("the command is empty", "write --judge 'python judge.py'", "--judge")
-    return tuple(str(Path(word).absolute()) if _is_a_path(word) else word for word in words)
+    program, *arguments = words
+    # As in a shell, a file here that is called `python` does not stand in for the program.
+    return _absolute(shutil.which(program) or program), *map(_absolute, arguments)
+
+
+def _absolute(word: str) -> str:
+    option, equals, value = word.partition("=")
+    if option.startswith("-") and equals and _is_a_path(value):
+        return f"{option}={Path(value).absolute()}"
+    return str(Path(word).absolute()) if _is_a_path(word) else word
 
 
 def _split(command: str) -> list[str]:

@@ -13,7 +13,7 @@ from surgery.core.base.errors import SurgeryError
 from surgery.core.files.load import from_proto
 from surgery.core.files.save import save
 from surgery.judging.judge import Failure, Judge, OutOfCalls
-from surgery.judging.narrowing import Fault, find_fault, smallest_piece
+from surgery.judging.narrowing import RULE, Fault, find_fault, smallest_piece
 from surgery.judging.pieces import live_nodes
 from surgery.judging.trial import RUNS, Piece, Trial
 from surgery.verification.agreement import TIE_NOTE
@@ -21,7 +21,8 @@ from surgery.verification.samples.arrays import save_arrays
 
 # The one that most importers take comes first, and then the newer before the older.
 OPSETS = (13, 17, 11, 9)
-CALLS_OF_A_HEARING = 3 * RUNS  # each may need another for a tie, and one for what follows a draw
+# A run asks for the outputs and for the scores before them. A draw doubles that, and so does a tie.
+CALLS_OF_A_HEARING = 8 * RUNS
 PREDICTIONS = ("faulty-form", "unsupported-op")
 OVERRULED = "the judge got this model right, on the inputs that it was given"
 SIMPLEST = "simplest (float[1,2,3,4] x) => (float[1,2,3,4] y) { y = Relu(x) }"
@@ -38,15 +39,26 @@ class Hearing:
     largest_error: float
     has_flipped_a_tie: bool
     finding: Diagnostic | None
+    doubt: str = ""  # why it shows little that there is no finding
+
+    @property
+    def is_convincing(self) -> bool:
+        return not self.finding and not self.doubt
 
     def as_json(self) -> dict[str, Any]:
         facts = {"name": self.judge, "agrees": not self.finding, "calls": self.calls}
-        return facts | ({} if self.finding else {"runs": self.runs, "error": self.largest_error})
+        if not self.finding:
+            facts |= {"runs": self.runs, "error": self.largest_error}
+        if self.doubt:
+            facts["doubt"] = self.doubt
+        return facts
 
     def applied_to(self, findings: Iterable[Diagnostic]) -> list[Diagnostic]:
         """A target's lists of ops and forms only predict, so a judge that agrees overrules them."""
         if self.finding:
             return [self.finding, *findings]
+        if self.doubt:
+            return list(findings)
         return [
             replace(found, severity="warning", help=OVERRULED)
             if found.severity == "error" and found.rule in PREDICTIONS
@@ -56,8 +68,12 @@ class Hearing:
 
     def sentence(self) -> str:
         error = f"the largest error in {self.runs} runs is {self.largest_error:.1e}"
-        tie = f"; in it, {TIE_NOTE}" if self.has_flipped_a_tie else ""
-        return f'the judge "{self.judge}" ran this model: {error} ({self.calls} calls in all){tie}'
+        parts = [f'the judge "{self.judge}" ran this model: {error} ({self.calls} calls in all)']
+        if self.has_flipped_a_tie:
+            parts.append(f"in it, {TIE_NOTE}")
+        if self.doubt:
+            parts.append(f"but {self.doubt}, so give it a telling sample with --inputs")
+        return "; ".join(parts)
 
 
 def model_of(graph: str, opset: int) -> onnx.ModelProto:
@@ -92,19 +108,19 @@ def working_opset(judge: Judge, own: int) -> int:
 
 def hear(trial: Trial, *, narrow: bool, help: str = "", save_as: Path | None = None) -> Hearing:
     """With `narrow`, a fault is traced to its piece, which is written to `save_as` if given."""
-    judge, finding = trial.judge, None
+    judge, failure, finding = trial.judge, None, None
     judge.task = "the whole model"
-    failure = None
     try:
         if failure := trial.whole():
-            finding = _narrowed(trial, failure, help, save_as) if narrow else None
+            finding = Fault(failure).finding(help=help)
+        if failure and narrow:
+            finding = _narrowed(trial, failure, help, save_as)
     except OutOfCalls:
-        help = MORE_CALLS
-        failure = failure or Failure("refusal", f"it was not asked, after {judge.calls} calls")
-    if failure and not finding:
-        finding = Fault(failure).finding(help=help)
+        unheard = Diagnostic(RULE, "error", None, "the judge's calls ran out before it had decided")
+        finding = replace(finding or unheard, help=MORE_CALLS)
     errors = trial.largest_error, trial.has_flipped_a_tie
-    return Hearing(judge.name, judge.calls, len(trial.runs), *errors, finding)
+    doubt = "" if finding else trial.doubt()
+    return Hearing(judge.name, judge.calls, len(trial.runs), *errors, finding, doubt)
 
 
 def _narrowed(trial: Trial, failure: Failure, help: str, save_as: Path | None) -> Diagnostic:

@@ -4,10 +4,12 @@ import contextlib
 import hashlib
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -15,15 +17,20 @@ import numpy as np
 
 from surgery.core.base.errors import NativeError, SurgeryError
 from surgery.core.contract.manifest import file_digest
+from surgery.core.files.load import weights_files
 from surgery.core.graph import Array
 from surgery.verification.samples.arrays import load_arrays, save_arrays
 
 MOST_CALLS = 200
 TIMEOUT_SECONDS = 120.0
 LOG_BYTES = 20_000  # at the end of what a judge prints
+MOST_PRINTED_BYTES = 2**28  # beyond which it is taken to print for ever
+POLL_SECONDS = 0.1
 LONGEST_WORDS = 300
 # Blank lines, and the frames of a traceback.
 CLUTTER = re.compile(r"\s*$|Traceback \(most recent|\s+(File \"|at |\^)|    \S")
+ERROR_LINE = re.compile(r"[\w.]*(rror|xception): ")
+SOURCE_FOLDERS = re.compile(r"^.*[/\\](?=[^/\\]+\.(?:cpp|cc|hpp|h|cs|rs):\d)")
 WINDOWS_CRASHES = range(0xC0000000, 0xD0000000)
 
 
@@ -53,9 +60,12 @@ class Judge:
         most_calls: int | None = None,
         timeout: float | None = None,
         progress: Callable[[str], None] = lambda _: None,
+        *,
+        is_optional: bool = False,
     ) -> None:
         self.name, self.calls = name, 0
         self.most_calls = MOST_CALLS if most_calls is None else most_calls
+        self.is_optional = is_optional  # a target has selected it, and not the user
         self.task = ""  # what the calls are for just now
         self._command, self._progress = list(command), progress
         self._timeout = timeout or TIMEOUT_SECONDS
@@ -63,13 +73,14 @@ class Judge:
 
     def run(self, model: Path, feeds: Mapping[str, Array]) -> dict[str, Array]:
         """The outputs by name. Raises `Failed`, or `OutOfCalls`."""
-        key = _key(model, feeds)
+        files = {model.name: model} | weights_files(model)
+        key = _key(files.values(), feeds)
         if key not in self._answers:
             if self.calls >= self.most_calls:
                 raise OutOfCalls
             self.calls += 1
             self._progress(f"judge, call {self.calls}: {self.task}")
-            self._answers[key] = self._call(model, feeds)
+            self._answers[key] = self._call(files, feeds)
         if isinstance(answer := self._answers[key], Failure):
             raise Failed(answer)
         return answer
@@ -79,13 +90,18 @@ class Judge:
         self._answers.clear()
         self.most_calls = max(self.most_calls, self.calls + calls)
 
-    def _call(self, model: Path, feeds: Mapping[str, Array]) -> dict[str, Array] | Failure:
+    def _call(
+        self, files: Mapping[str, Path], feeds: Mapping[str, Array]
+    ) -> dict[str, Array] | Failure:
         with tempfile.TemporaryDirectory(prefix="surgery-", ignore_cleanup_errors=True) as name:
             inputs, outputs, log = (Path(name, f) for f in ("inputs.npz", "outputs.npz", "log"))
+            model = _copy_model(files, Path(name, "model"))
             save_arrays(inputs, feeds)
-            status = self._wait_for([model.absolute(), inputs, outputs], log)
-            printed = _end_of(log).replace(str(model.absolute()), model.name)
+            status = self._wait_for([model, inputs, outputs], log)
+            printed = _end_of(log).replace(f"{model.parent}{os.sep}", "")
             printed = printed.replace(f"{name}{os.sep}", "")
+            if status is None and _is_endless(log):
+                return Failure("hang", f"it printed without end: {_gist(printed)}", printed)
             if status is None:
                 return Failure("hang", f"it gave no answer in {self._timeout:g} s", printed)
             if status < 0 or status in WINDOWS_CRASHES:
@@ -99,7 +115,7 @@ class Judge:
                 return Failure("refusal", "it exited with 0, and wrote no readable OUTPUTS.npz")
 
     def _wait_for(self, files: Sequence[Path], log: Path) -> int | None:
-        """The exit status, or None if time ran out. Whatever the judge has started ends with it."""
+        """The exit status, or None if it hangs. Whatever the judge has started ends with it."""
         with log.open("wb") as printed:
             try:
                 process = subprocess.Popen(
@@ -114,13 +130,24 @@ class Judge:
                 message = f'"{self._command[0]}" cannot be started: {error.strerror}'
                 help = "name a program and its arguments, as in --judge 'python judge.py'"
                 raise SurgeryError(message, help, "--judge") from None
+        deadline = time.monotonic() + self._timeout
         try:
-            return process.wait(self._timeout)
-        except subprocess.TimeoutExpired:
+            while time.monotonic() < deadline and not _is_endless(log):
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    return process.wait(POLL_SECONDS)
             return None
         finally:
-            if process.poll() is None:
-                _end_with_its_children(process)
+            _end_with_its_children(process)
+
+
+def _copy_model(files: Mapping[str, Path], folder: Path) -> Path:
+    """An importer may rewrite its input, or leave a cache beside it. The model comes first."""
+    for place, file in files.items():
+        copy = (folder / place).resolve()
+        if copy.is_relative_to(folder.resolve()):
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+    return folder / next(iter(files))
 
 
 def _end_with_its_children(process: "subprocess.Popen[bytes]") -> None:
@@ -133,9 +160,9 @@ def _end_with_its_children(process: "subprocess.Popen[bytes]") -> None:
     process.wait()
 
 
-def _key(model: Path, feeds: Mapping[str, Array]) -> bytes:
+def _key(files: Iterable[Path], feeds: Mapping[str, Array]) -> bytes:
     digest = hashlib.sha256()
-    for file in filter(Path.exists, (model, model.with_name(f"{model.name}.data"))):
+    for file in files:
         digest.update(file_digest(file).encode())
     for name, value in feeds.items():
         digest.update(f"{name} {value.dtype} {value.shape}".encode())
@@ -145,19 +172,24 @@ def _key(model: Path, feeds: Mapping[str, Array]) -> bytes:
     return digest.digest()
 
 
+def _is_endless(log: Path) -> bool:
+    return log.exists() and log.stat().st_size > MOST_PRINTED_BYTES
+
+
 def _end_of(log: Path) -> str:
-    with log.open("rb") as file:
+    """A judge may have cleared its folder."""
+    with contextlib.suppress(FileNotFoundError), log.open("rb") as file:
         file.seek(max(log.stat().st_size - LOG_BYTES, 0))
         return file.read(LOG_BYTES).decode(errors="replace")
+    return ""
 
 
 def _gist(printed: str) -> str:
     """The last lines, which is where a program says why it stops."""
     lines = [line for line in printed.splitlines() if not CLUTTER.match(line)]
-    errors = [at for at, line in enumerate(lines) if re.match(r"[\w.]*(rror|xception): ", line)]
-    words = " ".join(lines[errors[-1] if errors else -1 :])
-    words = re.sub(r"\S*[/\\](?=\S+\.(?:cpp|cc|hpp|h|cs|rs):\d)", "", words)
-    words = " ".join(words.split())
-    return (
-        words if len(words) <= LONGEST_WORDS else f"... {words[-LONGEST_WORDS:].split(' ', 1)[-1]}"
-    )
+    errors = [at for at, line in enumerate(lines) if ERROR_LINE.match(line)]
+    last = lines[errors[-1] :] if errors else lines[-1:]
+    words = " ".join(SOURCE_FOLDERS.sub("", word) for line in last for word in line.split())
+    if len(words) <= LONGEST_WORDS:
+        return words
+    return f"... {words[-LONGEST_WORDS:].split(' ', 1)[-1]}"

@@ -8,23 +8,24 @@ from pathlib import Path
 
 import numpy as np
 
-from surgery.core.base.errors import NativeError, SurgeryError
-from surgery.core.contract.changes import Chain, Trace
+from surgery.core.base.errors import NativeError
+from surgery.core.contract.changes import Trace
 from surgery.core.files.save import save
 from surgery.core.graph import Array, Node, downstream, is_float, show_shape, upstream
 from surgery.core.graph.names import match_name
 from surgery.core.graph.randomness import holds_random
 from surgery.core.program import Program
+from surgery.judging.blind_spots import left_untried, scores_among, tells_little
 from surgery.judging.judge import Failed, Failure, Judge
 from surgery.judging.pieces import cut_out, holds_numbers
-from surgery.verification.cases import CaseFinder
+from surgery.judging.runs import choose_runs
+from surgery.verification.agreement import Agreement
 from surgery.verification.decisions import DECIDING_OPS
-from surgery.verification.equivalence import ASK_FOR_INPUTS
 from surgery.verification.reference import Reference
 from surgery.verification.samples import LabelledSamples
-from surgery.verification.sampling import FLAVOURS, complete_feeds
 
 RUNS = 2  # of a whole model, on other values and, where they are free, at other sizes
+MOSTLY = 0.5  # of an output's values
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,10 @@ class Trial(contextlib.ExitStack):
         self.reference = Reference(self._path, tolerance, strict=False)
         self.enter_context(self.reference.executor)
         self.program = self.reference.program
-        self.runs = self._choose_runs(samples, runs)
+        self.runs = choose_runs(self.reference, samples, runs)
         self.run = 0  # the one that pieces are fed from
         self.largest_error, self.has_flipped_a_tie = 0.0, False
+        self._drowned: set[str] = set()  # tensors that agreed only as noise moves them so far
         graph = self.program.graph
         self._draws = list(filter(holds_random, graph.nodes))
         self._behind_draws = downstream(graph, self._draws)
@@ -85,6 +87,12 @@ class Trial(contextlib.ExitStack):
             return next(wrong, None)
         return None
 
+    def doubt(self) -> str:
+        """Why it would show little that the whole file agrees, or an empty string."""
+        if drowned := self._drowned.intersection(self.reference.file.outputs):
+            return f'rounding alone changes "{min(drowned)}" beyond recognition'
+        return left_untried(self.reference, self.runs)
+
     @property
     def feeds(self) -> dict[str, Array]:
         return self.runs[self.run]
@@ -106,6 +114,9 @@ class Trial(contextlib.ExitStack):
         return self.judge.run(save(program, self._folder / "piece.onnx")[0], feeds)
 
     def _examine(self, piece: Piece, file: Path | None) -> Failure | None:
+        return self._compare(piece, file) or self._compare_scores(piece)
+
+    def _compare(self, piece: Piece, file: Path | None) -> Failure | None:
         """A judge draws its own numbers, so what follows a draw is run again, fed with ours."""
         comparable = self._comparable(piece.outputs, piece)
         answers = _Answers(self, piece, file)
@@ -113,18 +124,38 @@ class Trial(contextlib.ExitStack):
             if not comparable:
                 answers([self.feeds], [])  # it still has to run
             else:
-                agreement = self.reference.compare(answers, [self.feeds], comparable)
+                agreement = self.reference.compare_closely(answers, [self.feeds], comparable)
                 if agreement.problem:
                     return Failure("wrong value", agreement.problem)
-                self.largest_error = max(self.largest_error, agreement.largest_error)
-                self.has_flipped_a_tie |= agreement.flipped
+                self._take_note_of(agreement)
         except Failed as failed:
             return failed.failure
         drawn = [t.name for node in self._draws for t in node.outputs if t.name]
         rest = [name for name in piece.outputs if name not in (*comparable, *drawn)]
+        rest = [name for name in rest if holds_numbers(self.reference.file.tensors[name])]
         if rest and not set(drawn).issubset(piece.inputs):
-            return self.part(Piece(rest, list(dict.fromkeys([*piece.inputs, *drawn]))))
+            return self._compare(Piece(rest, list(dict.fromkeys([*piece.inputs, *drawn]))), None)
         return None
+
+    def _compare_scores(self, piece: Piece) -> Failure | None:
+        """Those in front of outputs that tell little. The importer need not agree to show them."""
+        graph = self.program.graph
+        if not scores_among(self.nodes_of(piece), graph):
+            return None
+        values = self.reference.file.run(self.feeds, piece.outputs)
+        compared = set(self._comparable(piece.outputs, piece)) - self._drowned
+        blunt = [n for n in piece.outputs if n not in compared or tells_little(values[n])]
+        scores = scores_among(self.nodes_of(Piece(blunt, piece.inputs)), graph)
+        if set(scores).issubset(piece.outputs):
+            return None
+        failure = self._compare(Piece(scores, piece.inputs), None)
+        return failure if failure and failure.kind == "wrong value" else None
+
+    def _take_note_of(self, agreement: Agreement) -> None:
+        self.largest_error = max(self.largest_error, agreement.largest_error)
+        self.has_flipped_a_tie |= agreement.flipped
+        (differences,) = agreement.differences
+        self._drowned.update(name for name, found in differences.items() if found.unstable > MOSTLY)
 
     def _comparable(self, names: Iterable[str], piece: Piece) -> list[str]:
         tensors = self.reference.file.tensors
@@ -135,24 +166,6 @@ class Trial(contextlib.ExitStack):
         unsure = (n for n in names if tensors[n].producer in self._behind_draws)
         random = {name for name in unsure if upstream([tensors[name]], cut)[0] & draws}
         return [name for name in names if name not in random]
-
-    def _choose_runs(self, samples: LabelledSamples, count: int) -> Trace:
-        """The user's first example, if any, and made-up ones that the model is steady on."""
-        executor = self.reference.executor
-        finder = CaseFinder(executor, Chain(()), executor)
-        for label, sample in list(samples.items())[:1]:
-            finder.add_sample(label, sample[:1])
-        given = [case.feeds[0] for case in finder.cases]
-        for index, flavour in enumerate(FLAVOURS if len(given) < count else ()):
-            finder.add_made_up(index, flavour)
-        made_up = [case.feeds[0] for case in finder.cases[len(given) :]]
-        if not finder.cases:
-            message = f"onnxruntime, which a judge is held to, fails on {finder.first_failure}"
-            raise SurgeryError(message, ASK_FOR_INPUTS if executor.loads() else "leave out --judge")
-        made_up = [feeds for feeds in made_up if self.reference.is_stable(feeds)] or made_up
-        first, *others = (complete_feeds(self.program, feeds) for feeds in (*given, *made_up))
-        others.sort(key=lambda feeds: all(v.shape == first[n].shape for n, v in feeds.items()))
-        return [first, *others][:count]
 
 
 @dataclass(frozen=True)

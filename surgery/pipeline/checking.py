@@ -12,6 +12,7 @@ from surgery.core.contract.steps import Transform
 from surgery.judging.choosing import JudgeOptions
 from surgery.judging.hearing import Hearing, hear
 from surgery.judging.judge import Judge
+from surgery.judging.runs import if_possible
 from surgery.judging.trial import Trial
 from surgery.pipeline.backups import Backup
 from surgery.pipeline.finished_files import check_finished_file
@@ -41,9 +42,11 @@ class Check:
         prognosis = self._by_the_rules(source, progress)
         if not judge or any(d.rule == "broken-graph" for d in errors_among(prognosis.findings)):
             return prognosis
-        hearing, files, backups = self._hear(judge, Source.open(source, self.opening))
-        findings = [replace(d, file=str(source)) for d in hearing.applied_to(prognosis.findings)]
-        return replace(prognosis, findings=findings, hearing=hearing, files=files, backups=backups)
+        with if_possible(judge):
+            hearing, files, backups = self._hear(judge, Source.open(source, self.opening))
+            found = [replace(d, file=str(source)) for d in hearing.applied_to(prognosis.findings)]
+            return replace(prognosis, findings=found, hearing=hearing, files=files, backups=backups)
+        return prognosis
 
     def _by_the_rules(self, path: Path, progress: Progress) -> Prognosis:
         source = Source.open(path, self.opening)

@@ -26,6 +26,7 @@ from surgery.core.values.bounds import Bounds
 from surgery.core.values.conditions import sentences
 from surgery.judging.hearing import CALLS_OF_A_HEARING, Hearing, hear
 from surgery.judging.judge import Judge
+from surgery.judging.runs import if_possible
 from surgery.judging.trial import Trial
 from surgery.pipeline.backups import Backup
 from surgery.pipeline.budgets import measuring_emitter, over_budget
@@ -201,9 +202,9 @@ class _Writer:
         hearing = self._hearing(history, bundle)
         findings = hearing.applied_to(findings) if hearing else findings
         if hearing and not hearing.finding:
-            verdict = replace(
-                verdict, notes=(*verdict.notes, hearing.sentence()), judge=hearing.judge
-            )
+            verdict = replace(verdict, notes=(*verdict.notes, hearing.sentence()))
+        if hearing and hearing.is_convincing:
+            verdict = replace(verdict, judge=hearing.judge)
         emission = self._emission(history, bundle, verdict)
         try:
             emitted = self._emit(emission, findings)
@@ -260,8 +261,10 @@ class _Writer:
             return None
         samples = Proof(history, self.samples).carried_samples()
         judge.start_afresh(CALLS_OF_A_HEARING)
-        with Trial(judge, bundle.model, samples, self.settings.tolerance) as trial:
+        tolerance = self.settings.tolerance
+        with if_possible(judge), Trial(judge, bundle.model, samples, tolerance) as trial:
             return hear(trial, narrow=False)
+        return None
 
     def _emission(self, history: History, bundle: Bundle, verdict: Verdict) -> Emission:
         target, integers = history.target or Target("none"), integers_of(history.steps)

@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from surgery.checker import Target, load_target
-from surgery.checker.target import NO_TARGET
+from surgery.checker.target import NO_TARGET, is_built_in
 from surgery.core.base.errors import SurgeryError
 from surgery.core.config.document import Item, parse_document, plain_document
 from surgery.core.config.options import read_dataclass
 from surgery.core.contract.steps import Transform
+from surgery.judging.choosing import OPENCV_VERSIONS
 from surgery.transforms.interface.fix_shapes import FixShapes
 from surgery.transforms.interface.pin_inputs import PinInputs
 from surgery.transforms.interface.read_tensorflow import ReadTensorflow
@@ -41,7 +42,11 @@ def target_or_none(target: str | os.PathLike[str] | None, judge: object) -> Targ
     if target is None and judge is None:
         help = "name a target with --target (`surgery list targets`), or a command with --judge"
         raise SurgeryError("there is no importer to go by", help)
-    return NO_TARGET if target is None else load_target(os.fspath(target))
+    loaded = NO_TARGET if target is None else load_target(os.fspath(target))
+    if judge in list(OPENCV_VERSIONS) and is_built_in(loaded.name) and loaded.judge != judge:
+        message = f'the judge "{judge}" is another importer than {loaded.name}'
+        raise SurgeryError(message, "leave out --target or --judge, or run once with each")
+    return loaded
 
 
 def with_wrap_options(target: Target, wrap: Mapping[str, Any] | None) -> Target:

@@ -1,6 +1,7 @@
 """What an ONNX file computes, which another runtime has to match."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from surgery.verification.tolerance import Tolerance, Tolerances
 
 # What counts as a match in any real importer. Other kernels add up in another order.
 ACROSS_RUNTIMES = 1e-3
+OWN_SCALE_FACTOR = 10  # times that, as a share of a value's own scale and not of the largest
 
 
 class Reference:
@@ -31,10 +33,34 @@ class Reference:
         self._tolerances = Tolerances([self.program], self._relative)
 
     def compare(self, runtime: Runtime, feeds: Trace, wanted: Sequence[str]) -> Agreement:
+        return self._compare(runtime, feeds, wanted, [self._tolerances])
+
+    def compare_closely(self, runtime: Runtime, feeds: Trace, wanted: Sequence[str]) -> Agreement:
+        """Small values count too. A detector gives scores up to 1 in one output with pixels."""
+
+        def on_own_scale(name: str) -> Tolerance:
+            relative = self._relative * OWN_SCALE_FACTOR
+            return replace(self._tolerances(name), relative=relative, of_largest=False)
+
+        return self._compare(runtime, feeds, wanted, [self._tolerances, on_own_scale])
+
+    def _compare(
+        self,
+        runtime: Runtime,
+        feeds: Trace,
+        wanted: Sequence[str],
+        tolerances: Sequence[Callable[[str], Tolerance]],
+    ) -> Agreement:
+        """By the first of the tolerances that is not met, or else by the first of all."""
         actual, expected = runtime(feeds, wanted), self.executor(feeds, wanted)
         known = {n: Expectation(UsualSize([call[n] for call in expected])) for n in wanted}
-        comparison = Comparison(self.executor, runtime, self._tolerances, known)
-        agreement = comparison.of(feeds, expected, actual)
+        agreements = []
+        for tolerance in tolerances:
+            comparison = Comparison(self.executor, runtime, tolerance, known)
+            agreements.append(comparison.of(feeds, expected, actual))
+            if agreements[-1].problem:
+                break
+        agreement = agreements[-1 if agreements[-1].problem else 0]
         self.largest_error = agreement.largest_error
         return agreement
 

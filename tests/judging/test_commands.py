@@ -1,5 +1,7 @@
 """How a judge is named and run, and what is made of its answers."""
 
+import os
+import select
 import shlex
 import subprocess
 import sys
@@ -101,3 +103,52 @@ def test_a_plugin_names_a_judge_for_its_target(surgery):
 def test_an_importer_has_to_be_named(surgery):
     onnx.save(DOUBLING, "m.onnx")
     assert "--target" in surgery("check", "m.onnx").err
+
+
+def test_a_built_in_judge_does_not_speak_for_another_target():
+    with pytest.raises(SurgeryError, match="another importer"):
+        api.fix(DOUBLING, "barracuda-3.0", judge="opencv-4")
+
+
+def test_it_gets_a_copy_of_the_model_and_its_weights(tmp_path):
+    model = parse("g (float[2,3] x) => (float[2,400] y) { y = MatMul(x, W) }", W=(3, 400))
+    source, out = tmp_path / "in" / "m.onnx", tmp_path / "out"
+    (source.parent / "sub").mkdir(parents=True)
+    onnx.save(model, source, save_as_external_data=True, location="sub/w.bin")
+    spoiling = f"""import subprocess
+subprocess.run([*{planted()!r}, model, inputs, outputs], check=True)
+for path in (model, model + ".cache"):
+    open(path, "w")"""
+    judge = script(tmp_path, spoiling)
+    assert not api.check(source, judge=judge)
+    assert api.fix(source, out=out, judge=judge).verdict.judge
+    assert ops(onnx.load(source)) == ops(onnx.load(out / "m.onnx")) == ["MatMul"]
+    assert not list(tmp_path.rglob("*.cache"))
+
+
+def test_endless_printing_is_a_hang(tmp_path, monkeypatch):
+    monkeypatch.setattr("surgery.judging.judge.MOST_PRINTED_BYTES", 100_000)
+    with pytest.raises(SurgeryError, match="printed without end"):
+        api.check(DOUBLING, judge=script(tmp_path, "while True: print('a/' * 20_000)"))
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows forgets the children of an ended process")
+def test_what_it_has_started_ends_with_it(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    reading = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    leaving = f"""import subprocess
+subprocess.Popen(["sleep", "60"], stdout=open({str(pipe)!r}, "w"))
+np.savez(outputs, y=2 * np.load(inputs)["x"])"""
+    assert not api.check(DOUBLING, judge=script(tmp_path, leaving))
+    assert select.select([reading], [], [], 20)[0], "a child still holds the pipe open"
+    os.close(reading)
+
+
+def test_a_file_here_does_not_stand_in_for_a_program(tmp_path, monkeypatch):
+    python = Path(sys.executable)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(python.parent))
+    Path(python.name).write_text("#!/bin/sh\nexit 1")
+    Path(python.name).chmod(0o755)
+    script(Path(), "np.savez(outputs, y=2 * np.load(inputs)['x'])")
+    assert not api.check(DOUBLING, judge=f"{python.name} judge.py")

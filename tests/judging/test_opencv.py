@@ -44,3 +44,10 @@ def test_another_version_goes_by_its_rules_alone():
     assert (run.succeeded, run.verdict.judge) == (True, "")
     with pytest.raises(surgery.SurgeryError, match="opencv-python-headless==5"):
         surgery.check(PADDED_LOW, judge="opencv-5")
+
+
+def test_a_model_that_onnxruntime_cannot_run_goes_by_the_rules_alone():
+    model = parse("g (double[2,3] x) => (double[2,3] y) { y = Erf(x) }")
+    assert "judge" not in {found.rule for found in surgery.check(model, "opencv-4")}
+    with pytest.raises(surgery.SurgeryError, match="which a judge is held to"):
+        surgery.check(model, judge="opencv-4")

@@ -33,6 +33,16 @@ def from_proto(model: ModelProto) -> Program:
     return Program.from_skeleton(skeleton)
 
 
+def weights_files(model: Path) -> dict[str, Path]:
+    """By where the model says they are, from its own folder."""
+    tensors = tensor_protos(_read(model).model.graph)
+    stored = (tensor for tensor in tensors if tensor.data_location == TensorProto.EXTERNAL)
+    places = {
+        str(e.value) for tensor in stored for e in tensor.external_data if e.key == "location"
+    }
+    return {place: _data_file(place, model) for place in sorted(places)}
+
+
 def _read(path: Path) -> Skeleton:
     try:
         if path.is_dir():

@@ -17,6 +17,7 @@ from surgery.core.values.conditions import sentences
 from surgery.judging.hearing import MORE_CALLS, working_opset
 from surgery.judging.judge import Failure, Judge, OutOfCalls
 from surgery.judging.narrowing import Fault, find_fault
+from surgery.judging.runs import if_possible
 from surgery.judging.trial import Piece, Trial
 from surgery.pipeline.guard import require_fit_tail
 from surgery.pipeline.history import History
@@ -53,9 +54,14 @@ class JudgedSearch(ExitStack):
 
     def repairs(self, history: History) -> Sequence[Repair]:
         """Those that follow the history's steps. If a fault is `left`, they get as far as that."""
-        self._best = start = self._stage(history, ())
         self.left = None
-        self._lessons.opsets.add(history.program.opset)
+        with if_possible(self._judge):
+            return self._search_from(self._stage(history, ()))
+        return ()
+
+    def _search_from(self, start: Stage) -> Sequence[Repair]:
+        self._best = start
+        self._lessons.opsets.add(start.history.program.opset)
         try:
             if not (failure := self._whole(start)):
                 return ()
@@ -63,11 +69,7 @@ class JudgedSearch(ExitStack):
             general = self._generally_cured(start, self.left)
             if mended := self._mended(general, (), MOST_NESTED):
                 self._best, self.left = mended, None
-                narrowing = [each for each in general.repairs if each.fix.safety != "exact"]
-                lighter = (
-                    self._without(each, start) for each in (general.repairs, narrowing) if each
-                )
-                self._best = next(filter(None, lighter), mended)
+                self._best = self._lightened(general.repairs, start) or mended
         except OutOfCalls:
             self.left = self.left and replace(self.left, help=MORE_CALLS)
         return self._best.repairs
@@ -138,8 +140,15 @@ class JudgedSearch(ExitStack):
             self._lessons.cures[fault.node.full_op] = str(cured.repairs[-1].fix)
         return cured
 
+    def _lightened(self, general: Sequence[Repair], start: Stage) -> Stage | None:
+        """The general cures were made on suspicion. All may go, or those that callers notice."""
+        noticeable = [each for each in general if each.fix.safety != "exact"]
+        for needless in filter(None, [general, noticeable]):
+            if stage := self._without(needless, start):
+                return stage
+        return None
+
     def _without(self, general: Sequence[Repair], start: Stage) -> Stage | None:
-        """The general cures were made on suspicion, and may have been needless."""
         repairs = tuple(each for each in self._best.repairs if each not in general)
         with suppress(SurgeryError):
             history = start.history.fork()
