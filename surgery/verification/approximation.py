@@ -204,6 +204,8 @@ def _class_axis(output: Tensor, program: Program) -> int | None:
 
 def as_approximate(verdict: Verdict, accuracy: Accuracy, tolerance: float | None) -> Verdict:
     """`verdict` is that of the exact steps. It stands if it is worse."""
+    if verdict.status == "approximate" and not verdict.accuracy:  # through the way it was read
+        verdict = replace(verdict, notes=(*verdict.notes, verdict.reason))
     verdict = replace(verdict, accuracy=(*verdict.accuracy, accuracy))
     if verdict.status == "differs":
         return verdict

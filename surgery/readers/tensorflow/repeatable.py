@@ -44,9 +44,7 @@ def to_onnx(graph: Any, inputs: Mapping[str, str], outputs: Mapping[str, str]) -
 
 def tflite_to_onnx(path: Path) -> ModelProto:
     _forget_history()
-    converted = tfonnx.process_tf_graph(
-        None, continue_on_error=True, opset=OPSET, tflite_path=str(path)
-    )
+    converted = tfonnx.process_tf_graph(None, opset=OPSET, tflite_path=str(path))
     return optimizer.optimize_graph(converted).make_model("converted from TFLite")
 
 

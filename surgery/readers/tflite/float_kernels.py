@@ -10,8 +10,6 @@ from surgery.core.graph.names import Names
 from surgery.tflite.contents import TflitePort, describe_ports
 from surgery.tflite.flatbuffer import OMITTED, Flatbuffer
 
-CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
-
 
 def with_float_kernels(path: Path) -> tuple[bytes, tuple[TflitePort, ...]] | None:
     """Each op computes in floats, and its result is rounded to the file's own steps.
@@ -32,7 +30,8 @@ def with_float_kernels(path: Path) -> tuple[bytes, tuple[TflitePort, ...]] | Non
 
 
 def _in_floats(file: Flatbuffer, op: Any) -> list[Any]:
-    if file.kind(op) in CONVERSIONS:
+    """A QUANTIZE may read integers too, to change their scale."""
+    if file.kind(op) == "DEQUANTIZE":
         return [op]
     before, after = [], []
     for position, index in enumerate(op.inputs):
@@ -44,7 +43,7 @@ def _in_floats(file: Flatbuffer, op: Any) -> list[Any]:
             op.inputs[position] = file.add_tensor(file.shape(index), "float32")
             before.append(file.new_op("DEQUANTIZE", [index], [op.inputs[position]]))
     for position, index in enumerate(op.outputs):
-        if _is_quantised(file, index):
+        if _is_quantised(file, index) and file.kind(op) != "QUANTIZE":
             op.outputs[position] = file.add_tensor(file.shape(index), "float32")
             after.append(file.new_op("QUANTIZE", [op.outputs[position]], [index]))
     return [*before, op, *after]

@@ -10,11 +10,25 @@ import numpy as np
 from surgery.core.graph.names import Names
 from surgery.tflite.flatbuffer import Flatbuffer, schema
 
+# Interpreters also take a vector of one entry for these operands, as onnx2tf writes them.
+AXIS_OPERANDS = {
+    "ARG_MAX": 1,
+    "ARG_MIN": 1,
+    "CUMSUM": 1,
+    "EXPAND_DIMS": 1,
+    "SPLIT": 0,
+    "SPLIT_V": 2,
+}
+CLIPS = {"RELU_0_TO_1": (0, 1), "RELU_N1_TO_1": (-1, 1)}
+
 
 def prepared(path: Path) -> bytes:
     file = Flatbuffer.read(path)
     _fix_batch(file)
-    file.graph.operators = [new for op in file.graph.operators for new in _plain_form(file, op)]
+    for op in file.graph.operators:
+        _make_axis_scalar(file, op)
+    for respell in (_plain_dense, _plain_clip):
+        file.graph.operators = [new for op in file.graph.operators for new in respell(file, op)]
     for index, tensor in enumerate(file.graph.tensors):
         if file.scales(index) and len(file.shape(index)) == 1:
             tensor.quantization.quantizedDimension = 0  # old converters give a bias its weights'
@@ -31,7 +45,13 @@ def _fix_batch(file: Flatbuffer) -> None:
             tensor.shape, tensor.shapeSignature = list(file.shape(index)), None
 
 
-def _plain_form(file: Flatbuffer, op: Any) -> list[Any]:
+def _make_axis_scalar(file: Flatbuffer, op: Any) -> None:
+    position = AXIS_OPERANDS.get(file.kind(op))
+    if position is not None and file.is_constant(op.inputs[position]):
+        op.inputs[position] = file.add_constant(file.value(op.inputs[position]).reshape(()))
+
+
+def _plain_dense(file: Flatbuffer, op: Any) -> list[Any]:
     """tf2onnx drops the bias of a dense layer that flattens its own input."""
     if file.kind(op) != "FULLY_CONNECTED":
         return [op]
@@ -51,6 +71,34 @@ def _plain_form(file: Flatbuffer, op: Any) -> list[Any]:
     shape = file.add_constant(np.array([-1, width], np.int32))
     op.inputs[0] = rows
     return [file.new_op("RESHAPE", [x, shape], [rows]), op]
+
+
+def _plain_clip(file: Flatbuffer, op: Any) -> list[Any]:
+    """tf2onnx lacks these activations, alone or fused. It reads any operand as floats."""
+    activations = schema().ActivationFunctionType
+    fused = getattr(op.builtinOptions, "fusedActivationFunction", activations.NONE)
+    if file.kind(op) in CLIPS:
+        return _clipped(file, op.inputs[0], op.outputs[0], CLIPS[file.kind(op)])
+    if fused != activations.RELU_N1_TO_1:
+        return [op]
+    op.builtinOptions.fusedActivationFunction = activations.NONE
+    result, op.outputs[0] = op.outputs[0], _floats_like(file, op.outputs[0])
+    return [op, *_clipped(file, op.outputs[0], result, CLIPS["RELU_N1_TO_1"])]
+
+
+def _clipped(file: Flatbuffer, x: int, result: int, ends: tuple[int, int]) -> list[Any]:
+    low, high = (file.add_constant(np.array(end, np.float32)) for end in ends)
+    raised = _floats_like(file, result)
+    return [
+        file.new_op("MAXIMUM", [x, low], [raised]),
+        file.new_op("MINIMUM", [raised, high], [result]),
+    ]
+
+
+def _floats_like(file: Flatbuffer, index: int) -> int:
+    new = file.add_tensor(file.shape(index), "float32")
+    file.graph.tensors[new].shapeSignature = file.graph.tensors[index].shapeSignature
+    return new
 
 
 def _name_everything(file: Flatbuffer) -> None:

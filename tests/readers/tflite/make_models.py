@@ -31,9 +31,16 @@ def converted(function, *specs, **settings):
     return converter.convert()
 
 
-def quantised(ops, port_type):
+def branches(image):
+    """In integers, its parts have to change their scales to be joined."""
+    x = tf.nn.conv2d(image, KERNEL, 1, "SAME") + BIAS
+    fused = tf.clip_by_value(tf.nn.conv2d(image, -KERNEL, 1, "SAME") + OFFSET, -1, 1)
+    return tf.concat([tf.sigmoid(x), tf.tanh(x) * x, fused, tf.clip_by_value(image, 0, 1)], 3)
+
+
+def quantised(ops, port_type, function=classifier):
     return converted(
-        classifier,
+        function,
         IMAGE,
         optimizations=[tf.lite.Optimize.DEFAULT],
         representative_dataset=lambda: ([x] for x in rng.normal(size=(20, 1, 8, 8, 3)).astype("f")),
@@ -103,6 +110,9 @@ def models():
         "int8_beta": edited(int8, sharpen),
         "old_form": edited(int8, without_names_or_reshape),
         "custom": edited(floats, use_a_custom_op),
+        "uint8": quantised(ops.TFLITE_BUILTINS_INT8, tf.uint8),
+        "branches": converted(branches, IMAGE),
+        "int8_branches": quantised(ops.TFLITE_BUILTINS_INT8, tf.float32, branches),
         "weights_behind": with_weights_behind(floats),
     }
 

@@ -14,6 +14,7 @@ from surgery.core.graph import Constant
 from surgery.readers.source import Source
 from surgery.readers.tensorflow import source as tensorflow
 from surgery.readers.tflite import TfliteSource
+from surgery.testing import parse
 from surgery.tflite import tools
 from tests.support import run_onnx
 
@@ -36,7 +37,7 @@ def described(ports):
     return [(port.name, str(port.dtype), tuple(port.shape)) for port in ports]
 
 
-@pytest.mark.parametrize("name", ["float", "int8", "ports"])
+@pytest.mark.parametrize("name", ["float", "int8", "uint8", "ports"])
 def test_inputs_and_outputs_are_the_files_own(name):
     source = Source.open(model(name))
     program, contents = source.load(), source.examination.contents
@@ -55,8 +56,22 @@ def test_a_float_file_is_fixed_verified_and_replayed(surgery):
     assert again.status == 0
 
 
-def test_the_order_of_several_ports_is_verified():
-    assert api.apply([], model("ports")).verdict.status == "verified"
+@pytest.mark.parametrize("name", ["ports", "branches", "weights_behind"])
+def test_floats_are_verified(name):
+    assert api.apply([], model(name)).verdict.status == "verified"
+
+
+def test_a_file_that_we_wrote_is_read_back(tmp_path):
+    """Its inner tensors have no names, and its Split has a vector for an axis."""
+    halves = parse(
+        """halves (float[1,4] x) => (float[1,2] y) {
+        a, b = Split<axis = 1>(x)
+        y = Mul(a, b)
+    }""",
+        opset=17,
+    )
+    assert api.fix(halves, "litert", tmp_path, emit=["tflite"]).succeeded
+    assert api.apply([], next(tmp_path.glob("*.tflite"))).verdict.status == "verified"
 
 
 def test_free_sizes_stay_free():
@@ -66,15 +81,16 @@ def test_free_sizes_stay_free():
     assert result.shape == (1, 5, 7, 8)
 
 
-@pytest.mark.parametrize("name", ["int8", "old_form", "hybrid"])
+@pytest.mark.parametrize("name", ["int8", "uint8", "int8_branches", "old_form", "hybrid"])
 def test_a_quantised_file_says_how_far_its_integer_kernels_are(name):
     verdict = api.apply([], model(name)).verdict
     assert verdict.status == "approximate"
     assert "its integer kernels round elsewhere" in verdict.reason
 
 
-def test_weights_behind_the_flatbuffer_are_read():
-    assert api.apply([], model("weights_behind")).verdict.status == "verified"
+def test_that_distance_is_still_told_after_a_lossy_step():
+    verdict = api.apply(["dequantise", {"quantise": {"to": "weights"}}], model("hybrid")).verdict
+    assert any("integer kernels round elsewhere" in note for note in verdict.notes)
 
 
 @pytest.mark.parametrize("name", ["float_beta", "int8_beta"])

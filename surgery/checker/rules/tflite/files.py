@@ -50,7 +50,7 @@ def external_weights(attempt: Attempt, target: Target) -> Iterator[Finding]:
 def interpreter_refusal(attempt: Attempt, target: Target) -> Iterator[Finding]:
     """The interpreter does not load or run a `.tflite`, for a reason that no other rule gives.
 
-    Most often a kernel lacks a type, such as uint8 or int64, or a size is not fixed.
+    Most often a kernel lacks a type, such as uint8, int64 or the float16 of halved weights.
     """
     hybrids = (attempt.file.contents.operators[at].layer for at in attempt.file.hybrid_ops)
     is_explained = attempt.missing_kernels or any(layer in attempt.refusal for layer in hybrids)
