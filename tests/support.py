@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-import onnxruntime
-
+from surgery.core.base.runtime import open_session
 from surgery.core.contract.steps import Step
 from surgery.core.files.load import from_proto
 from surgery.core.files.save import to_proto
@@ -16,12 +15,7 @@ FAULTS = ROOT / "tests" / "faults"
 
 def open_onnx(model):
     """A session of onnxruntime with its optimisations off."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    source = model if isinstance(model, Path) else model.SerializeToString()
-    return onnxruntime.InferenceSession(source, options)
+    return open_session(str(model) if isinstance(model, Path) else model.SerializeToString())
 
 
 def run_onnx(model, feeds):

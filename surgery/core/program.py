@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from onnx import ModelProto, ValueInfoProto
 
 from surgery.core.base.errors import SurgeryError
+from surgery.core.base.runtime import LAST_COMPATIBLE_IR_VERSION
 from surgery.core.graph import (
     Array,
     Constant,
@@ -35,6 +36,9 @@ from surgery.core.shapes.inference import Inference
 from surgery.core.values.bounds import ANYTHING, Bounds
 from surgery.core.values.conditions import Assumption, Condition
 from surgery.core.values.intervals import Intervals
+
+# The newest that onnxruntime 1.23 loads. A result claims no later IR version than it needs.
+PORTABLE_IR_VERSION, PORTABLE_OPSET = 11, 23
 
 
 class Port(NamedTuple):
@@ -131,6 +135,8 @@ class Program:
         header = ModelProto(**{k: fields[k] for k in fields if k not in ("graph", "opset_import")})
         # Before IR 4 every initializer has to be listed as an input.
         header.ir_version = max(model.ir_version, 4)
+        if opsets[""] <= PORTABLE_OPSET and header.ir_version <= LAST_COMPATIBLE_IR_VERSION:
+            header.ir_version = min(header.ir_version, PORTABLE_IR_VERSION)
         graph = Importer(skeleton).graph(model.graph, {})
         separate_wildcards(graph.inputs)
         return cls(graph, opsets, header, as_saved=model)

@@ -7,7 +7,7 @@ from typing import TypeAlias, get_args
 
 import numpy as np
 
-from surgery.core.base.errors import NativeError, listing
+from surgery.core.base.errors import NativeError, RuntimeTooOld, listing
 from surgery.core.contract.changes import (
     Chain,
     Converted,
@@ -61,6 +61,12 @@ class Equivalence:
     broken_condition: BrokenCondition = lambda _: ""
 
     def verdict(self, samples: LabelledSamples) -> Verdict:
+        try:
+            return self._verdict(samples)
+        except RuntimeTooOld as error:
+            return Verdict("not verified", f"the result could not be run: {error.message}")
+
+    def _verdict(self, samples: LabelledSamples) -> Verdict:
         finder = self._find_cases(samples)
         if not finder.cases:
             reason = f"the original does not run on {finder.first_failure}"
@@ -202,6 +208,8 @@ class Equivalence:
                 if spoilt:
                     return comparison.of(case.feeds, sound, actual) if any(sound) else None
             return agreement
+        except RuntimeTooOld:
+            raise
         except NativeError as error:
             overflows = _not_finite(case.expected) - _not_finite(finder.cases[0].expected)
             if case.kind == "edge" and (overflows or self._spoilt_by_overflow(finder, case)):

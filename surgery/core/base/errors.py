@@ -34,6 +34,10 @@ class NativeError(SurgeryError):
     """A native library refused its input, crashed or hung."""
 
 
+class RuntimeTooOld(NativeError):
+    """This release of onnxruntime lacks what a model needs, which is no fault of the model."""
+
+
 class NativeCrash(NativeError):
     """A native library died, which says nothing of whether its input was sound."""
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from surgery.core.base.errors import NativeError, NativeHang
+from surgery.core.base.errors import NativeError, NativeHang, RuntimeTooOld
 from surgery.core.base.isolation import DEFAULT_TIMEOUT_SECONDS, LOGS_SHOWN, Worker
 
 LONGEST_MESSAGE = 240
@@ -21,6 +21,16 @@ CLUTTER = {
     r'(?<=": ).* was false\.| ""(?=:)': "",
     r'This is an invalid model\. In Node, \(("[^"]*"), (\w+),.*? , Error': r"\2 \1:",
 }
+
+# Intel Macs have no onnxruntime after 1.23. The rewrites count on the kernels of this release.
+FULL_RELEASE = (1, 32)
+# Versions 12 to 14 only add element types, which an older runtime refuses where a model uses them.
+LAST_COMPATIBLE_IR_VERSION = 14
+IR_VERSION_TAG = 0x08
+NEWER_IR = re.compile(r"Unsupported model IR version: (\d+), max supported IR version: (\d+)")
+NEWER_OPSET = re.compile(r"Opset (\d+) is under development.* is till opset (\d+)", re.DOTALL)
+NO_KERNEL = re.compile(r"Could not find an implementation for (\w+\(\d+\))")
+TOO_OLD = "is too old"
 
 _worker = Worker("onnxruntime")
 _keys = itertools.count()
@@ -51,6 +61,8 @@ class Session:
             self._hang, self._used = hang, False
             raise
         except NativeError as error:
+            if TOO_OLD in error.message:
+                raise RuntimeTooOld(error.message.replace(":", "", 1)) from None
             if not LOGS_SHOWN.get("onnxruntime"):
                 error.message = _gist(error.message)
             raise
@@ -63,15 +75,53 @@ class Session:
 
 
 def _run(key: int, model: str | bytes, feeds: dict[str, Any], wanted: list[str]) -> list[Any]:
+    if key not in _sessions:
+        _sessions[key] = open_session(model)
+    return _sessions[key].run(wanted, feeds) if wanted else []
+
+
+def open_session(model: str | bytes) -> Any:
+    """An `InferenceSession` in this very process."""
     import onnxruntime
 
-    if key not in _sessions:
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4
-        _sessions[key] = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    return _sessions[key].run(wanted, feeds) if wanted else []
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    try:
+        return _open_at_a_known_ir_version(model, options)
+    except Exception as error:
+        if lack := _lack(str(error), onnxruntime.__version__):
+            raise RuntimeError(f"{onnxruntime.__version__} {TOO_OLD}: {lack}") from None
+        raise
+
+
+def _open_at_a_known_ir_version(model: str | bytes, options: Any) -> Any:
+    """ONNX's helpers stamp the newest IR version on a model, whatever that model needs."""
+    from onnxruntime import InferenceSession
+
+    try:
+        return InferenceSession(model, options, ["CPUExecutionProvider"])
+    except Exception as error:
+        versions = NEWER_IR.search(str(error))
+        if not versions or int(versions[1]) > LAST_COMPATIBLE_IR_VERSION:
+            raise
+    if isinstance(model, str):
+        key = "session.model_external_initializers_file_folder_path"
+        options.add_session_config_entry(key, str(Path(model).parent))
+        model = Path(model).read_bytes()
+    restamped = model + bytes([IR_VERSION_TAG, int(versions[2])])  # a field's last value counts
+    return InferenceSession(restamped, options, ["CPUExecutionProvider"])
+
+
+def _lack(refusal: str, version: str) -> str | None:
+    """What a later release may have, if that is why this one refused a model."""
+    if opsets := NEWER_OPSET.search(refusal):
+        return f"it runs opsets up to {opsets[2]}, and the model has {opsets[1]}"
+    release = tuple(map(int, version.split(".")[:2]))
+    if release < FULL_RELEASE and (op := NO_KERNEL.search(refusal)):
+        return f"it has no kernel for {op[1]} on these types"
+    return None
 
 
 def _close(key: int) -> None:

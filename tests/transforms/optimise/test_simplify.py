@@ -1,4 +1,5 @@
 import os
+import sys
 
 import numpy as np
 import onnx
@@ -28,6 +29,14 @@ def conv_and_norm(kind, dtype, gain):
 
 def test_a_norm_fuses_into_large_weights():
     assert ops(run_verified(conv_and_norm("float", np.float32, 3), Simplify())) == ["Conv"]
+
+
+def test_without_onnxsim_the_rest_is_done(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxsim", None)
+    program = from_proto(conv_and_norm("float", np.float32, 3))
+    Step(Simplify()).run(program)
+    assert [node.op for node in program.nodes()] == ["Conv", "BatchNormalization"]
+    assert "onnxsim is not installed" in program.notes[0]
 
 
 def test_float16_weights_are_not_rescaled():

@@ -1,8 +1,10 @@
 """The call to onnxsim. It runs in a child process, which imports only this module."""
 
+import importlib.util
 import os
 from collections.abc import Collection
 
+from surgery.core.base.errors import NativeError
 from surgery.core.base.isolation import Worker
 
 # Without these, what a fusion leaves behind would count as a reader, and block the next one.
@@ -12,7 +14,9 @@ _worker = Worker("onnxsim")
 
 
 def fuse(model: bytes, passes: Collection[str]) -> bytes:
-    """Raises `NativeError` if onnxsim fails, crashes or hangs."""
+    """Raises `NativeError` if onnxsim is absent, fails, crashes or hangs."""
+    if not importlib.util.find_spec("onnxsim"):
+        raise NativeError("onnxsim is not installed; on an Intel Mac, pip has to compile it")
     return _worker.call(_simplify, model, {*passes, *CLEANING_PASSES})
 
 

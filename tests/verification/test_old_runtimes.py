@@ -1,0 +1,62 @@
+"""Intel Macs have onnxruntime 1.23. These tests hold there, and on the latest release."""
+
+import numpy as np
+import onnx
+import pytest
+
+from surgery import apply
+from surgery.core.base import runtime
+from surgery.core.base.errors import RuntimeTooOld
+from surgery.core.base.runtime import Session
+from surgery.testing import parse
+
+NO_KERNEL = (
+    "[ONNXRuntimeError] : 9 : NOT_IMPLEMENTED : "
+    "Could not find an implementation for Relu(14) node with name ''"
+)
+
+
+def adder(ir_version=None, opset=None):
+    weights = np.arange(512, dtype=np.float32)
+    model = parse("g (float[512] x) => (float[512] y) { y = Add(x, w) }", w=weights)
+    model.ir_version = ir_version or model.ir_version
+    model.opset_import[0].version = opset or model.opset_import[0].version
+    return model
+
+
+def test_a_newer_ir_version_runs_with_its_data_file(tmp_path):
+    path = tmp_path / "adder.onnx"
+    onnx.save(adder(ir_version=14), path, save_as_external_data=True, location="adder.data")
+    assert Session(path).run({"x": np.ones(512, np.float32)}, ["y"])["y"][511] == 512
+
+
+def test_a_result_claims_no_later_ir_version_than_it_needs(surgery):
+    onnx.save(adder(ir_version=14), "adder.onnx")
+    run = surgery("apply", "static", "adder.onnx", "--emit", "python", "-o", "out")
+    assert run.status == 0
+    assert onnx.load("out/adder.onnx").ir_version == 11
+
+
+def test_an_opset_that_the_runtime_lacks_is_named():
+    with pytest.raises(RuntimeTooOld, match=r"is too old: it runs opsets up to \d+, .* has 99"):
+        Session(adder(opset=99).SerializeToString()).load()
+
+
+def test_a_result_that_needs_a_later_runtime_does_not_differ(monkeypatch):
+    run = Session.run
+
+    def run_up_to_opset_18(session, feeds, wanted):
+        if onnx.load(session._model).opset_import[0].version > 18:
+            raise RuntimeTooOld("onnxruntime is too old")
+        return run(session, feeds, wanted)
+
+    monkeypatch.setattr(Session, "run", run_up_to_opset_18)
+    verdict = apply([{"set_opset": {"version": 20}}], adder(opset=17)).verdict
+    assert verdict.status == "not verified"
+    assert "onnxruntime is too old" in verdict.reason
+
+
+def test_only_an_old_release_is_excused_a_kernel():
+    assert "no kernel for Relu(14)" in runtime._lack(NO_KERNEL, "1.23.2")
+    assert runtime._lack(NO_KERNEL, "1.32.0") is None
+    assert runtime._lack("This is an invalid model.", "1.23.2") is None
