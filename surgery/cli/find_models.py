@@ -15,11 +15,11 @@ from surgery.readers.tensorflow.recognition import recognise as recognise_tensor
 
 def find_models(arguments: Iterable[Path], out: Path | None = None) -> list[Path]:
     """In the order given, and once each. Earlier results in `out` are not picked up again."""
-    models: dict[Path, Path] = {}
+    models: dict[str, Path] = {}
     for argument in arguments:
         for path in _matches(argument, out):
             for model in _models_below(path, out) or [path]:
-                models.setdefault(model.parent.resolve() / model.name, model)
+                models.setdefault(_identity(model), model)
     return list(models.values())
 
 
@@ -33,10 +33,17 @@ def place_results(
     namesakes: dict[str, list[Path]] = defaultdict(list)
     for model in models:
         namesakes[_result_name(model, parts, emitting)].append(model)
-    places: dict[Path, Path] = {}
+    places: dict[str, Path] = {}  # not by Path, which ignores case on Windows
     for group in (group for group in namesakes.values() if len(group) > 1):
-        places |= dict(zip(group, _subfolders(group), strict=True))
-    return [out / places.get(model, "") for model in models]
+        places |= dict(zip(map(str, group), _subfolders(group), strict=True))
+    return [out / places.get(str(model), "") for model in models]
+
+
+def _identity(model: Path) -> str:
+    """As the disk spells it, since that decides whether case counts. A link is its own model."""
+    if os.path.islink(model):  # noqa: PTH114 (Path's raises on a name that is too long)
+        return str(model.parent.resolve() / model.name)
+    return os.path.realpath(model)
 
 
 def _matches(argument: Path, out: Path | None) -> list[Path]:

@@ -36,7 +36,7 @@ class Sweep:
         self.jobs = min(jobs or os.cpu_count() or 1, len(models))
         self.records: list[Any] = []  # for JSON
         self.chapters: list[Chapter] = []
-        self._statuses = dict.fromkeys(models, 0)
+        self._statuses = dict.fromkeys(map(str, models), 0)  # a Path ignores case on Windows
         self._conditional: list[Path] = []
         self._update: Progress = no_progress
 
@@ -60,7 +60,7 @@ class Sweep:
 
     def judge(self, model: Path, *, passed: bool, conditional: bool = False) -> bool:
         """Record how the model did, and say whether to print that as text."""
-        self._statuses[model] = 0 if passed else FAILED
+        self._statuses[str(model)] = 0 if passed else FAILED
         if passed and conditional:
             self._conditional.append(model)
         has_problem = conditional or not passed
@@ -80,7 +80,7 @@ class Sweep:
         raise typer.Exit(max(statuses))
 
     def _refuse(self, model: Path, error: SurgeryError) -> None:
-        self._statuses[model] = BUG if isinstance(error, Bug) else BAD_INPUT
+        self._statuses[str(model)] = BUG if isinstance(error, Bug) else BAD_INPUT
         if len(self.models) > 1 and str(model) not in error.where:
             error.at(model)
         self.chapters.append(Chapter(str(model), error=str(error)))

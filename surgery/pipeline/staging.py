@@ -2,8 +2,8 @@
 
 import contextlib
 import os
+import secrets
 import shutil
-import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
@@ -25,10 +25,11 @@ def staging_folder(destination: Path) -> Iterator[Path]:
         destination.mkdir(parents=True, exist_ok=True)
         try:
             _remove_abandoned(destination)
-            with tempfile.TemporaryDirectory(
-                prefix=PREFIX, dir=destination, ignore_cleanup_errors=True
-            ) as folder:
-                yield Path(folder)
+            folder = _new_folder(destination)
+            try:
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
         finally:
             with contextlib.suppress(OSError):  # they hold results, of this run or another
                 for path in missing:
@@ -126,7 +127,7 @@ def _backed_up(paths: Sequence[Path]) -> Iterator[list[Backup]]:
 
 @contextlib.contextmanager
 def _undone_on_failure(paths: list[Path], staged: Path) -> Iterator[None]:
-    folder = Path(tempfile.mkdtemp(dir=staged))
+    folder = _new_folder(staged)
     copies = {path: folder / f"{i}.old" for i, path in enumerate(paths) if os.path.lexists(path)}
     for path, copy in copies.items():
         duplicate(path, copy)
@@ -156,6 +157,13 @@ def _locked(folder: Path) -> Iterator[None]:
     finally:
         with contextlib.suppress(OSError):
             lock.rmdir()
+
+
+def _new_folder(parent: Path) -> Path:
+    """Not `mkdtemp`: on Windows its folder admits only the owner, and files take that with them."""
+    folder = parent / f"{PREFIX}{secrets.token_hex(4)}"
+    folder.mkdir()
+    return folder
 
 
 def _remove_abandoned(folder: Path) -> None:

@@ -76,5 +76,12 @@ def test_names_that_could_collide_get_folders_of_their_own(surgery, names):
     assert all(out.resolve().is_relative_to(Path("out").resolve()) for out in outs)
 
 
+def test_the_disk_decides_whether_case_makes_two_models(surgery):
+    save("net.onnx", "Neg")
+    is_one_file = Path("NET.onnx").exists()
+    save("NET.onnx", "Tanh")
+    assert len(find_models([Path("net.onnx"), Path("NET.onnx")])) == (1 if is_one_file else 2)
+
+
 def test_one_output_file_takes_one_model(surgery, models):
     assert "give -o a folder" in surgery("apply", "static", "models", "-o", "one.onnx").err
