@@ -9,13 +9,16 @@ REFERENCES := $(patsubst tools/%.py,tools.%,$(wildcard tools/*_reference.py))
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint format docs wheel corpus bench clean
+.PHONY: demo test test-windows lint format docs wheel corpus bench clean
 
 demo: $(INSTALLED)
 	$(BIN)/python -m surgery apply examples/split_policy.yaml sample_models/policy.onnx -o out
 
 test: $(READY)
 	$(BIN)/python -m pytest -q -n auto
+
+test-windows: $(INSTALLED)
+	$(BIN)/python -m tools.under_wine -q $(TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
