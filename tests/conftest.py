@@ -44,6 +44,12 @@ def recipe(tmp_path):
 
 
 @pytest.fixture
+def real_litert():
+    if tools.missing(*tools.CONVERTER_MODULES) and not os.environ.get("CI"):
+        pytest.skip(f"run `{tools.SETUP_COMMAND}` first")
+
+
+@pytest.fixture
 def real_tools():
     if tools.missing(*tools.CONVERTER_MODULES, "tflite_micro") and not os.environ.get("CI"):
         pytest.skip(f"run `{tools.SETUP_COMMAND}` first")

@@ -27,6 +27,8 @@ def measuring_emitter(target: Target | None, budget: Budget) -> list[str]:
 def describe(footprint: Footprint, budget: Budget) -> Iterator[str]:
     for key, memory in MEMORIES.items():
         parts, limit = getattr(footprint, key), getattr(budget, key)
+        if not parts:
+            continue
         total = sum(parts.values())
         share = f", {total / limit:.0%} of the budget" if limit else ""
         yield f"{total:,} bytes of {memory}{share} ({_by_part(parts)})"
@@ -39,6 +41,10 @@ def over_budget(
         message = "the budget cannot be checked, as no code for the device was written"
         yield Diagnostic("unchecked-budget", "error", None, message)
     for footprint in footprints:
+        if budget.ram and not footprint.ram:
+            message = f"the budget of RAM cannot be checked, as {footprint.file} has no known arena"
+            help = "leave it out, or run this on Linux, where TFLite Micro measures the arena"
+            yield Diagnostic("unchecked-budget", "error", None, message, help=help)
         for key, memory in MEMORIES.items():
             total, limit = sum(getattr(footprint, key).values()), getattr(budget, key)
             if limit and total > limit:

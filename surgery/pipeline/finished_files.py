@@ -12,31 +12,37 @@ from surgery.pipeline.budgets import describe, measuring_emitter, over_budget
 from surgery.readers.tflite import TfliteSource
 from surgery.tflite import tools
 from surgery.tflite.examination import Attempt
-from surgery.tflite.interpreters import LiteRt, Micro
+from surgery.tflite.interpreters import Micro
+from surgery.tflite.without_micro import UNCHECKED, MicroStandIn, interpreter_for, why_not_in_micro
 
 
 def check_finished_file(source: TfliteSource, target: Target, budget: Budget) -> list[Diagnostic]:
     budget = budget.over(Budget(target.flash, target.ram))
     measuring_emitter(target, budget)  # which refuses a budget for anything but a microcontroller
-    kind = Micro if target.tflite_interpreter == "micro" else LiteRt
+    kind = interpreter_for(target.tflite_interpreter)
     with located(source.path):
         tools.require(kind.module, purpose=f"checking a .tflite in {kind.name}")
     interpreter = kind(source.path, source.examination.contents)
     attempt = Attempt(source.examination, interpreter)
     findings = check_tflite(attempt, target)
-    if isinstance(interpreter, Micro):
-        findings += _sizes(attempt, interpreter, target, budget)
+    if isinstance(interpreter, MicroStandIn):
+        message = f"TFLite Micro did not run it, so {UNCHECKED}"
+        findings.append(Diagnostic("not-run", "warning", None, message, help=why_not_in_micro()))
+    if target.tflite_interpreter == "micro":
+        findings += _sizes(attempt, target, budget)
     return [replace(found, file=str(source.path)) for found in findings]
 
 
-def _sizes(attempt: Attempt, model: Micro, target: Target, budget: Budget) -> Iterator[Diagnostic]:
+def _sizes(attempt: Attempt, target: Target, budget: Budget) -> Iterator[Diagnostic]:
     """A file that does not run has no arena, and weights that are missed would be given room."""
     if attempt.refusal or attempt.file.external_bytes:
         if any(budget):
             message = "the budget cannot be checked until TFLite Micro runs the file"
             yield Diagnostic("unchecked-budget", "error", None, message)
         return
-    footprint = footprint_of_file(model.contents, model.path, model.arena, "reference")
+    model = attempt.interpreter
+    arena = model.arena if isinstance(model, Micro) else None
+    footprint = footprint_of_file(model.contents, model.path, arena, "reference")
     yield from over_budget([footprint], budget, target)
     yield Diagnostic(
         "footprint", "note", None, f"it needs {' and '.join(describe(footprint, budget))}"

@@ -16,6 +16,7 @@ from surgery.tflite.contents import Contents, describe
 from surgery.tflite.flatbuffer import OMITTED, Flatbuffer
 from surgery.tflite.interpreters import Interpreter
 from surgery.tflite.labels import Labels
+from surgery.tflite.without_micro import MicroStandIn
 
 NO_KERNEL = re.compile(r"Didn't find op|get registration|unresolved custom op|Select TensorFlow op")
 LAYERS = re.compile(r".*(CONV|FULLY_CONNECTED|MATMUL|LSTM|RNN|SVDF).*")
@@ -85,6 +86,8 @@ class Attempt:
         missing: dict[str, str] = {}
         if not self.refusal:
             return missing
+        if isinstance(self.interpreter, MicroStandIn):
+            return dict.fromkeys(self.interpreter.missing_kernels, "")
         nameless = replace(self.file.contents, inputs=(), operators=())
         with tempfile.TemporaryDirectory(prefix="surgery-") as folder:
             for kind, path in tools.call(_write_lone_ops, self.file.path, Path(folder)):

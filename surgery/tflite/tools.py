@@ -1,9 +1,8 @@
-"""The converter and the interpreters: finding them, setting them up, and their process."""
+"""The converter and the interpreters: finding them, and their process."""
 
 import contextlib
 import importlib.metadata
 import importlib.util
-import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -55,19 +54,15 @@ def require(*modules: str, purpose: str = "--emit tflite") -> None:
         raise SurgeryError(f"{purpose} needs {listing(absent)}", f"run: {SETUP_COMMAND}")
 
 
-def set_up() -> bool:
-    """Install the tools that cannot be imported. Tell whether anything was installed."""
-    packages = [package for module in missing(*PACKAGES) for package in PACKAGES[module]]
-    if not packages:
-        return False
-    pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "install"]
-    options = ["--no-deps", "--ignore-requires-python", "--upgrade", "--target", str(FOLDER)]
-    done = subprocess.run([*pip, *options, *packages], capture_output=True, text=True, check=False)
-    if done.returncode:
-        reason = (done.stderr.strip().splitlines() or ["no reason was given"])[-1]
-        help = "it needs pip, the network, and a platform that has tflite-micro, such as Linux"
-        raise SurgeryError(f"pip could not install the TFLite tools: {reason}", help, str(FOLDER))
-    return True
+def may_exist(module: str) -> bool:
+    return module != "tflite_micro" or sys.platform == "linux"
+
+
+def absence(module: str) -> str:
+    """Why a missing module is not there, to follow its name."""
+    if may_exist(module):
+        return f"is not installed (`{SETUP_COMMAND}` adds it where it exists)"
+    return "exists only for Linux, such as WSL or a container"
 
 
 def _is_installed(module: str) -> bool:

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from surgery.cli import options
 from surgery.cli.app import app
-from surgery.core.base.errors import SurgeryError, suggest
+from surgery.core.base.errors import SurgeryError, listing, suggest
 
 
 @app.command(context_settings={"ignore_unknown_options": True})
@@ -137,9 +137,19 @@ class Tools(StrEnum):
 def setup(tools: Annotated[Tools, Argument(help="What to set up.")]) -> None:
     """Install the converter and the interpreters that `--emit tflite` needs."""
     from surgery.report.terminal import progress, say
-    from surgery.tflite.tools import FOLDER, set_up
+    from surgery.tflite.installing import LOST_WITHOUT, set_up
+    from surgery.tflite.tools import FOLDER
 
     with progress() as update:
         update(f"installing the {tools} tools")
-        installed = set_up()
-    say(f"the {tools} tools are " + (f"now in {FOLDER}" if installed else "already there"))
+        installation = set_up()
+    if installation.installed:
+        say(f"installed {listing(installation.installed)} in {FOLDER}")
+    elif not installation.unavailable:
+        say(f"the {tools} tools are already there")
+    for module in installation.unavailable:
+        lack = f"pip has no {module} for this system and this Python"
+        say(("note: ", "cyan"), f"{lack}, so {LOST_WITHOUT[module]}")
+    if not installation.can_emit:
+        help = "use another machine, or --target no-runtime --emit c, which needs no tools"
+        raise SurgeryError("--emit tflite cannot work here", help)

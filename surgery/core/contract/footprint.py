@@ -22,7 +22,7 @@ class Footprint:
 
     file: str
     flash: Mapping[str, int]  # by part, such as "weights" and "code"
-    ram: Mapping[str, int]  # likewise, such as "state", "scratch" and "stack"
+    ram: Mapping[str, int]  # likewise, such as "state", "scratch" and "stack"; empty if unknown
     layers: Sequence[LayerBytes] = ()
     float_weights: int = 0  # the bytes of flash that `--quantise` would cut to a quarter
     float_tensors: int = 0  # likewise, of RAM
@@ -39,7 +39,7 @@ class Footprint:
         return {
             "file": self.file,
             "flash": self.flash_bytes,
-            "ram": self.ram_bytes,
+            "ram": self.ram_bytes if self.ram else None,
             "flash_parts": dict(self.flash),
             "ram_parts": dict(self.ram),
         }

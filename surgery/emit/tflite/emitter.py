@@ -9,7 +9,7 @@ from typing import Any
 
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.bundle import Bundle
-from surgery.core.contract.emitters import Emission, emitter
+from surgery.core.contract.emitters import Emission, TfliteInterpreter, emitter
 from surgery.core.files.load import load
 from surgery.core.files.save import save
 from surgery.core.graph.randomness import is_random
@@ -21,7 +21,8 @@ from surgery.emit.tflite.translation import Translation
 from surgery.emit.tflite.wrapper import write_wrapper
 from surgery.emit.tflite.written import running
 from surgery.tflite import tools
-from surgery.tflite.interpreters import Interpreter, LiteRt, Micro
+from surgery.tflite.interpreters import Interpreter, Micro
+from surgery.tflite.without_micro import UNCHECKED, MicroStandIn, interpreter_for, why_not_in_micro
 from surgery.transforms.quantise.rounding.pairs import Ranges, stays_int8, strip_rounding
 
 LET_FIX_PLAN = "let `surgery fix --target tflite-micro` (or litert) plan the steps"
@@ -62,7 +63,12 @@ def emit_tflite(emission: Emission) -> dict[str, Any]:
         "error": reference.largest_error,
     }
     emission.program.notes += _summary(facts, is_lossy=bool(emission.accuracy))
-    if arena:
+    if isinstance(result, MicroStandIn):
+        emission.conditions.append(
+            f"{path.name} ran only in LiteRT, as {why_not_in_micro()}. TFLite Micro has a kernel "
+            f"for each op, but {UNCHECKED}"
+        )
+    if isinstance(result, Micro | MicroStandIn):
         footprint = footprint_of(emission.program, result.contents, path, arena, options.kernels)
         emission.footprints.append(footprint)
         emission.program.notes += cmsis_note(result.contents, options.kernels)
@@ -101,8 +107,8 @@ def _as_floats(emission: Emission, path: Path) -> tuple[Emission, Ranges]:
 
 def _interpreter_for(emission: Emission) -> type[Interpreter]:
     """Where the target names none, C code beside the model suggests a microcontroller."""
-    usual = "micro" if "c" in emission.requests else "litert"
-    return Micro if (emission.tflite_interpreter or usual) == "micro" else LiteRt
+    usual: TfliteInterpreter = "micro" if "c" in emission.requests else "litert"
+    return interpreter_for(emission.tflite_interpreter or usual)
 
 
 def _refuse_untestable(program: Program) -> None:

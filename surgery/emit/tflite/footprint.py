@@ -45,27 +45,30 @@ def _cmsis_scratch(op: Operator) -> int:
 
 
 def footprint_of(
-    program: Program, contents: Contents, path: Path, arena: int, kernels: Kernels
+    program: Program, contents: Contents, path: Path, arena: int | None, kernels: Kernels
 ) -> Footprint:
-    """With the wrapper's buffers and the tail."""
+    """With the wrapper's buffers and the tail. Without an arena, there is no figure for RAM."""
     file = footprint_of_file(contents, path, arena, kernels)
     wired = {wire.input for wire in program.state}
     own_outputs = [tensor for tensor in program.outputs if tensor in program.graph.outputs]
     tail_flash, tail_ram = _tail_bytes(program, path)
     ram = {
-        "arena": arena,
+        "arena": arena or 0,
         "state": sum(_bytes(tensor) for tensor in program.graph.inputs if tensor.name in wired),
         "outputs": sum(map(_bytes, own_outputs)),
         "tail": tail_ram,
     }
-    return replace(file, flash={**file.flash, "tail": tail_flash}, ram={**ram, **file.ram})
+    flash = {**file.flash, "tail": tail_flash}
+    return replace(file, flash=flash, ram={**ram, **file.ram} if arena else {})
 
 
-def footprint_of_file(contents: Contents, path: Path, arena: int, kernels: Kernels) -> Footprint:
+def footprint_of_file(
+    contents: Contents, path: Path, arena: int | None, kernels: Kernels
+) -> Footprint:
     sizes = _sizes()
     flash = {"model": path.stat().st_size, "TFLite Micro": _code_bytes(contents, kernels)}
     ram = {
-        "arena": arena,
+        "arena": arena or 0,
         "TFLite Micro": sizes["statics"] + sizes["statics_for_an_op"] * len(contents.ops),
         "stack": sizes[kernels]["stack"],
     }
@@ -73,7 +76,7 @@ def footprint_of_file(contents: Contents, path: Path, arena: int, kernels: Kerne
     floats = max(floats - FLOAT_BYTES_FOR_A_CHANNEL * contents.channels, 0)
     is_quantised = any(port.scale for port in contents.inputs)
     savings = (0, 0) if is_quantised else (contents.float_weights, floats)
-    return Footprint(path.name, flash, ram, _layers(contents), *savings)
+    return Footprint(path.name, flash, ram if arena else {}, _layers(contents), *savings)
 
 
 def cmsis_note(contents: Contents, kernels: Kernels) -> list[str]:

@@ -14,9 +14,12 @@ from surgery.emit.c.names import CNames, c_type
 from surgery.emit.shared.naming import describe_tensor, quoted
 from surgery.emit.shared.printing import fill, write_source
 from surgery.tflite.contents import Contents, TflitePort
+from surgery.tflite.without_micro import generous_arena
 
 TEMPLATES = Path(__file__).with_name("templates")
 BYTES_PER_LINE = 24
+MEASURED_ARENA = "Found on a 64-bit machine. A 32-bit one needs a little less"
+ESTIMATED_ARENA = "A generous estimate, not a measurement. It may need less"
 ODD_SPELLINGS = {
     "BATCH_MATMUL": "BatchMatMul",
     "CUMSUM": "CumSum",
@@ -25,8 +28,11 @@ ODD_SPELLINGS = {
 }
 
 
-def write_wrapper(program: Program, contents: Contents, path: Path, arena: int) -> list[str]:
-    """Write both files beside the `.tflite` at `path`, and give their names."""
+def write_wrapper(program: Program, contents: Contents, path: Path, arena: int | None) -> list[str]:
+    """Write both files beside the `.tflite` at `path`, and give their names.
+
+    Where no arena was measured, the header has an estimate.
+    """
     wrapper = _Wrapper(program, contents, path)
     files = {f"{wrapper.file}.h": wrapper.header(arena), f"{wrapper.file}.cc": wrapper.source()}
     for name, text in files.items():
@@ -45,14 +51,15 @@ class _Wrapper:
         fed = (tensor for tensor in program.inputs if tensor.name in self.inputs)
         self.noises = {tensor.name: noise_kind(tensor) for tensor in fed if noise_kind(tensor)}
 
-    def header(self, arena: int) -> str:
+    def header(self, arena: int | None) -> str:
         noises = ", then ".join(map(quoted, self.noises))
         return self._fill(
             "tflm.h.in",
             model=quoted(self.path.name),
             header=self.names.header,
             source=self.names.source,
-            arena=arena,
+            arena=arena or generous_arena(self.contents),
+            arena_origin=MEASURED_ARENA if arena else ESTIMATED_ARENA,
             counts=list(self._counts()),
             init_arguments="fill_noise, NULL" if noises else "",
             inputs=list(self._input_fields()) or ["char unused;"],

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from surgery.checker import Finding, Target
 from surgery.checker.rule import tflite_rule
 from surgery.tflite.examination import Attempt
+from surgery.tflite.interpreters import LiteRt, Micro
 
 REBUILD = "`surgery fix --emit tflite` with this target builds it anew"
 
@@ -15,8 +16,9 @@ def missing_kernel(attempt: Attempt, target: Target) -> Iterator[Finding]:
 
     If your application registers a kernel of its own for it, ignore this rule.
     """
+    name = Micro.name if target.tflite_interpreter == "micro" else LiteRt.name
     for kind, words in attempt.missing_kernels.items():
-        message = f"{attempt.interpreter.name} has no kernel for {kind}"
+        message = f"{name} has no kernel for {kind}"
         help = f"{REBUILD} from other ops, best from the model that it was made from"
         yield Finding(None, message, importer_error=words, help=help)
 
