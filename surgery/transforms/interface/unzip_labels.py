@@ -46,11 +46,20 @@ class UnzipLabels:
                 labels[output.name] = _number(half, output)
                 conversions[output.name] = partial(_as_positions, labels[output.name])
             half.forget_unused_domains()
+        for half in program.halves:
+            for unread in _unread_labels(half):
+                _number(half, unread)
         return [Converted(outputs=conversions), Labelled(labels)]
 
 
 def labelled_outputs(program: Program) -> list[Tensor]:
     return [t for t in program.outputs if _zip_map_behind(t) or _is_text(t)]
+
+
+def _unread_labels(program: Program) -> list[Tensor]:
+    """An ensemble, such as AdaBoost, reads only its members' probabilities."""
+    labels = (node.outputs[0] for node in program.graph.nodes if _holds_labels(node))
+    return [t for t in labels if _is_text(t) and not t.consumers and t not in program.graph.outputs]
 
 
 def _is_text(tensor: Tensor) -> bool:

@@ -23,6 +23,10 @@ CLASSIFIERS = {
         label = Identity(picked)""",
     "forest": f"""label, p = ai.onnx.ml.TreeEnsembleClassifier
         {attributes(**trees("class", {"classlabels_strings": NAMES}, vote_of(10), 10))}(x)""",
+    "ensemble": f"""unread, p = ai.onnx.ml.TreeEnsembleClassifier
+        {attributes(**trees("class", {"classlabels_strings": NAMES}, vote_of(10), 10))}(x)
+        best = ArgMax<axis=1>(p)
+        row = ai.onnx.ml.ArrayFeatureExtractor(names, best) label = Reshape(row, flat)""",
     "network": """p = Softmax(x) best = ArgMax<axis=1>(p)
         row = ai.onnx.ml.ArrayFeatureExtractor(names, best) label = Reshape(row, flat)""",
 }
