@@ -12,7 +12,7 @@ from surgery.core.graph.ops import ELEMENTWISE, RECURRENT_LAYERS
 from surgery.core.graph.protos import find_schema
 from surgery.core.graph.weights import numpy_dtype
 
-ONES_BY_DEFAULT = ("dilations", "strides")
+ONES_BY_DEFAULT = ("dilations", "steps", "strides")
 AXES = ("axis", "axes")
 
 
@@ -27,15 +27,16 @@ def has_form(traits: frozenset[str], form: str) -> bool:
     return traits.issuperset(trait.strip() for trait in form.split(","))
 
 
+def spelling_of(schema: OpSchema) -> tuple[object, ...]:
+    """What tells the versions of an op apart for an importer's parser."""
+    return len(schema.inputs), *sorted(schema.attributes)
+
+
 def _of_attributes(node: Node, schema: OpSchema | None) -> Iterator[str]:
     if schema and "mode" in schema.attributes and "mode" not in node.attrs:
         yield "no mode"
     for name, value in node.attrs.items():
-        stated = schema.attributes.get(name) if schema else None
-        has_default = stated is not None and stated.default_value.type
-        default = (
-            helper.get_attribute_value(stated.default_value) if stated and has_default else None
-        )
+        default = _default_of(name, schema)
         if node.op == "Cast" and name == "to":
             yield f"to {numpy_dtype(value).name}"
         elif isinstance(value, str):
@@ -43,6 +44,13 @@ def _of_attributes(node: Node, schema: OpSchema | None) -> Iterator[str]:
                 yield f"{name}={value}"
         elif name in AXES or (not isinstance(value, Graph | np.ndarray) and value != default):
             yield from _of_setting(name, value, node)
+
+
+def _default_of(attribute: str, schema: OpSchema | None) -> Any:
+    stated = schema.attributes.get(attribute) if schema else None
+    if stated is None or not stated.default_value.type:
+        return None
+    return helper.get_attribute_value(stated.default_value)
 
 
 def _of_operands(node: Node, schema: OpSchema | None) -> Iterator[str]:
@@ -84,12 +92,13 @@ def _of_setting(name: str, value: Any, node: Node) -> Iterator[str]:
     if numbers.dtype.kind not in "iuf":
         yield name
         return
+    neutral = 1 if name in ONES_BY_DEFAULT else 0
     if name in AXES and node.inputs and (rank := node.inputs[0].rank):
         yield from (f"axis {axis % rank}" for axis in numbers.tolist())
         yield from ["several axes"] if numbers.size > 1 else []
     elif name == "perm" and numbers.size and numbers[0]:
         yield "moved batch"
-    elif np.any(numbers != (name in (*ONES_BY_DEFAULT, "steps"))):
+    elif np.any(numbers != neutral):
         yield name
     if np.any(numbers < 0):
         yield f"negative {name}"

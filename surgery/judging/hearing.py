@@ -72,7 +72,7 @@ class Hearing:
         if self.has_flipped_a_tie:
             parts.append(f"in it, {TIE_NOTE}")
         if self.doubt:
-            parts.append(f"but {self.doubt}, so give it a telling sample with --inputs")
+            parts.append(f"but {self.doubt}")
         return "; ".join(parts)
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from surgery.core.graph import Array, Node, downstream, is_float, show_shape, up
 from surgery.core.graph.names import match_name
 from surgery.core.graph.randomness import holds_random
 from surgery.core.program import Program
+from surgery.core.values.bounds import Bounds
 from surgery.judging.blind_spots import left_untried, scores_among, tells_little
 from surgery.judging.judge import Failed, Failure, Judge
 from surgery.judging.pieces import cut_out, holds_numbers
@@ -45,6 +46,7 @@ class Trial(contextlib.ExitStack):
         model: Path | Program,
         samples: LabelledSamples,
         tolerance: float | None,
+        ranges: Mapping[str, Bounds] | None = None,
         runs: int = RUNS,
     ) -> None:
         super().__init__()
@@ -56,6 +58,7 @@ class Trial(contextlib.ExitStack):
         self.reference = Reference(self._path, tolerance, strict=False)
         self.enter_context(self.reference.executor)
         self.program = self.reference.program
+        self.program.ranges = dict(ranges or {})  # which no file holds
         self.runs = choose_runs(self.reference, samples, runs)
         self.run = 0  # the one that pieces are fed from
         self.largest_error, self.has_flipped_a_tie = 0.0, False
@@ -91,7 +94,10 @@ class Trial(contextlib.ExitStack):
         """Why it would show little that the whole file agrees, or an empty string."""
         if drowned := self._drowned.intersection(self.reference.file.outputs):
             return f'rounding alone changes "{min(drowned)}" beyond recognition'
-        return left_untried(self.reference, self.runs)
+        if nested := next((node for node in self._draws if node.bodies), None):
+            return f"{nested} draws random numbers, so nothing inside it was compared"
+        untried = left_untried(self.reference, self.runs)
+        return untried and f"{untried}, so give it a telling sample with --inputs"
 
     @property
     def feeds(self) -> dict[str, Array]:

@@ -44,6 +44,7 @@ from surgery.verification.samples import LabelledSamples, read_samples, require_
 from surgery.verification.verdict import Verdict
 
 LATE_EMITTERS = {"selftest": 1, "cmake": 2}  # each builds on what the earlier ones wrote
+FAILS_AT_LAST = "`surgery check` on this file, with the same judge, names the node at fault"
 
 
 @dataclass(frozen=True)
@@ -261,9 +262,9 @@ class _Writer:
             return None
         samples = Proof(history, self.samples).carried_samples()
         judge.start_afresh(CALLS_OF_A_HEARING)
-        tolerance = self.settings.tolerance
-        with if_possible(judge), Trial(judge, bundle.model, samples, tolerance) as trial:
-            return hear(trial, narrow=False)
+        tolerance, ranges = self.settings.tolerance, history.program.ranges
+        with if_possible(judge), Trial(judge, bundle.model, samples, tolerance, ranges) as trial:
+            return hear(trial, narrow=False, help=FAILS_AT_LAST)
         return None
 
     def _emission(self, history: History, bundle: Bundle, verdict: Verdict) -> Emission:

@@ -28,11 +28,13 @@ RUN_THE_TAIL = ", once your code runs its tail (--emit writes that code)"
 ONLY_VERIFIED = "--require-verified accepts only `verified`"
 STILL_REFUSED = "the target's importer will still refuse this model or get it wrong"
 ANSWERS = {
-    "verified": "it should work in {}, and computes what the original did",
-    "conditional": "it should work in {}, except on the inputs named above",
-    "approximate": "it should work in {}, with the error measured above",
-    "not verified": "it should import into {}, but its answers are not verified",
+    "verified": "it {works} in {}, and computes what the original did",
+    "conditional": "it {works} in {}, except on the inputs named above",
+    "approximate": "it {works} in {}, with the error measured above",
+    "not verified": "it {imports} into {}, but its answers are not verified",
 }
+PREDICTED = {"works": "should work", "imports": "should import"}
+SEEN = {"works": "works", "imports": "imports"}  # by a judge
 VERDICT_STYLES = {
     "verified": "bold green",
     "conditional": "bold yellow",
@@ -93,9 +95,8 @@ def show_answer(run: Run) -> None:
     elif target:
         has_tail = any(result.tail for result in run.outcome.results)
         to_do = RUN_THE_TAIL if has_tail and not run.outcome.settings.emit else ""
-        answer = ANSWERS[status].format(target) + to_do
-        if run.verdict.judge:
-            answer = answer.replace("should work", "works").replace("should import", "imports")
+        verbs = SEEN if run.verdict.judge else PREDICTED
+        answer = ANSWERS[status].format(target, **verbs) + to_do
         remarks = [tally_of([found for found in run.findings if found.severity == "warning"])]
         remarks += ["its cost" for result in run.outcome.results if result.growth][:1]
         mind = " and ".join(filter(None, remarks))

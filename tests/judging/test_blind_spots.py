@@ -42,6 +42,9 @@ BRANCHES = (
 )
 UNTRIED = {
     "no detections": "k = Greater(x, far) y = Compress(x, k)",
+    "nothing inside": "m = ReduceMax(x) k = Greater(m, far) y = If<"
+    + BRANCHES.replace("Abs", "RandomNormalLike")
+    + ">(k)",
     "only one branch": f"m = ReduceMax(x) k = Greater(m, far) y = If<{BRANCHES}>(k)",
 }
 
@@ -52,3 +55,12 @@ def test_a_judge_that_has_seen_too_little_does_not_vouch(doubt, body):
     run = surgery.fix(model, judge=planted())
     assert not run.verdict.judge
     assert doubt in run.verdict.notes[-1]
+
+
+def test_the_judge_is_given_values_in_the_stated_range():
+    body = "above = Sub(raw, floor) x = Relu(above) y = Gemm<alpha=0.5>(x, W)"
+    model = parse(
+        f"g (float[1,4] raw) => (float[1,6] y) {{ {body} }}", W=(4, 6), floor=np.float32(50)
+    )
+    run = surgery.fix(model, judge=planted("attribute"), ranges={"raw": (100, 200)})
+    assert [step.name for step in run.recipe.steps] == ["plain_gemm"]

@@ -15,7 +15,7 @@ import onnx
 import yaml
 from onnx import ModelProto, numpy_helper
 
-from surgery.checker.forms import traits_of
+from surgery.checker.forms import spelling_of, traits_of
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.steps import Step
 from surgery.core.files.load import from_proto
@@ -151,7 +151,7 @@ def _in_other_opsets(probe: Probe, opsets: range) -> Iterator[Probe]:
 
     def spelling(opset: int) -> object:
         schema = find_schema(probe.op, "", opset)
-        return schema and (len(schema.inputs), *sorted(schema.attributes))
+        return schema and spelling_of(schema)
 
     seen = {None, spelling(probe.model.opset_import[0].version)}
     for opset in opsets:

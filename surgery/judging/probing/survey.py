@@ -38,7 +38,7 @@ class Survey:
 
     def has(self, op: str) -> bool:
         """Whether it works in some form."""
-        return any(self.failures.get(probe, True) is None for probe in self.ops[op])
+        return any(probe in self.failures and not self.failures[probe] for probe in self.ops[op])
 
 
 def take_survey(judge: Judge) -> Survey:

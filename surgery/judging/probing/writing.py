@@ -87,7 +87,8 @@ def _faulty_forms(survey: Survey) -> Iterator[str]:
             if failure:
                 entries.append(_comment(str(probe), failure, "      # "))
                 is_explained = any(has_form(probe.traits, form) for form in forms)
-                forms += [] if is_explained else filter(None, [_form(probe, working)])
+                if not is_explained and (form := _form(probe, working)):
+                    forms.append(form)
         if forms:
             entries.append(f"      {op}: {json.dumps(forms)}")
     if any(not entry.lstrip().startswith("#") for entry in entries):
@@ -99,12 +100,16 @@ def _form(failed: Probe, working: list[Probe]) -> str:
     """Empty if a working probe has all its traits, so that none of them explains the failure."""
     unseen = failed.traits.difference(*(probe.traits for probe in working))
     shared = failed.traits.intersection(*(probe.traits for probe in working))
-    choices = (unseen, failed.traits - working[0].traits, failed.traits - shared)
-    timeless = ({trait for trait in each if not trait.startswith("version")} for each in choices)
-    telling = (
-        each for each in (*timeless, *choices) if not any(each <= probe.traits for probe in working)
-    )
-    return ", ".join(sorted(next(telling, ())))
+    narrowest_first = [unseen, failed.traits - working[0].traits, failed.traits - shared]
+    # The op's version is blamed only where nothing else explains the failure.
+    for traits in (*map(_without_version, narrowest_first), *narrowest_first):
+        if not any(traits <= probe.traits for probe in working):
+            return ", ".join(sorted(traits))
+    return ""
+
+
+def _without_version(traits: frozenset[str]) -> frozenset[str]:
+    return frozenset(trait for trait in traits if not trait.startswith("version"))
 
 
 def _evidence(survey: Survey, features: list[str], indent: str) -> Iterator[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from surgery.checker import Fix, Target
-from surgery.checker.forms import traits_of
+from surgery.checker.forms import spelling_of, traits_of
 from surgery.checker.remedies import fold, noise_as_input, resave, settle_shapes
 from surgery.checker.removal import move_to_host, plain_outputs, reach_of, remove_node, unroll
 from surgery.checker.rewrites import for_all, rewrites_of
@@ -151,10 +151,7 @@ class Cures:
         own, other = (find_schema(node.op, node.domain, n) for n in (self.program.opset, opset))
         if opset in self.lessons.opsets or not own or not other:
             return False
-        return (len(own.inputs), own.attributes.keys()) != (
-            len(other.inputs),
-            other.attributes.keys(),
-        )
+        return spelling_of(own) != spelling_of(other)
 
 
 def _producers(node: Node) -> list[Node | None]:

@@ -177,7 +177,9 @@ class JudgedSearch(ExitStack):
 
     def _stage(self, history: History, repairs: tuple[Repair, ...]) -> Stage:
         samples = Proof(history, self._samples).carried_samples()
-        trial = Trial(self._judge, history.program, samples, self._tolerance)
+        trial = Trial(
+            self._judge, history.program, samples, self._tolerance, history.program.ranges
+        )
         self.enter_context(trial).reference.executor.close()
         return Stage(history, repairs, trial)
 

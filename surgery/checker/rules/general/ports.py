@@ -45,18 +45,8 @@ def input_dtype(program: Program, target: Target, *, allowed: frozenset[str]) ->
 def port_fixes(program: Program, node: Node | None = None) -> Iterator[Fix]:
     """What makes the interface plainer: all of it, or the ports of one node."""
     if not node:
-        constants, unread = _constant_outputs(program), _unread_inputs(program)
-        drops = [
-            *([_dropping(constants)] if constants else []),
-            *([_dropping_inputs(unread)] if unread else []),
-        ]
-        yield from filter(None, [plain_outputs(program), *drops])
-        if len(drops) > 1:
-            steps, effects = (
-                (step for fix in drops for step in fix.steps),
-                (f.effect for f in drops),
-            )
-            yield Fix(*steps, safety="interface", effect="; ".join(effects))
+        yield from filter(None, [plain_outputs(program)])
+        yield from _without_idle_ports(program)
     near = {*node.reads(), *node.outputs} if node else {*program.inputs, *program.outputs}
     sides = {"inputs": program.inputs, "outputs": program.outputs}
     ports = {side: [t for t in tensors if t in near] for side, tensors in sides.items()}
@@ -66,6 +56,19 @@ def port_fixes(program: Program, node: Node | None = None) -> Iterator[Fix]:
     if names := [name for side in scalars.values() for name in side]:
         effect = f"{listing(names)} must be [1]"
         yield Fix(ReshapePorts(**scalars), safety="interface", effect=effect)
+
+
+def _without_idle_ports(program: Program) -> Iterator[Fix]:
+    """The constant outputs, the unread inputs, and then both."""
+    drops = []
+    if constants := _constant_outputs(program):
+        drops.append(_dropping(constants))
+    if unread := _unread_inputs(program):
+        drops.append(_dropping_inputs(unread))
+    yield from drops
+    if len(drops) > 1:
+        steps = [step for fix in drops for step in fix.steps]
+        yield Fix(*steps, safety="interface", effect="; ".join(fix.effect for fix in drops))
 
 
 def _retyping(ports: Mapping[str, Sequence[Tensor]], to: TypeName) -> Iterator[Fix]:
