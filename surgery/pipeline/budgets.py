@@ -6,7 +6,7 @@ from surgery.checker import Diagnostic, Target
 from surgery.core.base.errors import SurgeryError
 from surgery.core.contract.footprint import UNITS, Budget, Footprint
 
-OVER_BUDGET = "over-budget"
+OVER_BUDGET, UNCHECKED_BUDGET = "over-budget", "unchecked-budget"
 LAYERS_NAMED = 3
 SAVED_BY_INT8 = 0.73  # of a float tensor's bytes, with a scale for each channel
 MEMORIES = {"flash": "flash", "ram": "RAM"}
@@ -39,12 +39,12 @@ def over_budget(
 ) -> Iterator[Diagnostic]:
     if any(budget) and not footprints:
         message = "the budget cannot be checked, as no code for the device was written"
-        yield Diagnostic("unchecked-budget", "error", None, message)
+        yield Diagnostic(UNCHECKED_BUDGET, "error", None, message)
     for footprint in footprints:
         if budget.ram and not footprint.ram:
             message = f"the budget of RAM cannot be checked, as {footprint.file} has no known arena"
             help = "leave it out, or run this on Linux, where TFLite Micro measures the arena"
-            yield Diagnostic("unchecked-budget", "error", None, message, help=help)
+            yield Diagnostic(UNCHECKED_BUDGET, "error", None, message, help=help)
         for key, memory in MEMORIES.items():
             total, limit = sum(getattr(footprint, key).values()), getattr(budget, key)
             if limit and total > limit:

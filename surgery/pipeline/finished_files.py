@@ -8,7 +8,7 @@ from surgery.checker.checking import check_tflite
 from surgery.core.base.errors import located
 from surgery.core.contract.footprint import Budget
 from surgery.emit.tflite.footprint import footprint_of_file
-from surgery.pipeline.budgets import describe, measuring_emitter, over_budget
+from surgery.pipeline.budgets import UNCHECKED_BUDGET, describe, measuring_emitter, over_budget
 from surgery.readers.tflite import TfliteSource
 from surgery.tflite import tools
 from surgery.tflite.examination import Attempt
@@ -26,8 +26,8 @@ def check_finished_file(source: TfliteSource, target: Target, budget: Budget) ->
     attempt = Attempt(source.examination, interpreter)
     findings = check_tflite(attempt, target)
     if isinstance(interpreter, MicroStandIn):
-        message = f"TFLite Micro did not run it, so {UNCHECKED}"
-        findings.append(Diagnostic("not-run", "warning", None, message, help=why_not_in_micro()))
+        message = f"TFLite Micro did not run it, so {UNCHECKED}: {why_not_in_micro()}"
+        findings.append(Diagnostic("not-run", "warning", None, message))
     if target.tflite_interpreter == "micro":
         findings += _sizes(attempt, target, budget)
     return [replace(found, file=str(source.path)) for found in findings]
@@ -38,7 +38,7 @@ def _sizes(attempt: Attempt, target: Target, budget: Budget) -> Iterator[Diagnos
     if attempt.refusal or attempt.file.external_bytes:
         if any(budget):
             message = "the budget cannot be checked until TFLite Micro runs the file"
-            yield Diagnostic("unchecked-budget", "error", None, message)
+            yield Diagnostic(UNCHECKED_BUDGET, "error", None, message)
         return
     model = attempt.interpreter
     arena = model.arena if isinstance(model, Micro) else None

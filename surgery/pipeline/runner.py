@@ -317,6 +317,10 @@ def _with_remarks(verdict: Verdict, emission: Emission) -> Verdict:
     verdict = replace(verdict, notes=(*verdict.notes, *emission.notes), conditions=conditions)
     if conditions and verdict.status in ("verified", "conditional"):
         verdict = replace(verdict, status="conditional", reason="; ".join(conditions))
+    if emission.unchecked:
+        earlier = [verdict.reason] if verdict.status == "not verified" else []
+        reason = "; ".join([*earlier, *emission.unchecked])
+        verdict = replace(verdict, status="not verified", reason=reason)
     for accuracy in emission.accuracy:
         verdict = as_approximate(verdict, accuracy, emission.tolerance)
     return verdict

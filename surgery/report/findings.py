@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from surgery.checker import Diagnostic
 from surgery.checker.findings import errors_among, has_errors
 from surgery.core.base.text import one_line
+from surgery.pipeline.budgets import UNCHECKED_BUDGET
 from surgery.pipeline.fixing import Prognosis
 from surgery.pipeline.planning.plan import Plan
 from surgery.report.terminal import counted, is_verbose, say
@@ -24,7 +25,9 @@ def show_check(file: object, target: str, prognosis: Prognosis, *, all_rules: bo
     if hearing and not hearing.finding:
         say("  ", ("note: ", "cyan"), one_line(hearing.sentence()))
     tally = tally_of(prognosis.findings) or "no problems found"
-    if has_errors(prognosis.findings):
+    if {error.rule for error in errors_among(prognosis.findings)} == {UNCHECKED_BUDGET}:
+        say("  ", (tally, "bold red"), ": it is not known to fit the budget")
+    elif has_errors(prognosis.findings):
         answer = f"it will not work in {one_line(target)} as it is, and {_outlook(prognosis)}"
         say("  ", (tally, "bold red"), f": {answer}")
     elif all_rules:

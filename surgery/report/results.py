@@ -13,7 +13,7 @@ from surgery.core.base.errors import listing
 from surgery.core.base.text import one_line, size
 from surgery.core.program import Port
 from surgery.pipeline.backups import Backup
-from surgery.pipeline.budgets import OVER_BUDGET, describe
+from surgery.pipeline.budgets import OVER_BUDGET, UNCHECKED_BUDGET, describe
 from surgery.pipeline.journal import Effect, Journal
 from surgery.pipeline.result import Run
 from surgery.pipeline.runner import Result
@@ -86,6 +86,8 @@ def show_answer(run: Run) -> None:
         say((f"nothing was written, as {why}", "bold red"))
     elif errors and all(error.rule == OVER_BUDGET for error in errors):
         say(("it does not fit the budget", "bold red"))
+    elif errors and all(error.rule in (OVER_BUDGET, UNCHECKED_BUDGET) for error in errors):
+        say(("it is not known to fit the budget", "bold red"))
     elif errors:
         left = f"{counted(len(errors), 'error')} left"
         left += ", which --allow-inexact repairs" if run.plan and wait_for_consent(errors) else ""

@@ -74,4 +74,4 @@ def interpreter_for(name: TfliteInterpreter | None) -> type[Interpreter]:
 
 
 def why_not_in_micro() -> str:
-    return f"TFLite Micro's Python package {tools.absence(Micro.module)}"
+    return f"its Python package {tools.absence(Micro.module)}"

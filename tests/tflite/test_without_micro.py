@@ -53,8 +53,8 @@ def test_firmware_is_written_and_never_called_verified(no_micro, surgery):
     run = surgery("fix", *ROVER, "--target", "tflite-micro", *FIRMWARE)
     assert run.status == 0
     manifest = json.loads(Path("out/rover.manifest.json").read_text())
-    assert manifest["verdict"] == "conditional"
-    assert "rover.tflite ran only in LiteRT" in manifest["reason"]
+    assert manifest["verdict"] == "not verified"
+    assert "rover.tflite agrees in LiteRT" in manifest["reason"]
     facts = manifest["emitted"]["tflite"]
     assert (facts["interpreter"], facts["arena_bytes"]) == ("LiteRT", None)
     header = Path("out/rover_tflm.h").read_text()
@@ -85,3 +85,9 @@ def test_check_does_what_it_can_and_says_so(no_micro, name, budget, rules):
     findings = api.check(model(name), "tflite-micro", **budget)
     assert [found.rule for found in errors_among(findings)] == rules
     assert "not-run" in {found.rule for found in findings}
+
+
+def test_an_unchecked_budget_is_not_called_a_broken_file(no_micro, surgery):
+    run = surgery("check", model("int8"), "--target", "tflite-micro", "--ram", "1M")
+    assert run.status == 1
+    assert "it is not known to fit the budget" in run.out

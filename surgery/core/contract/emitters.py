@@ -71,6 +71,8 @@ class Emission:
     answers: Callable[[Sequence[Trace], Sequence[str]], list[Trace]] = lambda runs, _: [
         [] for _ in runs
     ]
+    # Why a file could not be run where it is meant to. That makes the verdict `not verified`.
+    unchecked: list[str] = field(default_factory=list)
 
     @property
     def model(self) -> Path:

@@ -64,9 +64,9 @@ def emit_tflite(emission: Emission) -> dict[str, Any]:
     }
     emission.program.notes += _summary(facts, is_lossy=bool(emission.accuracy))
     if isinstance(result, MicroStandIn):
-        emission.conditions.append(
-            f"{path.name} ran only in LiteRT, as {why_not_in_micro()}. TFLite Micro has a kernel "
-            f"for each op, but {UNCHECKED}"
+        emission.unchecked.append(
+            f"{path.name} agrees in LiteRT, and TFLite Micro has a kernel for each op, but "
+            f"{UNCHECKED}: {why_not_in_micro()}"
         )
     if isinstance(result, Micro | MicroStandIn):
         footprint = footprint_of(emission.program, result.contents, path, arena, options.kernels)
