@@ -67,7 +67,8 @@ class Hearing:
         ]
 
     def sentence(self) -> str:
-        error = f"the largest error in {self.runs} runs is {self.largest_error:.1e}"
+        runs = "one run" if self.runs == 1 else f"{self.runs} runs"
+        error = f"the largest error in {runs} is {self.largest_error:.1e}"
         parts = [f'the judge "{self.judge}" ran this model: {error} ({self.calls} calls in all)']
         if self.has_flipped_a_tie:
             parts.append(f"in it, {TIE_NOTE}")
