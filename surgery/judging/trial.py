@@ -130,7 +130,7 @@ class Trial(contextlib.ExitStack):
             if not comparable:
                 answers([self.feeds], [])  # it still has to run
             else:
-                agreement = self.reference.compare_closely(answers, [self.feeds], comparable)
+                agreement = self.reference.compare(answers, [self.feeds], comparable)
                 if agreement.problem:
                     return Failure("wrong value", agreement.problem)
                 self._take_note_of(agreement)

@@ -1,6 +1,6 @@
 """What an ONNX file computes, which another runtime has to match."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,40 +29,28 @@ class Reference:
         self.largest_error = 0.0  # of the last comparison
         usual = Tolerances([self.program], None)
         loosest = max(ACROSS_RUNTIMES, *(usual(name).relative for name in self.file.outputs))
+        self._is_users = tolerance is not None
         self._relative = loosest if tolerance is None else tolerance
         self._tolerances = Tolerances([self.program], self._relative)
 
     def compare(self, runtime: Runtime, feeds: Trace, wanted: Sequence[str]) -> Agreement:
-        return self._compare(runtime, feeds, wanted, [self._tolerances])
+        """Small values count too, unless the tolerance is the user's.
 
-    def compare_closely(self, runtime: Runtime, feeds: Trace, wanted: Sequence[str]) -> Agreement:
-        """Small values count too. A detector gives scores up to 1 in one output with pixels."""
-
-        def on_own_scale(name: str) -> Tolerance:
-            relative = self._relative * OWN_SCALE_FACTOR
-            return replace(self._tolerances(name), relative=relative, of_largest=False)
-
-        return self._compare(runtime, feeds, wanted, [self._tolerances, on_own_scale])
-
-    def _compare(
-        self,
-        runtime: Runtime,
-        feeds: Trace,
-        wanted: Sequence[str],
-        tolerances: Sequence[Callable[[str], Tolerance]],
-    ) -> Agreement:
-        """By the first of the tolerances that is not met, or else by the first of all."""
+        A detector gives scores up to 1 in one output with pixels.
+        """
         actual, expected = runtime(feeds, wanted), self.executor(feeds, wanted)
         known = {n: Expectation(UsualSize([call[n] for call in expected])) for n in wanted}
-        agreements = []
-        for tolerance in tolerances:
-            comparison = Comparison(self.executor, runtime, tolerance, known)
-            agreements.append(comparison.of(feeds, expected, actual))
-            if agreements[-1].problem:
-                break
-        agreement = agreements[-1 if agreements[-1].problem else 0]
+        comparison = Comparison(self.executor, runtime, self._tolerances, known)
+        agreement = comparison.of(feeds, expected, actual)
+        if not agreement.problem and not self._is_users:
+            closer = replace(comparison, tolerance=self._on_own_scale).of(feeds, expected, actual)
+            agreement = closer if closer.problem else agreement
         self.largest_error = agreement.largest_error
         return agreement
+
+    def _on_own_scale(self, name: str) -> Tolerance:
+        relative = self._relative * OWN_SCALE_FACTOR
+        return replace(self._tolerances(name), relative=relative, of_largest=False)
 
     def differs_plainly(self, name: str, expected: Array, actual: Array) -> bool:
         """With no allowance for ties or for noise."""
