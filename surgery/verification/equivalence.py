@@ -28,6 +28,7 @@ from surgery.verification.coverage import cover_branches
 from surgery.verification.edge_cases import MOST_HANGS, EdgeFinder
 from surgery.verification.evidence import missing_evidence, undeclared_growth
 from surgery.verification.executor import Executor
+from surgery.verification.old_runtimes import doubted
 from surgery.verification.samples import LabelledSamples
 from surgery.verification.sampling import DETECTOR_FLAVOURS, FLAVOURS
 from surgery.verification.stand_ins import what_was_compared
@@ -62,7 +63,7 @@ class Equivalence:
 
     def verdict(self, samples: LabelledSamples) -> Verdict:
         try:
-            return self._verdict(samples)
+            return doubted(self._verdict(samples), self.original.program, self.result.program)
         except RuntimeTooOld as error:
             return Verdict("not verified", f"the result could not be run: {error.message}")
 

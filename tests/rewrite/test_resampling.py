@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from surgery.core.base.runtime import old_release
 from surgery.testing import ops, parse
 from surgery.transforms.lower.fixed_indices import ResizeToGathers
 from tests.emit.hosts import HOSTS, as_tail, assert_same, emit, start
@@ -35,6 +36,8 @@ def resize(settings, height="H", width="W", **weights):
     ],
 )
 def test_both_forms_read_what_onnxruntime_reads(mode, coordinates, tmp_path, monkeypatch):
+    if "round_prefer" in mode and coordinates.endswith("half_pixel") and old_release():
+        pytest.skip("this onnxruntime breaks near ties the wrong way")
     monkeypatch.delitem(HOSTS, "c")  # it needs a bound on the sizes
     settings = f'{mode}, coordinate_transformation_mode="{coordinates}"'
     subject = emit(as_tail(resize(settings)), tmp_path / "m.onnx")

@@ -9,9 +9,11 @@ import re
 from dataclasses import dataclass, field
 
 import numpy as np
+import pytest
 from onnx import ValueInfoProto, helper
 
 from surgery.core.base.errors import SurgeryError
+from surgery.core.base.runtime import TOO_OLD
 from surgery.core.contract.steps import Step
 from surgery.core.files.load import from_proto
 from surgery.core.files.save import to_proto
@@ -127,6 +129,8 @@ def _compare(example, form, original, result, conditions):
             feeds = {i.name: _values(i, sizes, kind, example, rng) for i in original.graph.input}
             expected = run_original(feeds)
             if isinstance(expected, Exception):
+                if TOO_OLD in str(expected):
+                    pytest.skip(f"onnxruntime {expected}")
                 continue
             if fault := _difference(expected, run_result(feeds)):
                 excused = any(_is_broken(each, feeds, result, original) for each in conditions)

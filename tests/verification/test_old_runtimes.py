@@ -8,7 +8,10 @@ from surgery import apply
 from surgery.core.base import runtime
 from surgery.core.base.errors import RuntimeTooOld
 from surgery.core.base.runtime import Session
+from surgery.core.files.load import from_proto
 from surgery.testing import parse
+from surgery.verification import old_runtimes
+from surgery.verification.verdict import Verdict
 
 NO_KERNEL = (
     "[ONNXRuntimeError] : 9 : NOT_IMPLEMENTED : "
@@ -60,3 +63,27 @@ def test_only_an_old_release_is_excused_a_kernel():
     assert "no kernel for Relu(14)" in runtime._lack(NO_KERNEL, "1.23.2")
     assert runtime._lack(NO_KERNEL, "1.32.0") is None
     assert runtime._lack("This is an invalid model.", "1.23.2") is None
+
+
+def resize_with_a_near_tie():
+    text = "g (float[1,1,2,66] x) => (float[1,1,2,77] y) { y = Resize(x, , , sizes) }"
+    return parse(text, sizes=np.array([1, 1, 2, 77]))
+
+
+def test_a_tie_that_an_old_release_breaks_wrongly_is_no_difference():
+    verdict = apply(["resize_to_gathers"], resize_with_a_near_tie()).verdict
+    assert verdict.status == ("not verified" if runtime.old_release() else "verified")
+
+
+@pytest.mark.parametrize(
+    ("release", "result", "status"),
+    [
+        ("1.23.2", adder, "not verified"),
+        ("1.23.2", resize_with_a_near_tie, "differs"),
+        (None, adder, "differs"),
+    ],
+)
+def test_only_a_replaced_resize_on_an_old_release_is_doubted(monkeypatch, release, result, status):
+    monkeypatch.setattr(old_runtimes, "old_release", lambda: release)
+    programs = from_proto(resize_with_a_near_tie()), from_proto(result())
+    assert old_runtimes.doubted(Verdict("differs", "y is off"), *programs).status == status

@@ -74,6 +74,22 @@ class Session:
             _worker.call(_close, self._key)
 
 
+def old_release() -> str | None:
+    """The version of onnxruntime, if it is before `FULL_RELEASE`."""
+    version = _worker.call(_version)
+    return version if _is_old(version) else None
+
+
+def _version() -> str:
+    import onnxruntime
+
+    return onnxruntime.__version__
+
+
+def _is_old(version: str) -> bool:
+    return tuple(map(int, version.split(".")[:2])) < FULL_RELEASE
+
+
 def _run(key: int, model: str | bytes, feeds: dict[str, Any], wanted: list[str]) -> list[Any]:
     if key not in _sessions:
         _sessions[key] = open_session(model)
@@ -118,8 +134,7 @@ def _lack(refusal: str, version: str) -> str | None:
     """What a later release may have, if that is why this one refused a model."""
     if opsets := NEWER_OPSET.search(refusal):
         return f"it runs opsets up to {opsets[2]}, and the model has {opsets[1]}"
-    release = tuple(map(int, version.split(".")[:2]))
-    if release < FULL_RELEASE and (op := NO_KERNEL.search(refusal)):
+    if _is_old(version) and (op := NO_KERNEL.search(refusal)):
         return f"it has no kernel for {op[1]} on these types"
     return None
 

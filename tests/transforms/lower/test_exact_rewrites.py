@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from surgery.core.base.runtime import old_release
 from surgery.core.contract.steps import TRANSFORMS
 from surgery.rewrite import NodeRewrite
 from surgery.transforms.lower.opsets.meanings import CONVERTERS
@@ -247,6 +248,8 @@ def test_every_converter_has_an_example():
 )
 def test_a_rewrite_is_exact_or_says_when_it_is_not(name, row):
     example, options = row if isinstance(row, tuple) else (row, {})
+    if name == "compute_in_float" and op_under_test(example) == "Einsum" and old_release():
+        pytest.skip("this onnxruntime crashes on the original")
     assert_exact(example, TRANSFORMS.find(name)(nodes=("node",), **options))
 
 
