@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from surgery.core.base.runtime import open_session
+import pytest
+
+from surgery.core.base.runtime import old_release, open_session
 from surgery.core.contract.steps import Step
 from surgery.core.files.load import from_proto
 from surgery.core.files.save import to_proto
@@ -23,6 +25,12 @@ def run_onnx(model, feeds):
     session = open_onnx(model)
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(names, dict(feeds)), strict=True))
+
+
+def skip_if_the_runtime_is_too_old(verdict):
+    """An old onnxruntime lacks some forms of ops. The verdict has to say so."""
+    if verdict.status == "not verified" and "onnxruntime" in verdict.reason and old_release():
+        pytest.skip(verdict.reason)
 
 
 def run_unverified(model, *transforms):

@@ -1,28 +1,40 @@
 """Differences that an old onnxruntime may have caused itself."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from surgery.core.base.runtime import old_release
+from surgery.core.graph import Node
 from surgery.core.program import Program
 from surgery.verification.verdict import Verdict
 
 
-def doubted(verdict: Verdict, original: Program, result: Program) -> Verdict:
+def _rounds_to_nearest(node: Node) -> bool:
     """Later releases take a position within a rounding error of a tie for one, as we do."""
-    if verdict.status != "differs" or _rounding_resizes(result) >= _rounding_resizes(original):
-        return verdict
-    if not (version := old_release()):
-        return verdict
-    reason = (
-        f"{verdict.reason}, but onnxruntime {version} breaks some ties of a nearest Resize the "
-        "wrong way, so only a later release can judge what replaces one"
-    )
-    return replace(verdict, status="not verified", reason=reason)
+    is_nearest = node.op == "Resize" and node.attrs.get("mode", "nearest") == "nearest"
+    return is_nearest and node.attrs.get("nearest_mode", "round").startswith("round")
 
 
-def _rounding_resizes(program: Program) -> int:
-    return sum(
-        node.attrs.get("mode", "nearest") == "nearest"
-        and node.attrs.get("nearest_mode", "round_prefer_floor").startswith("round")
-        for node in program.nodes("Resize")
-    )
+def _is_complex_stft(node: Node) -> bool:
+    shape = node.inputs[0].shape if node.op == "STFT" else None
+    return shape is not None and len(shape) == 3 and shape[2] == 2
+
+
+# What release 1.23 gets wrong, and the nodes that it concerns.
+FAULTS: dict[str, Callable[[Node], bool]] = {
+    "some ties of a nearest Resize": _rounds_to_nearest,
+    "an STFT of a complex signal": _is_complex_stft,
+}
+
+
+def doubted(verdict: Verdict, original: Program, result: Program) -> Verdict:
+    """A node that both models have goes wrong in both, so only a replaced one casts doubt."""
+    if verdict.status != "differs":
+        return verdict
+    for fault, concerns in FAULTS.items():
+        before, after = (sum(map(concerns, model.nodes())) for model in (original, result))
+        if after < before and (version := old_release()):
+            doubt = f"onnxruntime {version} itself gets {fault} wrong, so it takes a later release"
+            reason = f"{verdict.reason}, but {doubt} to judge that"
+            return replace(verdict, status="not verified", reason=reason)
+    return verdict

@@ -64,7 +64,7 @@ def fix_into(stdout, out):
     return subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True, cwd=ROOT)
 
 
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 def test_a_full_disk_under_standard_output_is_an_error(tmp_path):
     with Path("/dev/full").open("w") as full:
         done = fix_into(full, tmp_path)

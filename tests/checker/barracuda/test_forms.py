@@ -4,7 +4,7 @@ from surgery import fix
 from surgery.core.files.load import from_proto
 from surgery.testing import findings, ops
 from tests.checker.barracuda.forms import RECORDED, graph, ints
-from tests.support import FAULTS
+from tests.support import FAULTS, skip_if_the_runtime_is_too_old
 
 VERSIONS = ("1.0", "1.3", "2.0", "3.0")
 CASES = [
@@ -31,6 +31,7 @@ def test_check_agrees_with_the_importer(model, target, verdict):
 @pytest.mark.parametrize(("model", "target"), REPAIRS.values(), ids=REPAIRS)
 def test_fix_leaves_nothing_to_report(model, target):
     run = fix(model, target)
+    skip_if_the_runtime_is_too_old(run.verdict)
     assert run.verdict.status in ("verified", "conditional")
     assert [f.message for f in run.findings if f.severity != "note"] == []
 

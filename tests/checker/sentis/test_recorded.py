@@ -6,7 +6,7 @@ import pytest
 import surgery
 from surgery.testing import errors, findings, ops, parse, run_fixed
 from tests.checker.sentis.recorded import GRAPHS, TARGETS
-from tests.support import FAULTS
+from tests.support import FAULTS, skip_if_the_runtime_is_too_old
 
 FAULTY = [name for name, graph in GRAPHS.items() if graph.faulty_in]
 WITHOUT_VALUES = ("nonzero_scalar", "resize_nothing", "times_nothing")  # nothing to compare
@@ -24,6 +24,7 @@ def test_a_fault_is_found_in_every_version_that_has_it_and_is_fixed(name):
     assert all(repairs(model, target) for target in faulty_in)
     run = surgery.fix(model, faulty_in[-1])
     assert run.succeeded and run.recipe.steps
+    skip_if_the_runtime_is_too_old(run.verdict)
     assert run.verdict.status in ("verified", "conditional") or name in WITHOUT_VALUES
     assert not {d.rule for d in run.findings} & repairs(model, faulty_in[-1])
 

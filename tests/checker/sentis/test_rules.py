@@ -6,6 +6,7 @@ import pytest
 
 import surgery
 from surgery.core.base.errors import SurgeryError
+from surgery.core.base.runtime import old_release
 from surgery.testing import errors, findings, ops, parse, run_fixed
 from surgery.transforms.lower.element_types import ComputeInFloat, WidenConstants, WrapCasts
 from surgery.transforms.sentis.barriers import BlockFusion, HideValues, SpreadScalars
@@ -70,6 +71,8 @@ def test_a_large_double_that_float32_rounds_is_a_condition(offset, status):
 
 
 def test_a_logarithm_of_integers_holds_only_while_it_is_finite():
+    if old_release():
+        pytest.skip("this onnxruntime makes another integer of log(0), which ONNX leaves open")
     model = parse("g (int64[2,0] x) => (int64[2,1] y) { y = ReduceLogSum<axes=[1]>(x) }")
     assert surgery.fix(model, "sentis-2.4").verdict.status == "conditional"
 
