@@ -114,6 +114,15 @@ def softplus_of(op):
     return on_map(f"t = {op}(x) y = Softplus(t)")
 
 
+def scaled_by_size(axis):
+    body = "s = Shape(x) g = Gather(s, i) c = Cast<to=1>(g) r = Round(c) y = Mul(x, r)"
+    return graph("(float[n,4] x) => (float[n,4] y)", body, i=np.array([axis]))
+
+
+def picked_constant(axis):
+    return on_map(f"g = Gather<axis={axis}>(k, i) y = Mul(x, g)", k=(6,), i=np.array([2]))
+
+
 def reshaped_result(op):
     signature = "(float[1,4] x, float[1,4] z) => (float[2,2] y)"
     body = f"t = {op}(x, z) c = Cast<to=1>(t) r = Reshape(c, s) y = Neg(r)"
@@ -131,6 +140,7 @@ CASES = [
     ("broken-op", "1.3", joined_to_zeros("filled"), joined_to_zeros("stored")),
     ("computed-operand", "3.0", "identity_on_kernel", "constant_nodes"),
     ("constant-arithmetic", "1.0", joined_constants((2, 3, 3)), joined_constants((1, 2, 3, 3))),
+    ("constant-arithmetic", "1.0", picked_constant(-1), picked_constant(0)),
     ("cpu-worker", "3.0", depthwise([0, 1, 0, 1]), depthwise([1, 1, 0, 0])),
     ("cpu-worker", "1.3", constant_output("Identity"), constant_output("Neg")),
     ("dynamic-size", "3.0", "nonzero_empty", "topk"),
@@ -147,6 +157,7 @@ CASES = [
     ("float-only", "3.0", cast_to_int8("int32"), cast_to_int8("bool")),
     ("free-input", "1.3", reshaped("[1,n,4]"), reshaped("[n,1,4]")),
     ("free-size-read", "3.0", "reshape_from_shape", "reshape_from_shape_fix"),
+    ("free-size-read", "3.0", scaled_by_size(0), scaled_by_size(1)),
     ("gather-indices", "3.0", "gather_negative", "conv_strides_uneven_fix_gather"),
     ("gather-indices", "3.0", gathered(-1), gathered(2)),
     ("gemm-form", "3.0", "gemm_live_bias", "gemm_live_bias_fix"),

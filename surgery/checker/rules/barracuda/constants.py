@@ -65,6 +65,7 @@ def free_size_read(reading: Reading) -> Iterator[Finding]:
     only a Reshape can make sense of, and only once.
     """
     guesses = _legacy_guesses(reading) if reading.legacy else {}
+    from_free_sizes = _made_from_free_sizes(reading)
     sizes = [node for node in reading.folded_nodes() if node.op == "Shape"]
     behind_sizes = downstream(reading.graph, sizes).union(sizes)
     for output in reading.graph.outputs:
@@ -76,8 +77,7 @@ def free_size_read(reading: Reading) -> Iterator[Finding]:
             if tensor in guesses:
                 wrong = not _is_good_guess(guesses[tensor], tensor, node)
             else:
-                needs_nominal_sizes = declared.value is None and tensor.value is not None
-                wrong = declared.static_shape is None or needs_nominal_sizes
+                wrong = declared.static_shape is None or tensor in from_free_sizes
             if wrong:
                 message = f'reads "{tensor.name}", which the importer makes from guessed sizes'
                 yield Finding(node, message, fold())
@@ -141,6 +141,19 @@ def reserved_input(reading: Reading) -> Iterator[Finding]:
             yield Finding(tensor, "is replaced by the constant 1", fix, help=help)
 
 
+def _made_from_free_sizes(reading: Reading) -> set[Tensor]:
+    made: set[Tensor] = set()
+    for node in reading.folded_nodes():
+        for tensor in (t for t in node.outputs if t.name):
+            if tensor.value is None:  # inference computes few ops, so the operands must tell
+                is_free = not made.isdisjoint(node.inputs)
+            else:
+                is_free = reading.declared[tensor.name].value is None
+            if is_free:
+                made.add(tensor)
+    return made
+
+
 def _is_misfolded(node: Node, reading: Reading) -> bool:
     operands, result = [tensor for tensor in node.inputs if tensor.name], node.outputs[0]
     if not _is_seen_to_fold(node, reading):
@@ -181,6 +194,8 @@ def _is_seen_to_fold(node: Node, reading: Reading) -> bool:
     if node.op == "Reshape" and 0 in (node.operand(1, "shape") or ()):
         return False
     if node.op == "Transpose" and reading.legacy and "perm" not in node.attrs:
+        return False
+    if node.op == "Gather" and reading.legacy and node.attrs.get("axis", 0) < 0:
         return False
     if node.op == "Slice" and any(step != 1 for step in node.operand(4, "steps") or ()):
         return False
