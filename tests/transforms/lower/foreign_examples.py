@@ -211,7 +211,7 @@ FUSED = [
             "fused_softmax",
             fused(f"QLinearSoftmax<{how}>(x, s, z, c, n)", IMAGE, c=f32(1 / 256), n=u8(0)),
         )
-        for how in ("axis=1, opset=13", "axis=2, opset=11")
+        for how in ("axis=1, opset=13", "axis=2, opset=11", "opset=11")
     ),
     ("fused_concat", fused("QLinearConcat<axis=1>(u, o, x, s, z, x, t, o)")),
     ("fused_choice", fused("QLinearWhere(c, x, s, z, v, t, o, u, o)", f"{PAIR}, bool[N,1] c")),

@@ -9,7 +9,7 @@ from surgery.testing import ops, parse, run_fixed, run_verified
 from surgery.transforms.lower.dequantise import Dequantise
 from surgery.transforms.lower.unfuse_quantised import UnfuseQuantised
 from surgery.transforms.quantise.rounding.pairs import stays_int8
-from tests.support import run_unverified
+from tests.support import run_onnx, run_unverified, with_domains
 
 NETWORK = """g (float[1,2,6,6] x) => (float[1,3] y) {
     features = Conv(x, kernel, bias)
@@ -65,3 +65,37 @@ def test_a_vendor_op_with_no_form_is_refused():
     model = parse("g (uint8[2] x) => (uint8[2] y) { y = com.microsoft.QAttention(x) }")
     with pytest.raises(SurgeryError, match="QDQ format"):
         run_unverified(model, Dequantise())
+
+
+LEVELS = {
+    "s": np.float32(0.0313),
+    "z": np.uint8(101),
+    "u": np.float32(0.1591),
+    "w": np.arange(90, 102, dtype=np.uint8).reshape(4, 3),
+    "steps": np.float32([0.011, 0.023, 0.037]),
+    "zeros": np.uint8([90, 95, 99]),
+    "row": np.float32([[0.011, 0.023, 0.037]]),
+    "bias": np.int32([900]),
+}
+POOL = "com.microsoft.QLinearAveragePool<kernel_shape=[3], strides=[2], ceil_mode=1"
+
+
+@pytest.mark.parametrize(
+    ("sizes", "call"),
+    [
+        ("2,4", "QLinearMatMul(x, s, z, w, steps, z, u, z)"),
+        ("2,4", "QLinearMatMul(x, s, z, w, s, zeros, u, z)"),
+        ("2,4", "QLinearMatMul(x, s, z, w, row, z, u, z)"),
+        ("2,4", "com.microsoft.QGemm(x, s, z, w, steps, zeros, bias, u, z)"),
+        ("1,2,6", f"{POOL}, count_include_pad=1>(x, s, z, u, z)"),
+        ("1,2,L", f"{POOL}, count_include_pad=1, pads=[1,1]>(x, s, z, u, z)"),
+    ],
+)
+def test_rare_forms_give_the_levels_that_onnxruntime_does(sizes, call):
+    free = ",".join("?" for _ in sizes.split(","))
+    text = f"g (uint8[{sizes}] x) => (uint8[{free}] y) {{ y = {call} }}"
+    model = with_domains(parse(text, **LEVELS))
+    shape = [int(size) for size in sizes.replace("L", "6").split(",")]
+    feeds = {"x": np.random.default_rng(0).integers(128, 256, shape, np.uint8)}
+    unfused = run_unverified(model, UnfuseQuantised())
+    np.testing.assert_array_equal(run_onnx(unfused, feeds)["y"], run_onnx(model, feeds)["y"])

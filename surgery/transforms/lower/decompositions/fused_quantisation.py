@@ -38,7 +38,24 @@ def fused_pool(node: Node, b: Builder) -> Tensor:
         raise Declined("its channels come last", "quantise the model as it was exported")
     unstated = ("channels_last", *(name for name, value in node.attrs.items() if value == 0))
     attrs = {name: value for name, value in node.attrs.items() if name not in unstated}
+    if attrs.get("ceil_mode") and attrs.get("count_include_pad"):
+        attrs = _with_overhang_as_padding(attrs, node.inputs[0])
     return levels_at(node, b, 3, b.op(_float_op(node), floats_at(node, b, 0), **attrs))
+
+
+def _with_overhang_as_padding(attrs: dict[str, Any], x: Tensor) -> dict[str, Any]:
+    """The quantised pool counts what a window holds beyond the padding. AveragePool does not."""
+    if attrs.get("auto_pad") in ("SAME_UPPER", "SAME_LOWER"):
+        return attrs
+    kernel, rank = attrs["kernel_shape"], len(attrs["kernel_shape"])
+    pads, strides = list(attrs.get("pads", [0, 0] * rank)), attrs.get("strides", [1] * rank)
+    for axis, size in enumerate(x.shape[2:] if x.shape else [None] * rank):
+        room = kernel[axis] - pads[axis] - pads[rank + axis]
+        pads[rank + axis] += (room - size if isinstance(size, int) else -1) % strides[axis]
+        if pads[rank + axis] >= kernel[axis]:
+            raise Declined("its last window may hold only padding", "start from the float model")
+    kept = {name: value for name, value in attrs.items() if name not in ("auto_pad", "ceil_mode")}
+    return kept | {"pads": pads}
 
 
 @decomposition(*_vendor("QLinearSoftmax"))
@@ -46,7 +63,7 @@ def fused_softmax(node: Node, b: Builder) -> Tensor:
     """Its attribute `opset` says whether the axes after `axis` count too."""
     x = floats_at(node, b, 0)
     is_by_axis = node.attrs.get("opset", 1) >= SOFTMAX_BY_AXIS_SINCE
-    axis = from_front(node.attrs.get("axis", -1 if is_by_axis else 1), x)
+    axis = from_front(node.attrs.get("axis", -1), x)
     if axis == rank_of(x) - 1 or is_by_axis == (b.program.opset >= SOFTMAX_BY_AXIS_SINCE):
         return levels_at(node, b, 3, b.op("Softmax", x, axis=axis))
     if is_by_axis:
@@ -69,13 +86,13 @@ def fused_choice(node: Node, b: Builder) -> Tensor:
 
 @decomposition(*_vendor("QGemm"))
 def fused_dense(node: Node, b: Builder) -> Tensor:
-    """The bias is added before `alpha` scales the sum. With no step for it, that stays float."""
+    """The bias is added before `alpha` scales the sum. With no zero point, that stays float."""
     alpha = node.attrs.get("alpha", 1.0)
     weights = floats_at(node, b, 3, axis=0 if node.attrs.get("transB") else 1)
     bias = node.input(6) and bias_at(node, b, 6)
     attrs: dict[str, Any] = node.attrs | {"beta": alpha}
     result = b.op("Gemm", floats_at(node, b, 0), weights, bias, **attrs)
-    return levels_at(node, b, 7, result) if node.input(7) else result
+    return levels_at(node, b, 7, result) if node.input(8) else result
 
 
 @decomposition(*_vendor("DynamicQuantizeMatMul"))
@@ -122,13 +139,27 @@ def _unpacked(packed: Array, bits: int) -> Array:
 
 def floats_at(node: Node, b: Builder, index: int, axis: int = 0) -> Tensor:
     """The operand that starts at this input. `axis` is the one along which its steps may differ."""
-    operands = [node.input(index + offset) for offset in range(3)]
-    return b.op("DequantizeLinear", *operands, **_along(operands[1], axis))
+    levels, step, zero = node.inputs[index], node.inputs[index + 1], node.input(index + 2)
+    parts = [step, zero] if zero else [step]
+    is_per_axis = any(part.size not in (1, None) for part in parts)
+    if is_per_axis and any(part.shape != (step.size,) for part in parts):
+        parts = [b.constant(values) for values in _as_equal_vectors(parts)]
+    return b.op("DequantizeLinear", levels, *parts, **_along(parts[0], axis))
+
+
+def _as_equal_vectors(parts: list[Tensor]) -> list[Array]:
+    """A fused op broadcasts its steps and zero points, which DequantizeLinear does not."""
+    arrays = np.broadcast_arrays(*map(value_of, parts))
+    if arrays[0].squeeze().ndim > 1:
+        raise Declined("its steps differ along several axes", "start from the float model")
+    return [array.flatten() for array in arrays]
 
 
 def bias_at(node: Node, b: Builder, index: int) -> Tensor:
     """It counts in the product of the input's step and the weights'."""
     levels, step = node.inputs[index], value_of(node.inputs[1]) * value_of(node.inputs[4])
+    if step.size > 1 and (levels.shape or ())[-1:] != step.shape:
+        levels = b.constant(value_of(levels) + np.zeros(step.shape, np.int32))
     steps = b.constant(step.reshape(()) if step.size == 1 else step)
     return b.op("DequantizeLinear", levels, steps, **_along(steps, rank_of(levels) - 1))
 
