@@ -62,8 +62,10 @@ class Cut:
             raise SurgeryError("the model already has state or a tail", "move this step earlier")
         for name in {**self.dtypes, **self.shapes}:
             _describe(program.find_tensor(name), self.dtypes.get(name), self.shapes.get(name))
-        starts, ends = _find_typed(program, self.inputs), _find_typed(program, self.outputs)
-        ends = ends or program.outputs
+        starts = _find_typed(program, self.inputs)
+        named_ends = list(dict.fromkeys(map(program.find_tensor, self.outputs)))
+        untyped = [tensor for tensor in named_ends if not _is_typed(tensor)]
+        ends = named_ends or program.outputs
         _, needed = upstream(ends, stop=starts)
         if unread := [tensor.name for tensor in starts if tensor not in needed]:
             raise SurgeryError(f"no output depends on {listing(unread)}", "name an earlier tensor")
@@ -77,7 +79,11 @@ class Cut:
         for tensor in fed:
             _make_input(program, tensor)
         change = Exposed(exposed, tuple(tensor.name for tensor in fed))
-        return Chain([change, drop_outputs(program, dropped, keep_inputs=False)])
+        changes = Chain([change, drop_outputs(program, dropped, keep_inputs=False)])
+        if untyped:  # their types may follow from those that were stated for the starts
+            program.tidy()
+            _require_types(untyped)
+        return changes
 
 
 def _describe(tensor: Tensor, dtype: TypeName | None, shape: Shape | None) -> None:
@@ -120,9 +126,13 @@ def _find_typed(program: Program, names: Iterable[str]) -> list[Tensor]:
     return _require_types(list(dict.fromkeys(map(program.find_tensor, names))))
 
 
+def _is_typed(tensor: Tensor) -> bool:
+    return tensor.dtype is not None and (tensor.shape is not None or tensor.declared is not None)
+
+
 def _require_types(tensors: list[Tensor]) -> list[Tensor]:
     for tensor in tensors:
-        if tensor.dtype is None or (tensor.shape is None and tensor.declared is None):
+        if not _is_typed(tensor):
             raise SurgeryError(
                 f'the type or rank of "{tensor.name}" cannot be inferred',
                 "run pin_inputs, fix_shapes and fold_constants first, or state it in the options "

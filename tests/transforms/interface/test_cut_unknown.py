@@ -6,7 +6,7 @@ import surgery
 from surgery import SurgeryError
 from surgery.testing import findings, parse, run_verified
 from surgery.transforms.interface.cut import Cut
-from tests.support import with_domains
+from tests.support import dims, with_domains
 
 BODY = "pixels = vendor.Decode(x) images = Cast<to=1>(pixels) y = Conv(images, w)"
 HEADED = with_domains(parse(f"g (uint8[N] x) => (float[1,2,?,?] y) {{ {BODY} }}", w=(2, 3, 3, 3)))
@@ -17,6 +17,12 @@ def test_the_user_says_what_comes_out_of_it():
     (fed,) = run_verified(HEADED, step).graph.input
     sizes = [dim.dim_param or dim.dim_value for dim in fed.type.tensor_type.shape.dim]
     assert (fed.name, sizes) == ("pixels", [1, 3, "H", 8])
+
+
+def test_that_is_enough_for_an_output_behind_it():
+    step = Cut(("pixels",), ("images",), {"pixels": "uint8"}, {"pixels": (1, 3, 8, 8)})
+    (result,) = run_verified(HEADED, step).graph.output
+    assert (result.name, dims(result)) == ("images", [1, 3, 8, 8])
 
 
 @pytest.mark.parametrize(
