@@ -64,7 +64,9 @@ def to_onnx(network: Network) -> ModelProto:
 
 def _stored_tensors(network: Network) -> dict[str, Array]:
     """A Load with several tensors goes by their names, and one with a single one by its own."""
-    loads = (layer for layer in network.layers if kind_of(layer) == "Load")
+    loads = [layer for layer in network.layers if kind_of(layer) == "Load"]
+    for layer in (layer for layer in loads if layer.activation):
+        raise SurgeryError(f'the constant "{layer.name}" has an activation', USE_THE_SOURCE)
     return {
         name if len(layer.weights) > 1 else layer.name: values
         for layer in loads

@@ -167,6 +167,8 @@ def _window(call: Call, image: Tensor, kernel: tuple[int, ...]) -> dict[str, lis
 def _broadcast(call: Call) -> Tensor:
     """Barracuda would repeat an operand of any size, but TensorFlow only one of size 1."""
     operands = call.all
+    if len(operands) == 1:
+        raise call.unsupported("of one operand, which Barracuda itself misreads")
     if any(len(set(sizes) - {1}) > 1 for sizes in zip(*map(sizes_of, operands), strict=True)):
         raise call.misfit()
     return reduce(lambda x, y: call.builder.op(kind_of(call.layer), x, y), operands)

@@ -99,6 +99,8 @@ REFUSALS = {
     "more than flatten": lambda f: f.add("Reshape", "row", pool=(-1, 1, 1, 2)),
     "run of channels": lambda f: f.columns("row", 0, 4, stride=2),
     "several indices": lambda f: f.add("OneHot", "row", pool=(3,)),
+    "one operand": lambda f: f.add("Add", "row"),
+    "has an activation": lambda f: f.add("Load", weights=[-np.ones((1, 1, 1, 2))], then="Relu"),
     "deviation of 0": lambda f: f.add("RandomNormal", "row", alpha=0),
     "open end": lambda f: f.columns("row", 1, 0),
     "fixed shape": lambda f: f.add("RandomNormal", "row", pool=(1, 1, 1, 4)),
