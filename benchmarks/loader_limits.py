@@ -44,7 +44,7 @@ def write_case(name: str, folder: Path) -> list[str]:
     """Gives the arguments of a command that reads it."""
     case = PAST_A_LIMIT[name]
     for index, text in enumerate(case.files):
-        (folder / f"{index}.yaml").write_text(text)
+        (folder / f"{index}.yaml").write_text(text, "utf-8", newline="\n")
     first = str(folder / "0.yaml")
     return ["check", "m", "--target", first] if case.is_target else ["apply", first, "m", "-o", "o"]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from surgery.core.base.runtime import old_release
-from surgery.core.graph import Node
+from surgery.core.graph import Node, is_float
 from surgery.core.program import Program
 from surgery.verification.verdict import Verdict
 
@@ -24,6 +24,9 @@ def _is_complex_stft(node: Node) -> bool:
 FAULTS: dict[str, Callable[[Node], bool]] = {
     "some ties of a nearest Resize": _rounds_to_nearest,
     "an STFT of a complex signal": _is_complex_stft,
+    "a ReverseSequence of length 0": lambda node: node.op == "ReverseSequence",
+    "an RNN of length 0": lambda node: node.op == "RNN" and node.input(4) is not None,
+    "a OneHot of fractions": lambda node: node.op == "OneHot" and is_float(node.inputs[0].dtype),
 }
 
 

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from surgery.core.base.runtime import old_release
 from surgery.emit.c.bounds import KERNEL_BOUNDS
 from surgery.emit.c.tail import kernel_library
 from surgery.emit.lowering import lower
@@ -25,9 +26,12 @@ def subjects(tmp_path_factory):
 
 @pytest.mark.parametrize("language", HOSTS)
 def test_each_language_agrees_with_onnxruntime(language, subjects, subtests):
+    sizes = (3, LARGEST_N, 1) if old_release() else (3, LARGEST_N, 0, 1)  # it crashes on 0
     with start(language, *subjects.values()) as host:
         for name, model in MODELS.items():
-            for n in (3, LARGEST_N, 0, 1):
+            if name == "reductions" and old_release():
+                continue  # which it refuses
+            for n in sizes:
                 with subtests.test(f"{name} with N={n}"):
                     feeds = make_feeds(n)
                     own = {port.name: feeds[port.name] for port in model.graph.input}

@@ -240,6 +240,7 @@ def test_untidy_exports_are_repaired(surgery):
     assert (len(result.graph.input), result.doc_string) == (1, "café!")
 
 
+@pytest.mark.skipif(os.name != "posix", reason="links need special rights elsewhere")
 @pytest.mark.parametrize(("blobs", "status"), [("blobs", 0), ("elsewhere", 2)])
 def test_weights_may_be_a_link_into_the_models_own_cache(surgery, blobs, status):
     for folder in ("blobs", "elsewhere", "snapshot"):

@@ -98,7 +98,8 @@ def test_a_strange_or_edited_file_goes_to_a_backup_of_its_own(surgery, name):
     edited = written[:-2] + b"?" + written[-1:]
     plant(name, edited)
     (record,) = json.loads(surgery(*FIX, "--json").out)
-    assert record["backups"] == [{"file": f"out/{name}", "moved_to": f"out/{name}.2.bak"}]
+    file = Path("out", name)
+    assert record["backups"] == [{"file": str(file), "moved_to": f"{file}.2.bak"}]
     assert backups() == {f"{name}.bak": b"hand-written", f"{name}.2.bak": edited}
     assert contents()[name] == written
 
@@ -142,6 +143,7 @@ def test_an_edited_model_is_kept_with_its_data_file(surgery):
     assert backups() == {"in.onnx.bak": b"mine", "in.onnx.data.bak": contents()["in.onnx.data"]}
 
 
+@pytest.mark.skipif(os.name != "posix", reason="links need special rights elsewhere")
 def test_a_link_is_kept_and_not_followed(surgery):
     plant("theirs.txt")
     Path("out/grid_sensor.onnx").symlink_to("theirs.txt")

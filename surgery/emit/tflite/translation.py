@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from surgery.core.base.errors import NativeError
+from surgery.core.base.errors import NativeError, RuntimeTooOld, SurgeryError
 from surgery.core.contract.changes import Trace
 from surgery.core.contract.emitters import Mismatch
 from surgery.emit.tflite.conversion import Unconvertible, convert
@@ -77,6 +77,9 @@ class Translation:
         self._progress(f"converting {count:,} nodes to .tflite")
         try:
             return self._attempt(outputs, [])
+        except RuntimeTooOld as error:
+            message = f"a .tflite has nothing to be compared with, as {error.message}"
+            raise SurgeryError(message, "upgrade onnxruntime, or export an earlier opset") from None
         except (Mismatch, NativeError) as error:
             fused = error
         self._progress(f"{fused.message}; trying other conversions")

@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 from surgery.core.base.errors import NativeError
+from surgery.core.base.runtime import old_release
 from surgery.emit.tflite import translation
 from surgery.emit.tflite.trimming import trim
 from surgery.testing import parse
@@ -103,6 +104,9 @@ def test_a_wrong_fusion_is_avoided(emit):
 def test_a_file_that_fails_or_differs_is_not_written(emit, tmp_path, node, options, reason):
     text = f"g (float[1,8] x) => (float[1,8] y) {{ a = Sin(x) bad = {node}(a) y = Add(a, bad) }}"
     run = emit(parse(text, 24), *options)
+    if old_release() and reason == "is off by":  # it cannot run opset 24, to compare with
+        assert (run.status, "is too old" in run.err) == (2, True)
+        return
     assert run.status == 1
     assert f'{node.partition("<")[0]} "bad"' in run.out
     assert reason in run.out

@@ -256,4 +256,6 @@ def test_a_rewrite_is_exact_or_says_when_it_is_not(name, row):
 @pytest.mark.parametrize("row", CONVERSIONS, ids=lambda row: f"{op_under_test(row[0])}-to-{row[1]}")
 def test_a_conversion_is_exact_or_says_when_it_is_not(row):
     example, version = row
+    if op_under_test(example) == "TopK" and old_release():
+        pytest.skip("this onnxruntime crashes on it")
     assert_exact(example, SetOpset(version))

@@ -8,6 +8,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.case import node as node_tests
 
+from surgery.core.base.runtime import old_release
 from surgery.transforms.interface.pin_inputs import PinInputs
 from surgery.transforms.recurrent.unroll_recurrent import UnrollRecurrent
 from surgery.transforms.recurrent.unrolling.activations import PARAMETERS
@@ -113,6 +114,8 @@ def random_layer(rng):
 @pytest.mark.parametrize("seed", range(80))
 def test_any_attributes_give_what_onnxruntime_gives(seed):
     original, feeds = random_layer(np.random.default_rng(seed))
+    if original.graph.node[0].op_type == "RNN" and 0 in feeds.get("lengths", ()) and old_release():
+        pytest.skip("this onnxruntime gets an RNN of length 0 wrong")
     result = run_unverified(original, UnrollRecurrent(fused=seed % 3 == 0))
     assert is_plain(result)
     actual = run_onnx(result, feeds)
