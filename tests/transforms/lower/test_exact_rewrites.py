@@ -248,7 +248,8 @@ def test_every_converter_has_an_example():
 )
 def test_a_rewrite_is_exact_or_says_when_it_is_not(name, row):
     example, options = row if isinstance(row, tuple) else (row, {})
-    if name == "compute_in_float" and op_under_test(example) == "Einsum" and old_release():
+    is_fragile = name == "compute_in_float" and op_under_test(example) in ("Einsum", "TopK")
+    if is_fragile and old_release():
         pytest.skip("this onnxruntime crashes on the original")
     assert_exact(example, TRANSFORMS.find(name)(nodes=("node",), **options))
 
