@@ -32,12 +32,16 @@ FAULTS: dict[str, Callable[[Node], bool]] = {
 
 def doubted(verdict: Verdict, original: Program, result: Program) -> Verdict:
     """A node that both models have goes wrong in both, so only a replaced one casts doubt."""
-    if verdict.status != "differs":
+    if verdict.status != "differs" or not (version := old_release()):
         return verdict
     for fault, concerns in FAULTS.items():
         before, after = (sum(map(concerns, model.nodes())) for model in (original, result))
-        if after < before and (version := old_release()):
+        if after < before:
             doubt = f"onnxruntime {version} itself gets {fault} wrong, so it takes a later release"
             reason = f"{verdict.reason}, but {doubt} to judge that"
             return replace(verdict, status="not verified", reason=reason)
-    return verdict
+    note = (
+        f"onnxruntime {version} is itself wrong at some edges, such as a reduction of an empty "
+        "tensor; a later release can confirm this difference"
+    )
+    return replace(verdict, notes=(*verdict.notes, note))

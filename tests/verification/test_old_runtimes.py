@@ -86,4 +86,6 @@ def test_a_tie_that_an_old_release_breaks_wrongly_is_no_difference():
 def test_only_a_replaced_resize_on_an_old_release_is_doubted(monkeypatch, release, result, status):
     monkeypatch.setattr(old_runtimes, "old_release", lambda: release)
     programs = from_proto(resize_with_a_near_tie()), from_proto(result())
-    assert old_runtimes.doubted(Verdict("differs", "y is off"), *programs).status == status
+    verdict = old_runtimes.doubted(Verdict("differs", "y is off"), *programs)
+    assert verdict.status == status
+    assert ("1.23.2" in " ".join([verdict.reason, *verdict.notes])) == bool(release)
