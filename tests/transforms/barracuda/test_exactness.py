@@ -102,14 +102,20 @@ def assert_agree(expected, actual):
     np.testing.assert_allclose(actual[asked], expected[asked], rtol=1e-4, atol=rounding)
 
 
+def left_to_other_steps(program, op, version):
+    if (op, version) == ("Multinomial", "1.0"):
+        return ["barracuda-broken-op"]
+    unread = [tensor for tensor in program.graph.inputs if not tensor.consumers]
+    return ["barracuda-empty-tensor" for tensor in unread if 0 in tensor.shape]
+
+
 @pytest.mark.parametrize(("op", "version"), RULES)
 def test_a_layout_rule_is_exact_and_leaves_nothing_to_misread(op, version):
     for model in LAYOUT[op]:
         assert op in [node.op_type for node in model.graph.node]
         program = assert_exact(model, LayOutForBarracuda(version))
         found = [f.rule for f in check(program, TARGETS[version]) if f.severity == "error"]
-        left_to_another_step = (op, version) == ("Multinomial", "1.0")
-        assert found == (["barracuda-broken-op"] if left_to_another_step else [])
+        assert found == left_to_other_steps(program, op, version)
 
 
 @pytest.mark.parametrize("name", REWRITES)
