@@ -20,10 +20,15 @@ def _is_complex_stft(node: Node) -> bool:
     return shape is not None and len(shape) == 3 and shape[2] == 2
 
 
+def _crops(node: Node) -> bool:
+    return node.op == "Pad" and min(node.operand(1, "pads") or [0]) < 0
+
+
 # What release 1.23 gets wrong, and the nodes that it concerns.
 FAULTS: dict[str, Callable[[Node], bool]] = {
     "some ties of a nearest Resize": _rounds_to_nearest,
     "an STFT of a complex signal": _is_complex_stft,
+    "a Pad that crops a whole axis away": _crops,
     "a ReverseSequence of length 0": lambda node: node.op == "ReverseSequence",
     "an RNN of length 0": lambda node: node.op == "RNN" and node.input(4) is not None,
     "a OneHot of fractions": lambda node: node.op == "OneHot" and is_float(node.inputs[0].dtype),

@@ -13,11 +13,12 @@ import pytest
 from onnx import ValueInfoProto, helper
 
 from surgery.core.base.errors import SurgeryError
-from surgery.core.base.runtime import TOO_OLD
+from surgery.core.base.runtime import TOO_OLD, old_release
 from surgery.core.contract.steps import Step
 from surgery.core.files.load import from_proto
 from surgery.core.files.save import to_proto
 from surgery.testing import parse
+from surgery.verification.old_runtimes import FAULTS
 from tests.support import open_onnx, with_domains
 
 ONES, UNEQUAL, EMPTY = ({"N": n, "M": m, "K": k} for n, m, k in [(1, 1, 1), (2, 5, 3), (0, 5, 3)])
@@ -31,6 +32,7 @@ FLOATS = {
     "thousands": lambda rng, shape: rng.normal(0, 3000, shape),
 }
 LARGEST_INTEGERS = dict(zip(FLOATS, [5, 0, 1, 2**25, 2**63, 3000], strict=True))
+ONCE_WRONG_UNLESS_FINITE = ("Erf", "MaxPool", "PRelu")  # in onnxruntime 1.23
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,10 @@ class Form:
     fixed: dict | None = None
     wild: bool = False  # each float input is divided by another, which may hold zeros
     filtered: bool = False  # the axis N goes through a Compress
+
+    @property
+    def may_be_empty(self):
+        return self.filtered or self.fixed == EMPTY
 
 
 FORMS = [
@@ -76,7 +82,7 @@ def op_under_test(example):
 def assert_exact(example, *steps):
     """Give the results for the forms that the steps changed. They may refuse some, but not all."""
     results, seen = [], set()
-    for form in FORMS:
+    for form in _forms_for_an_old_release(example) if old_release() else FORMS:
         original = _model(example, form)
         if (key := original.SerializeToString()) in seen:
             continue
@@ -92,12 +98,22 @@ def assert_exact(example, *steps):
         result = to_proto(program)
         if result == untouched:
             continue
-        if not (example.conditional or form.wild or form.filtered or form.fixed == EMPTY):
+        if not (example.conditional or form.wild or form.may_be_empty):
             assert not program.conditions, [each.sentence() for each in program.conditions]
         if _compare(example, form, original, result, program.conditions):
             results.append(result)
     assert results, "no form of the example was rewritten and run"
     return results
+
+
+def _forms_for_an_old_release(example):
+    """Those on which onnxruntime 1.23 can judge. On empty tensors it is wrong, or crashes."""
+    nodes = list(from_proto(_model(example, Form())).nodes())
+    for fault, concerns in FAULTS.items():
+        if any(map(concerns, nodes)):
+            pytest.skip(f"this onnxruntime gets {fault} wrong")
+    finite_only = any(each.op in ONCE_WRONG_UNLESS_FINITE for each in nodes)
+    return [form for form in FORMS if not (form.may_be_empty or (form.wild and finite_only))]
 
 
 def _model(example, form):

@@ -65,6 +65,20 @@ def test_only_an_old_release_is_excused_a_kernel():
     assert runtime._lack("This is an invalid model.", "1.23.2") is None
 
 
+def test_an_inverse_real_dft_is_not_blamed_on_the_model():
+    text = "g (float[1,5,2] x) => (float[1,8,1] y) { y = DFT<inverse=1, onesided=1>(x, n) }"
+    model = parse(text, 20, n=np.array(8))
+    verdict = apply([{"decompose": {"ops": ["DFT"]}}], model).verdict
+    assert verdict.status == ("not verified" if runtime.old_release() else "verified")
+    assert ("is too old" in verdict.reason) == bool(runtime.old_release())
+
+
+def test_a_pad_that_an_old_release_leaves_unwritten_is_no_difference():
+    text = "g (float[3,1] x) => (float[3,2] y) { y = Pad(x, pads, seven) }"
+    model = parse(text, pads=np.array([0, 2, 0, -1]), seven=np.float32(7))
+    assert apply(["pad_by_gathering"], model).verdict.status != "differs"
+
+
 def resize_with_a_near_tie():
     text = "g (float[1,1,2,66] x) => (float[1,1,2,77] y) { y = Resize(x, , , sizes) }"
     return parse(text, sizes=np.array([1, 1, 2, 77]))

@@ -30,6 +30,7 @@ IR_VERSION_TAG = 0x08
 NEWER_IR = re.compile(r"Unsupported model IR version: (\d+), max supported IR version: (\d+)")
 NEWER_OPSET = re.compile(r"Opset (\d+) is under development.* is till opset (\d+)", re.DOTALL)
 NO_KERNEL = re.compile(r"Could not find an implementation for (\w+\(\d+\))")
+NO_REAL_INVERSE_DFT = "is_onesided and inverse attributes cannot be enabled at the same time"
 TOO_OLD = "is too old"
 
 _worker = Worker("onnxruntime")
@@ -136,6 +137,8 @@ def _lack(refusal: str, version: str) -> str | None:
         return f"it runs opsets up to {opsets[2]}, and the model has {opsets[1]}"
     if _is_old(version) and (op := NO_KERNEL.search(refusal)):
         return f"it has no kernel for {op[1]} on these types"
+    if _is_old(version) and NO_REAL_INVERSE_DFT in refusal:
+        return "it has no inverse of a one-sided DFT"
     return None
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from surgery.core.base.runtime import old_release
 from surgery.core.contract.steps import TRANSFORMS
 from surgery.rewrite import NodeRewrite
 from surgery.transforms.lower.opsets.meanings import CONVERTERS
@@ -248,15 +247,10 @@ def test_every_converter_has_an_example():
 )
 def test_a_rewrite_is_exact_or_says_when_it_is_not(name, row):
     example, options = row if isinstance(row, tuple) else (row, {})
-    is_fragile = name == "compute_in_float" and op_under_test(example) in ("Einsum", "TopK")
-    if is_fragile and old_release():
-        pytest.skip("this onnxruntime crashes on the original")
     assert_exact(example, TRANSFORMS.find(name)(nodes=("node",), **options))
 
 
 @pytest.mark.parametrize("row", CONVERSIONS, ids=lambda row: f"{op_under_test(row[0])}-to-{row[1]}")
 def test_a_conversion_is_exact_or_says_when_it_is_not(row):
     example, version = row
-    if op_under_test(example) == "TopK" and old_release():
-        pytest.skip("this onnxruntime crashes on it")
     assert_exact(example, SetOpset(version))

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from surgery.core.base.runtime import old_release
 from surgery.rewrite.efficient_nms import EFFICIENT_NMS
 from surgery.testing import parse
 from surgery.transforms.lower.decompose import Decompose
@@ -236,8 +235,6 @@ def test_bernoulli_is_certain_at_both_ends():
 @pytest.mark.parametrize("row", EXAMPLES, ids=lambda row: f"{row[0]}-{op_under_test(row[1])}")
 def test_a_route_is_exact_or_says_when_it_is_not(row, monkeypatch):
     name, example, *avoided = row
-    if op_under_test(example) in ("Einsum", "OneHot", "PRelu", "ReverseSequence") and old_release():
-        pytest.skip("at the edges, this onnxruntime gets the original wrong or crashes on it")
     follow, taken = table._follow, {}
 
     def noting(route, node, *rest):
