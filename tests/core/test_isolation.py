@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import threading
 import time
 
@@ -6,6 +8,12 @@ import pytest
 
 from surgery.core.base.errors import NativeError
 from surgery.core.base.isolation import Worker
+
+BUSY_PARENT = """
+from surgery.core.base.isolation import LOGS_SHOWN, Worker
+LOGS_SHOWN["library"] = True
+Worker("library").call(exec, "import os, time; os.write(2, b'busy'); time.sleep(120)")
+"""
 
 
 @pytest.mark.parametrize(
@@ -32,8 +40,21 @@ def test_each_thread_has_a_child_that_ends_with_it():
     thread.start()
     thread.join()
     assert pids != [own]
-    assert [child.process.pid for child in worker._children] == [own]
+    assert len(worker._children) == 1
+    assert worker.call(os.getpid) == own
     worker.stop()
+
+
+def test_a_busy_child_ends_with_a_killed_parent():
+    with subprocess.Popen(
+        [sys.executable, "-c", BUSY_PARENT],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    ) as parent:
+        assert parent.stderr.read(4) == b"busy"
+        parent.kill()
+        parent.communicate(timeout=60)  # the child holds this pipe for as long as it lives
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows does not fork")

@@ -24,7 +24,7 @@ DEFAULT_TIMEOUT_SECONDS = 600.0
 WATCH_SECONDS = 0.1
 TIMEOUT_VARIABLE = "SURGERY_TIMEOUT"
 LOGS_SHOWN: dict[str, bool] = {}  # by library
-CHILD = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as m; m.serve()"
+CHILD = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.serve(int(sys.argv[1]))"
 
 
 class Worker:
@@ -92,7 +92,7 @@ class _Child:
     def __init__(self, library: str, environment: Mapping[str, str]) -> None:
         self.parent = os.getpid()
         self.process = subprocess.Popen(
-            [sys.executable, "-c", CHILD, *sys.path],
+            [sys.executable, "-c", CHILD, str(self.parent), *sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=None if LOGS_SHOWN.get(library) else subprocess.DEVNULL,
@@ -128,8 +128,8 @@ def _ending(status: int) -> str:
     return (signal.strsignal(-status) if status < 0 else None) or f"exit status {status}"
 
 
-def serve() -> None:
-    threading.Thread(target=_die_with_parent, args=(os.getppid(),), daemon=True).start()
+def serve(parent: int) -> None:
+    threading.Thread(target=_die_with_parent, args=(parent,), daemon=True).start()
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what libraries print must miss the pipe
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
@@ -144,6 +144,13 @@ def serve() -> None:
 
 def _die_with_parent(parent: int) -> None:
     """A killed parent cannot stop a library that is still computing."""
-    while os.getppid() == parent:
-        time.sleep(1)
+    if sys.platform == "win32":  # where an orphan keeps its parent's id
+        import _winapi
+
+        handle = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, parent)
+        _winapi.WaitForSingleObject(handle, _winapi.INFINITE)
+    else:
+        starter = os.getppid()  # `parent`, unless `sys.executable` is a wrapper
+        while os.getppid() == starter:
+            time.sleep(1)
     os._exit(1)
