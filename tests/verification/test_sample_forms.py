@@ -62,6 +62,11 @@ def saved(tmp_path, name, contents, encoding="utf-8"):
         ("german.csv", "sep=;\r\na;b;c\r\n1,5;\u22122;3\r\n0,25;1200;6\r\n"),
         ("quoted.csv", '"1,5","-2","3"\n"0,25","1200","6"\n'),
         ("s.tsv", "1.5\t-2\t3\t\n0.25\t1200\t6\t\n"),
+        ("no_index.csv", "0,1,2\n1.5,-2.0,3.0\n0.25,1200.0,6.0\n"),
+        ("saved_twice.csv", ",Unnamed: 0,a,b,c\n0,0,1.5,-2,3\n1,1,0.25,1200,6\n"),
+        ("units.csv", "x_2,x_1,x_0\nkg,m,s\n3,-2,1.5\n6,1200,0.25\n"),
+        ("spacer.csv", "a,,b,c\n1.5,,-2,3\n0.25,,1200,6\n"),
+        ("powershell.json", json.dumps([{"value": row, "Count": 3} for row in X.tolist()])),
     ],
 )
 def test_each_form_holds_the_same_examples(tmp_path, name, contents):
@@ -86,6 +91,20 @@ def test_text_is_read_as_windows_saves_it(tmp_path, name, text, encoding):
         ("float[1,3] x", "level\n1\n2\n3", [[[1, 2, 3]]]),
         ("float[1,T] x", "1\n2\n3", [[[1, 2, 3]]]),
         ("int64[1,2] x", "9007199254740993,TRUE", [[[9007199254740993, 1]]]),
+        ("float[1,3] x", "WAHR;FALSCH;1,5\n1;0;2", [[[1, 0, 1.5]], [[1, 0, 2]]]),
+        ("float[1,T] x", "Pegel\n1,5\n2,25", [[[1.5, 2.25]]]),
+        ("float[1,T] x", "1,5\n2,25\n3", [[[1.5, 2.25, 3]]]),
+        ("float[1,2] x", "Title\n1,5\n2,25", [[[1, 5]], [[2, 25]]]),
+        ("int64[1,T] x", "1,5\n2,25", [[[1, 5]], [[2, 25]]]),
+        ("float[1,T] x", "Sensor 1\n1.5\n2", [[[1.5, 2]]]),
+        ("float[1,T] x", "time,x\n0,5\n1,6\n2,7", [[[5, 6, 7]]]),
+        ("float[1,1,T] x", "1\n2\n3", [[[[1, 2, 3]]]]),
+        ("float[N,1,2,2] x", "1,2\n3,4", [[[[[1, 2], [3, 4]]]]]),
+        ("float[T,batch,2] x", "1,2\n3,4", [[[[1, 2]], [[3, 4]]]]),
+        ("float[1,N,2] x", "1,2\n3,4", [[[[1, 2], [3, 4]]]]),
+        ("int64[1,4] x", "0,1,2,3\n0,1,2,3", [[[0, 1, 2, 3]]] * 2),
+        ("float[1,4] x", "a,b,c,d\n0,1,2,3\n4,5,6,7", [[[0, 1, 2, 3]], [[4, 5, 6, 7]]]),
+        ("string[N,1] x", "x\nNew York\nRome", [[["New York"], ["Rome"]]]),
     ],
 )
 def test_a_table_takes_the_shape_of_its_input(tmp_path, inputs, text, expected):
@@ -110,6 +129,41 @@ def test_several_inputs_are_told_by_headings_or_by_file_names(tmp_path):
         examples(saved(tmp_path, "s.npy", X), inputs)
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"x/1.npy": X[0], "x/2.npy": X[1], "other/1.npy": -X[0], "other/2.npy": -X[1]},
+        {"x.jsonl": "[1.5,-2,3]\n[0.25,1200,6]", "other.jsonl": "[-1.5,2,-3]\n[-0.25,-1200,-6]"},
+    ],
+)
+def test_the_files_of_several_inputs_are_paired(tmp_path, files):
+    inputs = "float[1,3] x, float[1,3] other"
+    for name, contents in files.items():
+        saved(tmp_path, name, contents)
+    assert examples(tmp_path, inputs) == ROWS
+    assert examples(tmp_path, inputs, "other") == (-np.array(ROWS)).tolist()
+
+
+def test_two_files_for_one_input_are_refused(tmp_path):
+    for name, contents in {"x.npy": X, "x.csv": PLAIN, "other.npy": X}.items():
+        saved(tmp_path, name, contents)
+    with pytest.raises(SurgeryError, match='holds "x" too'):
+        examples(tmp_path, "float[1,3] x, float[1,3] other")
+
+
+@pytest.mark.parametrize("stored", [X.astype(">f4"), np.asfortranarray(X)])
+def test_arrays_that_were_appended_to_one_file_are_all_read(tmp_path, stored):
+    with (tmp_path / "s.npy").open("wb") as file:
+        np.save(file, stored)
+        np.save(file, stored[0])
+    assert examples(tmp_path / "s.npy") == [*ROWS, ROWS[0]]
+
+
+def test_a_value_that_the_type_cannot_hold_is_named(tmp_path):
+    with pytest.raises(SurgeryError, match="holds 300, which uint8 cannot"):
+        examples(saved(tmp_path, "s.csv", "1,300,3"), "uint8[1,3] x")
+
+
 def test_a_folder_holds_any_forms_and_other_files(tmp_path):
     saved(tmp_path, "a.npy", X[0])
     saved(tmp_path, "more/b.CSV", "0.25,1200,6")
@@ -126,6 +180,14 @@ def test_a_folder_holds_any_forms_and_other_files(tmp_path):
         ("s.csv", "a,b,c\n1,2,3\n4,5 kg,6", '"5 kg" in line 3 is not a plain number'),
         ("s.csv", '1,"1,200",3', "decimals or thousands"),
         ("s.csv", "1,5;1.200;3", "decimals or thousands"),
+        ("s.csv", "1.200;5;3", "decimals or thousands"),
+        ("s.csv", "1,5\n2,25\n3,75", "one number or two"),
+        ("s.csv", "a;b;c\n1.234,5;2.345,5;3\n4;5;6", '"1.234,5" in line 2'),
+        ("s.csv", "10%,20%,3\n4,5,6", '"10%" in line 1'),
+        ("s.csv", "x1,y1,x2\n1,2,3", '2 columns whose headings name "x"'),
+        ("s.json", '["System.Object[]"]', "PowerShell"),
+        ("s.wav", "RIFF\0", "a sound file"),
+        ("s.csv", "level\n#REF!\n1\n2\n3", '"#REF!" in line 2'),
         ("s.csv", "#DIV/0!,2,3\n4,5,6", '"#DIV/0!" in line 1'),
         ("s.json", '["1", "2", "3"]', "holds text"),
         ("s.csv", "a,b,c\n", "no rows of numbers"),
@@ -153,6 +215,7 @@ PIXELS = np.arange(5 * 6 * 3).reshape(5, 6, 3) * 2
         ("uint8[1,5,6,3] x", "y = Identity(x)", None, PIXELS[None]),
         ("float[N,3,H,W] x", "y = Div(x, white)", None, PIXELS.transpose(2, 0, 1)[None]),
         ("float[5,6,3] x", "y = Identity(x)", Bounds(-1, 1), PIXELS / 127.5 - 1),
+        ("uint8[N,5,6] x", "y = Identity(x)", None, np.round(PIXELS @ [0.299, 0.587, 0.114])[None]),
     ],
 )
 def test_a_picture_is_laid_out_as_the_model_wants(tmp_path, inputs, body, bounds, expected):
@@ -169,6 +232,29 @@ def test_a_picture_is_turned_upright_resized_and_made_grey(tmp_path):
     Image.fromarray(halves).convert("RGB").save(tmp_path / "s.png", exif=exif)
     (found,) = np.array(examples(tmp_path / "s.png", "uint8[1,1,8,6] x"))
     assert (found[0, 0, 0].tolist(), found[0, 0, -1].tolist()) == ([200] * 6, [0] * 6)
+
+
+def test_a_picture_of_16_bits_keeps_them(tmp_path):
+    depths = np.uint16(PIXELS[..., 0] * 7)
+    Image.fromarray(depths).save(tmp_path / "s.png")
+    model = program("uint16[1,1,5,6] x")
+    model.ranges = {"x": Bounds(0, 65535)}
+    assert examples(tmp_path / "s.png", model) == [[[depths.tolist()]]]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_a_picture_of_plain_numbers_is_refused(tmp_path, dtype):
+    Image.fromarray(np.ones((5, 6), dtype)).save(tmp_path / "s.tif")
+    with pytest.raises(SurgeryError, match="which is white"):
+        examples(tmp_path / "s.tif", "uint8[1,1,5,6] x")
+
+
+def test_pictures_go_to_their_namesakes_and_keep_what_is_transparent(tmp_path):
+    saved(tmp_path, "x.png", np.full((2, 2, 4), [9, 8, 7, 0]))
+    saved(tmp_path, "right.png", PIXELS)
+    inputs = "uint8[1,5,6,4] x, uint8[1,5,6,3] right"
+    assert examples(tmp_path, inputs) == [np.full((1, 5, 6, 4), [9, 8, 7, 0]).tolist()]
+    assert examples(tmp_path, inputs, "right") == [[PIXELS.tolist()]]
 
 
 def test_fix_asks_what_white_is_and_takes_a_free_size_from_the_picture(tmp_path):

@@ -1,5 +1,6 @@
 """NumPy's `.npz` and `.npy`."""
 
+import os
 import re
 import tokenize
 import zipfile
@@ -8,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.format import MAGIC_PREFIX
 
 from surgery.core.base.errors import SurgeryError
 from surgery.core.graph import Array
@@ -35,17 +37,31 @@ def read_arrays(path: Path, original: Program) -> list[Record]:
 
 def load_arrays(path: Path) -> Record:
     try:
-        archive = np.load(path, allow_pickle=False)
-        if isinstance(archive, np.ndarray):
-            return {UNNAMED: archive}
-        with archive:
-            return {key: np.asarray(value) for key, value in archive.items()}
+        with path.open("rb") as file:
+            archive = np.load(file, allow_pickle=False)
+            if not isinstance(archive, np.ndarray):
+                return {key: np.asarray(value) for key, value in archive.items()}
+            arrays = [archive]
+            while file.read(len(MAGIC_PREFIX)) == MAGIC_PREFIX:  # `save` appends to an open file
+                file.seek(-len(MAGIC_PREFIX), os.SEEK_CUR)
+                arrays.append(np.load(file, allow_pickle=False))
+        names = [UNNAMED] if len(arrays) == 1 else [f"arr_{n}" for n in range(len(arrays))]
+        return dict(zip(names, arrays, strict=True))
     except DAMAGE as error:
         if "Object arrays" in str(error):
             message = "it holds pickled objects, which are never loaded"
             raise SurgeryError(message, HOW_TO_SAVE) from None
         kind = ".npy" if path.suffix.lower() == ".npy" else ".npz"
         raise SurgeryError(f"this is not a whole {kind} file", HOW_TO_SAVE) from None
+
+
+def is_archive_of_arrays(path: Path) -> bool:
+    """Whether this is a `.npz` file, whatever it is called."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return all(name.endswith(".npy") and "/" not in name for name in archive.namelist())
+    except DAMAGE:
+        return False
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Array]) -> None:

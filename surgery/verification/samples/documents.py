@@ -1,6 +1,7 @@
 """JSON: nested lists, an object of them by input name, or several such objects."""
 
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from surgery.core.graph import Array
 from surgery.verification.samples.examples import UNNAMED, Record
 
 HOW_TO_WRITE = 'write nested lists of numbers, or {"input name": [[1, 2, 3]]}'
+TOO_DEEP = re.compile(r"System\.\w+\[\].*")
 
 
 def read_json(text: str) -> list[Record]:
@@ -37,13 +39,16 @@ def _documents(text: str) -> list[Any]:
     return documents
 
 
-def _as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _as_object(pairs: list[tuple[str, Any]]) -> Any:
+    """Windows PowerShell wraps some lists, as {"value": [1, 2], "Count": 2}."""
     found: dict[str, Any] = {}
     for key, value in pairs:
         if key in found:
             raise SurgeryError(f'"{key}" is given twice in one object', "remove one of them")
         found[key] = value
-    return found
+    inner = found.get("value")
+    is_wrapped = isinstance(inner, list) and found == {"value": inner, "Count": len(inner)}
+    return inner if is_wrapped else found
 
 
 def _is_list_of_objects(document: Any) -> bool:
@@ -60,4 +65,7 @@ def _as_array(name: str, value: Any) -> Array:
     except (OverflowError, TypeError, ValueError):
         message = f"{subject} has rows of different lengths, or holds something other than numbers"
         raise SurgeryError(message, HOW_TO_WRITE) from None
+    if array.dtype.kind == "U" and array.size and TOO_DEEP.fullmatch(array.flat[0]):
+        message = f"{subject} has lists that PowerShell wrote as text"
+        raise SurgeryError(message, "save it with ConvertTo-Json -Depth 10")
     return array

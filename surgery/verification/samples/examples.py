@@ -7,6 +7,7 @@ import numpy as np
 
 from surgery.core.base.errors import SurgeryError, listing, suggest
 from surgery.core.graph import Array, Variable, is_float, show_shape
+from surgery.core.graph.conventions import BATCH_NAME, TIME_NAME
 from surgery.core.graph.names import match_name
 from surgery.core.program import Port, Program
 from surgery.core.values.bounds import Bounds
@@ -47,8 +48,15 @@ def holds(value: Array, tensor: Variable) -> bool:
 
 
 def _with_one_more_axis(value: Array, tensor: Variable) -> Iterator[Array]:
+    """The batch comes first, or else after time, as in PyTorch's recurrent layers."""
     if tensor.rank == value.ndim + 1:
-        yield from (np.expand_dims(value, axis) for axis in range(min(tensor.rank, 2)))
+        axes = [1] if _is_time_first(tensor) else range(min(tensor.rank, 2))
+        yield from (np.expand_dims(value, axis) for axis in axes)
+
+
+def _is_time_first(tensor: Variable) -> bool:
+    first, second, *_ = map(str, (*(tensor.shape or ()), 1, 1))
+    return bool(TIME_NAME.fullmatch(first) and BATCH_NAME.fullmatch(second))
 
 
 def _by_input(record: Record, original: Program) -> dict[Variable, Array]:
@@ -112,16 +120,19 @@ def _require_within(value: Array, name: str, ranges: Mapping[str, Bounds]) -> No
 def _conform(value: Array, tensor: Variable) -> Array:
     """NumPy's default float64 and int64 are accepted wherever no value is damaged."""
     help = f"the model takes {Port.of(tensor)}"
+    takes_numbers = tensor.dtype is not None and tensor.dtype.kind != "O"
+    if takes_numbers and value.dtype.kind not in "biuf":
+        kind = "holds text" if value.dtype.kind in "SU" else f"has the type {value.dtype}"
+        raise SurgeryError(f'"{tensor.name}" {kind}', help)
     if value.size == 1 and tensor.size == 1:
         value = value.reshape(tensor.static_shape or ())
     if not fits(tensor, value.shape):
         raise SurgeryError(f'"{tensor.name}" has the shape {show_shape(value.shape)}', help)
-    if tensor.dtype is None or tensor.dtype.kind == "O":
+    if not takes_numbers:
         return value
-    if value.dtype.kind in "biuf":
-        with np.errstate(all="ignore"):
-            converted = value.astype(tensor.dtype)
-        if is_float(tensor.dtype) or np.array_equal(converted, value):
-            return converted
-    kind = "holds text" if value.dtype.kind in "SU" else f"has the type {value.dtype}"
-    raise SurgeryError(f'"{tensor.name}" {kind}', help)
+    with np.errstate(all="ignore"):
+        converted = value.astype(tensor.dtype)
+    if not is_float(tensor.dtype) and (changed := value[converted != value]).size:
+        message = f'"{tensor.name}" holds {changed[0]}, which {tensor.dtype} cannot'
+        raise SurgeryError(message, help)
+    return converted

@@ -13,31 +13,49 @@ from surgery.core.graph.ops import CASTS, REARRANGEMENTS
 from surgery.core.program import Port, Program
 from surgery.verification.samples.examples import Record
 
-IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tga", ".tif", ".tiff", ".webp")
-FORMATS = ("BMP", "GIF", "JPEG", "PNG", "TIFF", "WEBP", "TGA")
+IMAGE_SUFFIXES = (
+    *(".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm"),
+    *(".tga", ".tif", ".tiff", ".webp"),
+)
+FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP", "TGA")
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}  # by the number of channels
-WHITE = 255
+WHITE, WHITE_IN_16_BITS = 255, 65535
 AS_ARRAYS = "prepare the pictures in your own code, and save them as a .npy or .npz"
 
 
-def read_image(path: Path, original: Program) -> list[Record]:
-    tensor, layout = _image_input(original)
+def read_image(path: Path, original: Program, namesake: str | None) -> list[Record]:
+    """`namesake` is the input that the file is called after."""
+    inputs = [tensor for tensor in original.graph.inputs if namesake in (None, tensor.name)]
+    tensor, layout = _image_input(inputs)
     sizes = dict(zip(layout, tensor.shape or (), strict=True))
     black, white = _range_of(tensor, original)
-    pixels = _decode(path, MODES[int(sizes["C"])], sizes["W"], sizes["H"])
+    pixels = _decode(path, MODES[int(sizes.get("C", 1))], sizes["W"], sizes["H"])
     values = np.clip(black + pixels * ((white - black) / WHITE), black, white)
     values = values if is_float(tensor.dtype) else values.round()
-    return [{tensor.name: values.transpose(["HWC".index(a) for a in layout.removeprefix("N")])}]
+    axes = layout.removeprefix("N")
+    values = values.transpose(["HWC".index(a) for a in axes]) if "C" in axes else values[..., 0]
+    return [{tensor.name: values}]
 
 
-def _image_input(original: Program) -> tuple[Variable, str]:
-    inputs = original.graph.inputs
+def _image_input(inputs: list[Variable]) -> tuple[Variable, str]:
     images = [(tensor, layout) for tensor in inputs if (layout := _layout_of(tensor))]
-    if len(images) != 1:
-        count = "several inputs" if images else "no input"
+    if len(images) > 1:
+        names = listing(tensor.name for tensor, _ in images)
+        help = "call each file after its input, and give their folder"
+        raise SurgeryError(f"this picture could be for any of {names}", help)
+    if not images and len(inputs) == 1 and _may_be_grey_images(inputs[0]):
+        return inputs[0], "NHW"
+    if not images:
         ports = listing(map(Port.of, inputs))
-        raise SurgeryError(f"this is a picture, and {count} of {ports} looks like one", AS_ARRAYS)
+        raise SurgeryError(f"this is a picture, and no input of {ports} looks like one", AS_ARRAYS)
     return images[0]
+
+
+def _may_be_grey_images(tensor: Variable) -> bool:
+    """Keras leaves out a single channel."""
+    batch, *sides = tensor.shape or (1,)
+    are_fixed = all(isinstance(side, int) and side > max(MODES) for side in sides)
+    return isinstance(batch, str) and len(sides) == 2 and are_fixed
 
 
 def _layout_of(tensor: Variable) -> str | None:
@@ -86,13 +104,21 @@ def _decode(path: Path, mode: str, width: int | str, height: int | str) -> Array
             warnings.simplefilter("error", Image.DecompressionBombWarning)
             with Image.open(path, formats=FORMATS) as stored:
                 image = ImageOps.exif_transpose(stored)
-            if image.mode.startswith("I"):  # 16 bits, which `convert` would clip
-                image = Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
+                if image.mode == "F" or (image.mode == "I" and stored.format == "TIFF"):
+                    message = "this picture holds plain numbers, and does not say which is white"
+                    raise SurgeryError(message, AS_ARRAYS)
+            if image.mode.startswith("I"):  # 16 bits of grey, which `convert` would clip
+                grey = Image.fromarray(np.asarray(image, np.float32) / (WHITE_IN_16_BITS // WHITE))
+                opaque = Image.new("L", image.size, WHITE)
+                bands = [opaque if band == "A" else grey for band in mode]
+            else:
+                bands = list(image.convert(mode).split())
             sizes = zip((width, height), image.size, strict=True)
             wide, high = (own if isinstance(fixed, str) else fixed for fixed, own in sizes)
-            resized = image.convert(mode).resize((wide, high), Image.Resampling.BILINEAR)
+            # Band by band, as Pillow would otherwise blacken what is transparent.
+            resized = [band.resize((wide, high), Image.Resampling.BILINEAR) for band in bands]
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise SurgeryError("this picture is too large", "scale it down") from None
     except (KeyError, OSError, SyntaxError, TypeError, ValueError, struct.error):
         raise SurgeryError("this is not a whole picture", "save it again, as PNG or JPEG") from None
-    return np.atleast_3d(np.asarray(resized, np.float64))
+    return np.dstack([np.asarray(band, np.float64) for band in resized])

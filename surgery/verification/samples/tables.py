@@ -1,138 +1,96 @@
-"""CSV, as programs and spreadsheets write it."""
+"""Gives a table's columns to the model's inputs, in the shapes that those have."""
 
-import csv
-import io
 import math
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from surgery.core.base.errors import SurgeryError
-from surgery.core.graph import Array, Variable
-from surgery.core.graph.names import match_name
+from surgery.core.graph import Array, Variable, is_float
+from surgery.core.graph.names import bare, match_name
 from surgery.core.program import Port, Program
-from surgery.verification.samples.cells import Numbers, is_value
+from surgery.verification.samples.cells import Numbers
 from surgery.verification.samples.examples import UNNAMED, Record, holds, with_batch
+from surgery.verification.samples.sheets import HOW_TO_WRITE, Expected, read_sheet
 
-DELIMITERS = "\t;|,"  # a comma last, as it may be the decimal mark beside any other
-STATED_DELIMITER = re.compile(r'\A"?sep=(.)"?[^\w\n]*\n', re.IGNORECASE)
-COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]|#+$)")  # and not a spreadsheet's error
 COLUMN_NUMBER = re.compile(r"[_ .[]?(\d{1,9})\]?")  # after an input's name
-HOW_TO_WRITE = "give a row for each example, and a column for each number of the input"
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
 
 
 def read_table(text: str, original: Program, namesake: str | None) -> list[Record]:
     """`namesake` is the input that the file is called after."""
-    header, rows = _header_and_body(_rows(text))
-    numbers = Numbers([cell for row in rows for cell in row.cells])
     inputs = {tensor.name: tensor for tensor in original.graph.inputs}
-    owner = namesake or (next(iter(inputs)) if len(inputs) == 1 else UNNAMED)
-    columns = _columns_by_input(header, list(inputs)) or {owner: range(len(rows[0].cells))}
+    owner = inputs.get(namesake or (next(iter(inputs)) if len(inputs) == 1 else UNNAMED))
+    expected = Expected(
+        is_heading=lambda cell: _place(cell, inputs) is not None,
+        has_text=_is_text(owner) if owner else any(map(_is_text, inputs.values())),
+        may_have_whole_pairs=not owner or not is_float(owner.dtype) or 2 in (owner.shape or ()),
+    )
+    header, rows, delimiter = read_sheet(text, expected)
+    numbers = Numbers([cell for row in rows for cell in row.cells], delimiter)
+    whole = {owner.name if owner else UNNAMED: range(len(rows[0].cells))}
     record = {}
-    for name, chosen in columns.items():
+    for name, chosen in (_columns_by_input(header, inputs) or whole).items():
         tensor = inputs.get(name)
-        if tensor and tensor.dtype is not None and tensor.dtype.kind == "O":
+        if tensor and _is_text(tensor):
             table = np.array([[row.cells[i] for i in chosen] for row in rows])
         else:
             table = np.array(
                 [[numbers.read(row.cells[i], row.line) for i in chosen] for row in rows]
             )
-        record[name] = _shaped(table, tensor) if tensor else table
+        record[name] = _shaped(table, tensor, len(chosen) < len(header)) if tensor else table
     return [record]
 
 
-def _rows(text: str) -> list[Row]:
-    """Those that hold anything, with the cells stripped."""
-    stated = STATED_DELIMITER.match(text)
-    text = "\n" + text[stated.end() :] if stated else text
-    lines = [line for line in text.split("\n") if line.strip() and not COMMENT.match(line)]
-    middle = lines[len(lines) // 2] if lines else ""
-    unquoted = re.sub(r'"[^"]*"', "", middle).strip(" ")
-    delimiter = stated[1] if stated else next((d for d in DELIMITERS if d in unquoted), None)
-    if delimiter is None:  # one column, or NumPy's spaces
-        rows = [Row(n, line.replace('"', "").split()) for n, line in enumerate(text.split("\n"), 1)]
-    else:
-        try:
-            reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-            rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-        except (csv.Error, ValueError) as error:
-            raise SurgeryError(f"this is not a table: {error}", HOW_TO_WRITE) from None
-    return [row for row in rows if any(row.cells)]
+def _is_text(tensor: Variable) -> bool:
+    return tensor.dtype is not None and tensor.dtype.kind == "O"
 
 
-def _header_and_body(rows: list[Row]) -> tuple[list[str], list[Row]]:
-    """The header is the row above the first that is mostly numbers. Any higher one is a title."""
-    start = next((i for i, row in enumerate(rows) if _is_data(row.cells)), len(rows))
-    if rows[start + 1 :] and _counts_up(rows[start].cells):
-        start += 1
-    body = [row for row in rows[start:] if not COMMENT.match(row.cells[0])]
-    if not body:
-        raise SurgeryError("this holds no rows of numbers", HOW_TO_WRITE)
-    header = rows[start - 1].cells if start else []
-    body = [row for row in body if row.cells != header]  # as where files were joined
-    width = max(map(_filled_width, (row.cells for row in body)), default=0)
-    if header and COMMENT.match(header[0]):  # NumPy's
-        header = [header[0].lstrip("# "), *header[1:]] if header[0] != "#" else header[1:]
-    header = header if _filled_width(header) >= width else []
-    width = max(width, _filled_width(header) if len(header) <= len(rows[start].cells) else 0)
-    for row in body:
-        if len(row.cells) < width:
-            message = f"line {row.line} has {len(row.cells)} values, and another has {width}"
-            raise SurgeryError(message, "give each row as many, and delete any notes below them")
-    # pandas numbers its rows in a column without a name, and a sheet may start with empty ones.
-    first = 0
-    while (header and not header[first]) or (not header and not any(r.cells[first] for r in body)):
-        first += 1
-    return header[first:width], [Row(row.line, row.cells[first:width]) for row in body]
+def _place(heading: str, inputs: Collection[str]) -> tuple[str, int] | None:
+    """The input and the position in it that a heading such as `speed` or `obs_1` stands for."""
+    if name := match_name(heading, inputs):
+        return name, 0
+    for name in inputs:
+        stem = bare(name)
+        if heading.startswith(stem) and (number := COLUMN_NUMBER.fullmatch(heading, len(stem))):
+            return name, int(number[1])
+    return None
 
 
-def _is_data(cells: list[str]) -> bool:
-    filled = [cell for cell in cells if cell]
-    return not COMMENT.match(cells[0]) and 2 * sum(map(is_value, filled)) >= len(filled)
-
-
-def _counts_up(cells: list[str]) -> bool:
-    """pandas numbers the columns that have no names. Up to three could as well be data."""
-    named = cells[1:] if not cells[0] else cells
-    return (len(named) > 3 or not cells[0]) and named == [str(n) for n in range(len(named))]
-
-
-def _filled_width(cells: list[str]) -> int:
-    return max((index + 1 for index, cell in enumerate(cells) if cell), default=0)
-
-
-def _columns_by_input(header: list[str], inputs: list[str]) -> dict[str, Sequence[int]]:
-    """By headings such as `speed`, or `obs_0` and `obs_1`. Nothing if no input is named."""
+def _columns_by_input(
+    header: list[str], inputs: Mapping[str, Variable]
+) -> Mapping[str, Sequence[int]]:
+    """Nothing if no input is named."""
     places: dict[str, list[tuple[int, int]]] = {}
     for index, heading in enumerate(header):
-        if name := match_name(heading, inputs):
-            places.setdefault(name, []).append((0, index))
-            continue
-        for name in filter(heading.startswith, inputs):
-            if number := COLUMN_NUMBER.fullmatch(heading, len(name)):
-                places.setdefault(name, []).append((int(number[1]), index))
-    if len(inputs) == 1 and header.count(inputs[0]) == 1:
-        return {}  # such as "x" among x, y and z
+        if place := _place(heading, inputs):
+            places.setdefault(place[0], []).append((place[1], index))
+    if len(inputs) == 1 and [len(found) for found in places.values()] == [1]:
+        (tensor,) = inputs.values()
+        if any(isinstance(size, int) and size > 1 for size in tensor.shape or ()):
+            return {}  # such as "x" among x, y and z
     return {name: [index for _, index in sorted(found)] for name, found in places.items()}
 
 
-def _shaped(table: Array, tensor: Variable) -> Array:
-    """Rows are examples, or else the steps of one. A row may be an example laid flat."""
-    rows, width = table.shape
-    example = (tensor.shape or ())[1:]
-    sizes = [size for size in example if isinstance(size, int)]
-    forms = [table.ravel(), table] if 1 in table.shape else [table]  # a column may be a signal
-    if len(sizes) == len(example) and math.prod(sizes) == width:
-        forms.insert(0, table.reshape(rows, *sizes))
-    for value in forms:
+def _shaped(table: Array, tensor: Variable, is_selection: bool) -> Array:
+    for value in _arrangements(table, tensor):
         if holds(with_batch(value, tensor), tensor):
             return value
-    message = f"it has {rows} rows of {width} columns, and the model takes {Port.of(tensor)}"
+    rows, width = table.shape
+    which = f' whose headings name "{tensor.name}"' if is_selection else ""
+    message = f"it has {rows} rows of {width} columns{which}, and the model takes {Port.of(tensor)}"
     raise SurgeryError(message, f"{HOW_TO_WRITE}; leave out ids, times and labels")
+
+
+def _arrangements(table: Array, tensor: Variable) -> Iterator[Array]:
+    """Each row as an example laid flat, or else the whole table as one, or else as it stands."""
+    example = (tensor.shape or ())[1:]
+    sizes = [size for size in example if isinstance(size, int)]
+    if len(sizes) == len(example) and math.prod(sizes) == table.shape[1]:
+        yield table.reshape(len(table), *sizes)
+    whole = table.ravel() if 1 in table.shape else table  # a column may be a signal
+    unit_axes = [axis for axis, size in enumerate(example) if size == 1]
+    if whole.ndim + len(unit_axes) == len(example):
+        yield np.expand_dims(whole, unit_axes)
+    yield whole
+    yield table
