@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 
 from surgery.core.base.errors import SurgeryError
-from surgery.core.files.pytorch_files import checkpoint, pytorch_archive, safetensors_file
+from surgery.core.files.pytorch_files import old_checkpoint, pytorch_archive, safetensors_file
 
 HEAD_BYTES = 4096
 FROM_THE_SOURCE = "it cannot be turned back; use the .onnx or TensorFlow file that it was made from"
@@ -72,7 +72,7 @@ def not_a_model(path: Path) -> SurgeryError:
     if head.startswith(b"PK"):
         return _zip_error(path, head)
     if re.match(OLD_CHECKPOINT, head, re.DOTALL):
-        return checkpoint(path, head)
+        return old_checkpoint(path)
     if re.match(SAFETENSORS, head, re.DOTALL):
         return safetensors_file(path)
     for pattern, kind, help in SIGNATURES:
