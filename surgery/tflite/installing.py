@@ -54,7 +54,8 @@ def set_up() -> Installation:
 def _install(packages: Sequence[str]) -> bool:
     """False if there is no wheel for this system and this Python."""
     command = [*find_pip(), "--disable-pip-version-check", "install", *OPTIONS]
-    command += ["--target", str(tools.FOLDER), *packages]
+    # `user = true` in someone's pip.conf would clash with --target.
+    command += ["--no-user", "--target", str(tools.FOLDER), *packages]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if not done.returncode:
         return True

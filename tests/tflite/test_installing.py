@@ -16,6 +16,7 @@ def pip(monkeypatch, tmp_path):
     failures = {}
 
     def run(command, **_):
+        assert "--no-user" in command
         (module,) = (name for name, own in tools.PACKAGES.items() if own[0] in command)
         if module not in failures:
             (tools.FOLDER / module).mkdir(parents=True)
