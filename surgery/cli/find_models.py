@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -86,19 +87,24 @@ def _is_earlier_result(path: Path, root: Path, out: Path | None) -> bool:
 
 def _result_name(model: Path, parts: Collection[str], emitting: bool) -> str:
     """Windows and macOS ignore case, and generated code is named with letters and digits alone."""
-    name = model.stem.casefold()
+    name = _folded(model.stem)
     for suffix in ("tail", *parts):
         name = name.removesuffix(f".{suffix.casefold()}")
     return re.sub("[^a-z0-9]", "", name) if emitting else name
+
+
+def _folded(name: str) -> str:
+    """macOS also ignores whether an accent is a character of its own."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _subfolders(models: Sequence[Path]) -> Iterator[Path]:
     """Each model's folder, less the start that they share."""
     folders = [Path(os.path.abspath(model)).parent.parts[1:] for model in models]  # noqa: PTH100
     shared = len(shared_start(folders))
-    folded = [str(folder).casefold() for folder in folders]
+    folded = [_folded("/".join(folder)) for folder in folders]
     taken = Names()
     for model, folder, key in zip(models, folders, folded, strict=True):
         shares_its_folder = folded.count(key) > 1
-        own = taken.fresh(re.sub(r"\W", "_", model.name.casefold())) if shares_its_folder else ""
+        own = taken.fresh(re.sub(r"\W", "_", _folded(model.name))) if shares_its_folder else ""
         yield Path(*folder[shared:], own)

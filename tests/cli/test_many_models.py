@@ -76,6 +76,11 @@ def test_names_that_could_collide_get_folders_of_their_own(surgery, names):
     assert all(out.resolve().is_relative_to(Path("out").resolve()) for out in outs)
 
 
+def test_an_accent_collides_however_it_is_spelt():
+    models = [Path("a/caf\u00e9.onnx"), Path("b/cafe\u0301.onnx")]
+    assert place_results(models, Path("out")) == [Path("out/a"), Path("out/b")]
+
+
 def test_the_disk_decides_whether_case_makes_two_models(surgery):
     save("net.onnx", "Neg")
     is_one_file = Path("NET.onnx").exists()
