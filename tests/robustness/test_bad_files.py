@@ -79,6 +79,9 @@ UNREADABLE = {
     "is a PyTorch checkpoint": lambda: zipped(**{"archive/data.pkl": pickle.dumps(Explodes())}),
     "torch.jit.load": lambda: zipped(**{"m/data.pkl": "", "m/constants.pkl": ""}),
     "PPO.load": lambda: zipped(**{"data": "{}", "policy.pth": pickle.dumps(Explodes())}),
+    "ML-Agents' trainer": lambda: zipped(
+        **{"m/data.pkl": pickle.dumps({"Policy": {}, "global_step": {}}, protocol=2)}
+    ),
     "whole PyTorch module": lambda: zipped(**{"m/data.pkl": pickle.dumps({"_forward_hooks": 0})}),
     "pickle": lambda: pickle.dumps(Explodes()),
     "Darknet": lambda: struct.pack("<iiiq", 0, 2, 5, 32013312) + np.ones(9, "f4").tobytes(),
@@ -222,6 +225,20 @@ def test_bad_manifests(surgery, text, message):
     assert message in refused(surgery("verify", GOOD, "good.manifest.json"))
 
 
+@pytest.mark.parametrize("protocol", [2, 4])
+@pytest.mark.parametrize(
+    ("saved", "line"),
+    [
+        ({"model": "resnet", "model_state_dict": {}}, '["model_state_dict"])'),
+        ({"epoch": 3, "model": {"_forward_hooks": 0}}, '["model"].float()'),
+        ({"model.weight": 0}, 'map_location="cpu"))'),
+    ],
+)
+def test_the_model_is_picked_out_of_a_training_checkpoint(surgery, saved, line, protocol):
+    Path("last.pt").write_bytes(zipped(**{"m/data.pkl": pickle.dumps(saved, protocol)}))
+    assert line in refused(surgery("inspect", "last.pt"))
+
+
 def test_a_newer_recipe(surgery):
     Path("new.yaml").write_text("version: 2\nfuture: true\n")
     assert "upgrade" in refused(surgery("apply", "new.yaml", GOOD, "-o", "out"))
@@ -252,3 +269,12 @@ def test_weights_may_be_a_link_into_the_models_own_cache(surgery, blobs, status)
     run = surgery("apply", "static", "snapshot/model.onnx", "-o", "out", "--require-verified")
     assert run.status == status
     assert status == 0 or "leads out" in run.err
+
+
+@pytest.mark.skipif(os.name != "posix", reason="links need special rights elsewhere")
+@pytest.mark.parametrize("broken", ["model.onnx", "model.onnx_data"])
+def test_a_link_that_was_moved_away_from_its_cache_is_called_that(surgery, broken):
+    Path("model.onnx").write_bytes(with_weights_at("model.onnx_data"))
+    Path(broken).unlink(missing_ok=True)
+    Path(broken).symlink_to("../../blobs/1f")
+    assert "link to a file that is gone" in refused(surgery("inspect", "model.onnx"))

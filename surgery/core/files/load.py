@@ -15,6 +15,8 @@ from surgery.core.graph.protos import repair_text, tensor_protos
 from surgery.core.graph.weights import LARGE_BYTES, FileRange, Skeleton, stored_bytes
 from surgery.core.program import Program
 
+MEND_THE_LINK = "download it again, or copy it out of its cache with the links followed (cp -L)"
+
 
 def load(path: Path) -> Program:
     with located(path):
@@ -56,6 +58,8 @@ def _read(path: Path) -> Skeleton:
                 return skeleton
         raise not_a_model(path)
     except FileNotFoundError:
+        if path.is_symlink():
+            raise SurgeryError("this is a link to a file that is gone", MEND_THE_LINK) from None
         raise SurgeryError("no such file", "check the path and the working folder") from None
     except OSError as error:
         raise SurgeryError(
@@ -114,8 +118,13 @@ def _data_file(location: str, model: Path) -> Path:
     A link may lead out of the folder only to where the model's own does, as into a download cache.
     """
     spelt, folder = PureWindowsPath(location.replace("\0", "")), model.parent.resolve()
-    path = Path(os.path.realpath(folder / spelt.as_posix()))
-    is_cached = ".." not in spelt.parts and path.parent == model.resolve().parent
+    entry = folder / spelt.as_posix()
+    path = Path(os.path.realpath(entry))
+    is_inside = not spelt.anchor and ".." not in spelt.parts
+    is_cached = is_inside and path.parent == model.resolve().parent
+    if is_inside and os.path.lexists(entry) and not os.path.exists(entry):  # noqa: PTH110
+        message = f'its weights file "{location}" is a link to a file that is gone'
+        raise SurgeryError(message, MEND_THE_LINK)
     if spelt.anchor or not (path.is_relative_to(folder) or is_cached):
         raise SurgeryError(
             f'its weights are at "{location}", which leads out of the model\'s folder',
