@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from onnx import ModelProto, ValueInfoProto
 
-from surgery.core.base.errors import SurgeryError
+from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.base.runtime import LAST_COMPATIBLE_IR_VERSION
 from surgery.core.graph import (
     Array,
@@ -196,7 +196,19 @@ class Program:
 
     def find_tensor(self, name: str) -> Tensor:
         """Any tensor of the top graph."""
-        return names.find(name, self.graph.own_tensors(), "tensor")
+        own = self.graph.own_tensors()
+        if not names.match_name(name, (tensor.name for tensor in own)):
+            self._refuse_inner_tensor(name)
+        return names.find(name, own, "tensor")
+
+    def _refuse_inner_tensor(self, name: str) -> None:
+        for node in self.graph.nodes:
+            if names.match_name(name, (t.name for b in node.bodies for t in b.all_tensors())):
+                results = listing(tensor.name for tensor in node.outputs if tensor.name)
+                raise SurgeryError(
+                    f'"{name}" exists only inside {node}',
+                    f"name a tensor in front of that node, or one of its results: {results}",
+                )
 
     def half_with(self, port: Tensor) -> "Program":
         """The half that an outer input or output belongs to."""

@@ -14,6 +14,9 @@ T = TypeVar("T")
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 SCALARS = {str: "a name", int: "a whole number", float: "a number", bool: "true or false"}
 LISTS: dict[Any, type] = {tuple: tuple, Sequence: tuple, list: list, frozenset: frozenset}
+# What ONNX, C# and PyTorch call the types. By spelling alone, "float" is nearest to float64.
+TYPE_WORDS = {"float": "float32", "double": "float64", "half": "float16", "long": "int64"}
+TYPE_WORDS |= {"int": "int32", "short": "int16", "byte": "uint8", "sbyte": "int8"}
 
 
 def read_dataclass(cls: type[T], item: Item) -> T:
@@ -59,7 +62,8 @@ def read_value(hint: Any, item: Item) -> Any:
     if origin is Literal:
         choices = {str(choice): choice for choice in arguments}
         if not isinstance(item.value, str) or item.value not in choices:
-            help = suggest(str(item.value), choices, "choices")
+            meant = TYPE_WORDS.get(str(item.value).lower())
+            help = suggest(meant if meant in choices else str(item.value), choices, "choices")
             raise item.error(f"{item.describe()} is not one of the choices", help)
         return choices[item.value]
     if hint is Any:

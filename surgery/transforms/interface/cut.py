@@ -8,11 +8,12 @@ import numpy as np
 from surgery.core.base.errors import SurgeryError, listing
 from surgery.core.contract.changes import Chain, Change, Exposed
 from surgery.core.contract.steps import transform
-from surgery.core.graph import Shape, Tensor, Variable, downstream, redirect, upstream
+from surgery.core.graph import DType, Node, Shape, Tensor, Variable, downstream, redirect, upstream
 from surgery.core.graph.symbols import own_symbols
 from surgery.core.program import Port, Program
 from surgery.transforms.interface.change_dtype import TypeName
 from surgery.transforms.interface.select_outputs import drop_outputs
+from surgery.transforms.lower.opsets.fit import mistyped_inputs, mixed_inputs
 
 
 @transform("expose_tensors")
@@ -62,6 +63,8 @@ class Cut:
             raise SurgeryError("the model already has state or a tail", "move this step earlier")
         for name in {**self.dtypes, **self.shapes}:
             _describe(program.find_tensor(name), self.dtypes.get(name), self.shapes.get(name))
+        stated = {program.find_tensor(name).name for name in {**self.dtypes, **self.shapes}}
+        known_types = {t: t.dtype for t in program.graph.outputs if t.dtype is not None}
         starts = _find_typed(program, self.inputs)
         named_ends = list(dict.fromkeys(map(program.find_tensor, self.outputs)))
         untyped = [tensor for tensor in named_ends if not _is_typed(tensor)]
@@ -80,8 +83,9 @@ class Cut:
             _make_input(program, tensor)
         change = Exposed(exposed, tuple(tensor.name for tensor in fed))
         changes = Chain([change, drop_outputs(program, dropped, keep_inputs=False)])
-        if untyped:  # their types may follow from those that were stated for the starts
+        if stated or untyped:  # whose types may follow from those that were stated
             program.tidy()
+            _require_fit(program, stated, known_types)
             _require_types(untyped)
         return changes
 
@@ -101,6 +105,30 @@ def _describe(tensor: Tensor, dtype: TypeName | None, shape: Shape | None) -> No
     if isinstance(tensor, Variable):
         tensor.dtype = np.dtype(dtype) if dtype else tensor.dtype
         tensor.shape = tensor.shape if shape is None else shape
+
+
+def _require_fit(program: Program, stated: set[str], known_types: Mapping[Tensor, DType]) -> None:
+    """What the user said of an input has to suit the nodes behind it, and the outputs' types."""
+    graph = program.graph
+    fed = [tensor for tensor in graph.inputs if tensor.name in stated]
+    behind = downstream(graph, (node for tensor in fed for node in tensor.consumers))
+    for node in (node for node in graph.nodes if node in behind and not node.domain):
+        if fault := _fault_of(node, program, known_types):
+            causes = listing(Port.of(t) for t in fed if t in upstream(node.outputs)[1])
+            raise SurgeryError(
+                f"{causes} does not suit {node}: {fault}", "correct the options dtypes and shapes"
+            )
+
+
+def _fault_of(node: Node, program: Program, known_types: Mapping[Tensor, DType]) -> str | None:
+    if mistyped := mistyped_inputs(node, program.opset):
+        return f"it cannot take {mistyped[0].dtype}"
+    if mixed := mixed_inputs(node, program.opset):
+        return f"it would mix {mixed[0].dtype} and {mixed[1].dtype}"
+    for output in node.outputs:
+        if output.dtype is not None and output.dtype != known_types.get(output, output.dtype):
+            return f'"{output.name}" would be {output.dtype}, and not {known_types[output]}'
+    return program.inference.conflicts.get(node)
 
 
 def _crossing(program: Program, starts: list[Tensor], ends: list[Tensor]) -> list[Tensor]:

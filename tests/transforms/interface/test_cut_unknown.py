@@ -42,3 +42,30 @@ def test_the_finding_suggests_the_cut_and_promises_no_fix():
     (found,) = findings(HEADED, "sentis-2.4", "unsupported-op")
     assert "cut: {inputs: [pixels], dtypes:" in found.help
     assert not found.fix
+
+
+@pytest.mark.parametrize(
+    ("body", "dtype", "shape", "reason"),
+    [
+        ("y = Sqrt(p)", "int32", [2], r"p int32 \[2\] does not suit Sqrt .* cannot take int32"),
+        ("q = Neg(p) y = Add(q, w)", "float16", [2], "does not suit Add .* float16 and float32"),
+        ("y = Neg(p)", "int32", [2], '"y" would be int32, and not float32'),
+        ("y = Add(p, w)", "float32", [3], r"p float32 \[3\] does not suit Add"),
+        ("y = Neg(p)", "float", [2], 'did you mean "float32"'),
+        ("y = Neg(p)", "double", [2], 'did you mean "float64"'),
+    ],
+)
+def test_what_does_not_suit_the_nodes_behind_is_blamed_on_the_option(body, dtype, shape, reason):
+    model = parse(f"g (float[2] x) => (float[2] y) {{ p = vendor.Op(x) {body} }}", w=(2,))
+    step = {"cut": {"inputs": ["p"], "dtypes": {"p": dtype}, "shapes": {"p": shape}}}
+    with pytest.raises(SurgeryError, match=reason):
+        surgery.apply([step], with_domains(model))
+
+
+@pytest.mark.parametrize("side", ["inputs", "outputs"])
+def test_a_tensor_inside_a_branch_is_said_to_be_there(side):
+    model = parse("""g (float[2] x, bool c) => (float[2] y) {
+        y = If(c) <then_branch = a () => (float[2] p) { inner = Neg(x) p = Abs(inner) },
+                   else_branch = b () => (float[2] q) { q = Relu(x) }> }""")
+    with pytest.raises(SurgeryError, match='"inner" exists only inside If "y"'):
+        surgery.apply([{"cut": {side: ["inner"]}}], model)

@@ -57,6 +57,20 @@ def mistyped_inputs(node: Node, opset: int) -> list[Tensor]:
     ]
 
 
+def mixed_inputs(node: Node, opset: int) -> list[Tensor]:
+    """Two inputs of different types, where the op wants one type for both."""
+    schema = live_schema(node.op, opset)
+    firsts: dict[str, Tensor] = {}
+    for index, tensor in enumerate(node.inputs):
+        if schema is None or tensor.dtype is None:
+            continue
+        formal = schema.inputs[min(index, len(schema.inputs) - 1)]
+        first = firsts.setdefault(formal.type_str, tensor)
+        if formal.is_homogeneous and first.dtype != tensor.dtype:
+            return [first, tensor]
+    return []
+
+
 @cache
 def _attributes(schema: OpSchema) -> frozenset[str]:
     return frozenset(schema.attributes)
