@@ -13,6 +13,7 @@ from surgery.core.shapes.rules import Dims, ShapeConflict
 
 LONGEST_SETTING = 256
 SIZED_BY_FLOATS = frozenset({"OneHot", "Range", "Resize", "Upsample"})
+STANDARD_TWINS = ("com.microsoft.DequantizeLinear", "com.microsoft.QuantizeLinear")
 
 
 class Inferred(NamedTuple):
@@ -28,13 +29,14 @@ class OnnxRules:
 
     def infer(self, node: Node) -> list[Inferred]:
         """An op or a type from a later opset, which a step may be about to lower, still infers."""
-        found = self._infer_in(self._opsets.get(node.domain, 1), node)
-        if node.domain or any(part is not None for inferred in found for part in inferred):
-            return found
-        return self._infer_in(onnx.defs.onnx_opset_version(), node)
+        if node.full_op not in STANDARD_TWINS:
+            found = self._infer_in(node.domain, self._opsets.get(node.domain, 1), node)
+            if node.domain or any(part is not None for inferred in found for part in inferred):
+                return found
+        return self._infer_in("", onnx.defs.onnx_opset_version(), node)
 
-    def _infer_in(self, opset: int, node: Node) -> list[Inferred]:
-        schema = find_schema(node.op, node.domain, opset)
+    def _infer_in(self, domain: str, opset: int, node: Node) -> list[Inferred]:
+        schema = find_schema(node.op, domain, opset)
         if schema is None or any(_is_untyped(tensor) for tensor in node.inputs):
             return [Inferred()] * len(node.outputs)
         settings = [_setting(node, tensor) for tensor in node.inputs]
@@ -92,7 +94,7 @@ def _ask_onnx(
 ) -> list[Inferred]:
     proto = NodeProto(
         op_type=node.op,
-        domain=node.domain,
+        domain=schema.domain,
         input=[tensor.name and f"input {i}" for i, tensor in enumerate(node.inputs)],
         output=[tensor.name and f"output {i}" for i, tensor in enumerate(node.outputs)],
         attribute=[make_attribute(name, value, schema) for name, value in node.attrs.items()],
@@ -104,7 +106,7 @@ def _ask_onnx(
             proto,
             {name: type_of(tensor, all_symbols=True) for name, tensor, _ in inputs if name},
             {name: numpy_helper.from_array(v) for name, _, v in inputs if v is not None},
-            opset_imports=[helper.make_opsetid(node.domain, opset)],
+            opset_imports=[helper.make_opsetid(schema.domain, opset)],
         )
     except onnx.shape_inference.InferenceError as error:
         if node.op == "Range":  # runtimes take one-element lists for its scalars

@@ -42,6 +42,7 @@ FINITE_OPS = (
     *("GroupNormalization", "InstanceNormalization", "LRN", "LSTM", "LayerNormalization"),
     *("LpNormalization", "LpPool", "MaxUnpool", "RMSNormalization", "RNN", "RandomNormal"),
     *("RandomNormalLike", "RoiAlign", "STFT", "Selu", "Shrink", "Swish", "Tan"),
+    "DynamicQuantizeLinear",
 )
 SQUASHED = {
     "Atan": (-1.5708, 1.5708),

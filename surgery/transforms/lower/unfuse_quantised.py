@@ -13,6 +13,11 @@ from surgery.transforms.lower.set_opset import SetOpset
 from surgery.transforms.quantise.rounding.weights import PER_CHANNEL_SINCE
 
 FUSED_LAYERS = ("QLinearConv", "QLinearMatMul")
+VENDOR_PREFIXES = (
+    *("MatMulInteger", "MatMulNBits", "QAttention", "QEmbed", "QGemm", "QLinear", "QMoE"),
+    "QOrdered",
+)
+QUANTISE_OTHERWISE = "quantise the model in the QDQ format, or start from the float model"
 # They move their first input's values about, whatever their type.
 TYPE_BLIND_OPS = (RESHAPES - {"Identity"}) | {"Gather", "MaxPool", "Slice", "Transpose"}
 
@@ -37,8 +42,7 @@ class UnfuseQuantised:
 
 
 def is_vendor_quantised(node: Node) -> bool:
-    is_quantised = node.op.startswith(("Q", "MatMulInteger", "MatMulNBits")) or "Quant" in node.op
-    return bool(node.domain) and is_quantised and node.op != "QuickGelu"
+    return bool(node.domain) and (node.op.startswith(VENDOR_PREFIXES) or "quant" in node.op.lower())
 
 
 def unfuse_vendor_ops(program: Program) -> None:
@@ -53,7 +57,7 @@ def unfuse_vendor_ops(program: Program) -> None:
         for node in (node for node in nodes if node.full_op not in ROUTES.all()):
             raise Declined(
                 f'it belongs to "{node.domain}", and has no form in ONNX\'s own ops',
-                "quantise the model in the QDQ format, or start from the float model",
+                QUANTISE_OTHERWISE,
             ).at(node)
         if rewrite_nodes(half, {node.full_op for node in nodes}, rewrite):
             half.forget_unused_domains()

@@ -197,6 +197,9 @@ def fused(call, inputs="uint8[N,4] x", **constants):
 PAIR, IMAGE = "uint8[N,4] x, uint8[4] v", "uint8[N,2,3,3] x"
 PACKED = {"q": _rng.integers(0, 256, (3, 2, 8)).astype(u8), "steps": (6,)}
 FUSED = [
+    ("standard_twin", fused("QuantizeLinear(x, s, z)", "float[N,4] x")),
+    ("standard_twin", fused("QuantizeLinear(x, s, n)", "float[N,4] x", n=np.int16(-300))),
+    ("standard_twin", fused("DequantizeLinear(x, steps, zeros)", steps=(4,), zeros=WEIGHTS[0])),
     ("fused_arithmetic", fused("QLinearAdd(x, s, z, v, t, o, u, o)", PAIR)),
     ("fused_arithmetic", fused("QLinearMul(x, s, z, v, t, o, u, z)", PAIR)),
     ("fused_activation", fused("QLinearSigmoid(x, s, z, t, o)")),
@@ -226,11 +229,18 @@ FUSED = [
         ),
     ),
     ("fused_dense", fused("QGemm(x, s, z, w, t, o)", w=WEIGHTS.T)),
+    ("fused_dense", fused("QGemm(x, s, z, w, t, o, c, u)", w=WEIGHTS.T, c=np.int32([9, -40, 7]))),
     (
         "fused_dynamic_product",
         fused("DynamicQuantizeMatMul(x, w, t, o, c)", "float[N,3] x", w=WEIGHTS, c=(4,)),
     ),
-    ("fused_integer_product", fused("MatMulIntegerToFloat(x, w, s, t, z, o)", w=WEIGHTS.T)),
+    *(
+        (
+            "fused_integer_product",
+            fused(f"MatMulIntegerToFloat(x, w, {rest})", w=WEIGHTS.T, steps=(3,), c=(3,)),
+        )
+        for rest in ("s, t, z, o", "s, steps, z, o, c", "steps, t, z, o, c")
+    ),
     *(
         (
             "packed_product",

@@ -3,6 +3,7 @@ import onnx
 import pytest
 from onnxruntime import quantization
 
+import surgery
 from surgery.core.base.errors import SurgeryError
 from surgery.core.files.load import from_proto
 from surgery.testing import ops, parse, run_fixed, run_verified
@@ -31,7 +32,7 @@ class Calibration(quantization.CalibrationDataReader):
         return next(({"x": image} for image in self.images), None)
 
 
-def quantised_as(form, tmp_path):
+def quantised_as(form, tmp_path, **choices):
     source, quantised = tmp_path / "float.onnx", tmp_path / "quantised.onnx"
     weights = {"kernel": (4, 2, 3, 3), "bias": (4,), "matrix": (16, 3), "shape": np.array([1, 16])}
     onnx.save(parse(NETWORK, last=(3, 3), shift=(3,), **weights), source)
@@ -42,7 +43,7 @@ def quantised_as(form, tmp_path):
         # On AVX2, onnxruntime's own sums saturate with weights of the full range.
         options = {"per_channel": True, "reduce_range": True, "activation_type": unsigned}
         style = quantization.QuantFormat[form]
-        quantization.quantize_static(source, quantised, Calibration(), style, **options)
+        quantization.quantize_static(source, quantised, Calibration(), style, **options | choices)
     return quantised
 
 
@@ -54,11 +55,35 @@ def test_what_onnxruntime_quantised_becomes_floats_alone(form, tmp_path):
     assert {node.attribute[0].i for node in casts} <= {onnx.TensorProto.FLOAT}
 
 
+def test_a_step_that_is_found_while_the_model_runs_brings_no_condition(tmp_path):
+    assert surgery.fix(quantised_as("dynamic", tmp_path), "sentis-2.4").verdict.status == "verified"
+
+
 def test_fused_ops_become_pairs_that_can_stay_int8(tmp_path):
     fused = quantised_as("QOperator", tmp_path)
     assert {"QGemm", "QLinearAdd", "QLinearConv"} <= set(ops(onnx.load(fused)))
     assert stays_int8(from_proto(run_verified(fused, UnfuseQuantised())))
     assert stays_int8(from_proto(run_fixed(fused, "tflite-micro")))
+
+
+@pytest.mark.parametrize("target", ["sentis-2.4", "barracuda-3.0", "no-runtime"])
+@pytest.mark.parametrize(
+    ("option", "kind"),
+    [("weight_type", "QInt8"), ("weight_type", "QInt4"), ("activation_type", "QUInt16")],
+)
+def test_onnxruntimes_own_pairs_are_lowered(option, kind, target, tmp_path):
+    choices = {option: quantization.QuantType[kind], "extra_options": {"UseQDQContribOps": True}}
+    source = quantised_as("QDQ", tmp_path, **choices)
+    assert "com.microsoft" in {node.domain for node in onnx.load(source).graph.node}
+    assert {node.domain for node in run_fixed(source, target).graph.node} == {""}
+    assert {node.domain for node in run_verified(source, Dequantise()).graph.node} == {""}
+
+
+def test_onnxruntimes_own_pairs_can_stay_int8(tmp_path):
+    source = quantised_as("QDQ", tmp_path, extra_options={"UseQDQContribOps": True})
+    result = run_fixed(source, "tflite-micro")
+    assert stays_int8(from_proto(result))
+    assert {node.domain for node in result.graph.node} == {""}
 
 
 def test_a_vendor_op_with_no_form_is_refused():
@@ -99,3 +124,18 @@ def test_rare_forms_give_the_levels_that_onnxruntime_does(sizes, call):
     feeds = {"x": np.random.default_rng(0).integers(128, 256, shape, np.uint8)}
     unfused = run_unverified(model, UnfuseQuantised())
     np.testing.assert_array_equal(run_onnx(unfused, feeds)["y"], run_onnx(model, feeds)["y"])
+
+
+@pytest.mark.parametrize(
+    ("call", "reason"),
+    [
+        ("MatMulIntegerToFloat(x, w, rows, s, z, z, steps)", "multiplies its bias"),
+        ("MatMulIntegerToFloat(x, w, s, rows, z, z, steps)", "multiplies its bias"),
+        ("MatMulIntegerToFloat(x, w, steps, steps, z, z, steps)", "multiplies its bias"),
+        ('QGemm(x, s, z, w, s, z, bias, "", z)', "a zero point and no step"),
+    ],
+)
+def test_forms_that_have_no_agreed_answer_are_refused(call, reason):
+    text = f"g (uint8[2,4] x) => (float[2,3] y) {{ y = com.microsoft.{call} }}"
+    with pytest.raises(SurgeryError, match=reason):
+        run_unverified(with_domains(parse(text, rows=(2, 1), **LEVELS)), UnfuseQuantised())

@@ -67,7 +67,10 @@ def quantised_form(
     with 8 bits and one scale. `fix` turns any other into floats, at four times the size.
     """
     nodes = [node for node in program.graph.nodes if node.op in QUANTISERS]
-    if nodes and not (keep_int8 and stays_int8(program)):
+    if foreign := [node for node in nodes if node.domain]:
+        for node in foreign:
+            yield must_go(node, "is not one of ONNX's own ops", program, target)
+    elif nodes and not (keep_int8 and stays_int8(program)):
         for node in (node for node in nodes if target.accepts(node.op)):
             yield must_go(node, "cannot stay int8", program, target)
 

@@ -10,7 +10,7 @@ import numpy as np
 from surgery.core.graph import Array, Node, Tensor
 from surgery.rewrite import Builder, Declined
 from surgery.rewrite.blocks import reshape_like
-from surgery.rewrite.known import dtype_of, from_front, rank_of, value_of
+from surgery.rewrite.known import dtype_of, from_front, rank_of, shape_of, value_of
 from surgery.transforms.lower.decompositions.table import decomposition
 
 SOFTMAX_BY_AXIS_SINCE = 13
@@ -19,6 +19,12 @@ ROUNDS_ITS_INPUT = 4  # the accuracy_level at which MatMulNBits computes in int8
 
 def _vendor(*ops: str) -> list[str]:
     return [f"com.microsoft.{op}" for op in ops]
+
+
+@decomposition(*_vendor("DequantizeLinear", "QuantizeLinear"))
+def standard_twin(node: Node, b: Builder) -> Tensor:
+    """onnxruntime had these for 16 and 4 bits before ONNX did."""
+    return b.op(node.op, *node.inputs, **node.attrs)
 
 
 @decomposition(*_vendor("QLinearAdd", "QLinearMul"))
@@ -86,31 +92,53 @@ def fused_choice(node: Node, b: Builder) -> Tensor:
 
 @decomposition(*_vendor("QGemm"))
 def fused_dense(node: Node, b: Builder) -> Tensor:
-    """The bias is added before `alpha` scales the sum. With no zero point, that stays float."""
+    """The bias is added before `alpha` scales the sum.
+
+    With no zero point the result stays float, but is still counted in its step, if it has one.
+    """
+    step, zero = node.input(7), node.input(8)
+    if zero and not step:
+        raise Declined("its result has a zero point and no step", "start from the float model")
     alpha = node.attrs.get("alpha", 1.0)
     weights = floats_at(node, b, 3, axis=0 if node.attrs.get("transB") else 1)
     bias = node.input(6) and bias_at(node, b, 6)
     attrs: dict[str, Any] = node.attrs | {"beta": alpha}
     result = b.op("Gemm", floats_at(node, b, 0), weights, bias, **attrs)
-    return levels_at(node, b, 7, result) if node.input(8) else result
+    if zero:
+        return levels_at(node, b, 7, result)
+    return b.op("Div", result, step) if step else result
 
 
 @decomposition(*_vendor("DynamicQuantizeMatMul"))
 def fused_dynamic_product(node: Node, b: Builder) -> Tensor:
     levels, step, zero = b.node("DynamicQuantizeLinear", node.inputs[0], outputs=3).outputs
-    sums = b.op("MatMulInteger", levels, node.inputs[1], zero, node.input(3))
+    sums = b.node("MatMulInteger", levels, node.inputs[1], zero, node.input(3))
     return _rescaled(b, sums, step, node.inputs[2], node.input(4))
 
 
 @decomposition(*_vendor("MatMulIntegerToFloat"))
 def fused_integer_product(node: Node, b: Builder) -> Tensor:
-    sums = b.op("MatMulInteger", *node.inputs[:2], node.input(4), node.input(5))
+    sums = b.node("MatMulInteger", *node.inputs[:2], node.input(4), node.input(5))
     return _rescaled(b, sums, node.inputs[2], node.inputs[3], node.input(6))
 
 
-def _rescaled(b: Builder, sums: Tensor, step: Tensor, other: Tensor, bias: Tensor | None) -> Tensor:
-    product = b.op("Mul", b.cast(sums, dtype_of(step)), b.op("Mul", step, other))
-    return b.op("Add", product, bias) if bias else product
+def _rescaled(b: Builder, sums: Node, step: Tensor, other: Tensor, bias: Tensor | None) -> Tensor:
+    """onnxruntime scales the bias too, by any step that is not one for each of the columns."""
+    product = b.op("Mul", b.cast(sums.outputs[0], dtype_of(step)), b.op("Mul", step, other))
+    if not bias:
+        return product
+    varying = [each for each in (step, other) if each.size != 1]
+    if len(varying) > 1 or not all(_is_by_column(each, sums.inputs[1]) for each in varying):
+        raise Declined(
+            "onnxruntime multiplies its bias by its steps, which are not one for each column",
+            "start from the model as it was before onnxruntime optimised it",
+        )
+    return b.op("Add", product, bias)
+
+
+def _is_by_column(step: Tensor, weights: Tensor) -> bool:
+    *stack, _, columns = (1, *shape_of(weights)) if weights.rank == 1 else shape_of(weights)
+    return step.shape == (*stack, 1, columns) or (not stack and step.shape == (columns,))
 
 
 @decomposition(*_vendor("MatMulNBits"))
