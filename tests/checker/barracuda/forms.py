@@ -74,6 +74,11 @@ RECORDED = {
     "empty input": ("xxxx", graph("y = Concat<axis=1>(x, e)", "float[2,4] x, float[2,0] e")),
     "transposed output": ("x...", graph("y = Transpose<perm=[0,2,1]>(x)", "float[1,3,4] x")),
     "scalar shape": ("xxxx", graph("y = Reshape(x, s)", "float[1,1] x", s=ints())),
+    "sizes copied from a volume": ("-xxx", graph("y = Reshape(x, s)", VOLUME, s=ints(0, 0, -1))),
+    "sizes copied into a volume": (
+        "-xxx",
+        graph("y = Reshape(x, s)", "float[2,3,4,30] x", s=ints(0, 0, 0, 5, 6)),
+    ),
     "mask of low rank": ("-xxx", masked((3, 4), ())),
     "thin mask": ("-xx.", masked((1, 1, 4), ())),
     "thin mask, full branches": ("-xxx", masked((1, 1, 4), (2, 3, 4))),

@@ -147,7 +147,13 @@ def _fault_of_stft(node: Node) -> str:
         return ""
     if not length:
         return "has no `frame_length`"
-    return "is one-sided" if node.attrs.get("onesided", 1) and is_fixed(length) else ""
+    if not is_fixed(length):
+        return ""
+    if node.attrs.get("onesided", 1):
+        return "is one-sided"
+    shape = node.inputs[0].shape or ()
+    is_misread = len(shape) == 2 and isinstance(shape[1], int)
+    return "has a signal of rank 2, which is taken for a complex one" if is_misread else ""
 
 
 @rule("sentis-pending-read", severity="warning", errors=["Tensor data is still pending"])

@@ -157,6 +157,9 @@ class ModernMemory(Memory):
             spelt = node.operand(1, "shape") == list(shape_of(result))
             is_converted = self.reading.newest or (not is_early and result.rank != 3)
             return is_converted and x.rank == result.rank and spelt
+        if node.op == "Reshape" and is_high and x.rank != result.rank:
+            # A 0 copies the size in its own slot, which held another axis at the other rank.
+            return 0 not in (node.operand(1, "shape") or [])[1:]
         if node.op == "Transpose" and (x.rank or 0) < 2:
             return False
         if node.op == "Tile":
