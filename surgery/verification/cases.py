@@ -134,8 +134,7 @@ class CaseFinder:
 
     def _add_carried(self, label: str, kind: CaseKind, carried: Trace) -> None:
         sizes = bind_sizes(self.result.program.graph.inputs + self.maker.inputs, carried[0])
-        made_up = self.maker.ordinary(sizes, "normal", len(carried))
-        self.add(label, kind, [call | given for call, given in zip(made_up, carried, strict=True)])
+        self.add(label, kind, self.maker.completed(sizes, carried))
         if sizes not in self._known_sizes:
             self._known_sizes.append(sizes)
         self.usual_sizes = sizes if self.usual_sizes is None else self.usual_sizes

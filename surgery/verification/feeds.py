@@ -61,6 +61,14 @@ class FeedMaker:
             trace[calls // 2] |= {t.name: np.zeros_like(trace[0][t.name]) for t in signals}
         return self._finished(trace, sizes, seeded)
 
+    def completed(self, sizes: Sizes, sample: Trace) -> Trace:
+        """With made-up values for the inputs that it lacks. No text can be made up."""
+        text = [t for t in self.inputs if t.dtype == object and t.name in sample[0]]
+        made_up = self._finished(
+            [self._one_call(sizes, "normal", text) for _ in sample], sizes, False
+        )
+        return [call | given for call, given in zip(made_up, sample, strict=True)]
+
     def edge(self, sizes: Sizes, pattern: Pattern, filled: Collection[Variable]) -> Trace:
         left_out = () if pattern.columns else filled
         trace = [self._one_call(sizes, "normal", left_out) for _ in range(self.calls_in_a_row or 1)]
