@@ -30,9 +30,9 @@ def efficient_nms(node: Node, b: Builder) -> Results:
         classes = b.op("ArgMax", scores, axis=2, keepdims=0)
         scores = b.reduce("ReduceMax", scores, [2], keepdims=True)
     # TensorRT's comparisons include their limits, and ONNX's do not.
-    limits = (_just_below(_stated(node, name)) for name in ("iou_threshold", "score_threshold"))
+    overlap, score = (_just_below(_stated(node, f"{name}_threshold")) for name in ("iou", "score"))
     by_class = b.transpose(scores, [0, 2, 1])
-    selected = b.op("NonMaxSuppression", boxes, by_class, [most], *limits)
+    selected = b.op("NonMaxSuppression", boxes, by_class, [most], overlap.clip(0), score)
     image, kind, box = (b.op("Gather", selected, np.array(i), axis=1) for i in range(3))
     row = b.op("Add", b.op("Mul", image, length(b, scores, 1)), box)
     found = _picked(b, scores, b.op("Add", b.op("Mul", row, length(b, scores, 2)), kind))
@@ -99,5 +99,6 @@ def _picked(b: Builder, x: Tensor, indices: Tensor) -> Tensor:
 
 
 def _just_below(limit: float) -> Array:
-    below = np.nextafter(np.float32(limit), np.float32(0)) if limit > 0 else limit
-    return np.array([below], np.float32)
+    """Denormal numbers are passed over, since many processors take them for zero."""
+    below = np.nextafter(np.float32(limit), np.float32(-np.inf))
+    return np.array([below if limit else -np.finfo(np.float32).tiny], np.float32)

@@ -27,6 +27,7 @@ UNROUNDED_OPS = (REARRANGEMENTS | CASTS) | {
 }
 # These are exact for whole operands, in whatever order they are computed.
 COUNTING_OPS = {"CumSum", "Mod", "Pow", "ReduceSum", "Sum"}
+SUPPORT_MACHINES = ("ai.onnx.ml.SVMClassifier", "ai.onnx.ml.SVMRegressor")
 
 
 def has_halves(program: Program) -> bool:
@@ -74,6 +75,8 @@ def add_jitter(program: Program, share: float, spared: Collection[str]) -> None:
                 _pass_through(builder, output, partial(_jittered_result, node, share))
             if node.op in ("DFT", "STFT"):
                 _compute_in_doubles(builder, node)
+            if node.full_op in SUPPORT_MACHINES:
+                _jitter_coefficients(node, share)
 
 
 def _compute_in_doubles(b: Builder, node: Node) -> None:
@@ -86,6 +89,13 @@ def _compute_in_doubles(b: Builder, node: Node) -> None:
             node.inputs[index] = b.cast(tensor, np.float64)
     dtype = node.outputs[0].dtype or np.dtype(np.float32)
     _pass_through(b, node.outputs[0], lambda b, x: b.op("Cast", x, to=onnx_dtype(dtype)))
+
+
+def _jitter_coefficients(node: Node, share: float) -> None:
+    """An SVM adds up large terms of both signs, which a jitter of its input moves all alike."""
+    values = np.array(node.attrs.get("coefficients", ()))
+    moves = np.random.default_rng(0).uniform(-share, share, values.shape)
+    node.attrs["coefficients"] = (values * (1 + moves)).tolist()
 
 
 def _jittered_result(node: Node, share: float, b: Builder, result: Tensor) -> Tensor:

@@ -45,7 +45,7 @@ def require_known_ops(program: Program) -> None:
 def how_to_do_without(node: Node) -> str:
     """For a node of an unknown op. One that reads only inputs, as a decoder does, is a head."""
     if any(tensor.producer for tensor in node.inputs):
-        inputs = listing(tensor.name for tensor in node.inputs if tensor.name)
+        inputs = listing(tensor.name for tensor in node.inputs if tensor.producer)
         cut = f"end it in front of that node with the step cut: {{outputs: [{inputs}]}}"
     else:
         names = [tensor.name for tensor in node.outputs if tensor.name]

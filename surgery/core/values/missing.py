@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from surgery.core.graph import Graph, Node, Tensor
 from surgery.core.graph.ops import REARRANGEMENTS
 
@@ -30,4 +32,6 @@ def _tests_for_missing(node: Node) -> bool:
             return math.isnan(node.attrs.get("replaced_value_float", 0))
         case "ai.onnx.ml.LabelEncoder":
             return any(map(math.isnan, node.attrs.get("keys_floats", ())))
-    return any(node.attrs.get("nodes_missing_value_tracks_true", ()))
+    # A split at infinity parts the missing values from all others.
+    splits = np.ravel(node.attrs.get("nodes_values_as_tensor", node.attrs.get("nodes_values", ())))
+    return any(node.attrs.get("nodes_missing_value_tracks_true", ())) or np.inf in splits

@@ -44,6 +44,12 @@ def test_the_finding_suggests_the_cut_and_promises_no_fix():
     assert not found.fix
 
 
+def test_the_suggested_cut_names_no_weights():
+    text = "g (float[2] x) => (float[2] y) { a = Relu(x) y = vendor.Op(a, w) }"
+    (found,) = findings(with_domains(parse(text, w=(2,))), "sentis-2.4", "unsupported-op")
+    assert "cut: {outputs: [a]}" in found.help
+
+
 @pytest.mark.parametrize(
     ("body", "dtype", "shape", "reason"),
     [

@@ -1,5 +1,6 @@
 """Whole models in the form that scikit-learn's, XGBoost's and LightGBM's exporters give them."""
 
+import itertools
 import json
 
 import numpy as np
@@ -8,8 +9,9 @@ import pytest
 
 import surgery
 from surgery import SurgeryError
-from surgery.testing import parse
+from surgery.testing import findings, ops, parse
 from surgery.transforms.lower.decompose import Decompose
+from surgery.transforms.lower.decompositions.classical import scores
 from surgery.transforms.lower.decompositions.classical import trees as walking
 from tests.support import run_onnx, run_unverified, with_domains
 from tests.transforms.lower.foreign_examples import attributes, drawn, margin, trees, vote_of
@@ -39,9 +41,17 @@ def classifier(body):
     return with_domains(parse(f"g {ports} {{ {body} {zipped} }}", **constants))
 
 
-def regressor(tables):
+def regressor(tables, kind="float", opset=13):
     call = f"y = ai.onnx.ml.TreeEnsembleRegressor{attributes(**tables)}(x)"
-    return with_domains(parse(f"g (float[N,3] x) => (float[N,1] y) {{ {call} }}"))
+    return with_domains(parse(f"g ({kind}[N,3] x) => (float[N,?] y) {{ {call} }}", opset))
+
+
+def lowered(model):
+    return run_unverified(model, Decompose((f"ai.onnx.ml.{model.graph.node[0].op_type}",)))
+
+
+def rows_of(*values):
+    return np.array(list(itertools.product(values, repeat=3)), np.float32)
 
 
 @pytest.mark.parametrize("target", ["sentis-2.4", "barracuda-3.0", "no-runtime"])
@@ -136,3 +146,94 @@ def test_damaged_trees_are_refused(damage, reason):
         run_unverified(
             regressor(BOOSTED | damage), Decompose(("ai.onnx.ml.TreeEnsembleRegressor",))
         )
+
+
+def test_a_leaf_that_repeats_its_weight_counts_once():
+    """skl2onnx lists a leaf's number once for each class, for `decision_leaf`."""
+    twice = {name: 2 * table for name, table in BOOSTED.items() if name.startswith("target_")}
+    feeds = {"x": rows_of(-1, 0.2, 1)}
+    found = run_onnx(lowered(regressor(BOOSTED | twice)), feeds)["y"]
+    np.testing.assert_allclose(found, run_onnx(regressor(BOOSTED), feeds)["y"], atol=1e-6)
+
+
+def test_trees_of_doubles_keep_their_ties_on_a_target_that_has_only_floats():
+    model, feeds = regressor(BOOSTED, "double"), {"x": np.float64(rows_of(-1, -0.5, 0, 0.5, 1))}
+    result = lowered(model)
+    for table in result.graph.initializer:
+        values = onnx.numpy_helper.to_array(table)
+        rounded = values.astype(np.float32).astype(values.dtype)
+        table.CopyFrom(onnx.numpy_helper.from_array(rounded, table.name))
+    np.testing.assert_allclose(run_onnx(result, feeds)["y"], run_onnx(model, feeds)["y"], atol=1e-6)
+    assert surgery.fix(model, "sentis-2.4").verdict.status == "verified"
+
+
+def test_a_split_at_infinity_is_one_for_missing_values():
+    """scikit-learn parts NaN from all numbers in this way."""
+    modes = ["LEAF" if mode == "LEAF" else "BRANCH_LEQ" for mode in BOOSTED["nodes_modes"]]
+    model = regressor(BOOSTED | {"nodes_modes": modes, "nodes_missing_value_tracks_true": [0] * 56})
+    (levels,) = (each for each in model.graph.node[0].attribute if each.name == "nodes_values")
+    levels.floats[0] = np.inf
+    feeds = {"x": rows_of(-np.inf, 0, np.inf, np.nan)}
+    found = run_onnx(lowered(model), feeds)["y"]
+    np.testing.assert_allclose(found, run_onnx(model, feeds)["y"], atol=1e-6)
+    assert "NaN" in surgery.fix(model, "barracuda-3.0").verdict.conditions[0]
+
+
+def test_trees_in_lightgbms_old_opset_become_code_with_no_condition():
+    assert surgery.fix(regressor(BOOSTED, opset=8), "no-runtime").verdict.status == "verified"
+
+
+def linear_machine():
+    """Its features lie far from zero, so its terms are far larger than their sum."""
+    vectors = np.random.default_rng(0).normal([13, 2, 100], 1, (40, 3)).round(2)
+    machine = attributes(
+        n_supports=40,
+        support_vectors=vectors.ravel().tolist(),
+        coefficients=[1.0, -1.0] * 20,
+        rho=[0.5],
+        kernel_params=[0.0] * 3,
+    )
+    call = f"y = ai.onnx.ml.SVMRegressor{machine}(x)"
+    return with_domains(parse(f"g (float[N,3] x) => (float[N,1] y) {{ {call} }}"))
+
+
+def test_a_linear_kernel_is_one_layer_and_is_not_blamed_for_the_rounding_of_the_original():
+    run = surgery.fix(linear_machine(), "sentis-2.4")
+    assert run.verdict.status == "verified"
+    assert ops(run.model()) == ["Gemm"]
+
+
+def test_that_rounding_hides_no_fault(monkeypatch):
+    affine = scores.affine
+    monkeypatch.setattr(scores, "affine", lambda b, x, w, bias: affine(b, x, w * 1.01, bias))
+    assert surgery.fix(linear_machine(), "sentis-2.4").verdict.status == "differs"
+
+
+def single(inputs, call):
+    return with_domains(parse(f"g ({inputs}) => (y) {{ y = {call} }}"))
+
+
+TEXT = single("string[N] x", 'ai.onnx.ml.OneHotEncoder<cats_strings=["a", "b"]>(x)')
+
+
+@pytest.mark.parametrize(
+    ("model", "advice"),
+    [
+        (TEXT, "its categories are text; turn the text into numbers"),
+        (regressor(BOOSTED | {"post_transform": "PROBIT"}), "post_transform PROBIT is not covered"),
+        (
+            regressor(BOOSTED | {"n_targets": 2, "base_values": [1.0, 2.0]}),
+            "none of its trees is for target 1",
+        ),
+        (single("float[N,3] x", "com.microsoft.DynamicQuantizeLSTM(x)"), "from the float model"),
+    ],
+)
+def test_a_refusal_says_why(model, advice):
+    (found,) = findings(model, "sentis-2.4", "unsupported-op")
+    assert advice in found.help
+
+
+def test_a_sample_of_text_is_compared(tmp_path):
+    np.savez(tmp_path / "words.npz", x=np.array(["b", "a", "c"]))
+    run = surgery.apply(["resave"], TEXT, inputs=[tmp_path / "words.npz"])
+    assert run.verdict.status == "verified"

@@ -57,6 +57,15 @@ def test_each_image_keeps_what_a_greedy_search_does(option, is_raw):
         np.testing.assert_allclose(actual, expected + [[0] * 5] * rest, atol=1e-5)
 
 
+def test_a_threshold_of_zero_keeps_a_score_of_zero():
+    model = plugin()
+    (limit,) = (each for each in model.graph.node[0].attribute if each.name == "score_threshold")
+    limit.f = 0
+    result = run_unverified(model, Decompose(("TRT.EfficientNMS_TRT",)))
+    feeds = {"boxes": np.tile(np.float32([0, 0, 1, 1]), (1, 12, 1))}
+    assert run_onnx(result, feeds | {"scores": np.zeros((1, 12, 3), np.float32)})["count"] == 3
+
+
 def test_fix_moves_it_to_a_tail_and_says_what_was_compared():
     head = "boxes = MatMul(x, A) raw = MatMul(x, B) scores = Sigmoid(raw)"
     run = surgery.fix(plugin("", "float[N,12,6] x", head, A=(6, 4), B=(6, 3)), "sentis-2.4")

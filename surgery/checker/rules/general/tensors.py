@@ -9,6 +9,7 @@ from surgery.core.graph import Node, Tensor, is_float, show_shape
 from surgery.core.program import Program
 from surgery.rewrite.rounding import reader_of_all_digits, starts_doubles
 from surgery.transforms.interface.change_dtype import ChangeDtype, TypeName
+from surgery.transforms.lower.decompositions.classical.scores import NUMBER_THE_TEXT
 from surgery.transforms.lower.ranks import LowerRank
 
 
@@ -31,7 +32,7 @@ def unsupported_dtype(program: Program, target: Target) -> Iterator[Finding]:
             name = "string" if tensor.dtype.kind == "O" else tensor.dtype.name
             message = f"holds {name} values, which the importer cannot"
             fix = first_of(fold(), _recast_port(tensor, program, target))
-            help = f"export the model without {name}"
+            help = NUMBER_THE_TEXT if name == "string" else f"export the model without {name}"
             yield Finding(tensor.producer or tensor, message, fix, help=help)
 
 

@@ -123,6 +123,8 @@ def _compare_diagonals(b: Builder, x: Tensor, op: str, k: Tensor) -> Tensor:
 
 def _wrapped(b: Builder, indices: Tensor, size: Tensor) -> Tensor:
     wide = b.cast(indices, np.int64)
+    if b.program.bounds_of(indices).low >= 0:
+        return wide
     return b.op("Add", wide, b.op("Mul", blocks.indicator(b, "Less", wide, 0), size))
 
 

@@ -10,7 +10,8 @@ from surgery.rewrite import Builder, Declined
 from surgery.rewrite.blocks import indicator, take
 from surgery.rewrite.known import dtype_of, rank_of, sizes_of
 from surgery.transforms.lower.decompositions.classical.scores import (
-    TEXT_ADVICE,
+    NUMBER_THE_TEXT,
+    UNZIP_FIRST,
     float_type,
     numbers,
 )
@@ -86,7 +87,7 @@ def join_features(node: Node, b: Builder) -> Tensor:
 @decomposition("ai.onnx.ml.OneHotEncoder")
 def encode_one_hot(node: Node, b: Builder) -> Tensor:
     if not (categories := node.attrs.get("cats_int64s")):
-        raise Declined("its categories are text", TEXT_ADVICE)
+        raise Declined("its categories are text", NUMBER_THE_TEXT)
     return _matches(b, b.cast(node.inputs[0], np.int64), np.array(categories))
 
 
@@ -111,7 +112,7 @@ def _table_side(node: Node, side: str) -> Array:
         listed = np.asarray(node.attrs.get(f"{side}_{kind}", ()), dtype)
         if listed.size and listed.dtype.kind in "if":
             return listed
-    raise Declined(f"its {side} are text", TEXT_ADVICE)
+    raise Declined(f"its {side} are text", NUMBER_THE_TEXT if side == "keys" else UNZIP_FIRST)
 
 
 def _matches(b: Builder, x: Tensor, keys: Array) -> Tensor:

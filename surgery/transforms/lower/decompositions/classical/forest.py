@@ -25,6 +25,7 @@ class Forest:
 
     columns: Array
     thresholds: Array
+    inclusive: Array  # whether the test holds at the threshold too
     children: Array  # where to go if the test fails; if it holds, to the row after that
     values: Array  # what a leaf adds to each target
     trees: Array  # the tree that the node belongs to
@@ -35,6 +36,7 @@ class Forest:
 class _Test(NamedTuple):
     column: int
     threshold: float
+    is_inclusive: bool
     sides: tuple[Hashable, Hashable]  # where it leads if it fails, and if it holds
 
 
@@ -42,6 +44,7 @@ def read_forest(node: Node, prefix: str, features: int, targets: int, dtype: DTy
     """`prefix` starts the names of the leaves' attributes."""
     try:
         tests, roots = _read_tests(node, features, dtype)
+        tests = {key: _made_strict(test, dtype) for key, test in tests.items()}
         return _lay_out(tests, roots, _read_leaves(node, prefix, targets), dtype)
     except (IndexError, KeyError, ValueError):
         raise Declined("its tables of nodes do not fit together") from None
@@ -57,10 +60,12 @@ def _read_tests(
     tests: dict[Hashable, _Test] = {}
     roots: dict[int, Hashable] = {}
 
-    def at_most(feature: int, level: float, yes: Hashable, no: Hashable, nan: Hashable) -> _Test:
+    def below(
+        feature: int, level: float, or_equal: bool, yes: Hashable, no: Hashable, nan: Hashable
+    ) -> _Test:
         if nan == yes:
-            return _Test(feature, level, (yes, no))
-        return _Test(features + feature, _just_below(-level, dtype), (no, yes))
+            return _Test(feature, level, not or_equal, (yes, no))
+        return _Test(features + feature, -level, or_equal, (no, yes))
 
     for tree, own, mode, feature, *sides, level, track in zip(*tables, levels, tracks, strict=True):
         roots.setdefault(tree, (tree, own))
@@ -73,30 +78,37 @@ def _read_tests(
         nan = yes if track or mode == "BRANCH_NEQ" else no
         if mode in OPPOSITES:
             mode, yes, no = OPPOSITES[mode], no, yes
-        below = _just_below(level, dtype)
         if mode == "BRANCH_EQ":
             second = tree, own, "not below"
-            tests[second] = at_most(feature, below, no, yes, yes)
+            tests[second] = below(feature, level, False, no, yes, yes)
             yes, nan = second, second if nan == yes else no
-        bound = {"BRANCH_LEQ": level, "BRANCH_EQ": level, "BRANCH_LT": below}[mode]
-        tests[tree, own] = at_most(feature, bound, yes, no, nan)
+        or_equal = {"BRANCH_LEQ": True, "BRANCH_EQ": True, "BRANCH_LT": False}[mode]
+        tests[tree, own] = below(feature, level, or_equal, yes, no, nan)
     return tests, list(roots.values())
 
 
-def _just_below(level: float, dtype: DType) -> float:
-    """Denormal numbers are passed over, since a GPU takes them for zero."""
+def _made_strict(test: _Test, dtype: DType) -> _Test:
+    """`>=` as `>` the number just below, which saves nodes.
+
+    Nothing lies below minus infinity, and a target that has no float64 would round such a number
+    back. Denormal numbers are passed over, since a GPU takes them for zero.
+    """
+    if not test.is_inclusive or dtype != np.float32 or test.threshold == -np.inf:
+        return test
     tiny = float(np.finfo(dtype).tiny)
-    below = float(np.nextafter(dtype.type(level), dtype.type(-np.inf)))
-    if abs(below) >= tiny:
-        return below
-    return 0.0 if level > 0 else -tiny
+    below = float(np.nextafter(np.float32(test.threshold), np.float32(-np.inf)))
+    if abs(below) < tiny:
+        below = 0.0 if test.threshold > 0 else -tiny
+    return test._replace(threshold=below, is_inclusive=False)
 
 
 def _read_leaves(node: Node, prefix: str, targets: int) -> dict[Hashable, Array]:
+    """Where there is one target, onnxruntime reads only the first weight of a leaf."""
     leaves: dict[Hashable, Array] = defaultdict(lambda: np.zeros(targets))
     tables = [node.attrs[f"{prefix}_{name}"] for name in ("treeids", "nodeids", "ids")]
     for tree, own, target, weight in zip(*tables, numbers(node, f"{prefix}_weights"), strict=True):
-        leaves[tree, own][target] += weight
+        if targets > 1 or (tree, own) not in leaves:
+            leaves[tree, own][target] += weight
     return leaves
 
 
@@ -114,6 +126,7 @@ def _lay_out(
     return Forest(
         np.array([tests[key].column if key in tests else 0 for key in order]),
         np.array([tests[key].threshold if key in tests else np.inf for key in order], dtype),
+        np.array([key in tests and tests[key].is_inclusive for key in order]),
         np.array([children.get(key, row) for row, key in enumerate(order)]),
         np.array([leaves[None if key in tests else key] for key in order], dtype),
         np.array(trees),

@@ -9,7 +9,8 @@ from surgery.rewrite import Builder, Declined
 from surgery.rewrite.blocks import indicator
 from surgery.rewrite.known import dtype_of, rank_of
 
-TEXT_ADVICE = "run unzip_labels first if it is an output; else turn it into numbers in your code"
+UNZIP_FIRST = "run unzip_labels first"
+NUMBER_THE_TEXT = "turn the text into numbers in your own code, and export a model that takes those"
 
 
 def as_rows(b: Builder, x: Tensor, dtype: np.dtype | type = np.float32) -> Tensor:
@@ -38,7 +39,7 @@ def affine(b: Builder, rows: Tensor, matrix: Array, bias: Array) -> Tensor:
 def class_labels(node: Node) -> Sequence[int]:
     labels = node.attrs.get("classlabels_int64s") or node.attrs.get("classlabels_ints")
     if not labels or node.attrs.get("classlabels_strings"):
-        raise Declined("its labels are text", TEXT_ADVICE)
+        raise Declined("its labels are text", UNZIP_FIRST)
     return list(labels)
 
 

@@ -21,8 +21,11 @@ ROUNDS_FOR_TWO = 3  # where one chance decides all, and two rounds settle any
 def regress_by_support(node: Node, b: Builder) -> Tensor:
     scores.require_plain_scores(node)
     coefficients, count = scores.numbers(node, "coefficients"), node.attrs.get("n_supports", 0)
-    rows = _kernel(node, b, count) if count else scores.as_rows(b, node.inputs[0])
-    score = scores.affine(b, rows, coefficients[None], scores.numbers(node, "rho")[:1])
+    rho = scores.numbers(node, "rho")[:1]
+    if count:
+        score = _margins(node, b, count, coefficients[None], rho)
+    else:
+        score = scores.affine(b, scores.as_rows(b, node.inputs[0]), coefficients[None], rho)
     if node.attrs.get("one_class"):
         return shift(b, scale(b, indicator(b, "Greater", score, 0), 2), -1)
     return score
@@ -39,8 +42,8 @@ def classify_by_support(node: Node, b: Builder) -> Results:
     if len(labels) == 2 and np.all(coefficients >= 0):
         raise Declined("none of its coefficients is negative, which no trained one's are")
     pairs = np.array(list(itertools.combinations(range(len(labels)), 2)))
-    kernel, weights = _kernel(node, b, sum(counts)), _by_pair(coefficients, counts, pairs)
-    margins = scores.affine(b, kernel, weights, scores.numbers(node, "rho"))
+    weights = _by_pair(coefficients, counts, pairs)
+    margins = _margins(node, b, sum(counts), weights, scores.numbers(node, "rho"))
     first, second = np.eye(len(labels))[pairs.T]
     votes = scores.affine(b, indicator(b, "Greater", margins, 0), (first - second).T, second.sum(0))
     label = scores.best_label(b, votes, labels)
@@ -49,21 +52,26 @@ def classify_by_support(node: Node, b: Builder) -> Results:
     return [label, b.concat([b.op("Neg", margins), margins], 1) if len(labels) == 2 else margins]
 
 
-def _kernel(node: Node, b: Builder, count: int) -> Tensor:
-    """Of each row with each support vector."""
+def _margins(node: Node, b: Builder, count: int, weights: Array, rho: Array) -> Tensor:
+    """`weights` has a row for each margin. A linear kernel's vectors add up to one for each."""
     rows, vectors = scores.as_rows(b, node.inputs[0]), scores.numbers(node, "support_vectors")
-    if count < 1 or not vectors.size or vectors.size % count:
+    if count < 1 or count != weights.shape[1] or not vectors.size or vectors.size % count:
         raise Declined("its support vectors do not fill a matrix")
     vectors = vectors.reshape(count, -1).astype(np.float32)
+    if (kind := node.attrs.get("kernel_type", "LINEAR")) == "LINEAR":
+        b.assume(rows, FINITE)
+        return scores.affine(b, rows, weights @ vectors.astype(np.float64), rho)
+    return scores.affine(b, _kernel(node, b, kind, rows, vectors), weights, rho)
+
+
+def _kernel(node: Node, b: Builder, kind: str, rows: Tensor, vectors: Array) -> Tensor:
+    """Of each row with each support vector."""
     gamma, offset, degree = node.attrs.get("kernel_params") or (0, 0, 0)
-    kind = node.attrs.get("kernel_type", "LINEAR")
     if kind == "RBF":
         gaps = b.op("Sub", b.unsqueeze(rows, [1]), vectors)
         squares = b.reduce("ReduceSum", b.op("Mul", gaps, gaps), [2], keepdims=False)
         return b.op("Exp", scale(b, squares, -gamma))
     b.assume(rows, FINITE)  # an infinite margin times a weight of zero would be NaN
-    if kind == "LINEAR":
-        return scores.affine(b, rows, vectors, np.zeros(1))
     inner = scores.affine(b, rows, vectors * gamma, np.array([offset]))
     if kind == "SIGMOID":
         return b.op("Tanh", inner)

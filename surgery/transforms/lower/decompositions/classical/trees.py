@@ -13,6 +13,8 @@ from surgery.transforms.lower.decompositions.classical import scores
 from surgery.transforms.lower.decompositions.classical.forest import Forest, read_forest
 from surgery.transforms.lower.decompositions.table import decomposition
 
+INDEX = np.dtype(np.int32)
+
 
 @decomposition("ai.onnx.ml.TreeEnsembleRegressor")
 def regress_by_trees(node: Node, b: Builder) -> Tensor:
@@ -21,8 +23,14 @@ def regress_by_trees(node: Node, b: Builder) -> Tensor:
     aggregate = node.attrs.get("aggregate_function", "SUM")
     if aggregate not in ("SUM", "AVERAGE"):
         raise Declined(f"its aggregate_function {aggregate} is not covered")
+    base, scored = scores.numbers(node, "base_values"), set(node.attrs["target_ids"])
+    if unscored := set(np.flatnonzero(base).tolist()) - scored:
+        raise Declined(
+            f"none of its trees is for target {min(unscored)}, so the export has gone wrong",
+            "export a model for each target: onnxmltools gives all of XGBoost's trees to the first",
+        )
     total = scale(b, _total(b, rows, forest), 1 if aggregate == "SUM" else 1 / forest.count)
-    return _finished(b, total, scores.numbers(node, "base_values"))
+    return _finished(b, total, base)
 
 
 @decomposition("ai.onnx.ml.TreeEnsembleClassifier")
@@ -104,15 +112,22 @@ def _walk(b: Builder, rows: Tensor, forest: Forest) -> Tensor:
     """The leaf that each row reaches in each tree."""
     if forest.columns.max() >= size_of(rows, 1):
         rows = b.concat([rows, b.op("Neg", rows)], 1)
-    tables = forest.columns.astype(np.int32), forest.thresholds, forest.children.astype(np.int32)
-    columns, thresholds, children = (b.constant(table) for table in tables)
-
-    def next_node(value: Tensor, threshold: Tensor, child: Tensor) -> Tensor:
-        return b.op("Add", indicator(b, "Greater", value, threshold, np.dtype(np.int32)), child)
-
-    column, threshold, child = (b.constant(table[: forest.count]) for table in tables)
-    at = next_node(b.op("Gather", rows, column, axis=1), threshold, child)
+    tables = [forest.columns.astype(INDEX), forest.thresholds, forest.children.astype(INDEX)]
+    if forest.inclusive.any():
+        tables.append(forest.inclusive.astype(INDEX))
+    columns, *others = (b.constant(table) for table in tables)
+    column, *roots = (b.constant(table[: forest.count]) for table in tables)
+    at = _next_node(b, b.op("Gather", rows, column, axis=1), *roots)
     for _ in range(forest.depth - 1):
         value = b.op("GatherElements", rows, b.op("Gather", columns, at), axis=1)
-        at = next_node(value, b.op("Gather", thresholds, at), b.op("Gather", children, at))
+        at = _next_node(b, value, *(b.op("Gather", table, at) for table in others))
     return at
+
+
+def _next_node(
+    b: Builder, value: Tensor, threshold: Tensor, child: Tensor, inclusive: Tensor | None = None
+) -> Tensor:
+    at = b.op("Add", indicator(b, "Greater", value, threshold, INDEX), child)
+    if inclusive is None:
+        return at
+    return b.op("Add", at, b.op("Mul", indicator(b, "Equal", value, threshold, INDEX), inclusive))
