@@ -16,12 +16,11 @@ from surgery.core.graph.ops import FILTERS, SIZE_READERS
 from surgery.core.graph.randomness import holds_random
 from surgery.core.program import Program
 from surgery.core.shapes.control_flow import chosen_branch
-from surgery.rewrite import Declined, NodeRewrite
+from surgery.rewrite import NodeRewrite
 from surgery.rewrite.efficient_nms import EFFICIENT_NMS
-from surgery.rewrite.node_rewrite import LEAVE_IT, trial_builder
 from surgery.transforms.interface.unzip_labels import UnzipLabels, labelled_outputs
-from surgery.transforms.lower.decompose import Decompose, decomposition_for
-from surgery.transforms.lower.decompositions.table import ROUTES, expand
+from surgery.transforms.lower.decompose import Decompose, decomposition_for, why_it_stays
+from surgery.transforms.lower.decompositions.table import ROUTES
 from surgery.transforms.lower.dequantise import QUANTISED_OPS, Dequantise
 from surgery.transforms.lower.opsets.fit import standard_ops
 from surgery.transforms.lower.unfuse_quantised import (
@@ -196,9 +195,8 @@ def how_to_avoid(node: Node, program: Program) -> str:
         if is_vendor_quantised(node):
             return QUANTISE_OTHERWISE
         return OLDER_TREES if node.full_op == NEW_TREES else how_to_do_without(node)
-    if node.domain and (refusal := _refusal_of_routes(node, program)):
-        advice = f"export the model without {node.op}" if refusal.help == LEAVE_IT else refusal.help
-        return f"it cannot be rewritten, as {refusal.message}; {advice}"
+    if reason := why_it_stays(node, program):
+        return reason
     deciders = _inputs_behind(node.inputs[:1], program) if node.op == "If" else []
     if deciders and all(tensor.size == 1 for tensor in deciders):
         return f"choose a branch with {listing(f'--pin {t.name}=VALUE' for t in deciders)}"
@@ -208,16 +206,6 @@ def how_to_avoid(node: Node, program: Program) -> str:
     if is_recurrent(node) or (node.op == "If" and not deciders):
         return f"{GIVE_SIZES}, or give a length with --pin NAME=VALUE"
     return f"export the model without {node.op}, or leave out what needs it with --keep NAME"
-
-
-def _refusal_of_routes(node: Node, program: Program) -> Declined | None:
-    """Why a node has no form in ONNX's own ops, on any target."""
-    try:
-        with trial_builder(program) as builder:
-            expand(node, builder, lambda _: False)
-    except Declined as refusal:
-        return refusal
-    return None
 
 
 def _inputs_behind(tensors: list[Tensor], program: Program) -> list[Tensor]:

@@ -22,6 +22,7 @@ from surgery.readers.source import Source
 from surgery.recipe import Recipe
 from surgery.transforms.interface.fix_shapes import FixShapes
 from surgery.transforms.interface.pin_inputs import PinInputs
+from surgery.transforms.lower.decompose import why_it_stays
 from surgery.transforms.optimise.fold_constants import FoldConstants
 
 Progress: TypeAlias = Callable[[str], None]
@@ -95,7 +96,7 @@ class History:
             own = self.fork() if len(recipe.parts) > 1 else self
             own.run(steps, progress)
             with located(self.source.path):
-                require_known_ops(own.program)
+                require_known_ops(own.program, why_it_stays)
             if own.journal:
                 own.journal = own.journal.finished(part, own.program)
             yield part, own

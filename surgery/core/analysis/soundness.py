@@ -1,5 +1,6 @@
 """Refuses nodes that nothing could run or judge: unknown ops, and known ones wrongly formed."""
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -34,12 +35,14 @@ def require_sound(program: Program, path: Path) -> None:
         require_known_ops(program)
 
 
-def require_known_ops(program: Program) -> None:
+def require_known_ops(
+    program: Program, advise: Callable[[Node, Program], str | None] = lambda *_: None
+) -> None:
     for half in program.halves:
         for node in half.nodes():
             if not is_known(node, half):
                 message = f'node "{node.name}" has the unknown op {node.full_op}'
-                raise SurgeryError(message, how_to_do_without(node))
+                raise SurgeryError(message, advise(node, half) or how_to_do_without(node))
 
 
 def how_to_do_without(node: Node) -> str:

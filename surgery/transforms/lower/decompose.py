@@ -7,7 +7,7 @@ from surgery.core.contract.steps import transform
 from surgery.core.graph import Node
 from surgery.core.program import Program
 from surgery.rewrite import Builder, Declined, Results, rewrite_nodes
-from surgery.rewrite.node_rewrite import find_nodes, trial_builder
+from surgery.rewrite.node_rewrite import LEAVE_IT, find_nodes, trial_builder
 from surgery.transforms.lower.decompositions.table import ROUTES, expand
 from surgery.transforms.lower.opsets.fit import standard_ops
 
@@ -81,3 +81,17 @@ def decomposition_for(program: Program, node: Node, allowed: Collection[str]) ->
     except Declined:
         return None
     return Decompose(nodes=(node.name,), avoid=tuple(sorted(met.difference(allowed))))
+
+
+def why_it_stays(node: Node, program: Program) -> str | None:
+    """For a node of a foreign op that has routes, if they all decline: why, and what to do."""
+    if node.full_op in standard_ops() or node.full_op not in ROUTES.all():
+        return None
+    try:
+        with trial_builder(program) as builder:
+            expand(node, builder, lambda _: False)
+    except Declined as refusal:
+        otherwise = f"export the model without {node.op}, or cut it in front of that node"
+        advice = otherwise if refusal.help == LEAVE_IT else refusal.help
+        return f"it cannot be rewritten, as {refusal.message}; {advice}"
+    return None

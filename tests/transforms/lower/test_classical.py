@@ -183,30 +183,36 @@ def test_trees_in_lightgbms_old_opset_become_code_with_no_condition():
     assert surgery.fix(regressor(BOOSTED, opset=8), "no-runtime").verdict.status == "verified"
 
 
-def linear_machine():
-    """Its features lie far from zero, so its terms are far larger than their sum."""
-    vectors = np.random.default_rng(0).normal([13, 2, 100], 1, (40, 3)).round(2)
+VECTORS = np.random.default_rng(0).normal(size=(40, 3)).round(2)
+COEFFICIENTS = np.repeat([100.0, -100.0], 20)
+
+
+def support_machine(kernel):
+    """With a small gamma, its terms are far larger than their sum."""
     machine = attributes(
         n_supports=40,
-        support_vectors=vectors.ravel().tolist(),
-        coefficients=[1.0, -1.0] * 20,
+        support_vectors=VECTORS.ravel().tolist(),
+        coefficients=COEFFICIENTS.tolist(),
         rho=[0.5],
-        kernel_params=[0.0] * 3,
+        kernel_type=kernel,
+        kernel_params=[0.0001, 0.0, 3.0],
     )
     call = f"y = ai.onnx.ml.SVMRegressor{machine}(x)"
     return with_domains(parse(f"g (float[N,3] x) => (float[N,1] y) {{ {call} }}"))
 
 
-def test_a_linear_kernel_is_one_layer_and_is_not_blamed_for_the_rounding_of_the_original():
-    run = surgery.fix(linear_machine(), "sentis-2.4")
-    assert run.verdict.status == "verified"
-    assert ops(run.model()) == ["Gemm"]
+def test_a_linear_kernel_is_one_layer():
+    result, rows = lowered(support_machine("LINEAR")), rows_of(0, 1, 7)
+    assert ops(result) == ["Gemm"]
+    expected = rows @ VECTORS.T @ COEFFICIENTS + 0.5
+    np.testing.assert_allclose(run_onnx(result, {"x": rows})["y"][:, 0], expected, rtol=1e-5)
 
 
-def test_that_rounding_hides_no_fault(monkeypatch):
+def test_an_svm_is_blamed_for_a_fault_and_not_for_the_rounding_of_the_original(monkeypatch):
+    assert surgery.fix(support_machine("RBF"), "sentis-2.4").verdict.status == "verified"
     affine = scores.affine
     monkeypatch.setattr(scores, "affine", lambda b, x, w, bias: affine(b, x, w * 1.01, bias))
-    assert surgery.fix(linear_machine(), "sentis-2.4").verdict.status == "differs"
+    assert surgery.fix(support_machine("RBF"), "sentis-2.4").verdict.status == "differs"
 
 
 def single(inputs, call):

@@ -5,6 +5,7 @@ from onnxruntime import quantization
 
 import surgery
 from surgery.core.base.errors import SurgeryError
+from surgery.core.base.runtime import old_release
 from surgery.core.files.load import from_proto
 from surgery.testing import ops, parse, run_fixed, run_verified
 from surgery.transforms.lower.dequantise import Dequantise
@@ -72,6 +73,8 @@ def test_fused_ops_become_pairs_that_can_stay_int8(tmp_path):
     [("weight_type", "QInt8"), ("weight_type", "QInt4"), ("activation_type", "QUInt16")],
 )
 def test_onnxruntimes_own_pairs_are_lowered(option, kind, target, tmp_path):
+    if kind == "QInt4" and old_release():
+        pytest.skip("this onnxruntime's quantiser cannot write 4 bits with a current onnx")
     choices = {option: quantization.QuantType[kind], "extra_options": {"UseQDQContribOps": True}}
     source = quantised_as("QDQ", tmp_path, **choices)
     assert "com.microsoft" in {node.domain for node in onnx.load(source).graph.node}

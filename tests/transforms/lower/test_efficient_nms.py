@@ -75,6 +75,13 @@ def test_fix_moves_it_to_a_tail_and_says_what_was_compared():
     assert "with those in its place, the original agrees" in run.verdict.reason
 
 
+def test_a_form_that_is_not_covered_is_named():
+    model = plugin(anchors=(1, 12, 4))
+    model.graph.node[0].input.append("anchors")
+    with pytest.raises(surgery.SurgeryError, match="cannot be rewritten, as it decodes anchors"):
+        surgery.fix(model, "sentis-2.4")
+
+
 def test_what_lies_before_it_is_verified_in_full():
     model = plugin("", "float[N,12,4] boxes, float[N,12,3] x", "scores = Sigmoid(x)")
     assert surgery.apply([{"cut": {"outputs": ["scores"]}}], model).verdict.status == "verified"
