@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from surgery.core.analysis.summary import summarise
-from surgery.core.base.errors import NativeError
+from surgery.core.base.errors import NativeError, SurgeryError
 from surgery.core.contract.accuracy import Accuracy, Examples, Loss, last_tenth
 from surgery.core.contract.changes import Oracle, Trace
 from surgery.core.graph import Array, Tensor, is_float
@@ -103,7 +103,8 @@ def measure(
     program: Program, exact: Oracle, lossy: Oracle, examples: Examples, form: str, file: str
 ) -> Accuracy:
     """Each oracle carries its own state, so errors add up as they will on the device."""
-    runs, names = rollouts(program, examples.runs), measured_outputs(program)
+    names = measured_outputs(program)
+    runs = rollouts(program, _measurable(examples.runs, exact, names))
     batches = runs if program.state else [[call for run in runs for call in run]]
     expected, actual = ([oracle(run, names) for run in batches] for oracle in (exact, lossy))
     outputs = {}
@@ -118,6 +119,28 @@ def measure(
         outputs[tensor.name] = _loss(tensor, program, pairs)
     steps = max(map(len, runs)) if program.state else None
     return Accuracy(form, file, len(runs), examples.made_up, steps, outputs)
+
+
+def _measurable(runs: Sequence[Trace], exact: Oracle, names: list[str]) -> list[Trace]:
+    """A missing value can turn a whole output into NaN, which would count as free of error."""
+
+    def is_spoilt(run: Trace) -> bool:
+        if not any(_nans(value).any() for call in run for value in call.values()):
+            return False
+        gaps = (_nans(call[name]) for call in exact(run, names) for name in names)
+        return any(each.size and each.all() for each in gaps)
+
+    kept = [run for run in runs if not is_spoilt(run)]
+    if runs and not kept:
+        raise SurgeryError(
+            "the error cannot be measured, as NaN in the samples makes a whole output NaN",
+            "fill in the missing values: an empty cell, NA and null are read as NaN",
+        )
+    return kept
+
+
+def _nans(value: Array) -> Array:
+    return np.asarray(value != value)  # `isnan` takes no text
 
 
 def _aligned(exact: Array, lossy: Array) -> tuple[Array, Array]:

@@ -272,5 +272,19 @@ def test_fix_asks_what_white_is_and_takes_a_free_size_from_the_picture(tmp_path)
     ]
 
 
+def test_gaps_in_a_table_do_not_pass_for_a_lack_of_error(tmp_path):
+    text = "g (float[1,3] x) => (float[1,64] y) { h = MatMul(x, v) y = MatMul(h, w) }"
+    model = parse(text, v=(3, 64), w=(64, 64))
+
+    def reason(rows):
+        path = saved(tmp_path, "s.csv", f"a,b,c\n{rows}")
+        return surgery.apply([{"quantise": {"to": "weights"}}], model, inputs=[path]).verdict.reason
+
+    assert "on 2 examples" in reason(PLAIN)
+    assert reason(f"1,,3\n{PLAIN}") == reason(PLAIN)
+    with pytest.raises(SurgeryError, match="cannot be measured"):
+        reason("1,,3\n4,,6")
+
+
 def test_damaged_samples_are_read_or_refused(tmp_path):
     assert {fuzz(seed, tmp_path) for seed in range(400)} == {"loaded", "refused"}
