@@ -24,6 +24,7 @@ from surgery.verification.sizes import fits
 INPUTS = (
     *("float[1,3] x", "float[N,T,3] x", "int64[3] x", "float x", "string[N,3] x", "float[] x"),
     *("float[N,3] x, bool[N,1] b", "uint8[1,3,H,8] x", "uint8[6,6,1] x", "float[0,3] x"),
+    *("float[1,1,T] x", "float[T,batch,3] x", "uint8[N,6,6] x", "string[N,1] x, float[N,2] b"),
 )
 PIECES = [
     *(character.encode() for character in "[]{}:,;#\"'\t\n\r \0-.e\u2212\ufeff"),
@@ -43,11 +44,17 @@ def _sound_files() -> list[tuple[str, bytes]]:
     for suffix, save in ((".npy", np.save), (".npz", np.savez), (".npz", np.savez_compressed)):
         save(stream := io.BytesIO(), rows)
         files.append((suffix, stream.getvalue()))
-    for kind in ("png", "jpeg", "bmp", "gif", "tiff", "webp", "tga"):
+    for kind in ("png", "jpeg", "bmp", "gif", "tiff", "webp", "tga", "ppm"):
         Image.linear_gradient("L").resize((8, 8)).convert("RGB").save(stream := io.BytesIO(), kind)
         files.append((f".{kind}", stream.getvalue()))
     documents = rows.tolist(), {"x": rows.tolist(), "b": [True]}, [{"x": [1, 2, None]}] * 2
-    tables = "1,2,3\n4,5,6\n", "T;;\n;a;b;c\n0;1,5;2;3\n", "# a b c\n1 2 3", 'x0,x1,x2,b\n1,"2",,1'
+    tables = [
+        "1,2,3\n4,5,6\n",
+        "T;;\n;a;b;c\n0;1,5;2;3\n",
+        "# a b c\n1 2 3",
+        'x0,x1,x2,b\n1,"2",,1',
+    ]
+    tables += ("0,1,2\n1.5,2.5,3.5\n", "Pegel\n1,5\n2\n3,5\n", "x_0,x_1,x_2\nm,s,g\n1,2,3\n")
     texts = [*((".json", json.dumps(d)) for d in documents), *((".csv", t) for t in tables * 2)]
     return files + [(suffix, text.encode()) for suffix, text in texts]
 

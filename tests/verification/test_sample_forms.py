@@ -188,6 +188,7 @@ def test_a_folder_holds_any_forms_and_other_files(tmp_path):
         ("s.json", '["System.Object[]"]', "PowerShell"),
         ("s.wav", "RIFF\0", "a sound file"),
         ("s.csv", "level\n#REF!\n1\n2\n3", '"#REF!" in line 2'),
+        ("s.csv", "0,1\n1.5,2.5,3.5", "line 1 has 2 values"),
         ("s.csv", "#DIV/0!,2,3\n4,5,6", '"#DIV/0!" in line 1'),
         ("s.json", '["1", "2", "3"]', "holds text"),
         ("s.csv", "a,b,c\n", "no rows of numbers"),

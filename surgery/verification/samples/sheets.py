@@ -100,7 +100,11 @@ def _header_and_body(rows: list[Row], expected: Expected) -> tuple[list[str], li
     naming = [cells for cells in headers if any(map(expected.is_heading, cells))]
     if naming or (headers and headers[-1] is above[-1]):
         return (naming or headers)[-1], body
-    if len(body) > 1 and _is_numbering(body[0].cells, body[1].cells):
+    if (
+        len(body) > 1
+        and len(body[0].cells) >= width
+        and _is_numbering(body[0].cells, body[1].cells)
+    ):
         return body[0].cells, _without(body, [body[0].cells])
     return [], body
 
