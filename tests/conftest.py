@@ -43,19 +43,21 @@ def recipe(tmp_path):
     return write
 
 
+def skip_without(*modules):
+    if (absent := tools.missing(*modules)) and not os.environ.get("CI"):
+        pytest.skip(f"{absent[0]} {tools.absence(absent[0])}")
+
+
 @pytest.fixture
 def real_litert():
-    if tools.missing(*tools.CONVERTER_MODULES) and not os.environ.get("CI"):
-        pytest.skip(f"run `{tools.SETUP_COMMAND}` first")
+    skip_without(*tools.CONVERTER_MODULES)
 
 
 @pytest.fixture
 def real_tools():
-    if tools.missing(*tools.CONVERTER_MODULES, "tflite_micro") and not os.environ.get("CI"):
-        pytest.skip(f"run `{tools.SETUP_COMMAND}` first")
+    skip_without(*tools.CONVERTER_MODULES, "tflite_micro")
 
 
 @pytest.fixture(scope="session")
 def real_quantiser():
-    if tools.missing(*tools.PACKAGES) and not os.environ.get("CI"):
-        pytest.skip(f"run `{tools.SETUP_COMMAND}` first")
+    skip_without(*tools.PACKAGES)

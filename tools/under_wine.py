@@ -1,6 +1,7 @@
 """Runs the tests on Windows' Python, under Wine. Arguments are passed to pytest.
 
-The first run sets up `build/windows`: conda-forge's Python, our dependencies and a Wine prefix.
+The first run sets up `build/windows`: conda-forge's Python, our dependencies, the TFLite tools
+that exist for Windows, and a Wine prefix.
 """
 
 import os
@@ -63,6 +64,8 @@ def set_up() -> None:
     link = f"import sys; sys.path.insert(0, {'Z:' + str(ROOT)!r})\n"
     (packages / "checkout.pth").write_text(link, encoding="utf-8")
     run("wine", "winecfg", "-v", "win10")
+    if status := run_python("-m", "surgery", "setup", "tflite"):
+        sys.exit(status)
 
 
 def run(*command: object) -> None:
