@@ -29,8 +29,9 @@ def run_onnx(model, feeds):
 
 def skip_if_the_runtime_is_too_old(verdict):
     """An old onnxruntime lacks some forms of ops. The verdict has to say so."""
-    if verdict.status == "not verified" and "onnxruntime" in verdict.reason and old_release():
-        pytest.skip(verdict.reason)
+    account = "; ".join([verdict.reason, *verdict.notes])
+    if verdict.status == "not verified" and "onnxruntime" in account and old_release():
+        pytest.skip(account)
 
 
 def run_unverified(model, *transforms):

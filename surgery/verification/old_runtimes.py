@@ -36,17 +36,27 @@ FAULTS: dict[str, Callable[[Node], bool]] = {
 
 
 def doubted(verdict: Verdict, original: Program, result: Program) -> Verdict:
-    """A node that both models have goes wrong in both, so only a replaced one casts doubt."""
-    if verdict.status != "differs" or not (version := old_release()):
+    if verdict.status == "verified" or not (version := old_release()):
         return verdict
-    for fault, concerns in FAULTS.items():
-        before, after = (sum(map(concerns, model.nodes())) for model in (original, result))
-        if after < before:
-            doubt = f"onnxruntime {version} itself gets {fault} wrong, so it takes a later release"
-            reason = f"{verdict.reason}, but {doubt} to judge that"
-            return replace(verdict, status="not verified", reason=reason)
+    if fault := _replaced_fault(original, result):
+        doubt = f"onnxruntime {version} itself gets {fault} wrong"
+        if verdict.status != "differs":  # what it gives may be too wild to count as evidence
+            return replace(verdict, notes=(*verdict.notes, doubt))
+        reason = f"{verdict.reason}, but {doubt}, so it takes a later release to judge that"
+        return replace(verdict, status="not verified", reason=reason)
+    if verdict.status != "differs":
+        return verdict
     note = (
         f"onnxruntime {version} is itself wrong at some edges, such as a reduction of an empty "
         "tensor; a later release can confirm this difference"
     )
     return replace(verdict, notes=(*verdict.notes, note))
+
+
+def _replaced_fault(original: Program, result: Program) -> str | None:
+    """A node that both models have goes wrong in both, so only a replaced one casts doubt."""
+    for fault, concerns in FAULTS.items():
+        before, after = (sum(map(concerns, model.nodes())) for model in (original, result))
+        if after < before:
+            return fault
+    return None

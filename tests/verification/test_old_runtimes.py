@@ -103,3 +103,11 @@ def test_only_a_replaced_resize_on_an_old_release_is_doubted(monkeypatch, releas
     verdict = old_runtimes.doubted(Verdict("differs", "y is off"), *programs)
     assert verdict.status == status
     assert ("1.23.2" in " ".join([verdict.reason, *verdict.notes])) == bool(release)
+
+
+@pytest.mark.parametrize(("result", "notes"), [(adder, 1), (resize_with_a_near_tie, 0)])
+def test_a_fault_of_an_old_release_is_noted_beside_a_lack_of_evidence(monkeypatch, result, notes):
+    monkeypatch.setattr(old_runtimes, "old_release", lambda: "1.23.2")
+    programs = from_proto(resize_with_a_near_tie()), from_proto(result())
+    verdict = old_runtimes.doubted(Verdict("not verified", "y is all NaN"), *programs)
+    assert (verdict.reason, len(verdict.notes)) == ("y is all NaN", notes)
