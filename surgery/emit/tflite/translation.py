@@ -74,12 +74,14 @@ class Translation:
 
     def find(self) -> ConvertedFile:
         outputs, count = self._reference.file.outputs, len(self._nodes)
-        self._progress(f"converting {count:,} nodes to .tflite")
         try:
-            return self._attempt(outputs, [])
+            self._reference.file.load()
         except RuntimeTooOld as error:
             message = f"a .tflite has nothing to be compared with, as {error.message}"
             raise SurgeryError(message, "upgrade onnxruntime, or export an earlier opset") from None
+        self._progress(f"converting {count:,} nodes to .tflite")
+        try:
+            return self._attempt(outputs, [])
         except (Mismatch, NativeError) as error:
             fused = error
         self._progress(f"{fused.message}; trying other conversions")

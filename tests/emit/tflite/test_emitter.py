@@ -103,8 +103,8 @@ def test_a_wrong_fusion_is_avoided(emit):
 )
 def test_a_file_that_fails_or_differs_is_not_written(emit, tmp_path, node, options, reason):
     text = f"g (float[1,8] x) => (float[1,8] y) {{ a = Sin(x) bad = {node}(a) y = Add(a, bad) }}"
-    run = emit(parse(text, 24), *options)
-    if old_release() and reason == "is off by":  # it cannot run opset 24, to compare with
+    run = emit(parse(text, 24 if node == "Swish" else 23), *options)
+    if node == "Swish" and old_release():  # it cannot run opset 24, to compare with
         assert (run.status, "is too old" in run.err) == (2, True)
         return
     assert run.status == 1
