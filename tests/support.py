@@ -1,18 +1,22 @@
 """Paths, and ways to run a model that do not go through our verifier."""
 
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from surgery.core.base.runtime import old_release, open_session
+from surgery.core.base.runtime import TOO_OLD, old_release, open_session
 from surgery.core.contract.steps import Step
 from surgery.core.files.load import from_proto
 from surgery.core.files.save import to_proto
+from surgery.transforms.lower.set_opset import NEWEST
+from surgery.verification.old_runtimes import FAULTS as OLD_FAULTS
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "sample_models"
 CASES = ROOT / "tests" / "cases"
 FAULTS = ROOT / "tests" / "faults"
+NEWEST_RUNNABLE = 23 if old_release() else NEWEST  # of opsets
 
 
 def open_onnx(model):
@@ -32,6 +36,32 @@ def skip_if_the_runtime_is_too_old(verdict):
     account = "; ".join([verdict.reason, *verdict.notes])
     if verdict.status == "not verified" and "onnxruntime" in account and old_release():
         pytest.skip(account)
+
+
+def is_beyond_the_runtime(error):
+    """Whether onnxruntime refused a model for being an old release."""
+    return TOO_OLD in str(error) and bool(old_release())
+
+
+def old_fault(model):
+    """What the installed onnxruntime is known to get wrong in this model, if it is an old one."""
+    nodes = list(from_proto(model).nodes()) if old_release() else []
+    return next((name for name, concerns in OLD_FAULTS.items() if any(map(concerns, nodes))), None)
+
+
+def skip_if_the_runtime_gets_it_wrong(model):
+    if fault := old_fault(model):
+        pytest.skip(f"this onnxruntime gets {fault} wrong")
+
+
+@contextmanager
+def skipping_what_the_runtime_lacks():
+    try:
+        yield
+    except RuntimeError as error:
+        if is_beyond_the_runtime(error):
+            pytest.skip(f"onnxruntime {error}")
+        raise
 
 
 def run_unverified(model, *transforms):

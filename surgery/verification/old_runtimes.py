@@ -20,6 +20,11 @@ def _is_complex_stft(node: Node) -> bool:
     return shape is not None and len(shape) == 3 and shape[2] == 2
 
 
+def _counts_pads_in_ceil_mode(node: Node) -> bool:
+    modes = (node.attrs.get(name) for name in ("ceil_mode", "count_include_pad"))
+    return node.op == "AveragePool" and all(modes)
+
+
 def _crops(node: Node) -> bool:
     return node.op == "Pad" and min(node.operand(1, "pads") or [0]) < 0
 
@@ -28,6 +33,8 @@ def _crops(node: Node) -> bool:
 FAULTS: dict[str, Callable[[Node], bool]] = {
     "some ties of a nearest Resize": _rounds_to_nearest,
     "an STFT of a complex signal": _is_complex_stft,
+    "an AveragePool that counts its pads in ceil mode": _counts_pads_in_ceil_mode,
+    "an Attention with a softcap or a fully masked row": lambda node: node.op == "Attention",
     "a Pad that crops a whole axis away": _crops,
     "a ReverseSequence of length 0": lambda node: node.op == "ReverseSequence",
     "an RNN of length 0": lambda node: node.op == "RNN" and node.input(4) is not None,

@@ -8,6 +8,7 @@ from benchmarks.op_graphs.computed import WAYS
 from benchmarks.op_graphs.maker import Maker
 from benchmarks.op_graphs.patterns import PATTERNS
 from surgery.checker import builtin_targets, load_target
+from surgery.core.base.runtime import old_release
 from surgery.testing import parse
 from tests.robustness.judge import runner
 
@@ -18,6 +19,8 @@ OPS = frozenset().union(*(load_target(name).ops for name in UNITY))
 def test_every_op_and_pattern_is_drawn_in_a_graph_that_is_valid_and_runs():
     assert OPS - set(drawable(OPS)) == {"ImageScaler", "MirrorPad"}
     for seed, subject in enumerate([*drawable(OPS), *sorted({p.__name__ for p in PATTERNS})]):
+        if subject == "Swish" and old_release():
+            continue  # which is of opset 24
         drawn = draw(seed, OPS, [subject])
         onnx.checker.check_model(drawn.model, full_check=True)
         assert subject.islower() or subject in {node.op_type for node in drawn.model.graph.node}

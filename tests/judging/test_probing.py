@@ -7,16 +7,17 @@ import pytest
 import surgery as api
 from surgery.judging.probing import graphs
 from tests.judging.support import NETWORK, planted
-from tests.support import run_onnx
+from tests.support import run_onnx, skipping_what_the_runtime_lacks
 
 FEW_OPS = {"Abs", "Add", "Conv", "Div", "Flatten", "Gemm", "Mul", "Softplus", "Softsign", "Tanh"}
 
 
-def test_every_probe_runs_in_onnxruntime():
+def test_every_probe_runs_in_onnxruntime(subtests):
     found = graphs.probes_by_op(13, range(9, 24))
     assert set(found) == {op for ops in graphs._catalogue()["ops"] for op in ops.split()}
     for probe in (probe for probes in found.values() for probe in probes):
-        assert run_onnx(probe.model, probe.feeds), str(probe)
+        with subtests.test(str(probe)), skipping_what_the_runtime_lacks():
+            assert run_onnx(probe.model, probe.feeds)
 
 
 @pytest.fixture

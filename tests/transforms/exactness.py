@@ -13,13 +13,17 @@ import pytest
 from onnx import ValueInfoProto, helper
 
 from surgery.core.base.errors import SurgeryError
-from surgery.core.base.runtime import TOO_OLD, old_release
+from surgery.core.base.runtime import old_release
 from surgery.core.contract.steps import Step
 from surgery.core.files.load import from_proto
 from surgery.core.files.save import to_proto
-from surgery.testing import parse
-from surgery.verification.old_runtimes import FAULTS
-from tests.support import open_onnx, with_domains
+from surgery.testing import ops, parse
+from tests.support import (
+    is_beyond_the_runtime,
+    open_onnx,
+    skip_if_the_runtime_gets_it_wrong,
+    with_domains,
+)
 
 ONES, UNEQUAL, EMPTY = ({"N": n, "M": m, "K": k} for n, m, k in [(1, 1, 1), (2, 5, 3), (0, 5, 3)])
 PORT = re.compile(r"(\w+)\[([\w,]*)\] (\w+)")
@@ -108,11 +112,9 @@ def assert_exact(example, *steps):
 
 def _forms_for_an_old_release(example):
     """Those on which onnxruntime 1.23 can judge. On empty tensors it is wrong, or crashes."""
-    nodes = list(from_proto(_model(example, Form())).nodes())
-    for fault, concerns in FAULTS.items():
-        if any(map(concerns, nodes)):
-            pytest.skip(f"this onnxruntime gets {fault} wrong")
-    finite_only = any(each.op in ONCE_WRONG_UNLESS_FINITE for each in nodes)
+    model = _model(example, Form())
+    skip_if_the_runtime_gets_it_wrong(model)
+    finite_only = any(op in ONCE_WRONG_UNLESS_FINITE for op in ops(model))
     return [form for form in FORMS if not (form.may_be_empty or (form.wild and finite_only))]
 
 
@@ -145,7 +147,7 @@ def _compare(example, form, original, result, conditions):
             feeds = {i.name: _values(i, sizes, kind, example, rng) for i in original.graph.input}
             expected = run_original(feeds)
             if isinstance(expected, Exception):
-                if TOO_OLD in str(expected):
+                if is_beyond_the_runtime(expected):
                     pytest.skip(f"onnxruntime {expected}")
                 continue
             if fault := _difference(expected, run_result(feeds)):

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
+from surgery.core.base.runtime import old_release
 from surgery.core.files.load import from_proto
 from surgery.emit.c.bounds import LAYER_BOUNDS
 from surgery.emit.c.tail import DEFINED_NAME
@@ -17,7 +18,7 @@ from surgery.transforms.quantise.quantise import Quantise
 from tests.emit.graphs import MODELS, make_feeds
 from tests.emit.hosts import HOSTS, STRICT, assert_same, build, emit_whole, start
 from tests.emit.whole.networks import network
-from tests.support import run_onnx, run_unverified
+from tests.support import run_onnx, run_unverified, skipping_what_the_runtime_lacks
 
 i64 = np.int64
 SHIFT_REGISTER = """body = turn (float[3] a, float[3] b, float[3] row) => (b2, a2, out) {
@@ -185,9 +186,11 @@ def test_each_language_agrees_with_onnxruntime(family, language, tmp_path, subte
     subjects = written(cases, tmp_path, [language])
     with start(language, *subjects.values()) as host:
         for name, (model, feeds) in cases.items():
+            if name == "reductions" and family == "tails" and old_release():
+                continue  # which it refuses
             negated = {key: -x if x.dtype.kind == "f" else x for key, x in feeds.items()}
             for given in [feeds, negated] if family == "graphs" else [feeds]:
-                with subtests.test(name):
+                with subtests.test(name), skipping_what_the_runtime_lacks():
                     assert_same(host.tail(subjects[name], given), run_onnx(model, given))
 
 

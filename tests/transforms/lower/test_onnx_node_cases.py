@@ -13,6 +13,7 @@ from onnx.backend.test.case.node import collect_testcases
 from onnxruntime.capi import onnxruntime_pybind11_state as ort
 
 from surgery.core.base.errors import SurgeryError
+from surgery.core.base.runtime import old_release
 from surgery.transforms.lower.decompose import Decompose
 from surgery.transforms.lower.fixed_indices import ResizeToGathers, SliceToGather
 from surgery.transforms.lower.flatten_softmax import FlattenSoftmax
@@ -24,7 +25,13 @@ from surgery.transforms.lower.windows import (
     PlainPooling,
     SplitGroups,
 )
-from tests.support import run_onnx, run_unverified
+from tests.support import (
+    NEWEST_RUNNABLE,
+    is_beyond_the_runtime,
+    old_fault,
+    run_onnx,
+    run_unverified,
+)
 
 RESPELLINGS = [
     DilateKernels(),
@@ -64,7 +71,7 @@ UNFIT = {
     ),
     "onnxruntime has its kernel in some opsets only": ("if_opt", "swish"),
 }
-REFUSALS = (ort.Fail, ort.InvalidArgument, ort.NotImplemented, ort.RuntimeException)
+REFUSALS = (ort.Fail, ort.InvalidArgument, ort.NotImplemented, ort.RuntimeException, RuntimeError)
 
 
 class Case:
@@ -116,6 +123,10 @@ def reason_to_leave_out(source):
     types = (info.type.tensor_type.elem_type for info in (*graph.input, *graph.output))
     if any(NARROW_TYPES.fullmatch(TensorProto.DataType.Name(number)) for number in types):
         return "onnxruntime cannot exchange its types with NumPy"
+    if old_release() and (
+        source.model.opset_import[0].version > NEWEST_RUNNABLE or old_fault(source.model)
+    ):
+        return "an old onnxruntime lacks its opset, or may get it wrong"
     name = source.name.removeprefix("test_")
     return next((reason for reason, starts in UNFIT.items() if name.startswith(starts)), None)
 
@@ -151,23 +162,23 @@ def outcomes(cases, step_for):
         except SurgeryError as error:
             assert '"node"' in str(error) or case.op in ("If", "Loop", "Scan")
         except (AssertionError, onnx.checker.ValidationError, *REFUSALS) as error:
-            if type(error) is not case.refusal:
+            if type(error) is not case.refusal and not is_beyond_the_runtime(error):
                 failures[case.name] = repr(error)[:300]
     return passed, failures
 
 
 def test_few_cases_are_left_out(cases):
-    assert sum(case.refusal is None for case in cases) >= 1150
+    assert sum(case.refusal is None for case in cases) >= (750 if old_release() else 1150)
     assert sum(case.refusal is not None for case in cases) <= 60
 
 
 def test_decompositions(cases):
     passed, failures = outcomes(cases, lambda case: Decompose((case.op,)))
     assert failures == {}
-    assert len(passed) >= 100
+    assert len(passed) >= (75 if old_release() else 100)
 
 
-@pytest.mark.parametrize("version", [9, 11, 17, NEWEST])
+@pytest.mark.parametrize("version", [9, 11, 17, NEWEST_RUNNABLE])
 def test_opsets(cases, version):
     passed, failures = outcomes(cases, lambda _: SetOpset(version))
     assert failures == {}

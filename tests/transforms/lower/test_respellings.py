@@ -17,7 +17,7 @@ from surgery.transforms.lower.windows import (
     SplitGroups,
 )
 from surgery.transforms.optimise import storage
-from tests.support import CASES, run_unverified
+from tests.support import CASES, run_unverified, skip_if_the_runtime_gets_it_wrong
 
 WEIGHTS = {
     "kernel": (4, 2, 3, 3),
@@ -67,6 +67,7 @@ def test_the_awkward_spelling_goes(step, call, gone):
         )
 
     model = model_of(call, IMAGE)
+    skip_if_the_runtime_gets_it_wrong(model)
     program = from_proto(model)
     assert step().can_rewrite(program, program.graph.nodes[0])
     assert gone in spelling(model)

@@ -3,12 +3,13 @@ import onnx
 import pytest
 
 from surgery.core.base.errors import SurgeryError
+from surgery.core.base.runtime import old_release
 from surgery.core.contract.steps import Step
 from surgery.core.files.load import from_proto
 from surgery.testing import ops, parse, run_verified
-from surgery.transforms.lower.set_opset import NEWEST, SetOpset
+from surgery.transforms.lower.set_opset import SetOpset
 from surgery.transforms.tail.split_tail import SplitTail
-from tests.support import CASES, SAMPLES, run_onnx, run_unverified
+from tests.support import CASES, NEWEST_RUNNABLE, SAMPLES, run_onnx, run_unverified
 
 
 def test_opset18_block_keeps_its_uneven_split_at_11():
@@ -36,7 +37,7 @@ def test_old_softmax_still_spans_the_later_axes():
     np.testing.assert_allclose(y, 1 / 12, rtol=1e-6)
 
 
-@pytest.mark.parametrize("version", [11, NEWEST])
+@pytest.mark.parametrize("version", [11, NEWEST_RUNNABLE])
 def test_subgraphs_are_converted(version):
     run_verified(SAMPLES / "rover.onnx", SetOpset(version))
     run_verified(CASES / "if_sample_rate_nested.onnx", SetOpset(version))
@@ -54,6 +55,7 @@ def test_old_resize_keeps_its_coordinates(mode, factors):
         run_verified(model, SetOpset(version))
 
 
+@pytest.mark.skipif(bool(old_release()), reason="this onnxruntime cannot broadcast that gain")
 def test_ops_newer_than_the_opset_work_on_free_sizes():
     model = parse(
         """g (float[B,T,T] x) => (float[B,T,T] y, float[B,T,1] best) {
