@@ -9,8 +9,8 @@ from surgery.core.base.runtime import TOO_OLD, old_release, open_session
 from surgery.core.contract.steps import Step
 from surgery.core.files.load import from_proto
 from surgery.core.files.save import to_proto
+from surgery.core.graph.old_faults import old_fault
 from surgery.transforms.lower.set_opset import NEWEST
-from surgery.verification.old_runtimes import FAULTS as OLD_FAULTS
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "sample_models"
@@ -43,14 +43,14 @@ def is_beyond_the_runtime(error):
     return TOO_OLD in str(error) and bool(old_release())
 
 
-def old_fault(model):
+def runtime_fault(model):
     """What the installed onnxruntime is known to get wrong in this model, if it is an old one."""
-    nodes = list(from_proto(model).nodes()) if old_release() else []
-    return next((name for name, concerns in OLD_FAULTS.items() if any(map(concerns, nodes))), None)
+    nodes = from_proto(model).nodes() if old_release() else []
+    return next(filter(None, map(old_fault, nodes)), None)
 
 
 def skip_if_the_runtime_gets_it_wrong(model):
-    if fault := old_fault(model):
+    if fault := runtime_fault(model):
         pytest.skip(f"this onnxruntime gets {fault} wrong")
 
 

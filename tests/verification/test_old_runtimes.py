@@ -9,9 +9,12 @@ from surgery.core.base import runtime
 from surgery.core.base.errors import RuntimeTooOld
 from surgery.core.base.runtime import Session
 from surgery.core.files.load import from_proto
-from surgery.testing import parse
+from surgery.rewrite import evaluation
+from surgery.testing import ops, parse
+from surgery.transforms.optimise.fold_constants import FoldConstants
 from surgery.verification import old_runtimes
 from surgery.verification.verdict import Verdict
+from tests.support import run_unverified
 
 NO_KERNEL = (
     "[ONNXRuntimeError] : 9 : NOT_IMPLEMENTED : "
@@ -111,3 +114,11 @@ def test_a_fault_of_an_old_release_is_noted_beside_a_lack_of_evidence(monkeypatc
     programs = from_proto(resize_with_a_near_tie()), from_proto(result())
     verdict = old_runtimes.doubted(Verdict("not verified", "y is all NaN"), *programs)
     assert (verdict.reason, len(verdict.notes)) == ("y is all NaN", notes)
+
+
+@pytest.mark.parametrize(("release", "left"), [("1.23.2", ["Resize", "Add"]), (None, ["Add"])])
+def test_an_old_release_folds_nothing_that_it_may_get_wrong(monkeypatch, release, left):
+    monkeypatch.setattr(evaluation, "old_release", lambda: release)
+    text = "g (float[1,1,2,77] x) => (y) { wide = Resize(grid, , , sizes) y = Add(x, wide) }"
+    model = parse(text, grid=(1, 1, 2, 66), sizes=np.array([1, 1, 2, 77]))
+    assert ops(run_unverified(model, FoldConstants())) == left

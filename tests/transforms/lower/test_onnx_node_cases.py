@@ -28,9 +28,9 @@ from surgery.transforms.lower.windows import (
 from tests.support import (
     NEWEST_RUNNABLE,
     is_beyond_the_runtime,
-    old_fault,
     run_onnx,
     run_unverified,
+    runtime_fault,
 )
 
 RESPELLINGS = [
@@ -124,7 +124,7 @@ def reason_to_leave_out(source):
     if any(NARROW_TYPES.fullmatch(TensorProto.DataType.Name(number)) for number in types):
         return "onnxruntime cannot exchange its types with NumPy"
     if old_release() and (
-        source.model.opset_import[0].version > NEWEST_RUNNABLE or old_fault(source.model)
+        source.model.opset_import[0].version > NEWEST_RUNNABLE or runtime_fault(source.model)
     ):
         return "an old onnxruntime lacks its opset, or may get it wrong"
     name = source.name.removeprefix("test_")
