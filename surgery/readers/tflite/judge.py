@@ -1,6 +1,6 @@
 """LiteRT's answers for a `.tflite`.
 
-Integer kernels round in fixed point, each in its own way, and no ONNX op does the same. So a
+Each set of integer kernels rounds in its own way, and no ONNX op does just the same. So a
 quantised file is judged with float kernels between its own roundings, which has to match as any
 model does. How far the integer kernels are from the ONNX file is measured on the same inputs.
 """

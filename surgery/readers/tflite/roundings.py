@@ -26,23 +26,43 @@ def agrees_but_for_rounding(
     integers: Sequence[tuple[float, Array]],
 ) -> bool:
     """`outputs` are the other runtime's, and `integers` all that it computed, with their scales."""
+    lent = twins(file, feeds, integers)
+    if lent is None:
+        return False
+    given = {**feeds, **{node.outputs[0].name: levels for node, levels in lent.items()}}
+    unrounded = [node.inputs[0].name for node in lent]
+    values = given | file.run(given, [name for name in (*unrounded, *outputs) if name not in given])
+    return all(
+        (
+            np.abs(in_steps(node, values[node.inputs[0].name]) - levels) <= FARTHEST_FROM_A_LEVEL
+        ).all()
+        for node, levels in lent.items()
+    ) and not any(compare(outputs[name], values[name], Tolerance()).problem for name in outputs)
+
+
+def twins(
+    file: ModelFile, feeds: Mapping[str, Array], integers: Sequence[tuple[float, Array]]
+) -> dict[Node, Array] | None:
+    """The other runtime's result for each of the file's roundings. None if it has lost them all."""
     nodes = [n for n in file.program.graph.nodes if n.op == "QuantizeLinear"]
     levels = {node: node.outputs[0].name for node in nodes if not is_fixed(node.outputs[0])}
-    if not levels:  # every rounding was lost
-        return False
-    own, lent = file.run(feeds, list(levels.values())), {}
+    if not levels:
+        return None
+    own, found = file.run(feeds, list(levels.values())), {}
     for node, name in levels.items():
         # tf2onnx renames and transposes tensors, so each is known again by its values.
         candidates = list(_shaped_like(own[name], float(node.operand(1, "scale")), integers))
         if candidates:
             distances = [np.abs(each.astype(int) - own[name]).sum() for each in candidates]
-            lent[name] = candidates[int(np.argmin(distances))]
-    unrounded = {node: node.inputs[0].name for node, name in levels.items() if name in lent}
-    wanted = [name for name in (*unrounded.values(), *outputs) if name not in {*feeds, *lent}]
-    values = {**feeds, **lent, **file.run({**feeds, **lent}, wanted)}
-    return all(
-        _may_round_to(node, values[name], lent[levels[node]]) for node, name in unrounded.items()
-    ) and not any(compare(outputs[name], values[name], Tolerance()).problem for name in outputs)
+            found[node] = candidates[int(np.argmin(distances))]
+    return found
+
+
+def in_steps(node: Node, value: Array) -> Array:
+    """What a QuantizeLinear makes of the value, short of rounding it."""
+    limits = np.iinfo(node.outputs[0].dtype or np.uint8)
+    exact = value.astype(float) / node.operand(1, "scale") + node.operand(2, "zero_point", 0)
+    return np.asarray(exact.clip(limits.min, limits.max))
 
 
 def _shaped_like(
@@ -53,11 +73,3 @@ def _shaped_like(
             yield other.reshape(own.shape)
             if other.ndim == len(CHANNELS_FIRST):
                 yield other.transpose(CHANNELS_FIRST).reshape(own.shape)
-
-
-def _may_round_to(node: Node, value: Array, levels: Array) -> bool:
-    limits = np.iinfo(levels.dtype)
-    exact = value.astype(float) / node.operand(1, "scale") + node.operand(2, "zero_point", 0)
-    return bool(
-        (np.abs(exact.clip(limits.min, limits.max) - levels) <= FARTHEST_FROM_A_LEVEL).all()
-    )
