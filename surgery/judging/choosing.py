@@ -1,6 +1,7 @@
 """Which judge runs. A command comes from the user's own words or from a plugin, never a file."""
 
 import functools
+import itertools
 import os
 import shlex
 import shutil
@@ -63,8 +64,20 @@ def _words(command: str | Sequence[str]) -> tuple[str, ...]:
     if not words:
         raise SurgeryError("the command is empty", "write --judge 'python judge.py'", "--judge")
     program, *arguments = words
-    # As in a shell, a file here that is called `python` does not stand in for the program.
-    return _absolute(shutil.which(program) or program), *map(_absolute, arguments)
+    return _absolute(_find(program) or program), *map(_absolute, arguments)
+
+
+def _find(program: str) -> str | None:
+    """A file here that is called `python` does not stand in for the program.
+
+    On Windows `which` looks here first, unless it is given a folder.
+    """
+    if sys.platform == "win32" and Path(program).name == program:
+        endings = [*os.environ.get("PATHEXT", ".EXE").split(os.pathsep), ""]
+        for folder, ending in itertools.product(os.get_exec_path(), endings):
+            if folder and (found := shutil.which(str(Path(folder, program + ending)))):
+                return found
+    return shutil.which(program)
 
 
 def _absolute(word: str) -> str:
