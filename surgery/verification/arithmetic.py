@@ -28,6 +28,7 @@ UNROUNDED_OPS = (REARRANGEMENTS | CASTS) | {
 # These are exact for whole operands, in whatever order they are computed.
 COUNTING_OPS = {"CumSum", "Mod", "Pow", "ReduceSum", "Sum"}
 SUPPORT_MACHINES = ("ai.onnx.ml.SVMClassifier", "ai.onnx.ml.SVMRegressor")
+BLENDED_SETS = 3  # as a weight between -1 and 1 has a variance of a third
 
 
 def has_halves(program: Program) -> bool:
@@ -76,7 +77,7 @@ def add_jitter(program: Program, share: float, spared: Collection[str]) -> None:
             if node.op in ("DFT", "STFT"):
                 _compute_in_doubles(builder, node)
             if node.full_op in SUPPORT_MACHINES:
-                _jitter_coefficients(node, share)
+                _jitter_coefficients(builder, node, share)
 
 
 def _compute_in_doubles(b: Builder, node: Node) -> None:
@@ -91,11 +92,29 @@ def _compute_in_doubles(b: Builder, node: Node) -> None:
     _pass_through(b, node.outputs[0], lambda b, x: b.op("Cast", x, to=onnx_dtype(dtype)))
 
 
-def _jitter_coefficients(node: Node, share: float) -> None:
-    """An SVM adds up large terms of both signs, which a jitter of its input moves all alike."""
+def _jitter_coefficients(b: Builder, node: Node, share: float) -> None:
+    """An SVM adds up large terms of both signs, which a jitter of its input moves all alike.
+
+    Attributes are the same at every run, and one set of moves cancels out on some inputs. So a
+    plain sum gets a random blend of what several sets would add to it, of the same variance.
+    """
     values = np.array(node.attrs.get("coefficients", ()))
-    moves = np.random.default_rng(0).uniform(-share, share, values.shape)
-    node.attrs["coefficients"] = (values * (1 + moves)).tolist()
+    moves = values * np.random.default_rng(0).uniform(-share, share, (BLENDED_SETS, len(values)))
+    is_plain = node.attrs.get("post_transform", "NONE") == "NONE" and not node.attrs.get(
+        "one_class"
+    )
+    if node.op != "SVMRegressor" or not is_plain:
+        node.attrs["coefficients"] = (values + moves[0]).tolist()
+        return
+
+    def blended(b: Builder, total: Tensor) -> Tensor:
+        for each in moves:
+            attrs = node.attrs | {"coefficients": each.tolist(), "rho": [0.0]}
+            change = b.op(node.op, *node.inputs, domain=node.domain, **attrs)
+            total = b.op("Add", total, b.op("Mul", change, _random_like(b, change, 1.0)))
+        return total
+
+    _pass_through(b, node.outputs[0], blended)
 
 
 def _jittered_result(node: Node, share: float, b: Builder, result: Tensor) -> Tensor:

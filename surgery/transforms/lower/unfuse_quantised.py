@@ -42,7 +42,8 @@ class UnfuseQuantised:
 
 
 def is_vendor_quantised(node: Node) -> bool:
-    return bool(node.domain) and (node.op.startswith(VENDOR_PREFIXES) or "quant" in node.op.lower())
+    says_so = "quant" in node.op.lower() and "quantile" not in node.op.lower()
+    return bool(node.domain) and (says_so or node.op.startswith(VENDOR_PREFIXES))
 
 
 def unfuse_vendor_ops(program: Program) -> None:

@@ -215,6 +215,29 @@ def test_an_svm_is_blamed_for_a_fault_and_not_for_the_rounding_of_the_original(m
     assert surgery.fix(support_machine("RBF"), "sentis-2.4").verdict.status == "differs"
 
 
+@pytest.mark.parametrize("op", ["SVMClassifier", "SVMRegressor"])
+def test_an_svm_on_overlapping_classes_is_verified_and_a_small_fault_in_it_is_not(monkeypatch, op):
+    """As libsvm trains it with C=10: many vectors, each with a coefficient at that bound."""
+    rng, count = np.random.default_rng(3), 400
+    near = rng.normal(size=(count, 3))
+    vectors = np.concatenate([near, near + rng.normal(0, 0.01, near.shape)])
+    coefficients = np.repeat([10.0, -10.0], count)
+    if op == "SVMClassifier":
+        results, own = "label, y", {"classlabels_ints": [0, 1], "vectors_per_class": [count] * 2}
+    else:
+        order = rng.permutation(2 * count)
+        vectors, coefficients = vectors[order], coefficients[order]
+        results, own = "y", {"n_supports": 2 * count}
+    own |= {"support_vectors": vectors.ravel().tolist(), "coefficients": coefficients.tolist()}
+    machine = attributes(rho=[0.1], kernel_type="RBF", kernel_params=[0.25, 0.0, 3.0], **own)
+    body = f"{results} = ai.onnx.ml.{op}{machine}(x)"
+    model = with_domains(parse(f"g (float[N,3] x) => (float[N,?] y) {{ {body} }}"))
+    assert surgery.fix(model, "sentis-2.4").verdict.status == "verified"
+    affine = scores.affine
+    monkeypatch.setattr(scores, "affine", lambda b, x, w, bias: affine(b, x, w, bias + 0.001))
+    assert surgery.fix(model, "sentis-2.4").verdict.status == "differs"
+
+
 def single(inputs, call):
     return with_domains(parse(f"g ({inputs}) => (y) {{ y = {call} }}"))
 
@@ -232,6 +255,7 @@ TEXT = single("string[N] x", 'ai.onnx.ml.OneHotEncoder<cats_strings=["a", "b"]>(
             "none of its trees is for target 1",
         ),
         (single("float[N,3] x", "com.microsoft.DynamicQuantizeLSTM(x)"), "from the float model"),
+        (single("float[N,3] x", "com.microsoft.Quantile(x)"), "the step cut"),
     ],
 )
 def test_a_refusal_says_why(model, advice):

@@ -96,7 +96,8 @@ def _made_strict(test: _Test, dtype: DType) -> _Test:
     if not test.is_inclusive or dtype != np.float32 or test.threshold == -np.inf:
         return test
     tiny = float(np.finfo(dtype).tiny)
-    below = float(np.nextafter(np.float32(test.threshold), np.float32(-np.inf)))
+    with np.errstate(over="ignore"):  # below the lowest number
+        below = float(np.nextafter(np.float32(test.threshold), np.float32(-np.inf)))
     if abs(below) < tiny:
         below = 0.0 if test.threshold > 0 else -tiny
     return test._replace(threshold=below, is_inclusive=False)

@@ -61,7 +61,22 @@ def _margins(node: Node, b: Builder, count: int, weights: Array, rho: Array) -> 
     if (kind := node.attrs.get("kernel_type", "LINEAR")) == "LINEAR":
         b.assume(rows, FINITE)
         return scores.affine(b, rows, weights @ vectors.astype(np.float64), rho)
-    return scores.affine(b, _kernel(node, b, kind, rows, vectors), weights, rho)
+    order = _mixed_order(weights)
+    return scores.affine(b, _kernel(node, b, kind, rows, vectors[order]), weights[:, order], rho)
+
+
+def _mixed_order(weights: Array) -> Array:
+    """The vectors of each sign and class, spread evenly, so that a running sum stays small.
+
+    A classifier lists them class by class. In float32, a sum of all the positive terms and then
+    all the negative ones loses the digits of the margin.
+    """
+    _, groups = np.unique(np.sign(weights), axis=1, return_inverse=True)
+    places = np.zeros(weights.shape[1])
+    for group in range(groups.max() + 1):
+        (members,) = np.nonzero(groups.ravel() == group)
+        places[members] = (np.arange(len(members)) + 0.5) / len(members)
+    return np.argsort(places, kind="stable")
 
 
 def _kernel(node: Node, b: Builder, kind: str, rows: Tensor, vectors: Array) -> Tensor:
