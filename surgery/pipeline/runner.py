@@ -40,7 +40,8 @@ from surgery.readers.source import Source
 from surgery.recipe import Recipe, plain_step
 from surgery.verification.approximation import as_approximate
 from surgery.verification.executor import Executor
-from surgery.verification.samples import LabelledSamples, read_samples, require_complete
+from surgery.verification.samples import LabelledSamples, read_samples
+from surgery.verification.samples.after_steps import require_complete, unpaired_rows
 from surgery.verification.verdict import Verdict
 
 LATE_EMITTERS = {"selftest": 1, "cmake": 2}  # each builds on what the earlier ones wrote
@@ -170,6 +171,7 @@ class _Writer:
             *program.notes,
             *_left_behind(history.source.path, program),
             *recurrence_advice(history.steps, self.before, program),
+            *unpaired_rows(self.samples, self.before.inputs, Chain(history.changes)),
         ]
         return Result(
             destination,
@@ -191,7 +193,7 @@ class _Writer:
         """Stops at the first file that differs."""
         self.settings.progress(f"writing {path.name}")
         changes, target = Chain(history.changes), history.target
-        require_complete(self.samples, (port.name for port in self.before.inputs), changes)
+        require_complete(self.samples, self.before.inputs, changes)
         others = set(path.parent.iterdir())
         bundle = write_bundle(history.program, path)
         # A large model is hashed while it is verified, checked and flushed.

@@ -38,8 +38,7 @@ def find_examples(model: Executor, maker: FeedMaker, samples: LabelledSamples) -
     runs = []
     for sample in samples.values():
         sizes = bind_sizes(model.program.graph.inputs + maker.inputs, sample[0])
-        made_up = maker.ordinary(sizes, "normal", len(sample))
-        runs.append([call | given for call, given in zip(made_up, sample, strict=True)])
+        runs.append(maker.completed(sizes, sample))
     made = runs or _make_up(model, maker)
     if not model.program.state:
         made = [[call] for run in made for call in run]
@@ -122,25 +121,25 @@ def measure(
 
 
 def _measurable(runs: Sequence[Trace], exact: Oracle, names: list[str]) -> list[Trace]:
-    """A missing value can turn a whole output into NaN, which would count as free of error."""
+    """NaN or an infinity can spread to a whole output, which would count as free of error."""
 
     def is_spoilt(run: Trace) -> bool:
-        if not any(_nans(value).any() for call in run for value in call.values()):
+        if not any(_not_finite(value).any() for call in run for value in call.values()):
             return False
-        gaps = (_nans(call[name]) for call in exact(run, names) for name in names)
+        gaps = (_not_finite(call[name]) for call in exact(run, names) for name in names)
         return any(each.size and each.all() for each in gaps)
 
     kept = [run for run in runs if not is_spoilt(run)]
     if runs and not kept:
         raise SurgeryError(
-            "the error cannot be measured, as NaN in the samples makes a whole output NaN",
+            "the error cannot be measured, as NaN or infinities in the samples fill a whole output",
             "fill in the missing values: an empty cell, NA and null are read as NaN",
         )
     return kept
 
 
-def _nans(value: Array) -> Array:
-    return np.asarray(value != value)  # `isnan` takes no text
+def _not_finite(value: Array) -> Array:
+    return ~np.isfinite(value) if is_float(value.dtype) else np.zeros(value.shape, bool)
 
 
 def _aligned(exact: Array, lossy: Array) -> tuple[Array, Array]:

@@ -46,6 +46,8 @@ class Reference:
             closer = replace(comparison, tolerance=self._on_own_scale).of(feeds, expected, actual)
             agreement = closer if closer.problem else agreement
         self.largest_error = agreement.largest_error
+        if agreement.problem and (cause := _not_finite_input(feeds[agreement.call])):
+            return replace(agreement, problem=f"{agreement.problem}; {cause}")
         return agreement
 
     def _on_own_scale(self, name: str) -> Tolerance:
@@ -66,3 +68,14 @@ class Reference:
         one, other = (self.file.run(call, names) for call in (feeds, feeds | nudged))
         margin = Tolerance(self._relative / 4, of_largest=True)
         return not any(compare(one[name], other[name], margin).problem for name in names)
+
+
+def _not_finite_input(call: dict[str, Array]) -> str:
+    for name, value in call.items():
+        if is_float(value.dtype) and not np.isfinite(value).all():
+            what = "an infinity" if np.isinf(value).any() else "a NaN"
+            return (
+                f'the likely cause is {what} in the input "{name}", which each runtime treats in '
+                "its own way; use finite numbers, in the samples and on the device"
+            )
+    return ""

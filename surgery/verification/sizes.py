@@ -7,7 +7,7 @@ import numpy as np
 
 from surgery.core.graph import Array, Tensor, Variable
 from surgery.core.graph.conventions import BATCH_NAME, TIME_NAME
-from surgery.core.program import StateWire
+from surgery.core.program import Port, StateWire
 
 Sizes: TypeAlias = dict[str, int]
 
@@ -43,7 +43,7 @@ def fits(tensor: Tensor, shape: Sequence[int]) -> bool:
     return tensor.rank in (None, len(shape)) and all(isinstance(d, str) or d == n for d, n in dims)
 
 
-def batch_symbols(inputs: Sequence[Variable]) -> list[str]:
+def batch_symbols(inputs: Sequence[Variable | Port]) -> list[str]:
     """Dimensions that are probably the batch. A wrong guess costs only a skipped size."""
     symbols = []
     for tensor in inputs:

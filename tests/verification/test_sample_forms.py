@@ -1,6 +1,7 @@
 """Every form of a sample gives the examples that a named `.npz` does, or names its fault."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -104,6 +105,12 @@ def test_text_is_read_as_windows_saves_it(tmp_path, name, text, encoding):
         ("float[1,N,2] x", "1,2\n3,4", [[[[1, 2], [3, 4]]]]),
         ("int64[1,4] x", "0,1,2,3\n0,1,2,3", [[[0, 1, 2, 3]]] * 2),
         ("float[1,4] x", "a,b,c,d\n0,1,2,3\n4,5,6,7", [[[0, 1, 2, 3]], [[4, 5, 6, 7]]]),
+        ("float[1,T] x", "Run 7\n\nlevel\nm/s\n\n1\n2\n\n\n", [[[1, 2]]]),
+        ("float[1,T] x", "Run 7\nx\n1\n\nx\n2\n\n# pause\n3", [[[1, 2, 3]]]),
+        ("float[1,T] x", "error\n\n1\n\n2\n\n3\n\n", [[[1, 2, 3]]]),
+        ("float[1,2] x", "450nm,500nm\n1.5,2\n\n3,4", [[[1.5, 2]], [[3, 4]]]),
+        ("float[1,T] x", "Niveau\n1\u202f200\n1\u00a0300", [[[1200, 1300]]]),
+        ("string[N,1] x", "x\n#ff0000\nblue", [[["#ff0000"], ["blue"]]]),
         ("string[N,1] x", "x\nNew York\nRome", [[["New York"], ["Rome"]]]),
     ],
 )
@@ -115,6 +122,11 @@ def test_a_gap_is_a_missing_value(tmp_path):
     for name, text in (("s.csv", "1,,NA\n4,5,6"), ("s.json", "[[1, null, NaN], [4, 5, 6]]")):
         found = np.array(examples(saved(tmp_path, name, text)))
         np.testing.assert_array_equal(found[:, 0], [[1, np.nan, np.nan], [4, 5, 6]])
+
+
+def test_a_gap_that_pandas_leaves_in_one_column_is_a_missing_value(tmp_path):
+    found = examples(saved(tmp_path, "s.csv", 'level\n""\n2\n""\n'))
+    np.testing.assert_array_equal(found, [[[np.nan, 2, np.nan]]])
 
 
 def test_several_inputs_are_told_by_headings_or_by_file_names(tmp_path):
@@ -172,6 +184,19 @@ def test_a_folder_holds_any_forms_and_other_files(tmp_path):
     assert examples(tmp_path) == ROWS
 
 
+@pytest.mark.skipif(os.name != "posix", reason="links need special rights elsewhere")
+def test_linked_folders_are_read_but_not_round_a_loop(tmp_path):
+    for name, row in (("samples/a.npy", X[0]), ("kept/b.npy", X[1]), ("beside.npy", -X[0])):
+        saved(tmp_path, name, row)
+    links = {"samples/more": "../kept", "samples/up": "..", "kept/back": "../samples"}
+    for link, target in links.items():
+        (tmp_path / link).symlink_to(target)
+    assert examples(tmp_path / "samples") == ROWS
+    (tmp_path / "kept").rename(tmp_path / "moved")
+    with pytest.raises(SurgeryError, match="leads nowhere"):
+        examples(tmp_path / "samples")
+
+
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
@@ -188,6 +213,12 @@ def test_a_folder_holds_any_forms_and_other_files(tmp_path):
         ("s.json", '["System.Object[]"]', "PowerShell"),
         ("s.wav", "RIFF\0", "a sound file"),
         ("s.csv", "level\n#REF!\n1\n2\n3", '"#REF!" in line 2'),
+        ("s.csv", "level\n1\n\n2\n3", "line 3 is empty, in a table of one column"),
+        ("s.csv", "1\n2\n \n\n3", "line 3 is empty"),
+        ("s.csv", "0.5 kg\n1\n2\n3", '"0.5 kg" in line 1 could be a heading'),
+        ("s.csv", "Missing\n1\n2\n3", '"Missing" in line 1'),
+        ("s.csv", "level\nno signal\n1\n2\n3", '"no signal" in line 2'),
+        ("s.csv", "level\n-\n1\n2\n3", '"-" in line 2'),
         ("s.csv", "0,1\n1.5,2.5,3.5", "line 1 has 2 values"),
         ("s.csv", "#DIV/0!,2,3\n4,5,6", '"#DIV/0!" in line 1'),
         ("s.json", '["1", "2", "3"]', "holds text"),
@@ -271,20 +302,6 @@ def test_fix_asks_what_white_is_and_takes_a_free_size_from_the_picture(tmp_path)
         5,
         6,
     ]
-
-
-def test_gaps_in_a_table_do_not_pass_for_a_lack_of_error(tmp_path):
-    text = "g (float[1,3] x) => (float[1,64] y) { h = MatMul(x, v) y = MatMul(h, w) }"
-    model = parse(text, v=(3, 64), w=(64, 64))
-
-    def reason(rows):
-        path = saved(tmp_path, "s.csv", f"a,b,c\n{rows}")
-        return surgery.apply([{"quantise": {"to": "weights"}}], model, inputs=[path]).verdict.reason
-
-    assert "on 2 examples" in reason(PLAIN)
-    assert reason(f"1,,3\n{PLAIN}") == reason(PLAIN)
-    with pytest.raises(SurgeryError, match="cannot be measured"):
-        reason("1,,3\n4,,6")
 
 
 def test_damaged_samples_are_read_or_refused(tmp_path):

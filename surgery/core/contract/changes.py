@@ -123,6 +123,7 @@ class Narrowed(Change):
         cropped: dict[str, tuple[int, int]] = {}
         count = 1
         for name, value in feeds[0].items():
+            self._refuse_empty(name, value)
             for axis, (have, want) in enumerate(
                 zip(value.shape, self.shapes.get(name, ()), strict=False)
             ):
@@ -138,6 +139,14 @@ class Narrowed(Change):
             [call | {n: rows(n, call[n], piece) for n in cropped if n in call} for call in feeds]
             for piece in range(count)
         ]
+
+    def _refuse_empty(self, name: str, value: Array) -> None:
+        for have, want in zip(value.shape, self.shapes.get(name, ()), strict=False):
+            if isinstance(want, int) and want > have == 0:
+                raise NativeError(
+                    f'"{name}" is empty, with the shape {list(value.shape)}, and that 0 is now '
+                    f"fixed at {want}; fill the sample, or leave it out"
+                )
 
     def _fit(self, name: str, value: Array) -> Array:
         for axis, (have, want) in enumerate(

@@ -10,6 +10,7 @@ from surgery.core.program import Program
 from surgery.verification.samples.arrays import is_archive_of_arrays, read_arrays
 from surgery.verification.samples.documents import read_json
 from surgery.verification.samples.examples import UNNAMED, Record
+from surgery.verification.samples.folders import files_below
 from surgery.verification.samples.images import IMAGE_SUFFIXES, read_image
 from surgery.verification.samples.tables import read_table
 
@@ -33,7 +34,7 @@ def read_path(path: Path, original: Program) -> Iterator[tuple[Path, list[Record
     if not path.is_dir():
         yield path, _read_file(path, original, _namesake(path.stem, original))
         return
-    files = sorted(file for file in path.rglob("*") if _is_sample(file, path))
+    files = list(files_below(path, SUFFIXES))
     if not files:
         help = "it should hold files that end in .npy, .npz, .json or .csv, or pictures"
         raise SurgeryError("this folder holds no samples", help, str(path))
@@ -71,12 +72,6 @@ def _joined(parts: list[tuple[Path, list[Record]]]) -> list[Record]:
                 raise SurgeryError(message, "keep one of them", str(file))
             whole.update(record)
     return joined
-
-
-def _is_sample(file: Path, folder: Path) -> bool:
-    """macOS leaves a hidden twin beside each file on a foreign disk, and in its archives."""
-    is_hidden = any(part.startswith((".", "__MACOSX")) for part in file.relative_to(folder).parts)
-    return file.suffix.lower() in SUFFIXES and not is_hidden and file.is_file()
 
 
 def _read_file(path: Path, original: Program, namesake: str | None) -> list[Record]:

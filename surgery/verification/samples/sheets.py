@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from surgery.core.base.errors import SurgeryError
 from surgery.verification.samples.cells import WHOLE, is_meant_as_value
+from surgery.verification.samples.single_column import refuse_doubts
 
 DELIMITERS = "\t;|,"  # a comma last, as it may be the decimal mark beside any other
 STATED_DELIMITER = re.compile(r'\A"?sep=(.)"?[^\w\n]*\n', re.IGNORECASE)
@@ -16,6 +17,8 @@ COMMENT = re.compile(r"#(?!N/A|NV\b|[A-Z/0]+[!?]|#+$)")  # and not a spreadsheet
 COMMA_DECIMAL = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 # pandas numbers its rows in a column without a name, and calls it this once it has read it back.
 INDEX_HEADING = re.compile(r"(Unnamed: 0(\.\d+)?)?")
+QUOTED_GAP = re.compile(r'^""$', re.MULTILINE)  # pandas' missing value, in a single column
+GROUPING_SPACE = re.compile(r"(?<=\d)[\u00a0\u202f](?=\d{3}(?!\d))")  # which parts no columns
 HOW_TO_WRITE = "give a row for each example, and a column for each number of the input"
 
 
@@ -39,11 +42,19 @@ class Expected(NamedTuple):
 
 
 def read_sheet(text: str, expected: Expected) -> Sheet:
+    if not expected.has_text:
+        text = QUOTED_GAP.sub("NA", GROUPING_SPACE.sub("", text))
     if stated := STATED_DELIMITER.match(text):
         text = "\n" + text[stated.end() :]
     delimiter = stated[1] if stated else _delimiter(text, expected)
-    header, body = _header_and_body(_rows(text, delimiter), expected)
+    filled = _rows(text, delimiter)
+    header, body = _header_and_body(filled, expected)
     kept = _data_columns(header, body)
+    if len(body[0].cells) == 1 and not expected.has_text:
+        values = {row.line for row in body}
+        others = (row for row in filled if row.line not in values)
+        words = {row.line: row.cells[0] for row in others if not COMMENT.match(row.cells[0])}
+        refuse_doubts(text, words, sorted(values), expected.is_heading)
     rows = [Row(row.line, [row.cells[i] for i in kept]) for row in body]
     return Sheet([header[i] for i in kept] if header else [], rows, delimiter)
 
@@ -91,7 +102,7 @@ def _header_and_body(rows: list[Row], expected: Expected) -> tuple[list[str], li
     """
     start = _start_of_data(rows, expected)
     above = [_uncommented(row.cells) for row in rows[:start]]
-    body = [row for row in rows[start:] if not COMMENT.match(row.cells[0])]
+    body = [row for row in rows[start:] if expected.has_text or not COMMENT.match(row.cells[0])]
     body = _without(body, [row.cells for row in rows[:start][-2:]])
     if not body:
         raise SurgeryError("this holds no rows of numbers", HOW_TO_WRITE)
