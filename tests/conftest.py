@@ -60,4 +60,4 @@ def real_tools():
 
 @pytest.fixture(scope="session")
 def real_quantiser():
-    skip_without(*tools.PACKAGES)
+    skip_without(*tools.CONVERTER_MODULES, tools.QUANTISER_MODULE)

@@ -74,6 +74,8 @@ class Reader:
             return vars(self.surgery(*words[1:])).values()
         start = {"surgery": [sys.executable, "-m", "surgery"], "python": [sys.executable]}
         command = [*start.get(words[0], words[:1]), *words[1:]]
+        if words[0] == "cc" and not shutil.which("cc") and not os.environ.get("CI"):
+            pytest.skip("cc is not installed")
         done = subprocess.run(command, capture_output=True, text=True, timeout=600)
         return done.returncode, done.stdout, done.stderr
 

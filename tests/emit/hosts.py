@@ -69,6 +69,10 @@ def first_of(toolchains):
     return toolchains[0]
 
 
+def skip_without_csharp():
+    first_of(csharp_toolchains([]))
+
+
 HOSTS = {
     "python": PythonHost,
     "c": lambda subjects: CHost(subjects, first_of(c_toolchains([*STRICT, *SANITIZED]))),

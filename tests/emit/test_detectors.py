@@ -14,7 +14,7 @@ from surgery.emit.kernels import numpy_kernels
 from surgery.emit.lowering.elementwise import BINARY
 from surgery.recipe import Recipe
 from surgery.testing import parse
-from tests.emit.hosts import assert_same, start, written
+from tests.emit.hosts import assert_same, skip_without_csharp, start, written
 from tests.support import CASES, ROOT, SAMPLES, run_onnx
 
 
@@ -57,6 +57,7 @@ def test_the_python_class_needs_no_tail_file(detections):
 
 
 def test_the_manifest_lists_the_files_and_the_check(surgery, tmp_path):
+    skip_without_csharp()
     sample = SAMPLES / "detector.npz"
     model = sample.with_suffix(".onnx")
     assert not surgery(

@@ -22,7 +22,9 @@ NAMES = [
     '"; abort(); "', "*/ #error /*", "line\n#error\n", "ends\\", "??/",
     "'''\"\"\"", "\r\x00\u2028}\x85",
 ]  # fmt: skip
-STEMS = ["2 cats", "math", "模型", "q\"uo'te??", "class"]
+# Windows allows no double quote, question mark or backslash in a file's name.
+QUOTED, ESCAPING = ("quo'te", "q'") if os.name == "nt" else ("q\"uo'te??", "q'\"\\")
+STEMS = ["2 cats", "math", "模型", QUOTED, "class"]
 
 
 def hostile_model():
@@ -52,9 +54,9 @@ def test_any_tensor_name_and_file_name_works(language, tmp_path):
 
 def test_the_python_class_keeps_the_names_as_they_are(tmp_path):
     model = hostile_model()
-    emit(from_proto(model), tmp_path / "q'\"\\.onnx")
+    emit(from_proto(model), tmp_path / f"{ESCAPING}.onnx")
     feeds = {port.name: np.float32([1]) for port in model.graph.input}
-    actual = runpy.run_path(str(tmp_path / "q'\"\\.py"))["Model"]().run(feeds)
+    actual = runpy.run_path(str(tmp_path / f"{ESCAPING}.py"))["Model"]().run(feeds)
     assert_same(actual, run_onnx(model, feeds))
 
 

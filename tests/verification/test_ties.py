@@ -162,7 +162,7 @@ def cases(table):
 def run(request, tmp_path, monkeypatch):
     def run(check, nodes, constants):
         if check is by_the_tflite_check:
-            request.getfixturevalue("real_tools")
+            request.getfixturevalue("real_litert")
         check(program_of(nodes), constants, tmp_path, monkeypatch)
 
     return run

@@ -13,7 +13,7 @@ from surgery.readers.tflite import TfliteSource
 from tests.readers.tflite.test_conversion import model
 from tests.support import SAMPLES
 
-pytestmark = pytest.mark.usefixtures("real_tools")
+pytestmark = pytest.mark.usefixtures("real_litert")
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +39,9 @@ def errors(name, target="tflite-micro", **options):
         ("int64", ["interpreter-refusal"], []),
     ],
 )
-def test_each_interpreter_has_its_own_answer(name, on_micro, on_litert):
+def test_each_interpreter_has_its_own_answer(name, on_micro, on_litert, request):
+    if on_micro == ["interpreter-refusal"]:
+        request.getfixturevalue("real_tools")
     assert [found.rule for found in errors(name)] == on_micro
     assert [found.rule for found in errors(name, "litert")] == on_litert
 
@@ -52,6 +54,7 @@ def test_a_kernel_of_ones_own_can_be_excused():
     assert errors("custom", ignore=["missing-kernel"]) == []
 
 
+@pytest.mark.usefixtures("real_tools")
 def test_the_sizes_that_it_reports_are_the_smallest_budget():
     (note,) = api.check(model("int8"), "tflite-micro")
     flash, ram = (int(n.replace(",", "")) for n in re.findall(r"([\d,]+) bytes", note.message))
@@ -60,6 +63,7 @@ def test_the_sizes_that_it_reports_are_the_smallest_budget():
     assert [e.rule for e in errors("int8", flash=flash - 1, ram=ram - 1)] == ["over-budget"] * 2
 
 
+@pytest.mark.usefixtures("real_tools")
 def test_a_budget_comes_from_the_command_or_the_target(surgery):
     Path("board.yaml").write_text("version: 1\nextends: tflite-micro\nram: 1K\n")
     over = surgery("check", model("int8"), "--target", "board.yaml")

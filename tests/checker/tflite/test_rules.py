@@ -10,7 +10,7 @@ from tests.checker.tflite.pairs import CASES, NEAR_MISSES, graph
 
 
 @pytest.mark.parametrize("rule", CASES)
-def test_a_fault_is_found_and_its_fix_runs_in_tflite_micro(rule, surgery, tmp_path, real_tools):
+def test_a_fault_is_found_and_its_fix_runs_in_tflite_micro(rule, surgery, tmp_path, real_litert):
     model = CASES[rule][0]
     assert rule in errors(model, "tflite-micro")
     onnx.save(model, "model.onnx")
@@ -21,7 +21,7 @@ def test_a_fault_is_found_and_its_fix_runs_in_tflite_micro(rule, surgery, tmp_pa
 
 
 @pytest.mark.parametrize("rule", NEAR_MISSES)
-def test_a_near_miss_is_left_alone_and_runs(rule, surgery, real_tools):
+def test_a_near_miss_is_left_alone_and_runs(rule, surgery, real_litert):
     model = NEAR_MISSES[rule]
     assert not errors(model, "tflite-micro")
     onnx.save(model, "model.onnx")

@@ -11,6 +11,7 @@ from surgery.recipe import load_recipe
 from surgery.testing import parse
 from tests.emit.csharp.models import CARRY_MEMORY, CELL, ENGINES, picture_model, text_model, write
 from tests.emit.csharp.project import example_in, play
+from tests.emit.hosts import skip_without_csharp
 from tests.support import SAMPLES
 
 NEG = parse("g (float[1,2] x) => (float[1,2] y) { y = Neg(x) }", 9)
@@ -102,6 +103,7 @@ def test_in_a_namespace_they_compile_beside_unitys_types_and_a_games_own(engine,
 
 
 def test_state_and_tail_are_still_checked_in_a_namespace(tmp_path):
+    skip_without_csharp()
     run = write(
         tmp_path, CELL, "cell", "sentis", CARRY_MEMORY, options=",namespace=A.B", verify=True
     )

@@ -92,7 +92,7 @@ def test_with_tflite_micro_its_state_noise_and_tail(tmp_path, real_tools):
     assert linked() == 2  # the first call that the state reaches
 
 
-def test_int8_is_held_to_the_error_of_the_tflite(tmp_path, real_quantiser):
+def test_int8_is_held_to_the_error_of_the_tflite(tmp_path, real_tools, real_quantiser):
     samples = {"x": np.float32(np.random.default_rng(0).normal(size=(40, 64)))}
     options = {"emit": ["c", "selftest"], "inputs": samples, "quantise": "int8"}
     run = fix(DENSE, "tflite-micro", tmp_path / "net.onnx", **options)

@@ -13,7 +13,7 @@ from surgery.tflite import tools
 from surgery.tflite.interpreters import LiteRt, Micro
 from tests.support import SAMPLES, run_onnx
 
-pytestmark = pytest.mark.usefixtures("real_tools")
+pytestmark = pytest.mark.usefixtures("real_litert")
 
 CONVOLUTION = """g (float[1,3,6,6] x, float[1,5,2] z) => (float[1,5,2] copy, float[1,4,4,4] y) {
     y = Conv(x, w)
@@ -43,6 +43,7 @@ def interpreter(kind, path):
     return kind(path, tools.call(trim, path, copy, inputs, dict(enumerate(outputs))))
 
 
+@pytest.mark.usefixtures("real_tools")
 def test_the_rover_steps_in_tflite_micro_as_the_original_runs(surgery, tmp_path):
     options = ["--keep", "action", "--pin", "sequence_length=1", "--emit", "tflite", "-o", "out"]
     run = surgery("fix", SAMPLES / "rover.onnx", "--target", "tflite-micro", *options)
@@ -101,7 +102,11 @@ def test_a_wrong_fusion_is_avoided(emit):
         ("Sign", ["--emit", "c"], "builtin opcode 'SIGN'"),
     ],
 )
-def test_a_file_that_fails_or_differs_is_not_written(emit, tmp_path, node, options, reason):
+def test_a_file_that_fails_or_differs_is_not_written(
+    emit, tmp_path, request, node, options, reason
+):
+    if "c" in options:  # which is for TFLite Micro
+        request.getfixturevalue("real_tools")
     text = f"g (float[1,8] x) => (float[1,8] y) {{ a = Sin(x) bad = {node}(a) y = Add(a, bad) }}"
     run = emit(parse(text, 24 if node == "Swish" else 23), *options)
     if node == "Swish" and old_release():  # it cannot run opset 24, to compare with
@@ -165,6 +170,7 @@ def test_the_search_for_the_bad_node_is_bounded(emit, monkeypatch):
     assert 'between Elu "bad" and Add "y"' in run.out
 
 
+@pytest.mark.usefixtures("real_tools")
 def test_over_budget_is_an_error_that_offers_quantising(surgery, tmp_path):
     text = "g (float[1,256] x) => (float[1,2] y) { wide = Gemm(x, w) y = Gemm(wide, v) }"
     onnx.save(parse(text, w=(256, 128), v=(128, 2)), "model.onnx")

@@ -104,6 +104,7 @@ def answers(folder, manifest, x):
 
 
 @pytest.mark.parametrize("integers", ["int8", "int16"])
+@pytest.mark.usefixtures("real_tools")
 def test_a_classifier_is_all_integers_and_is_measured_on_unseen_examples(tmp_path, integers):
     x = examples(CLASSIFIER, 80)
     run, manifest = fixed(CLASSIFIER, tmp_path, quantise=integers, inputs=[{"x": x}])
@@ -224,6 +225,7 @@ def quantised_already(tmp_path_factory, real_quantiser):
     return path
 
 
+@pytest.mark.usefixtures("real_tools")
 def test_a_model_that_is_int8_stays_int8_with_its_own_scales(tmp_path, quantised_already):
     run, manifest = fixed(quantised_already, tmp_path, emit=["tflite"])
     assert "QuantizeLinear" in ops(run.model())
@@ -237,6 +239,7 @@ def test_a_model_that_is_int8_stays_int8_with_its_own_scales(tmp_path, quantised
         np.testing.assert_allclose(call["y"], expected, atol=0.02)
 
 
+@pytest.mark.usefixtures("real_tools")
 def test_it_becomes_floats_where_only_verified_will_do(tmp_path, quantised_already):
     _, manifest = fixed(quantised_already, tmp_path, emit=["tflite"], require_verified=True)
     assert manifest["emitted"]["tflite"]["inputs"][0]["dtype"] == "float32"
