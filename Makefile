@@ -18,7 +18,7 @@ test: $(READY)
 	$(BIN)/python -m pytest -q -n auto
 
 test-windows: $(INSTALLED)
-	$(BIN)/python -m tools.under_wine -q $(TESTS)
+	$(BIN)/python -m tools.under_wine -q -n auto $(TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

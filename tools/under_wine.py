@@ -24,6 +24,7 @@ TEST_PACKAGES = [
     "opencv-python-headless<5",
     "pillow",
     "pytest",
+    "pytest-xdist",
     "selenium",
     # Later releases need modules written in Rust, which Wine 8 cannot load.
     "jsonschema<4.18",
