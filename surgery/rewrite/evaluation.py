@@ -9,7 +9,7 @@ from surgery.core.base.errors import NativeError
 from surgery.core.base.runtime import Session, old_release
 from surgery.core.files.save import whole_model
 from surgery.core.graph import Array, Graph, Node
-from surgery.core.graph.old_faults import old_fault
+from surgery.core.graph.old_faults import may_be_misfolded
 from surgery.core.graph.to_proto import Exporter
 from surgery.core.graph.weights import Skeleton, is_native
 from surgery.core.program import Program
@@ -43,7 +43,7 @@ def evaluate(node: Node, program: Program, max_bytes: int) -> list[Array | None]
 
 
 def _run(node: Node, program: Program) -> list[Array | None] | None:
-    if old_fault(node) and old_release():  # a wrong value would be stored, and pass verification
+    if may_be_misfolded(node) and old_release():  # a wrong value would pass verification
         return None
     outputs = [tensor for tensor in node.outputs if tensor.name]
     skeleton = Skeleton(ModelProto(ir_version=program.header.ir_version))

@@ -9,12 +9,13 @@ from surgery.core.base import runtime
 from surgery.core.base.errors import RuntimeTooOld
 from surgery.core.base.runtime import Session
 from surgery.core.files.load import from_proto
+from surgery.core.graph.old_faults import old_fault
 from surgery.rewrite import evaluation
 from surgery.testing import ops, parse
 from surgery.transforms.optimise.fold_constants import FoldConstants
 from surgery.verification import old_runtimes
 from surgery.verification.verdict import Verdict
-from tests.support import run_unverified
+from tests.support import run_onnx, run_unverified
 
 NO_KERNEL = (
     "[ONNXRuntimeError] : 9 : NOT_IMPLEMENTED : "
@@ -122,3 +123,37 @@ def test_an_old_release_folds_nothing_that_it_may_get_wrong(monkeypatch, release
     text = "g (float[1,1,2,77] x) => (y) { wide = Resize(grid, , , sizes) y = Add(x, wide) }"
     model = parse(text, grid=(1, 1, 2, 66), sizes=np.array([1, 1, 2, 77]))
     assert ops(run_unverified(model, FoldConstants())) == left
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("Gemm<beta=2.0>(no_columns, no_rows, ones)", [[2, 2]]),
+        ("ReduceSum<keepdims=0>(no_columns, last)", [0]),
+        ("PRelu(extremes, ones)", [-np.inf, np.nan]),
+        ("Erf(extremes)", [-1, np.nan]),
+        ("LayerNormalization(far, ones)", [-1, 1]),
+    ],
+)
+def test_what_an_old_release_gets_wrong_at_the_edges_is_not_stored(call, expected):
+    constants = {
+        "no_columns": np.zeros((1, 0), np.float32),
+        "no_rows": np.zeros((0, 2), np.float32),
+        "ones": np.ones(2, np.float32),
+        "last": np.array([-1]),
+        "extremes": np.float32([-np.inf, np.nan]),
+        "far": np.float32([999.1, 1000.3]),
+    }
+    model = parse(f"g (float[1] x) => (y) {{ k = {call} y = Add(x, k) }}", 18, **constants)
+    result = run_unverified(model, FoldConstants())
+    if runtime.old_release():
+        assert ops(result) == ops(model)
+    else:
+        assert ops(result) == ["Add"]
+        np.testing.assert_allclose(run_onnx(result, {"x": np.float32([0])})["y"], expected, 1e-3)
+
+
+@pytest.mark.parametrize("pads", [1, [[1, 0]]])
+def test_pads_of_the_wrong_rank_are_no_fault_of_a_release(pads):
+    model = parse("g (float[2] x) => (float[3] y) { y = Pad(x, pads) }", pads=np.array(pads))
+    assert old_fault(from_proto(model).graph.nodes[0]) is None
