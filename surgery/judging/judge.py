@@ -32,6 +32,7 @@ LONGEST_WORDS = 300
 CLUTTER = re.compile(r"\s*$|Traceback \(most recent|\s+(File \"|at |\^)|    \S")
 ERROR_LINE = re.compile(r"[\w.]*(rror|xception): ")
 SOURCE_FOLDERS = re.compile(r"^.*[/\\](?=[^/\\]+\.(?:cpp|cc|hpp|h|cs|rs):\d)")
+BATCH_SYNTAX = re.compile(r"[&^%!(),;=]")  # Windows reads a .bat's arguments as a command
 WINDOWS_CRASHES = range(0xC0000000, 0xD0000000)
 
 
@@ -74,7 +75,8 @@ class Judge:
 
     def run(self, model: Path, feeds: Mapping[str, Array]) -> dict[str, Array]:
         """The outputs by name. Raises `Failed`, or `OutOfCalls`."""
-        files = {model.name: model} | weights_files(model)
+        name = BATCH_SYNTAX.sub("_", model.name) if sys.platform == "win32" else model.name
+        files = {name: model} | weights_files(model)
         key = _key(files.values(), feeds)
         if key not in self._answers:
             if self.calls >= self.most_calls:

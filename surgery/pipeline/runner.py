@@ -240,7 +240,7 @@ class _Writer:
             path.with_suffix(RECIPE_SUFFIX).write_text(self.recipe_text, "utf-8", newline="\n")
         for file in digests:
             flush(file)
-        for file in sorted(set(path.parent.iterdir()) - others):
+        for file in sorted(set(path.parent.iterdir()) - others, key=str):  # Windows ignores case
             manifest.files[file.name] = (
                 digests[file].result() if file in digests else file_digest(file)
             )

@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import shutil
+import sys
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
@@ -35,11 +36,11 @@ def staging_folder(destination: Path) -> Iterator[Path]:
                 for path in missing:
                     path.rmdir()
     except OSError as error:
-        raise SurgeryError(
-            f"cannot write there: {error.strerror}",
-            "choose another output folder with -o, or make room",
-            str(destination),
-        ) from None
+        help = "choose another output folder with -o, or make room"
+        if sys.platform == "win32" and isinstance(error, PermissionError):
+            help = "close any program that has a file there open, make them writable, or change -o"
+        message = f"cannot write there: {error.strerror}"
+        raise SurgeryError(message, help, str(destination)) from None
 
 
 def refuse_overwriting(paths: Collection[Path], sources: Collection[Path]) -> None:
@@ -130,7 +131,10 @@ def _undone_on_failure(paths: list[Path], staged: Path) -> Iterator[None]:
     folder = _new_folder(staged)
     copies = {path: folder / f"{i}.old" for i, path in enumerate(paths) if os.path.lexists(path)}
     for path, copy in copies.items():
-        duplicate(path, copy)
+        if sys.platform == "win32":  # where no name of an open or read-only file can be removed
+            shutil.copyfile(path, copy, follow_symlinks=False)
+        else:
+            duplicate(path, copy)
     try:
         yield
     except BaseException:
