@@ -79,6 +79,9 @@ class Translation:
         except RuntimeTooOld as error:
             message = f"a .tflite has nothing to be compared with, as {error.message}"
             raise SurgeryError(message, "upgrade onnxruntime, or export an earlier opset") from None
+        except NativeError as error:
+            message = f"a .tflite has nothing to be compared with ({error.message})"
+            raise SurgeryError(message, "export a model that onnxruntime can run") from None
         self._progress(f"converting {count:,} nodes to .tflite")
         try:
             return self._attempt(outputs, [])

@@ -160,6 +160,11 @@ def test_tensors_keep_their_names_on_request(emit, tmp_path, keep):
     assert (b"hidden" in (tmp_path / "out/model.tflite").read_bytes()) == keep
 
 
+def test_a_model_that_onnxruntime_cannot_run_is_not_converted(emit):
+    run = emit(parse("g (int16[1,4] x) => (int16[1,4] y) { y = Relu(x) }", 14))
+    assert (run.status, "nothing to be compared with" in run.err) == (2, True)
+
+
 def test_the_search_for_the_bad_node_is_bounded(emit, monkeypatch):
     monkeypatch.setattr(translation, "MOST_NODES_BISECTED", 2)
     text = """g (float[1,8] x) => (float[1,8] y) {
