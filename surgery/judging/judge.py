@@ -20,6 +20,7 @@ from surgery.core.base.errors import NativeError, SurgeryError
 from surgery.core.contract.manifest import file_digest
 from surgery.core.files.load import weights_files
 from surgery.core.graph import Array
+from surgery.judging.descendants import ended_afterwards
 from surgery.verification.samples.arrays import load_arrays, save_arrays
 
 MOST_CALLS = 200
@@ -134,13 +135,11 @@ class Judge:
                 help = "name a program and its arguments, as in --judge 'python judge.py'"
                 raise SurgeryError(message, help, "--judge") from None
         deadline = time.monotonic() + self._timeout
-        try:
+        with ended_afterwards(process):
             while time.monotonic() < deadline and not _is_endless(log):
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     return process.wait(POLL_SECONDS)
-            return None
-        finally:
-            _end_with_its_children(process)
+        return None
 
 
 def _copy_model(files: Mapping[str, Path], folder: Path) -> Path:
@@ -151,16 +150,6 @@ def _copy_model(files: Mapping[str, Path], folder: Path) -> Path:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
     return folder / next(iter(files))
-
-
-def _end_with_its_children(process: "subprocess.Popen[bytes]") -> None:
-    with contextlib.suppress(OSError):
-        if sys.platform != "win32":
-            os.killpg(process.pid, signal.SIGKILL)
-        elif process.poll() is None:  # Windows forgets the children of an ended process
-            subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
-    process.kill()
-    process.wait()
 
 
 def _key(files: Iterable[Path], feeds: Mapping[str, Array]) -> bytes:

@@ -1,8 +1,8 @@
 """How a judge is named and run, and what is made of its answers."""
 
-import os
 import select
 import shlex
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -132,16 +132,19 @@ def test_endless_printing_is_a_hang(tmp_path, monkeypatch):
         api.check(DOUBLING, judge=script(tmp_path, "while True: print('a/' * 20_000)"))
 
 
-@pytest.mark.skipif(os.name == "nt", reason="Windows forgets the children of an ended process")
 def test_what_it_has_started_ends_with_it(tmp_path):
-    os.mkfifo(pipe := tmp_path / "pipe")
-    reading = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
-    leaving = f"""import subprocess
-subprocess.Popen(["sleep", "60"], stdout=open({str(pipe)!r}, "w"))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        child = f"""import socket, time
+line = socket.create_connection({server.getsockname()})
+print(flush=True)
+time.sleep(60)"""
+        leaving = f"""import subprocess
+subprocess.Popen([sys.executable, "-c", {child!r}], stdout=subprocess.PIPE).stdout.readline()
 np.savez(outputs, y=2 * np.load(inputs)["x"])"""
-    assert not api.check(DOUBLING, judge=script(tmp_path, leaving))
-    assert select.select([reading], [], [], 20)[0], "a child still holds the pipe open"
-    os.close(reading)
+        assert not api.check(DOUBLING, judge=script(tmp_path, leaving))
+        server.settimeout(20)
+        with server.accept()[0] as line:
+            assert select.select([line], [], [], 20)[0], "a child still holds its end open"
 
 
 def test_a_file_here_does_not_stand_in_for_a_program(tmp_path, monkeypatch):
