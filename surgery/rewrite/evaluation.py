@@ -9,11 +9,12 @@ from surgery.core.base.errors import NativeError
 from surgery.core.base.runtime import Session, old_release
 from surgery.core.files.save import whole_model
 from surgery.core.graph import Array, Graph, Node
-from surgery.core.graph.old_faults import may_be_misfolded
+from surgery.core.graph.old_faults import old_fault
 from surgery.core.graph.to_proto import Exporter
 from surgery.core.graph.weights import Skeleton, is_native
 from surgery.core.program import Program
 from surgery.core.shapes import values
+from surgery.rewrite.second_opinion import is_confirmed
 
 # Their result can be any size, so they run only when that size is known beforehand.
 UNBOUNDED_OPS = frozenset({"ConstantOfShape", "Expand", "OneHot", "Pad", "Range", "Resize", "Tile"})
@@ -43,7 +44,8 @@ def evaluate(node: Node, program: Program, max_bytes: int) -> list[Array | None]
 
 
 def _run(node: Node, program: Program) -> list[Array | None] | None:
-    if may_be_misfolded(node) and old_release():  # a wrong value would pass verification
+    """An old release's mistake would pass verification, as that release makes it there too."""
+    if old_fault(node) and old_release():
         return None
     outputs = [tensor for tensor in node.outputs if tensor.name]
     skeleton = Skeleton(ModelProto(ir_version=program.header.ir_version))
@@ -51,11 +53,14 @@ def _run(node: Node, program: Program) -> list[Array | None] | None:
     Exporter(skeleton, program.opsets).export(Graph([node], [], outputs))
     for info in skeleton.model.graph.output:
         info.ClearField("type")
+    model = whole_model(skeleton).SerializeToString()
     try:
-        with contextlib.closing(Session(whole_model(skeleton).SerializeToString())) as session:
+        with contextlib.closing(Session(model)) as session:
             results = session.run({}, [tensor.name for tensor in outputs])
     except NativeError:
         return None
     if not all(isinstance(value, np.ndarray) for value in results.values()):
+        return None
+    if old_release() and not is_confirmed(model, list(results.values())):
         return None
     return [results.get(tensor.name) for tensor in node.outputs]

@@ -17,7 +17,6 @@ from surgery.core.base.runtime import old_release
 from surgery.core.contract.steps import Step
 from surgery.core.files.load import from_proto
 from surgery.core.files.save import to_proto
-from surgery.core.graph.old_faults import WRONG_UNLESS_FINITE
 from surgery.testing import ops, parse
 from tests.support import (
     is_beyond_the_runtime,
@@ -37,6 +36,7 @@ FLOATS = {
     "thousands": lambda rng, shape: rng.normal(0, 3000, shape),
 }
 LARGEST_INTEGERS = dict(zip(FLOATS, [5, 0, 1, 2**25, 2**63, 3000], strict=True))
+ONCE_WRONG_UNLESS_FINITE = ("Erf", "MaxPool", "PRelu", "TopK")  # in onnxruntime 1.23
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def _forms_for_an_old_release(example):
     """Those on which onnxruntime 1.23 can judge. On empty tensors it is wrong, or crashes."""
     model = _model(example, Form())
     skip_if_the_runtime_gets_it_wrong(model)
-    finite_only = any(op in WRONG_UNLESS_FINITE for op in ops(model))
+    finite_only = any(op in ONCE_WRONG_UNLESS_FINITE for op in ops(model))
     return [form for form in FORMS if not (form.may_be_empty or (form.wild and finite_only))]
 
 

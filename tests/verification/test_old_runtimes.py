@@ -133,6 +133,8 @@ def test_an_old_release_folds_nothing_that_it_may_get_wrong(monkeypatch, release
         ("PRelu(extremes, ones)", [-np.inf, np.nan]),
         ("Erf(extremes)", [-1, np.nan]),
         ("LayerNormalization(far, ones)", [-1, 1]),
+        ('Pad<mode="wrap">(pair, pads)', [2, 1, 2, 1, 2]),
+        ("ReduceL2(large)", [50_000]),
     ],
 )
 def test_what_an_old_release_gets_wrong_at_the_edges_is_not_stored(call, expected):
@@ -143,14 +145,35 @@ def test_what_an_old_release_gets_wrong_at_the_edges_is_not_stored(call, expecte
         "last": np.array([-1]),
         "extremes": np.float32([-np.inf, np.nan]),
         "far": np.float32([999.1, 1000.3]),
+        "pair": np.float32([1, 2]),
+        "pads": np.array([3, 0]),
+        "large": np.int32([30_000, 40_000]),
     }
-    model = parse(f"g (float[1] x) => (y) {{ k = {call} y = Add(x, k) }}", 18, **constants)
-    result = run_unverified(model, FoldConstants())
-    if runtime.old_release():
-        assert ops(result) == ops(model)
-    else:
-        assert ops(result) == ["Add"]
+    text = f"g (float[1] x) => (y) {{ k = {call} f = Cast<to=1>(k) y = Add(x, f) }}"
+    result = run_unverified(parse(text, 19, **constants), FoldConstants())
+    if ops(result) == ["Add"]:
         np.testing.assert_allclose(run_onnx(result, {"x": np.float32([0])})["y"], expected, 1e-3)
+    else:
+        assert runtime.old_release()
+
+
+@pytest.mark.parametrize(("slip", "left"), [(0, ["Add"]), (1e-3, ["Softmax", "Add"])])
+def test_an_old_release_needs_a_second_opinion_to_fold(monkeypatch, slip, left):
+    class Slipping(Session):
+        def run(self, feeds, wanted):
+            return {name: value * (1 + slip) for name, value in super().run(feeds, wanted).items()}
+
+    monkeypatch.setattr(evaluation, "old_release", lambda: "1.23.2")
+    monkeypatch.setattr(evaluation, "Session", Slipping)
+    model = parse("g (float[8] x) => (y) { k = Softmax(scores) y = Add(x, k) }", scores=(8,))
+    assert ops(run_unverified(model, FoldConstants())) == left
+
+
+def test_the_limit_for_a_model_does_not_cut_short_the_start_of_the_runtime(monkeypatch):
+    release = runtime.old_release()
+    runtime._worker.stop()
+    monkeypatch.setenv("SURGERY_TIMEOUT", "0.001")
+    assert runtime.old_release() == release
 
 
 @pytest.mark.parametrize("pads", [1, [[1, 0]]])

@@ -77,7 +77,7 @@ class Session:
 
 def old_release() -> str | None:
     """The version of onnxruntime, if it is before `FULL_RELEASE`."""
-    version = _worker.call(_version)
+    version = _worker.call(_version, timeout=None)  # the user's limit is for models
     return version if _is_old(version) else None
 
 

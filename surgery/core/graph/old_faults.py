@@ -5,28 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from surgery.core.graph.nodes import Node
-from surgery.core.graph.ops import REDUCE_OPS
 from surgery.core.graph.weights import is_float
-
-WRONG_IF_EMPTY = REDUCE_OPS | {"ArgMax", "ArgMin", "Einsum", "Gemm", "TopK"}
-WRONG_UNLESS_FINITE = frozenset({"Erf", "MaxPool", "PRelu", "TopK"})
 
 
 def old_fault(node: Node) -> str | None:
     """The fault that may concern this node, in words that follow "gets" and precede "wrong"."""
     faults = (fault for fault, concerns in _FAULTS.items() if concerns(node))
     return None if node.domain else next(faults, None)
-
-
-def may_be_misfolded(node: Node) -> bool:
-    """Whether that release cannot be trusted with this node, whose inputs are constants."""
-    floats = (t.value for t in node.inputs if is_float(t.dtype) and t.value is not None)
-    if node.op in WRONG_IF_EMPTY and any(tensor.size == 0 for tensor in node.inputs[:1]):
-        return True
-    if node.op in WRONG_UNLESS_FINITE and not all(np.isfinite(value).all() for value in floats):
-        return True
-    # Its LayerNormalization loses digits where the mean dwarfs the spread.
-    return node.op == "LayerNormalization" or old_fault(node) is not None
 
 
 def _rounds_to_nearest(node: Node) -> bool:
@@ -49,12 +34,17 @@ def _crops(node: Node) -> bool:
     return node.op == "Pad" and bool(np.min(node.operand(1, "pads") or 0, initial=0) < 0)
 
 
+def _wraps(node: Node) -> bool:
+    return node.op == "Pad" and node.attrs.get("mode") == "wrap"
+
+
 _FAULTS: dict[str, Callable[[Node], bool]] = {
     "some ties of a nearest Resize": _rounds_to_nearest,
     "an STFT of a complex signal": _is_complex_stft,
     "an AveragePool that counts its pads in ceil mode": _counts_pads_in_ceil_mode,
     "an Attention with a softcap or a fully masked row": lambda node: node.op == "Attention",
     "a Pad that crops a whole axis away": _crops,
+    "a Pad that wraps more than once": _wraps,
     "a ReverseSequence of length 0": lambda node: node.op == "ReverseSequence",
     "an RNN of length 0": lambda node: node.op == "RNN" and node.input(4) is not None,
     "a OneHot of fractions": lambda node: node.op == "OneHot" and is_float(node.inputs[0].dtype),
