@@ -121,7 +121,12 @@ def measure(
 
 
 def _measurable(runs: Sequence[Trace], exact: Oracle, names: list[str]) -> list[Trace]:
-    """NaN or an infinity can spread to a whole output, which would count as free of error."""
+    """An output that is empty, or full of NaN or infinities, would count as free of error."""
+
+    def is_empty(run: Trace) -> bool:
+        if all(value.size for call in run for value in call.values()):
+            return False
+        return not any(call[name].size for call in exact(run, names) for name in names)
 
     def is_spoilt(run: Trace) -> bool:
         if not any(_not_finite(value).any() for call in run for value in call.values()):
@@ -129,7 +134,11 @@ def _measurable(runs: Sequence[Trace], exact: Oracle, names: list[str]) -> list[
         gaps = (_not_finite(call[name]) for call in exact(run, names) for name in names)
         return any(each.size and each.all() for each in gaps)
 
-    kept = [run for run in runs if not is_spoilt(run)]
+    filled = [run for run in runs if not is_empty(run)]
+    if runs and not filled:
+        message = "the error cannot be measured, as the samples are empty"
+        raise SurgeryError(message, "give samples that have no axis of size 0")
+    kept = [run for run in filled if not is_spoilt(run)]
     if runs and not kept:
         raise SurgeryError(
             "the error cannot be measured, as NaN or infinities in the samples fill a whole output",

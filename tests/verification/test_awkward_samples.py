@@ -65,3 +65,15 @@ def test_gaps_do_not_pass_for_a_lack_of_error(gap):
     assert reason([[1, gap, 3], *plain]) == reason(plain)
     with pytest.raises(SurgeryError, match="cannot be measured"):
         reason([[1, gap, 3], [4, gap, 6]])
+
+
+def test_a_sample_of_no_rows_does_not_pass_for_a_lack_of_error():
+    model = parse("g (float[N,64] x) => (float[N,64] y) { y = MatMul(x, w) }", w=(64, 64))
+
+    def reason(*counts):
+        inputs = [{"x": np.ones((count, 64))} for count in counts]
+        return surgery.apply([{"quantise": {"to": "weights"}}], model, inputs=inputs).verdict.reason
+
+    assert reason(0, 2) == reason(2)
+    with pytest.raises(SurgeryError, match="the samples are empty"):
+        reason(0)

@@ -83,6 +83,14 @@ def test_text_is_read_as_windows_saves_it(tmp_path, name, text, encoding):
 
 
 @pytest.mark.parametrize(
+    ("name", "text"),
+    [("s.csv", PLAIN), ("s.csv", f"a,b,c\n{PLAIN}"), ("s.jsonl", f"{X.tolist()}\n")],
+)
+def test_joined_files_may_each_have_a_byte_order_mark(tmp_path, name, text):
+    assert examples(saved(tmp_path, name, f"\ufeff{text}" * 2)) == ROWS * 2
+
+
+@pytest.mark.parametrize(
     ("inputs", "text", "expected"),
     [
         ("float[N,3] x", "1,2,3", [[[1, 2, 3]]]),
@@ -154,6 +162,17 @@ def test_the_files_of_several_inputs_are_paired(tmp_path, files):
         saved(tmp_path, name, contents)
     assert examples(tmp_path, inputs) == ROWS
     assert examples(tmp_path, inputs, "other") == (-np.array(ROWS)).tolist()
+
+
+def test_files_that_are_called_after_inputs_pair_up_when_named_one_by_one(tmp_path):
+    files = [
+        saved(tmp_path, f"{run}/{name}", contents)
+        for run, x in (("a", X), ("b", -X))
+        for name, contents in (("x.npy", x), ("other.csv", PLAIN))
+    ]
+    samples = read_samples(program("float[N,3] x, float[N,3] other"), files)
+    pairs = [(each["x"].tolist(), each["other"].tolist()) for (each,) in samples.values()]
+    assert pairs == [(X.tolist(), X.tolist()), ((-X).tolist(), X.tolist())]
 
 
 def test_two_files_for_one_input_are_refused(tmp_path):

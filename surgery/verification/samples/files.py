@@ -1,6 +1,6 @@
 """Finds the sample files under a path, and gives each to the reader of its kind."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from surgery.core.base.errors import SurgeryError, located
@@ -29,24 +29,25 @@ OTHER_KINDS = (
 LARGEST_TEXT_BYTES = 50_000_000
 
 
-def read_path(path: Path, original: Program) -> Iterator[tuple[Path, list[Record]]]:
+def read_paths(paths: Iterable[Path], original: Program) -> Iterator[tuple[Path, list[Record]]]:
     """Each file with its records. A folder's files that are called after inputs are one sample."""
-    if not path.is_dir():
-        yield path, _read_file(path, original, _namesake(path.stem, original))
-        return
-    files = list(files_below(path, SUFFIXES))
+    samples: dict[Path, dict[Path, list[Record]]] = {}  # the records of each sample's files
+    for path in paths:
+        for file in _files(path):
+            name, whole = _role(file, path if path.is_dir() else file.parent, original)
+            records = _read_file(file, original, name)
+            is_part = len(original.graph.inputs) > 1 and all(r.keys() == {name} for r in records)
+            samples.setdefault(whole if is_part else file, {})[file] = records
+    for whole, parts in samples.items():
+        yield from parts.items() if len(parts) == 1 else [(whole, _joined(parts))]
+
+
+def _files(path: Path) -> list[Path]:
+    files = list(files_below(path, SUFFIXES)) if path.is_dir() else [path]
     if not files:
         help = "it should hold files that end in .npy, .npz, .json or .csv, or pictures"
         raise SurgeryError("this folder holds no samples", help, str(path))
-    parts: dict[Path, list[tuple[Path, list[Record]]]] = {}  # by the sample that they make
-    for file in files:
-        name, sample = _role(file, path, original)
-        records = _read_file(file, original, name)
-        if len(original.graph.inputs) > 1 and all(record.keys() == {name} for record in records):
-            parts.setdefault(sample, []).append((file, records))
-        else:
-            yield file, records
-    yield from ((sample, _joined(found)) for sample, found in parts.items())
+    return files
 
 
 def _role(file: Path, root: Path, original: Program) -> tuple[str | None, Path]:
@@ -58,11 +59,11 @@ def _role(file: Path, root: Path, original: Program) -> tuple[str | None, Path]:
     return None, file
 
 
-def _joined(parts: list[tuple[Path, list[Record]]]) -> list[Record]:
+def _joined(parts: Mapping[Path, list[Record]]) -> list[Record]:
     """Line by line, for JSON Lines."""
-    first_file, first_records = parts[0]
+    first_file, first_records = next(iter(parts.items()))
     joined: list[Record] = [{} for _ in first_records]
-    for file, records in parts:
+    for file, records in parts.items():
         if len(records) != len(joined):
             message = f"it has {len(records)} entries, and {first_file.name} has {len(joined)}"
             raise SurgeryError(message, "give each input the same number", str(file))
