@@ -123,7 +123,7 @@ class Judge:
         with log.open("wb") as printed:
             try:
                 process = subprocess.Popen(
-                    [*self._command, *files],
+                    _command_line([*self._command, *map(str, files)]),
                     cwd=log.parent,
                     stdin=subprocess.DEVNULL,
                     stdout=printed,
@@ -140,6 +140,14 @@ class Judge:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     return process.wait(POLL_SECONDS)
         return None
+
+
+def _command_line(words: list[str]) -> list[str] | str:
+    """Python leaves a folder such as `R&D` unquoted, which cuts a batch file's command in two."""
+    if sys.platform != "win32" or not words[0].lower().endswith((".bat", ".cmd")):
+        return words
+    quoted = (f'"{w}"' if BATCH_SYNTAX.search(w) else subprocess.list2cmdline([w]) for w in words)
+    return f'"{os.environ["COMSPEC"]}" /d /s /c "{" ".join(quoted)}"'
 
 
 def _copy_model(files: Mapping[str, Path], folder: Path) -> Path:

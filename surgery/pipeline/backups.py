@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -97,17 +98,28 @@ def back_up(path: Path) -> Backup:
 
 
 def duplicate(path: Path, place: Path) -> None:
-    """A second name for the same file where the disk allows it, which takes no time or room."""
+    """A second name for the same file where the disk allows it, which takes no time or room.
+
+    On Windows no name of an open or read-only file can be removed, so there it is a plain copy.
+    """
+    is_windows = sys.platform == "win32"
+    if not is_windows and _link(path, place):
+        return
+    try:
+        (shutil.copyfile if is_windows else shutil.copy2)(path, place, follow_symlinks=False)
+    except BaseException:
+        place.unlink(missing_ok=True)
+        raise
+
+
+def _link(path: Path, place: Path) -> bool:
     try:
         os.link(path, place, follow_symlinks=False)
     except FileExistsError:
         raise
     except (NotImplementedError, OSError):
-        try:
-            shutil.copy2(path, place, follow_symlinks=False)
-        except BaseException:
-            place.unlink(missing_ok=True)
-            raise
+        return False
+    return True
 
 
 def _model_of(path: Path) -> Path:

@@ -131,10 +131,7 @@ def _undone_on_failure(paths: list[Path], staged: Path) -> Iterator[None]:
     folder = _new_folder(staged)
     copies = {path: folder / f"{i}.old" for i, path in enumerate(paths) if os.path.lexists(path)}
     for path, copy in copies.items():
-        if sys.platform == "win32":  # where no name of an open or read-only file can be removed
-            shutil.copyfile(path, copy, follow_symlinks=False)
-        else:
-            duplicate(path, copy)
+        duplicate(path, copy)
     try:
         yield
     except BaseException:

@@ -3,6 +3,7 @@
 import json
 import stat
 import sys
+import tempfile
 from pathlib import Path
 
 import onnx
@@ -24,8 +25,11 @@ def write(surgery, op):
 
 
 @on_windows
-def test_a_result_that_another_program_has_open_stays_whole(surgery):
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_result_that_another_program_has_open_stays_whole(surgery, is_edited):
     write(surgery, "Neg")
+    if is_edited:
+        onnx.save(NETWORK, "out/net.onnx")
     before = contents("out")
     with Path("out/net.onnx").open("rb"):
         run = write(surgery, "Abs")
@@ -42,10 +46,13 @@ def test_a_read_only_result_leaves_no_hidden_folder(surgery):
 
 
 @on_windows
-def test_a_batch_file_is_given_a_model_whose_name_holds_an_ampersand(surgery):
+@pytest.mark.parametrize("folder", ["R&D", "Smith,J", "Tools (x86)"])
+def test_a_batch_file_is_a_judge_whatever_the_paths_hold(surgery, monkeypatch, folder):
     onnx.save(NETWORK, "Q&A.onnx")
-    Path("judge.bat").write_text('@"{}" "{}" {} %*'.format(*planted()))
-    run = surgery("check", "Q&A.onnx", "--target", "sentis-2.4", "--judge", "judge.bat")
+    Path(folder).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(Path(folder).absolute()))
+    Path(folder, "judge.bat").write_text('@"{}" "{}" {} %1 %2 %3'.format(*planted()))
+    run = surgery("check", "Q&A.onnx", "--target", "sentis-2.4", "--judge", f'"{folder}/judge.bat"')
     assert (run.status, "ran this model" in run.out) == (0, True)
 
 
