@@ -14,7 +14,7 @@ from surgery.core.graph.to_proto import Exporter
 from surgery.core.graph.weights import Skeleton, is_native
 from surgery.core.program import Program
 from surgery.core.shapes import values
-from surgery.rewrite.second_opinion import is_confirmed
+from surgery.rewrite.second_opinion import is_at_an_edge, is_confirmed
 
 # Their result can be any size, so they run only when that size is known beforehand.
 UNBOUNDED_OPS = frozenset({"ConstantOfShape", "Expand", "OneHot", "Pad", "Range", "Resize", "Tile"})
@@ -61,6 +61,7 @@ def _run(node: Node, program: Program) -> list[Array | None] | None:
         return None
     if not all(isinstance(value, np.ndarray) for value in results.values()):
         return None
-    if old_release() and not is_confirmed(model, list(results.values())):
+    found = list(results.values())
+    if old_release() and is_at_an_edge(node, found) and not is_confirmed(model, found):
         return None
     return [results.get(tensor.name) for tensor in node.outputs]

@@ -1,4 +1,7 @@
-"""Holds what onnxruntime has computed to ONNX's reference implementation."""
+"""Holds an old onnxruntime to ONNX's reference implementation, where it is often wrong.
+
+Elsewhere the reference is the worse of the two: it is slow, and misreads ops of early opsets.
+"""
 
 from collections.abc import Sequence
 
@@ -6,11 +9,24 @@ import numpy as np
 
 from surgery.core.base.errors import NativeError
 from surgery.core.base.isolation import Worker
-from surgery.core.graph import Array, is_float
+from surgery.core.graph import Array, Node, is_float
+from surgery.core.graph.ops import REDUCE_OPS
 
 TIMEOUT_SECONDS = 20.0  # some of its ops are loops in Python
 
 _worker = Worker("ONNX's reference implementation")
+
+
+def is_at_an_edge(node: Node, outputs: Sequence[Array]) -> bool:
+    """An empty operand, NaN, an infinity, or a sum that can overflow or lose its digits."""
+    inputs = [tensor.value for tensor in node.inputs if tensor.value is not None]
+    floats = (value for value in (*inputs, *outputs) if is_float(value.dtype))
+    return (
+        any(value.size == 0 for value in inputs[:1])
+        or not all(np.isfinite(value).all() for value in floats)
+        or (node.op in REDUCE_OPS and not is_float(outputs[0].dtype))
+        or node.op == "LayerNormalization"
+    )
 
 
 def is_confirmed(model: bytes, outputs: Sequence[Array]) -> bool:

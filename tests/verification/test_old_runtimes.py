@@ -157,15 +157,19 @@ def test_what_an_old_release_gets_wrong_at_the_edges_is_not_stored(call, expecte
         assert runtime.old_release()
 
 
-@pytest.mark.parametrize(("slip", "left"), [(0, ["Add"]), (1e-3, ["Softmax", "Add"])])
-def test_an_old_release_needs_a_second_opinion_to_fold(monkeypatch, slip, left):
+@pytest.mark.parametrize(
+    ("lowest", "slip", "left"),
+    [(-np.inf, 0, ["Add"]), (-np.inf, 1e-3, ["Softmax", "Add"]), (-1, 1e-3, ["Add"])],
+)
+def test_an_old_release_needs_a_second_opinion_at_an_edge(monkeypatch, lowest, slip, left):
     class Slipping(Session):
         def run(self, feeds, wanted):
             return {name: value * (1 + slip) for name, value in super().run(feeds, wanted).items()}
 
     monkeypatch.setattr(evaluation, "old_release", lambda: "1.23.2")
     monkeypatch.setattr(evaluation, "Session", Slipping)
-    model = parse("g (float[8] x) => (y) { k = Softmax(scores) y = Add(x, k) }", scores=(8,))
+    scores = np.float32([lowest, 0.5, 2])
+    model = parse("g (float[3] x) => (y) { k = Softmax(scores) y = Add(x, k) }", scores=scores)
     assert ops(run_unverified(model, FoldConstants())) == left
 
 
