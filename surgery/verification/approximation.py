@@ -121,12 +121,14 @@ def measure(
 
 
 def _measurable(runs: Sequence[Trace], exact: Oracle, names: list[str]) -> list[Trace]:
-    """An output that is empty, or full of NaN or infinities, would count as free of error."""
+    """An empty sample, or an output full of NaN or infinities, would count as free of error."""
 
     def is_empty(run: Trace) -> bool:
-        if all(value.size for call in run for value in call.values()):
+        sizes = [value.size for call in run for value in call.values()]
+        if all(sizes):
             return False
-        return not any(call[name].size for call in exact(run, names) for name in names)
+        outputs = (call[name] for call in exact(run, names) for name in names)
+        return not any(sizes) or not any(output.size for output in outputs)
 
     def is_spoilt(run: Trace) -> bool:
         if not any(_not_finite(value).any() for call in run for value in call.values()):

@@ -67,8 +67,10 @@ def test_gaps_do_not_pass_for_a_lack_of_error(gap):
         reason([[1, gap, 3], [4, gap, 6]])
 
 
-def test_a_sample_of_no_rows_does_not_pass_for_a_lack_of_error():
-    model = parse("g (float[N,64] x) => (float[N,64] y) { y = MatMul(x, w) }", w=(64, 64))
+@pytest.mark.parametrize("last", ["Relu(h)", "ReduceSum(h, rows)"])
+def test_a_sample_of_no_rows_does_not_pass_for_a_lack_of_error(last):
+    text = f"g (float[N,64] x) => (y) {{ h = MatMul(x, w) y = {last} }}"
+    model = parse(text, w=(64, 64), rows=np.array([0]))
 
     def reason(*counts):
         inputs = [{"x": np.ones((count, 64))} for count in counts]

@@ -34,8 +34,8 @@ def read_text(path: Path, largest: int = LARGEST_BYTES) -> str:
     if "\0" in text:
         help = "check the order of the arguments, or save the file as UTF-8"
         raise SurgeryError("this is not a text file", help, str(path))
-    text = re.sub(r"\r+\n?", "\n", text.removeprefix("\ufeff"))
-    return text.replace("\n\ufeff", "\n")  # where files were joined
+    text = re.sub(r"\r+\n?", "\n", text)
+    return re.sub(r"(?m)^\ufeff+", "", text)  # joined files each bring their byte order mark
 
 
 def as_yaml(text: str, source: str) -> str:

@@ -30,16 +30,20 @@ LARGEST_TEXT_BYTES = 50_000_000
 
 
 def read_paths(paths: Iterable[Path], original: Program) -> Iterator[tuple[Path, list[Record]]]:
-    """Each file with its records. A folder's files that are called after inputs are one sample."""
+    """Each sample's first file, and its records. Neighbours called after inputs are one sample."""
     samples: dict[Path, dict[Path, list[Record]]] = {}  # the records of each sample's files
+    named: set[tuple[Path, str | None]] = set()  # the inputs that each sample has been given
     for path in paths:
         for file in _files(path):
             name, whole = _role(file, path if path.is_dir() else file.parent, original)
-            records = _read_file(file, original, name)
+            records, whole = _read_file(file, original, name), whole.absolute()
             is_part = len(original.graph.inputs) > 1 and all(r.keys() == {name} for r in records)
-            samples.setdefault(whole if is_part else file, {})[file] = records
-    for whole, parts in samples.items():
-        yield from parts.items() if len(parts) == 1 else [(whole, _joined(parts))]
+            if is_part and (file != path or (whole, name) not in named):
+                samples.setdefault(whole, {})[file] = records
+                named.add((whole, name))
+            else:
+                samples[file] = {file: records}
+    return ((next(iter(parts)), _joined(parts)) for parts in samples.values())
 
 
 def _files(path: Path) -> list[Path]:
