@@ -146,8 +146,13 @@ def _command_line(words: list[str]) -> list[str] | str:
     """Python leaves a folder such as `R&D` unquoted, which cuts a batch file's command in two."""
     if sys.platform != "win32" or not words[0].lower().endswith((".bat", ".cmd")):
         return words
-    quoted = (f'"{w}"' if BATCH_SYNTAX.search(w) else subprocess.list2cmdline([w]) for w in words)
-    return f'"{os.environ["COMSPEC"]}" /d /s /c "{" ".join(quoted)}"'
+    quoted = (f'"{w}"' if _needs_quotes(w) else subprocess.list2cmdline([w]) for w in words)
+    return f'"{os.environ.get("COMSPEC", "cmd.exe")}" /d /s /c "{" ".join(quoted)}"'
+
+
+def _needs_quotes(word: str) -> bool:
+    """A backslash at the end would escape the closing one."""
+    return Path(word).is_absolute() and bool(BATCH_SYNTAX.search(word)) and word[-1] != "\\"
 
 
 def _copy_model(files: Mapping[str, Path], folder: Path) -> Path:

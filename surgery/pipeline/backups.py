@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import stat
 import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -100,13 +101,15 @@ def back_up(path: Path) -> Backup:
 def duplicate(path: Path, place: Path) -> None:
     """A second name for the same file where the disk allows it, which takes no time or room.
 
-    On Windows no name of an open or read-only file can be removed, so there it is a plain copy.
+    On Windows no name of an open or read-only file can be removed, so it is a writable copy.
     """
     is_windows = sys.platform == "win32"
     if not is_windows and _link(path, place):
         return
     try:
-        (shutil.copyfile if is_windows else shutil.copy2)(path, place, follow_symlinks=False)
+        shutil.copy2(path, place, follow_symlinks=False)
+        if is_windows and not place.is_symlink():
+            place.chmod(stat.S_IWRITE)
     except BaseException:
         place.unlink(missing_ok=True)
         raise

@@ -9,6 +9,7 @@ from pathlib import Path
 import onnx
 import pytest
 
+import surgery as api
 from surgery.testing import parse
 from tests.judging.support import NETWORK, planted
 
@@ -54,6 +55,16 @@ def test_a_batch_file_is_a_judge_whatever_the_paths_hold(surgery, monkeypatch, f
     Path(folder, "judge.bat").write_text('@"{}" "{}" {} %1 %2 %3'.format(*planted()))
     run = surgery("check", "Q&A.onnx", "--target", "sentis-2.4", "--judge", f'"{folder}/judge.bat"')
     assert (run.status, "ran this model" in run.out) == (0, True)
+
+
+@on_windows
+def test_a_batch_file_gets_its_own_arguments_as_they_were(tmp_path):
+    words = ["--dir=C:\\no tools\\", '--option={"a":1}', "--in=D:\\none\\"]
+    seen, judge = tmp_path / "seen.json", tmp_path / "judge.bat"
+    (tmp_path / "echo.py").write_text("import json, sys; print(json.dumps(sys.argv[1:-3]))")
+    judge.write_text(f'@"{sys.executable}" "{tmp_path / "echo.py"}" %* > "{seen}"')
+    api.check(NETWORK, judge=[judge, *words])
+    assert json.loads(seen.read_text()) == words
 
 
 def test_a_manifest_lists_its_files_in_one_order_everywhere(surgery):
