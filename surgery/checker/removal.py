@@ -23,6 +23,7 @@ from surgery.transforms.lower.decompose import Decompose, decomposition_for, why
 from surgery.transforms.lower.decompositions.table import ROUTES
 from surgery.transforms.lower.dequantise import QUANTISED_OPS, Dequantise
 from surgery.transforms.lower.opsets.fit import standard_ops
+from surgery.transforms.lower.set_opset import SetOpset
 from surgery.transforms.lower.unfuse_quantised import (
     FUSED_LAYERS,
     QUANTISE_OTHERWISE,
@@ -36,6 +37,7 @@ from surgery.transforms.tail.cutting.plan import dynamic_nodes, trained_layers
 from surgery.transforms.tail.split_tail import SplitTail
 
 CLASSICAL = "ai.onnx.ml"
+OPSET_FOR_TREES = 13
 NEW_TREES = "ai.onnx.ml.TreeEnsemble"
 OLDER_TREES = "export the model with version 3 of ai.onnx.ml, whose trees can be rewritten"
 INT8_RULE = "quantised-form"
@@ -134,7 +136,16 @@ def decompose(node: Node, program: Program, target: Target) -> Fix | None:
         return first_of(*(Fix(each, phase=Phase.DECOMPOSE) for each in choices))
     if node.full_op not in ROUTES.all():
         return None
-    return _make_known(node, program, target)
+    return first_of(_at_a_later_opset(node, program, target), _make_known(node, program, target))
+
+
+def _at_a_later_opset(node: Node, program: Program, target: Target) -> Fix | None:
+    """Trees are exported at opset 8 or 9. Without GatherElements their batch would be fixed."""
+    is_trees = node.domain == CLASSICAL and node.op.startswith("TreeEnsemble")
+    newest = target.rules.get("opset-range", {}).get("newest", OPSET_FOR_TREES)
+    if is_trees and program.opset < OPSET_FOR_TREES <= newest and target.accepts("GatherElements"):
+        return Fix(SetOpset(OPSET_FOR_TREES), Decompose((node.full_op,)), phase=Phase.DECOMPOSE)
+    return None
 
 
 def _make_known(node: Node, program: Program, target: Target) -> Fix | None:

@@ -94,6 +94,7 @@ rules:
   sentis-dense-weights:
   sentis-linear-fusion:
   sentis-merged-numbers:
+  sentis-merged-scaler:
   sentis-fused-output:
   sentis-formula: {by_ops_alone: true}
   sentis-foreseen-size:

@@ -33,6 +33,7 @@ rules:
   sentis-orphaned-shape: off
   sentis-lost-rank: {arithmetic_on_scalars: true}
   sentis-linear-fusion: off
+  sentis-merged-numbers: {into_dense: true}
   sentis-fused-output: off
   sentis-row-bias:
   sentis-twin-outputs:

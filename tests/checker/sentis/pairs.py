@@ -167,6 +167,8 @@ PAIRS = [
     on("pixel-backend", "(float[1,1,$] x) => (float[1,1,$] y) { y = MaxPool<kernel_shape=[$]>(x) }",
        "1,1,1", "1,1"),
     on("readback", "(float[2,4] x) => (int64[a,b] y) { y = $(x) }", "NonZero", "ArgMax"),
+    on_rows("merged-scaler", "d = Sub(x, m) s = Mul(d, $) g = Greater(s, m) y = Cast<to=1>(g)",
+            "one", "each", m=np.float32(4.7), one=np.float32(0.3), each=(4,)),
     on_rows("reciprocal", "d = Div(x, $) y = Floor(d)",
             "odd", "even", odd=np.float32(41), even=np.float32(32)),
     on_rows("requantising", QUANTISED_TWICE, "Round", "Relu", w=(4, 4), **STEPS),

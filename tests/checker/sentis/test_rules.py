@@ -127,3 +127,24 @@ def test_refusals(step, reason):
 def test_signed_zeros_are_mended_in_an_opset_without_where(opset):
     model = parse("g (float[3,2] x) => (int64[1,2] y) { y = ArgMin(x) }", opset)
     assert "Where" in ops(run_fixed(model, "sentis-2.2"))
+
+
+@pytest.mark.parametrize(
+    ("behind", "targets"),
+    [
+        ("y = Mul(d, scale)", ["sentis-2.1", "sentis-2.4"]),
+        ("y = Div(d, scale)", ["sentis-2.1", "sentis-2.4"]),
+        ("e = Mul(d, tiny) y = Gemm(e, w, b)", ["sentis-2.1", "sentis-2.4"]),
+        ("y = Gemm(d, w, b)", ["sentis-2.4"]),
+        ("y = MatMul(d, w)", []),
+        ("y = Mul(d, b)", []),
+    ],
+)
+@pytest.mark.parametrize("target", ["sentis-2.1", "sentis-2.4"])
+def test_a_large_offset_is_kept_from_what_would_multiply_it_out(behind, targets, target):
+    """In `targets`, the real importer was off by 1e-3 or more on readings near the offset."""
+    numbers = {"mean": np.float32(101325), "scale": np.float32(0.3), "tiny": np.float32(0.003)}
+    text = f"g (float[N,2] x) => (float[N,2] y) {{ d = Sub(x, mean) {behind} }}"
+    model = parse(text, w=(2, 2), b=(2,), **numbers)
+    assert bool(errors(model, target)) == (target in targets)
+    assert (ops(run_fixed(model, target))[:2] == ["Sub", "Max"]) == (target in targets)

@@ -9,7 +9,7 @@ import pytest
 
 import surgery
 from surgery import SurgeryError
-from surgery.testing import findings, ops, parse
+from surgery.testing import findings, ops, parse, run_fixed
 from surgery.transforms.lower.decompose import Decompose
 from surgery.transforms.lower.decompositions.classical import scores
 from surgery.transforms.lower.decompositions.classical import trees as walking
@@ -267,3 +267,18 @@ def test_a_sample_of_text_is_compared(tmp_path):
     np.savez(tmp_path / "words.npz", x=np.array(["b", "a", "c"]))
     run = surgery.apply(["resave"], TEXT, inputs=[tmp_path / "words.npz"])
     assert run.verdict.status == "verified"
+
+
+@pytest.mark.parametrize("opset", [8, 9, 13])
+def test_trees_keep_a_free_batch_at_the_opsets_of_their_exporters(opset):
+    result = run_fixed(regressor(BOOSTED, opset=opset), "sentis-2.4")
+    assert run_onnx(result, {"x": rows_of(-1, 1)})["y"].shape == (8, 1)
+
+
+def test_sentis_is_kept_from_merging_the_scaler_of_one_feature_before_trees():
+    tables = attributes(**BOOSTED | {"nodes_featureids": [0] * len(BOOSTED["nodes_featureids"])})
+    text = f"""g (float[N,1] x) => (float[N,1] y) {{
+        s = ai.onnx.ml.Scaler<offset=[4.7], scale=[0.3]>(x)
+        y = ai.onnx.ml.TreeEnsembleRegressor{tables}(s)
+    }}"""
+    assert ops(run_fixed(with_domains(parse(text)), "sentis-2.4"))[:3] == ["Sub", "Max", "Mul"]

@@ -1,7 +1,6 @@
 """Pairs of nodes that Sentis fuses into one that fails or computes something else."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from surgery.checker import Finding, Target, rule
 from surgery.checker.removal import decompose
@@ -12,13 +11,10 @@ from surgery.checker.rules.sentis.neighbours import (
     is_scalar_arithmetic,
     origin,
 )
-from surgery.core.graph import Node, Tensor, is_float
+from surgery.core.graph import Node, Tensor
 from surgery.core.graph.ops import ARITHMETIC, PRODUCTS
 from surgery.core.program import Program
 from surgery.transforms.sentis.barriers import BlockFusion
-from surgery.transforms.sentis.doubles import LARGEST_FLOAT
-
-MOST_CARRIED = 1000  # times an addend. Beside more, float32 loses over a ten-thousandth of it
 
 
 @rule("sentis-dense-weights", errors=["must be rank 2 or have leading dimensions of 1"])
@@ -40,7 +36,7 @@ def dense_weights(program: Program, target: Target, *, any_bias: bool = False) -
             adds = node.op == "Add" or (product is left and is_scalar_arithmetic(node))
             alone = len(set(product.consumers)) == 1
             if adds and alone and _is_no_dense_layer(first, bias, node.outputs[0], any_bias):
-                yield _kept_apart(first, node)
+                yield kept_apart(first, node)
                 break
 
 
@@ -71,14 +67,14 @@ def fused_output(program: Program, target: Target) -> Iterator[Finding]:
     for node in program.nodes(*ARITHMETIC, *PRODUCTS, "BatchNormalization", "Conv"):
         first = fusable_source(node)
         if first and first.outputs[0] in outputs and _may_merge(first, node):
-            yield _kept_apart(first, node)
+            yield kept_apart(first, node)
 
 
 def _may_merge(first: Node, second: Node) -> bool:
     if second.op in PRODUCTS:
         product = fusable_source(first) if first.op in ARITHMETIC else first
-        dense = product and _bias_of(product)
-        return bool(_bias_of(second) and (dense or first.op == "BatchNormalization"))
+        dense = product and bias_of(product)
+        return bool(bias_of(second) and (dense or first.op == "BatchNormalization"))
     if second.op not in ARITHMETIC:
         return {first.op, second.op} <= {"BatchNormalization", "Conv"} and (
             second.op != "Conv" or (first.op != "Conv" and "auto_pad" in second.attrs)
@@ -95,13 +91,13 @@ def _may_merge(first: Node, second: Node) -> bool:
 def row_bias(program: Program, target: Target) -> Iterator[Finding]:
     """In 2.4, two dense layers in a row fail to import if the first has a bias of shape [1, N]."""
     for node in program.nodes(*PRODUCTS):
-        first = fusable_source(node) if _bias_of(node) else None
+        first = fusable_source(node) if bias_of(node) else None
         while first and is_scalar_arithmetic(first):
             first = fusable_source(first)
         product = fusable_source(first) if first and first.op == "Add" else first
-        bias = product and _bias_of(product)
+        bias = product and bias_of(product)
         if product and bias and (bias.rank or 0) > 1 and bias.size != 1:
-            yield _kept_apart(product, node)
+            yield kept_apart(product, node)
 
 
 @rule("sentis-linear-fusion", errors=[r"The given key '\d+' was not present"])
@@ -115,14 +111,14 @@ def linear_fusion(program: Program, target: Target) -> Iterator[Finding]:
     for node in program.nodes("BatchNormalization", "Conv", "MatMul", "Sub"):
         first = fusable_source(node)
         if first and _merges_wrongly(first, node):
-            yield _kept_apart(first, node)
+            yield kept_apart(first, node)
 
 
 def _merges_wrongly(first: Node, second: Node) -> bool:
     match first.op, second.op:
         case "Add", "Sub" if fixed_operand(first):
             product = fusable_source(first)
-            bias = product and product.op == "MatMul" and _bias_of(product)
+            bias = product and product.op == "MatMul" and bias_of(product)
             absorbed = bool(bias and bias.rank == 1)
             constants = filter(None, map(fixed_operand, (first, second)))
             if absorbed or any(constant.shape in ((), (1,)) for constant in constants):
@@ -139,64 +135,13 @@ def _merges_wrongly(first: Node, second: Node) -> bool:
             padding = second.attrs.get("auto_pad", "NOTSET")
             plain = padding == "VALID" and second.attrs.get("group", 1) == 1 and second.input(2)
             return padding != "NOTSET" and not plain
-        case "BatchNormalization", "MatMul" if bias := _bias_of(second):
+        case "BatchNormalization", "MatMul" if bias := bias_of(second):
             dense = second.inputs[1].rank == 2 and (bias.rank or 0) < 2
             return dense and (first.outputs[0].rank or 0) > 2
     return False
 
 
-@rule("sentis-merged-numbers")
-def merged_numbers(program: Program, target: Target) -> Iterator[Finding]:
-    """A run of arithmetic with single numbers becomes one `a * x + b`, which float32 cannot hold.
-
-    In `(1 - mask) * -1e9 + 2`, the 2 is lost beside the 1e9 that the mask was to cancel.
-    """
-    lines: dict[Node, Line] = {}
-    for node in program.nodes(*ARITHMETIC):
-        own = _line_of(node)
-        if own is None:
-            continue
-        lines[node], first = own, fusable_source(node)
-        if first in lines:
-            if _holds_both(lines[first], own):
-                lines[node] = lines[first].then(own)
-            else:
-                yield _kept_apart(first, node)
-
-
-class Line(NamedTuple):
-    slope: float
-    offset: float
-
-    def then(self, other: "Line") -> "Line":
-        return Line(self.slope * other.slope, self.offset * other.slope + other.offset)
-
-
-def _line_of(node: Node) -> Line | None:
-    constant = fixed_operand(node) if is_scalar_arithmetic(node) else None
-    if constant is None or constant.value is None or not is_float(constant.dtype):
-        return None
-    if all(map(is_fixed, node.inputs)):
-        return None
-    number, comes_first = float(constant.value.item()), constant is node.inputs[0]
-    match node.op:
-        case "Add":
-            return Line(1, number)
-        case "Sub":
-            return Line(-1, number) if comes_first else Line(1, -number)
-        case "Mul":
-            return Line(number, 0)
-    return None if comes_first or not number else Line(1 / number, 0)
-
-
-def _holds_both(first: Line, second: Line) -> bool:
-    if not all(abs(number) <= LARGEST_FLOAT for number in first.then(second)):
-        return False
-    carried = abs(first.offset * second.slope)
-    return not second.offset or carried <= MOST_CARRIED * max(abs(second.offset), 1)
-
-
-def _bias_of(product: Node) -> Tensor | None:
+def bias_of(product: Node) -> Tensor | None:
     """The row or the number that makes a product with fixed weights a dense layer."""
     if product.op not in PRODUCTS or not is_fixed(product.inputs[1]):
         return None
@@ -209,5 +154,5 @@ def _bias_of(product: Node) -> Tensor | None:
     return bias if is_row and not product.attrs.get("transA") else None
 
 
-def _kept_apart(first: Node, second: Node) -> Finding:
+def kept_apart(first: Node, second: Node) -> Finding:
     return Finding(second, f"is fused wrongly with {first}", BlockFusion((second.name,)))
