@@ -63,7 +63,8 @@ def test_a_batch_file_gets_its_own_arguments_as_they_were(tmp_path):
     seen, judge = tmp_path / "seen.json", tmp_path / "judge.bat"
     (tmp_path / "echo.py").write_text("import json, sys; print(json.dumps(sys.argv[1:-3]))")
     judge.write_text(f'@"{sys.executable}" "{tmp_path / "echo.py"}" %* > "{seen}"')
-    api.check(NETWORK, judge=[judge, *words])
+    with pytest.raises(api.SurgeryError, match="no readable OUTPUTS"):
+        api.check(NETWORK, judge=[judge, *words])
     assert json.loads(seen.read_text()) == words
 
 
