@@ -8,6 +8,8 @@ Where their answers differ, the file gets two more chances to give the runtime's
    excused.
 2. It runs several times with its last bits jittered. Each value is then allowed a few times the
    distance that it moved. This also measures what a flipped step of quantisation does.
+
+A forest of two classes gets both again, with its even votes given to the first class.
 """
 
 import contextlib
@@ -27,6 +29,7 @@ from surgery.verification.comparison import NO_EXPECTATION, Difference, Expectat
 from surgery.verification.decisions import Decisions
 from surgery.verification.executor import Executor, Variant
 from surgery.verification.tolerance import Tolerance
+from surgery.verification.votes import has_votes
 
 TIE_NOTE = (
     "rounding flipped a threshold or a tie; the tensors before it agree within tolerance, "
@@ -79,6 +82,7 @@ class Comparison:
     expectations: Mapping[str, Expectation] = field(default_factory=dict)
     changes: Change = field(default_factory=Change)
     untouched: Callable[[], frozenset[str]] = frozenset  # the nodes that the runtime computes alike
+    settles_votes: bool = False
 
     def of(self, feeds: Trace, expected: Trace, actual: Trace) -> Agreement:
         """`expected` and `actual` are what the reference and the runtime gave for `feeds`."""
@@ -86,6 +90,27 @@ class Comparison:
         if not plain.problem:
             return plain
         question = _Question(feeds, list(dict.fromkeys(name for call in expected for name in call)))
+        settled = self._with_settled_votes(question, expected, actual)
+        return settled or self._by_rounding(question, expected, actual) or plain
+
+    def _with_settled_votes(
+        self, question: "_Question", expected: Trace, actual: Trace
+    ) -> Agreement | None:
+        if not has_votes(self.reference.program):
+            return None
+        settled = replace(self, settles_votes=True)
+        try:
+            pairs = zip(expected, settled._answer(question), strict=True)
+        except NativeError:
+            return None
+        answers = [{name: call[name] for name in asked} for asked, call in pairs]
+        plain = self.plainly(answers, actual)
+        found = settled._by_rounding(question, answers, actual) if plain.problem else plain
+        return found and replace(found, flipped=True)
+
+    def _by_rounding(
+        self, question: "_Question", expected: Trace, actual: Trace
+    ) -> Agreement | None:
         with contextlib.suppress(NativeError, _NoTie):
             lent = self._with_lent_operands(question)
             answers = self._answer(lent)
@@ -96,7 +121,7 @@ class Comparison:
         for _, noise in self._growing_noise(question):
             if not (retried := self.plainly(expected, actual, noise)).problem:
                 return retried
-        return plain
+        return None
 
     def plainly(
         self, expected: Trace, actual: Trace, noise: Sequence[Mapping[str, Noise]] = ()
@@ -129,9 +154,8 @@ class Comparison:
 
     def _answer(self, question: "_Question", jitter: float = 0.0) -> Trace:
         feeds, wanted, cut, only_lent = question
-        edited = self.reference.variant(
-            Variant(cut, jitter, self.untouched() if jitter else frozenset())
-        )
+        spared = self.untouched() if jitter else frozenset()
+        edited = self.reference.variant(Variant(cut, jitter, spared, self.settles_votes))
         doubles = edited.files[0].doubles
 
         def oracle(calls: Trace, names: Sequence[str]) -> Trace:

@@ -27,6 +27,7 @@ from surgery.verification.sampling import complete_feeds
 from surgery.verification.sizes import bind_sizes, first_state_shape
 from surgery.verification.stand_ins import stand_in_for_plugins
 from surgery.verification.time_major import make_time_major
+from surgery.verification.votes import settle_even_votes
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Variant:
     cut: tuple[str, ...] = ()  # see `decide_on_inputs`
     jitter: float = 0.0  # see `add_jitter`
     spared: frozenset[str] = frozenset()  # the nodes that get no jitter
+    settles_votes: bool = False  # see `settle_even_votes`
 
 
 AS_IT_IS = Variant()
@@ -223,6 +225,8 @@ def _probe(
         tensor.declared = None
     share_draws(program)
     make_time_major(program)
+    if variant.settles_votes:
+        settle_even_votes(program)
     if variant.jitter:
         add_jitter(program, variant.jitter, variant.spared)
     else:

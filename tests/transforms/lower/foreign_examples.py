@@ -174,7 +174,7 @@ CLASSICAL = [
             (TWO | {"post_transform": "LOGISTIC", "base_values": [0.25]}, margin),
             (TWO | {"post_transform": "LOGISTIC"}, margin),
             (TWO, margin),
-            *((TWO, lambda _, n=n: {0: _rng.integers(2) / n}, n) for n in (4, 20, 100)),
+            *((TWO, lambda _, n=n: {0: _rng.integers(2) / n}, n) for n in (4, 21, 100)),
             (THREE, vote_of(10), 10),
             (
                 THREE | {"post_transform": "SOFTMAX", "base_values": drawn(3)},

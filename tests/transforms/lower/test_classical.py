@@ -282,3 +282,40 @@ def test_sentis_is_kept_from_merging_the_scaler_of_one_feature_before_trees():
         y = ai.onnx.ml.TreeEnsembleRegressor{tables}(s)
     }}"""
     assert ops(run_fixed(with_domains(parse(text)), "sentis-2.4"))[:3] == ["Sub", "Max", "Mul"]
+
+
+def forest_of_two_classes(count):
+    """Tree `i` votes for the second class where the one feature is above `i`."""
+    tables = {
+        "nodes_treeids": np.repeat(range(count), 3).tolist(),
+        "nodes_nodeids": [0, 1, 2] * count,
+        "nodes_modes": ["BRANCH_LEQ", "LEAF", "LEAF"] * count,
+        "nodes_featureids": [0] * 3 * count,
+        "nodes_values": np.repeat(np.arange(count, dtype=float), 3).tolist(),
+        "nodes_truenodeids": [1, 0, 0] * count,
+        "nodes_falsenodeids": [2, 0, 0] * count,
+        "class_treeids": np.repeat(range(count), 2).tolist(),
+        "class_nodeids": [1, 2] * count,
+        "class_ids": [0] * 2 * count,
+        "class_weights": [0.0, 1 / count] * count,
+    }
+    call = f"ai.onnx.ml.TreeEnsembleClassifier{attributes(classlabels_int64s=[0, 1], **tables)}(x)"
+    return with_domains(
+        parse(f"g (float[N,1] x) => (int64[N] y, float[N,2] p) {{ y, p = {call} }}")
+    )
+
+
+@pytest.mark.parametrize("count", [10, 20, 50, 500])
+def test_an_even_vote_goes_to_the_first_class_as_in_scikit_learn(count):
+    rows = {"x": np.float32([[-1], [0], [1]]) + count // 2}
+    run = surgery.fix(forest_of_two_classes(count), "sentis-2.4", inputs=[rows])
+    assert run.verdict.status == "verified"
+    assert run_onnx(run.model(), rows)["y"].tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("votes", [-1, 1])
+def test_one_vote_more_or_less_is_no_tie(monkeypatch, votes):
+    monkeypatch.setattr(walking, "_half_in_votes", lambda unit: round(0.5 / unit) + votes)
+    rows = {"x": np.float32([[49], [50], [51]])}
+    run = surgery.fix(forest_of_two_classes(100), "sentis-2.4", inputs=[rows])
+    assert run.verdict.status == "differs"

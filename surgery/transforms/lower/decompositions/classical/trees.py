@@ -1,5 +1,6 @@
 """Tree ensembles. All trees are walked at once, a level at a time, through tables of nodes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -64,7 +65,7 @@ def _one_score_for_two(
     unit = _vote(forest, base)
     votes = _total(b, rows, replace(forest, values=forest.values / unit))
     score = b.cast(scale(b, votes, unit), np.float32)
-    label = scores.either_label(b, votes, _half_in_votes(unit, forest), labels)
+    label = scores.either_label(b, votes, _half_in_votes(unit), labels)
     return label, b.concat([subtract_from(b, 1, score), score], 1)
 
 
@@ -74,13 +75,10 @@ def _vote(forest: Forest, base: Array) -> float:
     return float(forest.values.max()) if is_share else 1.0
 
 
-def _half_in_votes(unit: float, forest: Forest) -> float:
-    """An even split of the votes goes the way that the original's own rounded sum sends it."""
+def _half_in_votes(unit: float) -> float:
+    """A whole number where the votes can split evenly, so that the first class wins that tie."""
     half = 0.5 / unit
-    if abs(half - round(half)) > 1e-3 or not 1 <= round(half) <= forest.count:
-        return half
-    rounded_sum = np.cumsum(np.full(round(half), unit, forest.values.dtype))[-1]
-    return round(half) * (1 - 1e-6 if rounded_sum > 0.5 else 1)
+    return round(half) if math.isclose(half, round(half), rel_tol=1e-6) else half
 
 
 def _read(node: Node, b: Builder, prefix: str, targets: int) -> tuple[Tensor, Forest]:
