@@ -175,6 +175,14 @@ def test_files_that_are_called_after_inputs_pair_up_when_named_one_by_one(tmp_pa
     assert pairs == [(X.tolist(), X.tolist()), ((-X).tolist(), X.tolist())]
 
 
+def test_a_file_that_is_reached_twice_counts_once(tmp_path):
+    saved(tmp_path, "run/x.npy", X)
+    saved(tmp_path, "run/other.npy", X)
+    paths = [tmp_path / "run", tmp_path / "run/x.npy", tmp_path / "run/../run"]
+    samples = read_samples(program("float[N,3] x, float[N,3] other"), paths)
+    assert [sorted(each) for (each,) in samples.values()] == [["other", "x"]]
+
+
 def test_two_files_for_one_input_are_refused(tmp_path):
     for name, contents in {"x.npy": X, "x.csv": PLAIN, "other.npy": X}.items():
         saved(tmp_path, name, contents)

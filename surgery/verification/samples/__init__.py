@@ -20,5 +20,5 @@ def read_samples(original: Program, paths: Iterable[Path]) -> dict[str, Trace]:
         with located(place):
             examples = [each for record in records for each in split_examples(record, original)]
         for number, example in enumerate(examples, 1):
-            samples[f"{place}, example {number}" if len(examples) > 1 else str(place)] = [example]
+            samples[f"{place}, example {number}" if len(examples) > 1 else place] = [example]
     return samples

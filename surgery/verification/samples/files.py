@@ -1,5 +1,6 @@
 """Finds the sample files under a path, and gives each to the reader of its kind."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -29,21 +30,29 @@ OTHER_KINDS = (
 LARGEST_TEXT_BYTES = 50_000_000
 
 
-def read_paths(paths: Iterable[Path], original: Program) -> Iterator[tuple[Path, list[Record]]]:
-    """Each sample's first file, and its records. Neighbours called after inputs are one sample."""
+def read_paths(paths: Iterable[Path], original: Program) -> Iterator[tuple[str, list[Record]]]:
+    """Each sample's files, and its records. Neighbours called after inputs are one sample."""
     samples: dict[Path, dict[Path, list[Record]]] = {}  # the records of each sample's files
     named: set[tuple[Path, str | None]] = set()  # the inputs that each sample has been given
+    for file, path in _once_each(paths):
+        name, whole = _role(file, path if path.is_dir() else file.parent, original)
+        records, whole = _read_file(file, original, name), Path(os.path.realpath(whole))
+        is_part = len(original.graph.inputs) > 1 and all(r.keys() == {name} for r in records)
+        if is_part and (file != path or (whole, name) not in named):
+            samples.setdefault(whole, {})[file] = records
+            named.add((whole, name))
+        else:
+            samples[file] = {file: records}
+    return ((" + ".join(map(str, parts)), _joined(parts)) for parts in samples.values())
+
+
+def _once_each(paths: Iterable[Path]) -> Iterable[tuple[Path, Path]]:
+    """Each file, with the path that first led to it."""
+    found: dict[tuple[str, str], tuple[Path, Path]] = {}
     for path in paths:
         for file in _files(path):
-            name, whole = _role(file, path if path.is_dir() else file.parent, original)
-            records, whole = _read_file(file, original, name), whole.absolute()
-            is_part = len(original.graph.inputs) > 1 and all(r.keys() == {name} for r in records)
-            if is_part and (file != path or (whole, name) not in named):
-                samples.setdefault(whole, {})[file] = records
-                named.add((whole, name))
-            else:
-                samples[file] = {file: records}
-    return ((next(iter(parts)), _joined(parts)) for parts in samples.values())
+            found.setdefault((os.path.realpath(file.parent), file.name), (file, path))
+    return found.values()
 
 
 def _files(path: Path) -> list[Path]:
