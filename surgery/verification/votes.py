@@ -9,8 +9,9 @@ import numpy as np
 from surgery.core.graph import Node, Variable
 from surgery.core.graph.traversal import sort_nodes
 from surgery.core.program import Program
+from surgery.rewrite import Builder
 
-ROUNDING_PER_TREE = 2.0**-24  # as a share of the sum
+LIGHTER = 1 - 2.0**-22  # by more than rounding a weight to float32, twice, can add to it
 
 
 def has_votes(program: Program) -> bool:
@@ -18,18 +19,18 @@ def has_votes(program: Program) -> bool:
 
 
 def settle_even_votes(program: Program) -> None:
-    """Take each label from a twin whose votes weigh less, by as much as their sum can be off."""
+    """Take each label from a twin that adds up in float64, and whose votes weigh a little less."""
     for graph in list(program.graph.graphs()):
         for node in list(filter(_counts_votes, graph.nodes)):
-            trees = len(set(node.attrs["nodes_treeids"]))
-            key, share = _weights_key(node), 1 - (trees + 2) * ROUNDING_PER_TREE
-            weights = np.multiply(node.attrs[key], share)
+            key = _weights_key(node)
+            weights = np.multiply(node.attrs[key], LIGHTER)
             lighter = weights.tolist() if isinstance(node.attrs[key], list) else weights
             unread = [Variable(program.tensor_names.fresh(t.name), t.dtype) for t in node.outputs]
             label, node.outputs[0] = node.outputs[0], unread[0]
             attrs, outputs = node.attrs | {key: lighter}, [label, *unread[1:]]
             name = f"{node.name}/label"
-            graph.nodes.append(Node(node.op, name, attrs, list(node.inputs), outputs, node.domain))
+            rows = Builder(program, name, graph).cast(node.inputs[0], np.float64)
+            graph.nodes.append(Node(node.op, name, attrs, [rows], outputs, node.domain))
     sort_nodes(program.graph)
 
 

@@ -284,7 +284,16 @@ def test_sentis_is_kept_from_merging_the_scaler_of_one_feature_before_trees():
     assert ops(run_fixed(with_domains(parse(text)), "sentis-2.4"))[:3] == ["Sub", "Max", "Mul"]
 
 
-def forest_of_two_classes(count):
+def test_sentis_is_kept_from_inverting_the_divisor_of_one_feature_before_trees():
+    tables = attributes(**BOOSTED | {"nodes_featureids": [0] * len(BOOSTED["nodes_featureids"])})
+    text = f"""g (float[N,1] x) => (float[N,1] y) {{
+        d = Sub(x, mean) s = Div(d, spread) y = ai.onnx.ml.TreeEnsembleRegressor{tables}(s)
+    }}"""
+    model = with_domains(parse(text, mean=np.float32([4.7]), spread=np.float32([7.7])))
+    assert ops(run_fixed(model, "sentis-2.4"))[:3] == ["Sub", "Div", "Squeeze"]
+
+
+def forest_of_two_classes(count, weight=None):
     """Tree `i` votes for the second class where the one feature is above `i`."""
     tables = {
         "nodes_treeids": np.repeat(range(count), 3).tolist(),
@@ -297,7 +306,7 @@ def forest_of_two_classes(count):
         "class_treeids": np.repeat(range(count), 2).tolist(),
         "class_nodeids": [1, 2] * count,
         "class_ids": [0] * 2 * count,
-        "class_weights": [0.0, 1 / count] * count,
+        "class_weights": [0.0, weight or 1 / count] * count,
     }
     call = f"ai.onnx.ml.TreeEnsembleClassifier{attributes(classlabels_int64s=[0, 1], **tables)}(x)"
     return with_domains(
@@ -319,3 +328,10 @@ def test_one_vote_more_or_less_is_no_tie(monkeypatch, votes):
     rows = {"x": np.float32([[49], [50], [51]])}
     run = surgery.fix(forest_of_two_classes(100), "sentis-2.4", inputs=[rows])
     assert run.verdict.status == "differs"
+
+
+def test_a_slim_majority_of_many_trees_is_no_tie(monkeypatch):
+    model, rows = forest_of_two_classes(1024, 0.50002 / 512), {"x": np.float32([[512]])}
+    assert run_onnx(lowered(model), rows)["y"].tolist() == [1]
+    monkeypatch.setattr(walking, "_half_in_votes", lambda _: 512)
+    assert surgery.fix(model, "sentis-2.4", inputs=[rows]).verdict.status == "differs"

@@ -2,10 +2,11 @@
 
 from surgery.checker.rule import once_per_check
 from surgery.core.graph import Constant, Node, Tensor, is_float
-from surgery.core.graph.ops import ARITHMETIC, CASTS, DRAWS
+from surgery.core.graph.ops import ARITHMETIC, CASTS, COMPARISONS, DRAWS, PICKS
 from surgery.transforms.sentis.empties import sizes_that_may_vanish
 
 COPIES = ("Dropout", "Identity")
+KEEP_DIGITS = PICKS | CASTS | {"Concat", "Neg"}
 FOLDED_DEPTH = 10  # enough for a table of positions. Every computed tensor costs a walk this long
 
 vanishing_sizes = once_per_check(sizes_that_may_vanish)
@@ -67,3 +68,15 @@ def is_scalar_arithmetic(node: Node) -> bool:
     number = fixed_operand(node) if node.op in ARITHMETIC else None
     rank = min((tensor.rank or 0 for tensor in node.inputs if tensor is not number), default=0)
     return number is not None and number.size == 1 and (number.rank or 0) <= rank
+
+
+def is_compared(node: Node) -> bool:
+    """Whether its very values reach a comparison, as a feature does in a tree."""
+    seen, waiting = {node}, [node]
+    while waiting:
+        readers = {reader for output in waiting.pop().outputs for reader in output.consumers}
+        if any(reader.op in COMPARISONS for reader in readers):
+            return True
+        waiting += [reader for reader in readers - seen if reader.op in KEEP_DIGITS]
+        seen |= readers
+    return False

@@ -7,6 +7,7 @@ from surgery.checker import Finding, Fix, Target, rule
 from surgery.checker.removal import decompose, must_go, rewrite
 from surgery.checker.rules.sentis.neighbours import (
     COPIES,
+    is_compared,
     is_fixed,
     is_idle,
     is_scalar_arithmetic,
@@ -197,7 +198,8 @@ def reciprocal(program: Program, target: Target) -> Iterator[Finding]:
         has_exact_inverse = abs(math.frexp(divisor.item())[0]) in (0, 0.5, math.inf)
         # A quotient of whole numbers is likely to land on a threshold, too.
         tests = COMPARISONS if program.bounds_of(node.inputs[0]).whole else ()
-        if not has_exact_inverse and _is_decisive(node, {"Ceil", "Floor", *tests}):
+        is_decisive = is_compared(node) or _is_decisive(node, {"Ceil", "Floor", *tests})
+        if is_decisive and not has_exact_inverse:
             message = (
                 "may miss an exact quotient by one bit, and is rounded or compared behind that"
             )

@@ -10,17 +10,17 @@ from surgery.checker.rules.sentis.fusions import bias_of, kept_apart
 from surgery.checker.rules.sentis.neighbours import (
     fixed_operand,
     fusable_source,
+    is_compared,
     is_fixed,
     is_scalar_arithmetic,
 )
 from surgery.core.graph import Node, is_float
-from surgery.core.graph.ops import ARITHMETIC, CASTS, COMPARISONS, PICKS, PRODUCTS
+from surgery.core.graph.ops import ARITHMETIC, PRODUCTS
 from surgery.core.program import Program
 from surgery.transforms.sentis.barriers import BlockFusion
 from surgery.transforms.sentis.doubles import LARGEST_FLOAT
 
 MOST_CARRIED = 1000  # times an addend. Beside more, float32 loses over a ten-thousandth of it
-KEEP_DIGITS = PICKS | CASTS | {"Concat", "Neg"}
 
 
 @rule("sentis-merged-numbers")
@@ -60,20 +60,9 @@ def merged_scaler(program: Program, target: Target) -> Iterator[Finding]:
     for node in program.nodes("Mul"):
         first = fusable_source(node) if _line_of(node) else None
         before = first and _line_of(first)
-        if before and before.offset and _is_compared(node):
+        if before and before.offset and is_compared(node):
             message = f"is merged with {first}, which can tip a comparison behind it"
             yield Finding(node, message, BlockFusion((node.name,)))
-
-
-def _is_compared(node: Node) -> bool:
-    seen, waiting = {node}, [node]
-    while waiting:
-        readers = {reader for output in waiting.pop().outputs for reader in output.consumers}
-        if any(reader.op in COMPARISONS for reader in readers):
-            return True
-        waiting += [reader for reader in readers - seen if reader.op in KEEP_DIGITS]
-        seen |= readers
-    return False
 
 
 class Line(NamedTuple):

@@ -78,7 +78,7 @@ def _vote(forest: Forest, base: Array) -> float:
 def _half_in_votes(unit: float) -> float:
     """A whole number where the votes can split evenly, so that the first class wins that tie."""
     half = 0.5 / unit
-    return round(half) if math.isclose(half, round(half), rel_tol=1e-6) else half
+    return round(half) if math.isclose(half, round(half), rel_tol=2.0**-23) else half
 
 
 def _read(node: Node, b: Builder, prefix: str, targets: int) -> tuple[Tensor, Forest]:
